@@ -1,0 +1,67 @@
+"""The passes over the edges that carry the cost, behind one interface. A backend is a module."""
+
+from importlib import import_module
+from typing import Protocol, cast
+
+import torch
+from torch import Tensor
+
+from dist_dignn.errors import InputError, suggest
+from dist_dignn.kernels.csr import Csr
+
+BACKENDS = ("auto", "numba", "torch")
+
+
+class Kernels(Protocol):
+    """Entry ``e`` of a ``Csr`` joins row ``i`` to column ``j``. A ``weight`` of ``None`` means all ones.
+
+    No kernel is differentiable, and none allocates a tensor of entries × channels.
+    """
+
+    def row_sums(self, csr: Csr, weight: Tensor) -> Tensor:
+        """``Σ_j w_ij``."""
+
+    def aggregate(self, csr: Csr, weight: Tensor | None, x: Tensor) -> Tensor:
+        """``Σ_j w_ij x_j``."""
+
+    def sweep(
+        self, csr: Csr, weight: Tensor | None, z: Tensor, start: Tensor, scale: Tensor, omega: float, out: Tensor
+    ) -> None:
+        """``out_i ← (1 − ω) out_i + ω (start_i + scale_i Σ_j w_ij z_j)``."""
+
+    def edge_scores(self, csr: Csr, p: Tensor, q: Tensor, slopes: Tensor | None) -> Tensor:
+        """``tanh|s| · tanh(1 / (r + ε))``, with ``s = p_i·p_j`` and ``r = ‖q_i − q_j‖``.
+
+        ``slopes``, of shape (2, entries), receives ``∂score/∂s`` and ``(∂score/∂r) / r``.
+        """
+
+    def score_gradients(self, csr: Csr, grad: Tensor, slopes: Tensor, p: Tensor, q: Tensor) -> tuple[Tensor, Tensor]:
+        """What each score sends to its row: ``Σ_j g_ij slope0_ij p_j`` and ``Σ_j g_ij slope1_ij (q_i − q_j)``."""
+
+    def weight_gradients(self, csr: Csr, u: Tensor, z: Tensor, tied: bool) -> Tensor:
+        """``u_i·(z_j − z_i)``; if ``tied``, its mean over both directions, ``(u_i − u_j)·(z_j − z_i) / 2``."""
+
+    def column_sums(self, a: Tensor, b: Tensor) -> Tensor:
+        """``Σ_i a_i`` and ``Σ_i a_i b_i`` for each channel, of shape (2, channels).
+
+        They are float64, so that how the rows are shared among workers does not show in float32.
+        """
+
+    def dropout(self, x: Tensor, row_keys: Tensor, rate: float) -> Tensor:
+        """Zero element (i, c) where ``counter.bits(row_keys[i], c)`` falls under ``rate``; scale up the rest."""
+
+    def sparse_dropout(self, csr: Csr, values: Tensor, row_keys: Tensor, rate: float) -> Tensor:
+        """``dropout`` on the stored entries of a sparse matrix."""
+
+
+def select_kernels(backend: str, device: torch.device) -> Kernels:
+    if backend not in BACKENDS:
+        raise InputError(f"Unknown backend {backend!r}. {suggest(backend, BACKENDS)}")
+    if backend == "auto":
+        backend = "numba" if device.type == "cpu" else "torch"
+    if backend == "numba" and device.type != "cpu":
+        raise InputError(f"The numba backend runs on the CPU, but the graph is on {device}. Use backend 'auto'.")
+    return cast(Kernels, import_module(f"dist_dignn.kernels.{backend}_backend"))
+
+
+__all__ = ["BACKENDS", "Csr", "Kernels", "select_kernels"]

@@ -1,0 +1,51 @@
+"""The pattern of a sparse matrix. Values travel beside it, one an entry."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import scipy.sparse
+import torch
+from torch import Tensor
+
+DISTANCE_EPSILON = 1e-6
+"""The ε of the paper's equation 10."""
+
+
+@dataclass(frozen=True, eq=False)
+class Csr:
+    offsets: Tensor
+    """int64, (rows + 1,): row ``i`` holds the entries ``offsets[i]`` to ``offsets[i + 1]``."""
+    columns: Tensor
+    """int32, (entries,)."""
+    width: int
+
+    @classmethod
+    def from_counts(cls, counts: Tensor, columns: Tensor, width: int) -> "Csr":
+        return cls(torch.cat([counts.new_zeros(1), counts.cumsum(0)]), columns.int(), width)
+
+    @property
+    def rows(self) -> int:
+        return len(self.offsets) - 1
+
+    @property
+    def entries(self) -> int:
+        return len(self.columns)
+
+    def entry_rows(self) -> Tensor:
+        """The row of each entry."""
+        return torch.repeat_interleave(self.offsets.diff(), output_size=self.entries)
+
+    def to(self, device: torch.device) -> "Csr":
+        return Csr(self.offsets.to(device), self.columns.to(device), self.width)
+
+    @cached_property
+    def transpose(self) -> tuple["Csr", Tensor]:
+        """The transposed pattern, and for each of its entries the position in this one."""
+        # SciPy transposes by counting, several times faster than a sort.
+        positions = np.arange(self.entries, dtype=np.int32 if self.entries < 2**31 else np.int64)
+        flipped = scipy.sparse.csr_matrix(
+            (positions, self.columns.cpu().numpy(), self.offsets.cpu().numpy()), shape=(self.rows, self.width)
+        ).tocsc()
+        pattern = Csr(torch.from_numpy(flipped.indptr).long(), torch.from_numpy(flipped.indices).int(), self.rows)
+        return pattern.to(self.columns.device), torch.from_numpy(flipped.data).to(self.columns.device)

@@ -1,0 +1,116 @@
+"""The CPU kernels: tensors in and out, around the loops of ``numba_loops``. They use as many threads as PyTorch."""
+
+from collections.abc import Callable
+
+import numba
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from dist_dignn.kernels import counter
+from dist_dignn.kernels import numba_loops as loops
+from dist_dignn.kernels.csr import Csr
+from dist_dignn.kernels.simd import NARROWEST_TILE, as_tiles
+
+STRETCHES = 32
+"""Column sums are taken in this many pieces, whatever the number of threads, so that they always round alike."""
+
+
+def _use_threads() -> int:
+    wanted = torch.get_num_threads()
+    threads = min(wanted, numba.config.NUMBA_NUM_THREADS)
+    numba.set_num_threads(threads)
+    # The two libraries share one OpenMP runtime, whose thread count Numba resets as it starts.
+    if torch.get_num_threads() != wanted:
+        torch.set_num_threads(wanted)
+    return threads
+
+
+def _pattern(csr: Csr) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    offsets = csr.offsets.numpy()
+    return loops.balanced_spans(offsets, _use_threads()), offsets, csr.columns.numpy()
+
+
+def _array(tensor: Tensor) -> np.ndarray:
+    return tensor.detach().contiguous().numpy()
+
+
+def _weights(weight: Tensor | None) -> np.ndarray | None:
+    return None if weight is None else _array(weight)
+
+
+def _padded(x: Tensor) -> Tensor:
+    """``x``, with zero channels added up to a whole number of tiles."""
+    missing = -x.shape[1] % NARROWEST_TILE
+    return F.pad(x.detach(), (0, missing)) if missing else x.detach().contiguous()
+
+
+def _tiles(x: Tensor) -> np.ndarray:
+    return as_tiles(_padded(x).numpy())
+
+
+def _output(csr: Csr, like: Tensor) -> Tensor:
+    return like.new_empty(csr.rows, like.shape[1] + -like.shape[1] % NARROWEST_TILE)
+
+
+def row_sums(csr: Csr, weight: Tensor) -> Tensor:
+    out = weight.new_empty(csr.rows)
+    spans, offsets, _ = _pattern(csr)
+    loops.row_sums(spans, offsets, _array(weight), out.numpy())
+    return out
+
+
+def aggregate(csr: Csr, weight: Tensor | None, x: Tensor) -> Tensor:
+    out = _output(csr, x)
+    loops.aggregate(*_pattern(csr), _weights(weight), _tiles(x), _tiles(out))
+    return out if out.shape[1] == x.shape[1] else out[:, : x.shape[1]].clone()
+
+
+def sweep(csr: Csr, weight: Tensor | None, z: Tensor, start: Tensor, scale: Tensor, omega: float, out: Tensor) -> None:
+    target = _padded(out)
+    loops.sweep(*_pattern(csr), _weights(weight), _tiles(z), _tiles(start), _array(scale), omega, _tiles(target))
+    if target.data_ptr() != out.data_ptr():
+        out.copy_(target[:, : out.shape[1]])
+
+
+def edge_scores(csr: Csr, p: Tensor, q: Tensor, slopes: Tensor | None) -> Tensor:
+    scores = p.new_empty(csr.entries)
+    dots, squares = (p.new_empty(2, csr.entries) if slopes is None else slopes).numpy()
+    loops.edge_scores(*_pattern(csr), _tiles(p), _tiles(q), dots, squares, scores.numpy())
+    return scores
+
+
+def score_gradients(csr: Csr, grad: Tensor, slopes: Tensor, p: Tensor, q: Tensor) -> tuple[Tensor, Tensor]:
+    grad_p, grad_q = _output(csr, p), _output(csr, q)
+    loops.score_gradients(*_pattern(csr), _array(grad), _array(slopes), *map(_tiles, (p, q, grad_p, grad_q)))
+    return grad_p[:, : p.shape[1]], grad_q[:, : q.shape[1]]
+
+
+def weight_gradients(csr: Csr, u: Tensor, z: Tensor, tied: bool) -> Tensor:
+    out = z.new_empty(csr.entries)
+    loops.weight_gradients(*_pattern(csr), _tiles(u), _tiles(z), tied, out.numpy())
+    return out
+
+
+def column_sums(a: Tensor, b: Tensor) -> Tensor:
+    _use_threads()
+    partial_sums = torch.empty(STRETCHES, 2, a.shape[1], dtype=torch.float64)
+    loops.column_sums(_array(a), _array(b), partial_sums.numpy())
+    return partial_sums.sum(0)
+
+
+def _drop(loop: Callable[..., None], pattern: list[Tensor], values: Tensor, row_keys: Tensor, rate: float) -> Tensor:
+    _use_threads()
+    source, out = _array(values), values.new_empty(values.shape)
+    gain = source.dtype.type(1 / (1 - rate))
+    loop(*map(_array, pattern), source, _array(row_keys), counter.threshold(rate), gain, out.numpy())
+    return out
+
+
+def dropout(x: Tensor, row_keys: Tensor, rate: float) -> Tensor:
+    return _drop(loops.dropout, [], x, row_keys, rate)
+
+
+def sparse_dropout(csr: Csr, values: Tensor, row_keys: Tensor, rate: float) -> Tensor:
+    return _drop(loops.sparse_dropout, [csr.offsets, csr.columns], values, row_keys, rate)

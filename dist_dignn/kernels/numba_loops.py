@@ -1,0 +1,217 @@
+"""The compiled loops of the Numba backend. ``Kernels`` has their formulas, ``simd`` their vocabulary.
+
+Each loop takes ``spans``, the row at which each thread starts. A thread writes only its own rows and entries, so there
+are no atomics, and the results do not depend on the number of threads.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from numba import njit, prange, types
+from numba.extending import overload
+
+from dist_dignn.kernels import counter
+from dist_dignn.kernels.csr import DISTANCE_EPSILON
+from dist_dignn.kernels.simd import FAST_MATH, load, store, total, zeros
+
+Array = np.ndarray
+_OPTIONS = {"fastmath": set(FAST_MATH), "error_model": "numpy", "nogil": True}
+_inlined = njit(forceinline=True, **_OPTIONS)
+_threaded = njit(parallel=True, cache=True, **_OPTIONS)
+_bits = _inlined(counter.bits)
+
+ROW_COST = 8
+"""What starting a row costs, in entries."""
+
+
+@njit(cache=True)
+def balanced_spans(offsets: Array, threads: int) -> Array:
+    """Cut the rows into ``threads`` spans of equal work."""
+    rows = len(offsets) - 1
+    spans = np.zeros(threads + 1, np.int64)
+    for thread in range(1, threads + 1):
+        share = (offsets[rows] + ROW_COST * rows) * thread // threads
+        low, high = spans[thread - 1], rows
+        while low < high:
+            middle = (low + high) // 2
+            if offsets[middle] + ROW_COST * middle < share:
+                low = middle + 1
+            else:
+                high = middle
+        spans[thread] = low
+    return spans
+
+
+@_inlined
+def _between(offsets: Array, first: int, last: int) -> range:
+    # Unsigned positions spare Numba's check for negative indices, which would block vectorization.
+    return range(np.uint64(offsets[first]), np.uint64(offsets[last]))
+
+
+@_inlined
+def _weighted_sum(offsets: Array, columns: Array, weight: Array | None, x: Array, i: int, tile: int) -> Any:
+    result = zeros(x)
+    for e in _between(offsets, i, i + 1):
+        neighbor = load(x, columns[e], tile)
+        result = result + (neighbor if weight is None else weight[e] * neighbor)
+    return result
+
+
+@njit(parallel=True, cache=True, nogil=True, fastmath={"reassoc"})
+def row_sums(spans: Array, offsets: Array, weight: Array, out: Array) -> None:
+    for thread in prange(len(spans) - 1):
+        for i in range(spans[thread], spans[thread + 1]):
+            result = 0.0
+            for e in _between(offsets, i, i + 1):
+                result += weight[e]
+            out[i] = result
+
+
+@_threaded
+def aggregate(spans: Array, offsets: Array, columns: Array, weight: Array | None, x: Array, out: Array) -> None:
+    for thread in prange(len(spans) - 1):
+        for i in range(spans[thread], spans[thread + 1]):
+            for tile in range(x.shape[1]):
+                store(out, i, tile, _weighted_sum(offsets, columns, weight, x, i, tile))
+
+
+@_threaded
+def sweep(
+    spans: Array,
+    offsets: Array,
+    columns: Array,
+    weight: Array | None,
+    z: Array,
+    start: Array,
+    scale: Array,
+    omega: float,
+    out: Array,
+) -> None:
+    for thread in prange(len(spans) - 1):
+        for i in range(spans[thread], spans[thread + 1]):
+            for tile in range(z.shape[1]):
+                new = load(start, i, tile) + scale[i] * _weighted_sum(offsets, columns, weight, z, i, tile)
+                store(out, i, tile, new + (1 - omega) * (load(out, i, tile) - new))
+
+
+def _tanh(x: Any) -> Any:
+    """tanh of a number that is not negative, in its own precision."""
+    return math.tanh(x)
+
+
+def _tanh_float32(x: Any) -> Any:
+    # The C library's tanh is a call for each edge, dearer than the rest of the score. This one vectorizes: the [5/4]
+    # Padé fraction n/d of tanh(x/4), doubled twice by tanh 2y = 2nd / (n² + d²). It is good to a few roundings.
+    f = np.float32
+    y = x * f(0.25)
+    yy = y * y
+    n, d = y * (f(945) + yy * (f(105) + yy)), f(945) + yy * (f(420) + f(15) * yy)
+    n, d = f(2) * n * d, n * n + d * d
+    return f(1) if x > f(8.5) else f(2) * n * d / (n * n + d * d)
+
+
+@overload(_tanh, jit_options={"forceinline": True, **_OPTIONS})
+def _tanh_for(x: Any) -> Any:
+    return _tanh_float32 if x == types.float32 else _tanh
+
+
+@_inlined
+def _scores_from_geometry(entries: range, dots: Array, squares: Array, scores: Array) -> None:
+    """Write the scores, and replace each dot product and squared distance by its slope."""
+    real = scores.dtype.type
+    for e in entries:
+        dot, distance = dots[e], np.sqrt(squares[e])
+        inverse = real(1) / (distance + real(DISTANCE_EPSILON))
+        aligned, near = _tanh(abs(dot)), _tanh(inverse)
+        scores[e] = aligned * near
+        dots[e] = (real(dot > 0) - real(dot < 0)) * (real(1) - aligned * aligned) * near
+        squares[e] = aligned * (near * near - real(1)) * inverse * inverse / distance if near < 1 else real(0)
+
+
+@_threaded
+def edge_scores(
+    spans: Array, offsets: Array, columns: Array, p: Array, q: Array, dots: Array, squares: Array, scores: Array
+) -> None:
+    for thread in prange(len(spans) - 1):
+        for i in range(spans[thread], spans[thread + 1]):
+            for tile in range(p.shape[1]):
+                own_p, own_q = load(p, i, tile), load(q, i, tile)
+                for e in _between(offsets, i, i + 1):
+                    # The expanded form |a|² − 2a·b + |b|² cancels in float32 when neighbors are alike.
+                    difference = own_q - load(q, columns[e], tile)
+                    dot, square = total(own_p * load(p, columns[e], tile)), total(difference * difference)
+                    dots[e] = dots[e] + dot if tile else dot
+                    squares[e] = squares[e] + square if tile else square
+        _scores_from_geometry(_between(offsets, spans[thread], spans[thread + 1]), dots, squares, scores)
+
+
+@_threaded
+def score_gradients(
+    spans: Array,
+    offsets: Array,
+    columns: Array,
+    grad: Array,
+    slopes: Array,
+    p: Array,
+    q: Array,
+    grad_p: Array,
+    grad_q: Array,
+) -> None:
+    for thread in prange(len(spans) - 1):
+        for i in range(spans[thread], spans[thread + 1]):
+            for tile in range(p.shape[1]):
+                own, to_p, to_q = load(q, i, tile), zeros(p), zeros(q)
+                for e in _between(offsets, i, i + 1):
+                    to_p = to_p + grad[e] * slopes[0, e] * load(p, columns[e], tile)
+                    to_q = to_q + grad[e] * slopes[1, e] * (own - load(q, columns[e], tile))
+                store(grad_p, i, tile, to_p)
+                store(grad_q, i, tile, to_q)
+
+
+@_threaded
+def weight_gradients(spans: Array, offsets: Array, columns: Array, u: Array, z: Array, tied: bool, out: Array) -> None:
+    share = out.dtype.type(0.5 if tied else 1)
+    for thread in prange(len(spans) - 1):
+        for i in range(spans[thread], spans[thread + 1]):
+            for tile in range(z.shape[1]):
+                own_u, own_z = load(u, i, tile), load(z, i, tile)
+                for e in _between(offsets, i, i + 1):
+                    left = own_u - load(u, columns[e], tile) if tied else own_u
+                    result = share * total(left * (load(z, columns[e], tile) - own_z))
+                    out[e] = out[e] + result if tile else result
+
+
+@_threaded
+def column_sums(a: Array, b: Array, out: Array) -> None:
+    """``out[k]`` receives the sums of the k-th of ``len(out)`` stretches of rows."""
+    rows, channels = a.shape
+    for k in prange(len(out)):
+        sums, products = np.zeros(channels), np.zeros(channels)
+        for i in range(np.uint64(k * rows // len(out)), np.uint64((k + 1) * rows // len(out))):
+            for c in range(channels):
+                value = np.float64(a[i, c])
+                sums[c] += value
+                products[c] += value * b[i, c]
+        for c in range(channels):
+            out[k, 0, c], out[k, 1, c] = sums[c], products[c]
+
+
+@_threaded
+def dropout(x: Array, row_keys: Array, threshold: int, gain: Any, out: Array) -> None:
+    zero = out.dtype.type(0)
+    for i in prange(x.shape[0]):
+        key = row_keys[i]
+        for c in range(x.shape[1]):
+            out[i, c] = x[i, c] * gain if np.uint32(_bits(key, c)) >= np.uint32(threshold) else zero
+
+
+@_threaded
+def sparse_dropout(
+    offsets: Array, columns: Array, values: Array, row_keys: Array, threshold: int, gain: Any, out: Array
+) -> None:
+    zero = out.dtype.type(0)
+    for i in prange(len(row_keys)):
+        key = row_keys[i]
+        for e in _between(offsets, i, i + 1):
+            out[e] = values[e] * gain if np.uint32(_bits(key, columns[e])) >= np.uint32(threshold) else zero

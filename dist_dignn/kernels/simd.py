@@ -1,0 +1,127 @@
+"""Explicit SIMD values for Numba.
+
+A loop over a run-time number of channels makes LLVM keep its sums in memory. So a matrix is viewed as rows of
+*tiles*, 8, 16 or 32 channels each, whose width is part of the array's type. ``load`` turns a tile into one LLVM vector,
+which stays in registers across a row's edges and is lowered to whatever instructions the processor has.
+
+Numba's cache does not see this file: after changing it, touch ``numba_loops.py``.
+"""
+
+import functools
+import operator
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+NARROWEST_TILE = 8
+# Only fused multiply-adds: NaN must stay visible, and an edge must round alike wherever a thread's span begins.
+FAST_MATH = ("contract",)
+
+
+@functools.cache
+def _tile_dtype(dtype: np.dtype, channels: int) -> np.dtype:
+    return np.dtype([("lanes", dtype, next(lanes for lanes in (32, 16, NARROWEST_TILE) if channels % lanes == 0))])
+
+
+def as_tiles(matrix: np.ndarray) -> np.ndarray:
+    """View a C-contiguous matrix, whose width is a multiple of ``NARROWEST_TILE``, as rows of tiles."""
+    return matrix.view(_tile_dtype(matrix.dtype, matrix.shape[1]))
+
+
+class Vector(types.Type):
+    def __init__(self, scalar: Any, lanes: int) -> None:
+        self.scalar, self.lanes = scalar, lanes
+        super().__init__(f"Vector({scalar} x {lanes})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        super().__init__(manager, vector, ir.VectorType(manager.lookup(vector.scalar).get_value_type(), vector.lanes))
+
+
+def _vector_of(tiles: Any) -> Vector:
+    lanes = tiles.dtype.typeof("lanes")
+    return Vector(lanes.dtype, lanes.shape[0])
+
+
+def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """A pointer to the tile ``args[0][args[1], args[2]]``, computed in 64 bits."""
+    tiles = signature.args[0]
+    array = context.make_array(tiles)(context, builder, args[0])
+    index = [context.cast(builder, args[k], signature.args[k], types.intp) for k in (1, 2)]
+    pointer = cgutils.get_item_pointer(context, builder, tiles, array, index)
+    return builder.bitcast(pointer, context.get_value_type(_vector_of(tiles)).as_pointer())
+
+
+@intrinsic
+def load(typing: Any, tiles: Any, row: Any, tile: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, signature, args), align=4)
+
+    return _vector_of(tiles)(tiles, row, tile), build
+
+
+@intrinsic
+def store(typing: Any, tiles: Any, row: Any, tile: Any, value: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        builder.store(args[3], _address(context, builder, signature, args), align=4)
+        return context.get_dummy_value()
+
+    return types.none(tiles, row, tile, value), build
+
+
+@intrinsic
+def zeros(typing: Any, tiles: Any) -> Any:
+    """A zero vector as wide as a tile of ``tiles``."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return ir.Constant(context.get_value_type(signature.return_type), None)
+
+    return _vector_of(tiles)(tiles), build
+
+
+def _shuffle(builder: Any, value: Any, lanes: Any) -> Any:
+    return builder.shuffle_vector(value, value, ir.Constant(ir.VectorType(ir.IntType(32), len(lanes)), list(lanes)))
+
+
+@intrinsic
+def total(typing: Any, vector: Any) -> Any:
+    """The sum of the lanes."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        value, half = args[0], vector.lanes // 2
+        while half:
+            halves = _shuffle(builder, value, range(half)), _shuffle(builder, value, range(half, 2 * half))
+            value, half = builder.fadd(*halves, flags=FAST_MATH), half // 2
+        return builder.extract_element(value, ir.IntType(32)(0))
+
+    return vector.scalar(vector), build
+
+
+def _define(python_operator: Any, instruction: str) -> None:
+    """Define ``vector ∘ vector`` and ``scalar ∘ vector``."""
+
+    @intrinsic
+    def apply(typing: Any, left: Any, right: Any) -> Any:
+        def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            value = args[0]
+            if not isinstance(left, Vector):
+                scalar = context.cast(builder, value, left, right.scalar)
+                value = _shuffle(builder, builder.insert_element(args[1], scalar, ir.IntType(32)(0)), [0] * right.lanes)
+            return getattr(builder, instruction)(value, args[1], flags=FAST_MATH)
+
+        return right(left, right), build
+
+    @overload(python_operator)
+    def for_vectors(left, right):  # type: ignore[no-untyped-def]  # Numba compares this signature with the lambda's.
+        return (lambda left, right: apply(left, right)) if isinstance(right, Vector) else None
+
+
+_define(operator.add, "fadd")
+_define(operator.sub, "fsub")
+_define(operator.mul, "fmul")

@@ -1,0 +1,83 @@
+"""The kernels in plain PyTorch, for any device. The other backends are tested against this one."""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+from dist_dignn.kernels import counter
+from dist_dignn.kernels.csr import DISTANCE_EPSILON, Csr
+
+CPU_PIECE = 2**18
+DEVICE_PIECE = 2**25
+"""Elements gathered at a time. Working in pieces keeps memory free of an entries × channels term."""
+
+
+def _pieces(csr: Csr, like: Tensor) -> Iterator[tuple[slice, Tensor, Tensor]]:
+    """Consecutive entries, with their rows and their columns."""
+    step = max(1, (CPU_PIECE if like.is_cpu else DEVICE_PIECE) // like.shape[1])
+    rows = csr.entry_rows()
+    for first in range(0, csr.entries, step):
+        e = slice(first, first + step)
+        yield e, rows[e], csr.columns[e]
+
+
+def row_sums(csr: Csr, weight: Tensor) -> Tensor:
+    sums = weight.new_zeros(csr.rows, dtype=torch.float64)
+    return sums.index_add_(0, csr.entry_rows(), weight.double()).to(weight.dtype)
+
+
+def aggregate(csr: Csr, weight: Tensor | None, x: Tensor) -> Tensor:
+    out = x.new_zeros(csr.rows, x.shape[1])
+    for e, i, j in _pieces(csr, x):
+        out.index_add_(0, i, x[j] if weight is None else weight[e, None] * x[j])
+    return out
+
+
+def sweep(csr: Csr, weight: Tensor | None, z: Tensor, start: Tensor, scale: Tensor, omega: float, out: Tensor) -> None:
+    out.lerp_(start + scale[:, None] * aggregate(csr, weight, z), omega)
+
+
+def edge_scores(csr: Csr, p: Tensor, q: Tensor, slopes: Tensor | None) -> Tensor:
+    scores = p.new_empty(csr.entries)
+    for e, i, j in _pieces(csr, p):
+        dot = (p[i] * p[j]).sum(1)
+        # The expanded form |a|² − 2a·b + |b|² cancels in float32 when neighbors are alike.
+        distance = (q[i] - q[j]).norm(dim=1)
+        inverse = 1 / (distance + DISTANCE_EPSILON)
+        aligned, near = dot.abs().tanh(), inverse.tanh()
+        scores[e] = aligned * near
+        if slopes is not None:
+            slopes[0, e] = dot.sign() * (1 - aligned**2) * near
+            slopes[1, e] = torch.where(near < 1, aligned * (near**2 - 1) * inverse**2 / distance, 0)
+    return scores
+
+
+def score_gradients(csr: Csr, grad: Tensor, slopes: Tensor, p: Tensor, q: Tensor) -> tuple[Tensor, Tensor]:
+    grad_q = q.new_zeros(csr.rows, q.shape[1])
+    for e, i, j in _pieces(csr, q):
+        grad_q.index_add_(0, i, (grad[e] * slopes[1, e])[:, None] * (q[i] - q[j]))
+    return aggregate(csr, grad * slopes[0], p), grad_q
+
+
+def weight_gradients(csr: Csr, u: Tensor, z: Tensor, tied: bool) -> Tensor:
+    out = z.new_empty(csr.entries)
+    for e, i, j in _pieces(csr, z):
+        out[e] = (((u[i] - u[j]) / 2 if tied else u[i]) * (z[j] - z[i])).sum(1)
+    return out
+
+
+def column_sums(a: Tensor, b: Tensor) -> Tensor:
+    return torch.stack([a.sum(0, dtype=torch.float64), (a.double() * b).sum(0)])
+
+
+def _drop(values: Tensor, bits: Tensor, rate: float) -> Tensor:
+    return torch.where(bits >= counter.threshold(rate), values * (1 / (1 - rate)), 0)
+
+
+def dropout(x: Tensor, row_keys: Tensor, rate: float) -> Tensor:
+    return _drop(x, counter.bits(row_keys[:, None], torch.arange(x.shape[1], device=x.device)), rate)
+
+
+def sparse_dropout(csr: Csr, values: Tensor, row_keys: Tensor, rate: float) -> Tensor:
+    return _drop(values, counter.bits(row_keys[csr.entry_rows()], csr.columns.long()), rate)

@@ -1,0 +1,79 @@
+"""The fixed point ``Z = X − ΔZ/μ`` as a differentiable function of X, W and μχ."""
+
+import math
+import warnings
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from dist_dignn.errors import ConvergenceWarning
+from dist_dignn.parallel import LocalGraph
+from dist_dignn.solvers import DiffusionSystem, Solver, SolveStats
+
+
+class SolveLog:
+    """The statistics of a layer's latest solves. The first solve that falls short raises a warning."""
+
+    def __init__(self) -> None:
+        self.forward: SolveStats | None = None
+        self.backward: SolveStats | None = None
+        self._warned = False
+
+    def check(self, stats: SolveStats, solver: Solver) -> SolveStats:
+        # NaN is not a matter of tolerance, and shows in the output itself.
+        if not (stats.converged or self._warned or math.isnan(stats.error)):
+            self._warned = True
+            if stats.solver == "picard":
+                remedy = "Allow more iterations, or use solver 'auto'."
+            elif stats.sweeps >= solver.max_sweeps:
+                remedy = "Raise max_sweeps, mu or tol."
+            else:
+                remedy = "Rounding is the limit: use float64, or raise mu or tol."
+            warnings.warn(
+                f"The {stats.solver} solve stopped after {stats.sweeps} sweeps at {stats.error:.2g} ({stats.measure}), "
+                f"short of the tolerance {solver.tol:g}. {remedy}",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+        return stats
+
+
+def equilibrium(
+    x: Tensor, weight: Tensor | None, mass: Tensor, graph: LocalGraph, solver: Solver, log: SolveLog
+) -> Tensor:
+    """Solve ``M z = mass ⊙ x``. Backward is one solve with ``Mᵀ``, so no iterate is kept."""
+    return _Equilibrium.apply(x, weight, mass, graph, solver, log)
+
+
+class _Equilibrium(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, x: Tensor, weight: Tensor | None, mass: Tensor, graph: LocalGraph, solver: Solver, log: SolveLog
+    ) -> Tensor:
+        system = DiffusionSystem(graph, weight, mass)
+        solution = solver(system, system.mass[:, None] * x)
+        log.forward = log.check(solution.stats, solver)
+        ctx.system, ctx.solver, ctx.log = system, solver, log
+        ctx.save_for_backward(x, solution.z)
+        # A copy, so that the caller may change the output in place.
+        return solution.z.clone() if any(ctx.needs_input_grad) else solution.z
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        system: DiffusionSystem = ctx.system
+        graph = system.graph
+        x, z = ctx.saved_tensors
+        adjoint = ctx.solver(system.adjoint(), grad.contiguous())
+        ctx.log.backward = ctx.log.check(adjoint.stats, ctx.solver)
+        u = adjoint.z
+
+        grad_weight = grad_mass = None
+        if ctx.needs_input_grad[1]:
+            far_u = graph.halo.extend(u) if graph.tied else u
+            grad_weight = graph.kernels.weight_gradients(graph.csr, far_u, graph.halo.extend(z), graph.tied)
+        if ctx.needs_input_grad[2]:
+            grad_mass = (u * (x - z)).sum(1)
+        return system.mass[:, None] * u, grad_weight, grad_mass, None, None, None

@@ -1,0 +1,38 @@
+"""The learned edge scores of the neural Laplacian (the paper's equations 9 and 10)."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from dist_dignn.parallel import LocalGraph
+
+
+def edge_scores(graph: LocalGraph, p: Tensor, q: Tensor) -> Tensor:
+    """``tanh|p_i·p_j| · tanh(1 / (‖q_i − q_j‖ + ε))`` for each entry of ``graph``, from this worker's rows."""
+    return _EdgeScores.apply(p, q, graph)
+
+
+class _EdgeScores(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, p: Tensor, q: Tensor, graph: LocalGraph) -> Tensor:
+        p, q = graph.halo.extend(p), graph.halo.extend(q)
+        slopes = p.new_empty(2, graph.csr.entries) if any(ctx.needs_input_grad) else None
+        scores = graph.kernels.edge_scores(graph.csr, p, q, slopes)
+        ctx.graph = graph
+        ctx.save_for_backward(slopes, p, q)
+        return scores
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None]:
+        graph: LocalGraph = ctx.graph
+        slopes, p, q = ctx.saved_tensors
+        grad_p, grad_q = graph.kernels.score_gradients(graph.csr, grad, slopes, p, q)
+        if graph.tied:
+            # Entry (j, i) has the gradient of (i, j), and would send node i the same again.
+            return grad_p.mul_(2), grad_q.mul_(2), None
+        csr, order = graph.csr.transpose
+        far_p, far_q = graph.kernels.score_gradients(csr, grad[order], slopes[:, order], p, q)
+        return grad_p + graph.halo.send_home(far_p), grad_q + graph.halo.send_home(far_q), None

@@ -1,0 +1,65 @@
+"""The halo: other workers' nodes that this worker's rows name."""
+
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from dist_dignn.parallel.group import Group
+
+
+@dataclass(frozen=True, eq=False)
+class Halo:
+    """A plan for exchanging rows. An *extended* matrix has the ``owned`` rows first, then the halo's, by owner."""
+
+    group: Group
+    owned: int
+    send_rows: Tensor
+    send_counts: list[int]
+    receive_counts: list[int]
+
+    @classmethod
+    def empty(cls, owned: int) -> "Halo":
+        return cls(Group(), owned, torch.empty(0, dtype=torch.int64), [0], [0])
+
+    @classmethod
+    def plan(cls, group: Group, owned: int, owners: Tensor, rows: Tensor) -> "Halo":
+        """Agree on a plan in which halo node ``k`` is row ``rows[k]`` of worker ``owners[k]``; ``owners`` ascends."""
+        receive_counts = torch.bincount(owners, minlength=group.size).tolist()
+        send_rows, send_counts = group.route(rows.long(), receive_counts)
+        return cls(group, owned, send_rows, send_counts, receive_counts)
+
+    @property
+    def size(self) -> int:
+        return sum(self.receive_counts)
+
+    def to(self, device: torch.device) -> "Halo":
+        return replace(self, send_rows=self.send_rows.to(device))
+
+    def with_room(self, x: Tensor) -> Tensor:
+        """A copy of the owned rows ``x``, followed by unset rows for the halo."""
+        extended = x.new_empty(self.owned + self.size, *x.shape[1:])
+        extended[: self.owned] = x
+        return extended
+
+    def fill(self, extended: Tensor) -> Tensor:
+        """Bring the halo rows of ``extended`` up to date, in place."""
+        if self.group.size > 1:
+            send = extended.index_select(0, self.send_rows)
+            self.group.exchange(send, self.send_counts, extended[self.owned :], self.receive_counts)
+            self.group.halo_bytes += send.nbytes
+        return extended
+
+    def extend(self, x: Tensor) -> Tensor:
+        """The owned rows ``x`` and their halo."""
+        return self.fill(self.with_room(x) if self.size else x)
+
+    def send_home(self, extended: Tensor) -> Tensor:
+        """The adjoint of ``extend``: add each halo row to its owner's row, in place. Returns the owned rows."""
+        own, halo = extended[: self.owned], extended[self.owned :]
+        if self.group.size > 1:
+            received = extended.new_empty(len(self.send_rows), *extended.shape[1:])
+            self.group.exchange(halo, self.receive_counts, received, self.send_counts)
+            self.group.halo_bytes += halo.nbytes
+            own.index_add_(0, self.send_rows, received)
+        return own

@@ -1,0 +1,30 @@
+import math
+
+from torch import Tensor
+
+from dist_dignn.solvers.solution import Solution, SolveStats, sweeps_needed
+from dist_dignn.solvers.system import DiffusionSystem
+
+
+def accelerated_rate(system: DiffusionSystem) -> float:
+    """``r = ρ / (1 + √(1 − ρ²))``."""
+    return system.rate / (1 + math.sqrt(system.gap * (2 - system.gap)))
+
+
+def chebyshev_sweeps(system: DiffusionSystem, tol: float, max_sweeps: int) -> int:
+    return sweeps_needed(2 * system.rate, accelerated_rate(system), tol, max_sweeps)
+
+
+def chebyshev(system: DiffusionSystem, rhs: Tensor, *, tol: float, max_sweeps: int) -> Solution:
+    """Jacobi sweeps, each extrapolated from the iterate before last. The error is at most ``2ρ rᵏ``. W is symmetric."""
+    sweeps = chebyshev_sweeps(system, tol, max_sweeps)
+    start = system.precondition(rhs)
+    z, previous = system.iterate(start), system.iterate(start)
+    omega = 1.0
+    for sweep in range(sweeps):
+        system.sweep(z, start, out=previous, omega=omega)
+        z, previous = previous, z
+        omega = 1 / (1 - system.rate**2 * (omega / 4 if sweep else 1 / 2))
+    bound = 2 * system.rate * accelerated_rate(system) ** sweeps
+    measure = "bound on the relative error, in the 2-norm weighted by μχ + d"
+    return Solution(system.value(z), SolveStats("chebyshev", sweeps, bound, measure, bound <= tol))

@@ -1,0 +1,43 @@
+import torch
+from torch import Tensor
+
+from dist_dignn.solvers.solution import Solution, SolveStats
+from dist_dignn.solvers.system import DiffusionSystem
+
+
+def conjugate_gradient(system: DiffusionSystem, rhs: Tensor, *, tol: float, max_sweeps: int) -> Solution:
+    """Conjugate gradients on each channel, preconditioned by the diagonal. W is symmetric."""
+    # The residual of a tiny gradient would underflow in float32, so each channel is brought to order one.
+    size = system.dots(rhs, rhs).sqrt().to(rhs.dtype)
+    size = torch.where(size > 0, size, 1)
+    rhs = rhs / size
+    mass = system.mass.clamp(min=torch.finfo(rhs.dtype).tiny)[:, None]
+
+    def error_bound(z: Tensor, residual: Tensor) -> float:
+        # M ⪰ diag(mass), so the error weighted by mass is at most the residual weighted by 1 / mass.
+        return float(_ratio(system.dots(residual, residual / mass), system.dots(z, z * mass)).max().sqrt())
+
+    z = system.precondition(rhs)
+    residual = rhs - system.apply(z)
+    direction = system.precondition(residual)
+    energy = system.dots(residual, direction)
+    sweeps = 1
+    while sweeps + 1 < max_sweeps and error_bound(z, residual) > tol / 2:
+        image = system.apply(direction)
+        step = _ratio(energy, system.dots(direction, image)).to(z.dtype)
+        z.addcmul_(step, direction)
+        residual.addcmul_(step, image, value=-1)
+        correction = system.precondition(residual)
+        energy, previous_energy = system.dots(residual, correction), energy
+        direction = correction.addcmul_(_ratio(energy, previous_energy).to(z.dtype), direction)
+        sweeps += 1
+
+    # The updated residual keeps falling after rounding has stopped the true one, so the true one is what is reported.
+    bound = error_bound(z, rhs - system.apply(z))
+    measure = "bound on the relative error, in the 2-norm weighted by χ"
+    return Solution(z * size, SolveStats("cg", sweeps + 1, bound, measure, bound <= tol))
+
+
+def _ratio(numerator: Tensor, denominator: Tensor) -> Tensor:
+    """A channel that is solved already gives 0 / 0, and must stay where it is."""
+    return torch.where(denominator == 0, 0, numerator / denominator)

@@ -1,0 +1,17 @@
+from torch import Tensor
+
+from dist_dignn.solvers.solution import Solution, SolveStats, sweeps_needed
+from dist_dignn.solvers.system import DiffusionSystem
+
+
+def jacobi(system: DiffusionSystem, rhs: Tensor, *, tol: float, max_sweeps: int) -> Solution:
+    """Iterate ``z ← (rhs + W z) / diagonal``. The error shrinks by ρ each sweep, for any μ > 0 and any direction."""
+    sweeps = sweeps_needed(system.rate, system.rate, tol, max_sweeps)
+    start = system.precondition(rhs)
+    z, spare = system.iterate(start), system.iterate(start)
+    for _ in range(sweeps):
+        system.sweep(z, start, out=spare)
+        z, spare = spare, z
+    bound = system.rate ** (sweeps + 1)
+    measure = "bound on the relative error, in the max norm (the weighted 1-norm for an adjoint)"
+    return Solution(system.value(z), SolveStats("jacobi", sweeps, bound, measure, bound <= tol))

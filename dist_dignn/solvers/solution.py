@@ -1,0 +1,33 @@
+"""What every solver returns."""
+
+import math
+from dataclasses import dataclass
+
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class SolveStats:
+    solver: str
+    sweeps: int
+    """Products with W."""
+    error: float
+    """The figure that was held against the tolerance."""
+    measure: str
+    """What ``error`` is, and in which norm."""
+    converged: bool
+
+
+@dataclass(frozen=True)
+class Solution:
+    z: Tensor
+    stats: SolveStats
+
+
+def sweeps_needed(factor: float, rate: float, tol: float, max_sweeps: int) -> int:
+    """The least ``k``, up to ``max_sweeps``, with ``factor · rate**k ≤ tol``."""
+    if factor <= tol:
+        return 0
+    if rate >= 1:
+        return max_sweeps
+    return min(math.ceil(math.log(tol / factor) / math.log(rate)), max_sweeps)

@@ -1,0 +1,97 @@
+import numpy as np
+import pytest
+import scipy.sparse
+import torch
+from torch.testing import assert_close
+
+from dist_dignn.kernels import Csr, counter, numba_backend, numba_loops, torch_backend
+
+
+def pattern(rows=50, width=70):
+    matrix = scipy.sparse.random(rows, width, density=0.15, format="lil", rng=0)
+    matrix[3], matrix[7] = 0, 1
+    matrix = matrix.tocsr()
+    return Csr(torch.from_numpy(matrix.indptr).long(), torch.from_numpy(matrix.indices), width)
+
+
+def run_all(kernels, csr, channels, dtype):
+    torch.manual_seed(0)
+    p, q = torch.randn(2, csr.width, channels, dtype=dtype) / channels**0.5
+    weight, scale = torch.rand(csr.entries, dtype=dtype), torch.rand(csr.rows, dtype=dtype)
+    slopes, swept = torch.empty(2, csr.entries, dtype=dtype), q[: csr.rows].clone()
+    keys = counter.row_keys(counter.stream(1, "site"), torch.arange(csr.rows))
+    kernels.sweep(csr, weight, p, p[: csr.rows], scale, 1.3, swept)
+    return {
+        "row_sums": kernels.row_sums(csr, weight),
+        "aggregate": kernels.aggregate(csr, weight, p),
+        "aggregate_ones": kernels.aggregate(csr, None, p),
+        "sweep": swept,
+        "scores_alone": kernels.edge_scores(csr, p, q, None),
+        "scores": kernels.edge_scores(csr, p, q, slopes),
+        "score_gradients": kernels.score_gradients(csr, weight, slopes, p, q),
+        "weight_gradients": [kernels.weight_gradients(csr, p, q, tied) for tied in (False, True)],
+        "column_sums": kernels.column_sums(p, q),
+        "dropout": kernels.dropout(p[: csr.rows], keys, 0.3),
+        "sparse_dropout": kernels.sparse_dropout(csr, weight, keys, 0.3),
+    }
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("channels", [5, 24, 64])
+def test_numba_matches_the_reference(channels, dtype):
+    tolerance = 1e-5 if dtype == torch.float32 else 1e-13
+    results = [run_all(kernels, pattern(), channels, dtype) for kernels in (numba_backend, torch_backend)]
+    assert_close(*results, rtol=tolerance, atol=tolerance)
+
+
+def test_threads_do_not_change_a_bit_nor_pytorchs_setting():
+    before, results = torch.get_num_threads(), []
+    for threads in (1, 2):
+        torch.set_num_threads(threads)
+        results.append(run_all(numba_backend, pattern(), 64, torch.float32))
+        assert torch.get_num_threads() == threads
+    torch.set_num_threads(before)
+    assert_close(*results, rtol=0, atol=0)
+
+
+def test_float32_scores_are_good_to_rounding_over_the_whole_range():
+    values = torch.cat([torch.zeros(1), torch.logspace(-20, 15, 4001), torch.linspace(0, 12, 4001)])
+    p, q = torch.zeros(2, len(values), 8)
+    p[:, 0] = values.sqrt()
+    loops = Csr.from_counts(torch.ones(len(values), dtype=torch.long), torch.arange(len(values)), len(values))
+    assert_close(numba_backend.edge_scores(loops, p, q, None), values.double().tanh().float(), rtol=1e-6, atol=0)
+
+
+@pytest.mark.parametrize("kernels", [numba_backend, torch_backend])
+def test_distance_between_large_alike_vectors_does_not_cancel(kernels):
+    q = torch.full((2, 8), 4096.0)
+    q[1, 0] += 1
+    edge = Csr(torch.tensor([0, 1]), torch.tensor([1], dtype=torch.int32), 2)
+    assert kernels.edge_scores(edge, q, q, None).item() == pytest.approx(np.tanh(1), rel=1e-5)
+
+
+def sparse_file(path, shape, dtype):
+    """An array of zeros that takes neither memory nor disk until it is written."""
+    return torch.from_numpy(np.memmap(path, dtype, "w+", shape=shape))
+
+
+def test_offsets_and_addresses_beyond_two_to_the_31(tmp_path):
+    first, far = 2**31 + 5, 2**26 + 1
+    columns = sparse_file(tmp_path / "columns", first + 2, np.int32)
+    x = sparse_file(tmp_path / "x", (far + 1, 32), np.float32)
+    columns[first:] = torch.tensor([far, 1])
+    x[far], x[1] = 3, 4
+    assert numba_backend.aggregate(Csr(torch.tensor([first, first + 2]), columns, len(x)), None, x).unique() == 7
+
+
+def test_threads_get_equal_shares_of_the_edges():
+    offsets = np.cumsum([0, 90_000, *[10] * 5000])
+    assert numba_loops.balanced_spans(offsets, 2).tolist() == [0, 1, 5001]
+
+
+def test_dropout_masks_are_fair_and_independent():
+    ones, ids = torch.ones(4000, 64), torch.arange(4000)
+    a, b = (numba_backend.dropout(ones, counter.row_keys(counter.stream(0, step), ids), 0.25) > 0 for step in (0, 1))
+    assert a.float().mean() == pytest.approx(0.75, abs=0.003)
+    for left, right in [(a, b), (a[1:], a[:-1]), (a[:, 1:], a[:, :-1])]:
+        assert (left & right).float().mean() == pytest.approx(0.75**2, abs=0.004)
