@@ -1,0 +1,124 @@
+"""A stretch of nodes with all that belongs to them. Stores and shards are made of these, as Arrow record batches."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import scipy.sparse
+import xxhash
+
+Matrix: TypeAlias = np.ndarray | scipy.sparse.csr_array
+
+UNLABELLED = -1
+UNUSED, TRAIN, VAL, TEST = range(4)
+"""The role of a node in a split."""
+
+
+@dataclass(frozen=True, eq=False)
+class NodeBlock:
+    offsets: np.ndarray
+    """int64, (nodes + 1,): node ``i`` aggregates over ``neighbors[offsets[i]:offsets[i + 1]]``."""
+    neighbors: np.ndarray
+    """int32."""
+    weights: np.ndarray | None
+    """float32, one a neighbor; ``None`` in an unweighted graph."""
+    features: Matrix
+    """float32, (nodes, features)."""
+    labels: np.ndarray
+    """int32 class numbers."""
+    roles: np.ndarray
+    """int8, (nodes, splits)."""
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @property
+    def degrees(self) -> np.ndarray:
+        return np.diff(self.offsets)
+
+    def take(self, rows: np.ndarray) -> "NodeBlock":
+        degrees = self.degrees[rows]
+        offsets = offsets_of(degrees)
+        entries = np.repeat(self.offsets[rows] - offsets[:-1], degrees) + np.arange(offsets[-1])
+        weights = None if self.weights is None else self.weights[entries]
+        return NodeBlock(
+            offsets, self.neighbors[entries], weights, self.features[rows], self.labels[rows], self.roles[rows]
+        )
+
+    @classmethod
+    def join(cls, blocks: Sequence["NodeBlock"]) -> "NodeBlock":
+        features = [block.features for block in blocks]
+        weights = [block.weights for block in blocks if block.weights is not None]
+        return cls(
+            offsets_of(np.concatenate([block.degrees for block in blocks])),
+            np.concatenate([block.neighbors for block in blocks]),
+            np.concatenate(weights) if weights else None,
+            np.concatenate(features) if isinstance(features[0], np.ndarray) else scipy.sparse.vstack(features, "csr"),
+            np.concatenate([block.labels for block in blocks]),
+            np.concatenate([block.roles for block in blocks]),
+        )
+
+    def to_arrow(self) -> pa.RecordBatch:
+        columns = {"neighbors": _lists(self.offsets, self.neighbors, np.int32)}
+        if self.weights is not None:
+            columns["weights"] = _lists(self.offsets, self.weights, np.float32)
+        if isinstance(self.features, np.ndarray):
+            columns["features"] = _rows(self.features, np.float32)
+        else:
+            columns["feature_columns"] = _lists(self.features.indptr, self.features.indices, np.int32)
+            columns["feature_values"] = _lists(self.features.indptr, self.features.data, np.float32)
+        columns["label"] = pa.array(self.labels.astype(np.int32, copy=False))
+        columns["roles"] = _rows(self.roles, np.int8)
+        return pa.record_batch(columns)
+
+    @classmethod
+    def from_arrow(cls, batch: pa.RecordBatch, width: int) -> "NodeBlock":
+        """Views of the batch's memory. ``width`` is the number of features."""
+
+        def values(name: str) -> np.ndarray:
+            return batch[name].values.to_numpy()
+
+        def offsets(name: str) -> np.ndarray:
+            return batch[name].offsets.to_numpy() if len(batch) else np.zeros(1, np.int64)
+
+        if "features" in batch.schema.names:
+            features = values("features").reshape(len(batch), width)
+        else:
+            starts = offsets("feature_values")
+            # SciPy would copy the columns to match 64-bit offsets.
+            starts = starts.astype(np.int32) if starts[-1] < 2**31 else starts
+            parts = values("feature_values"), values("feature_columns"), starts
+            features = scipy.sparse.csr_array(parts, shape=(len(batch), width))
+        return cls(
+            offsets("neighbors"),
+            values("neighbors"),
+            values("weights") if "weights" in batch.schema.names else None,
+            features,
+            batch["label"].to_numpy(),
+            values("roles").reshape(len(batch), batch["roles"].type.list_size),
+        )
+
+
+def offsets_of(counts: np.ndarray) -> np.ndarray:
+    return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
+
+
+def checksum(batch: pa.RecordBatch) -> str:
+    """A hash of the values in ``batch``. The compiled kernels trust their indices, so these are checked on reading."""
+    digest = xxhash.xxh3_64()
+    for column in batch.columns if len(batch) else ():
+        column.validate()
+        if pa.types.is_large_list(column.type):
+            digest.update(column.offsets.to_numpy())
+        digest.update((column.values if pa.types.is_nested(column.type) else column).to_numpy())
+    return digest.hexdigest()
+
+
+def _lists(offsets: np.ndarray, values: np.ndarray, dtype: type) -> pa.Array:
+    return pa.LargeListArray.from_arrays(offsets.astype(np.int64, copy=False), values.astype(dtype, copy=False))
+
+
+def _rows(matrix: np.ndarray, dtype: type) -> pa.Array:
+    return pa.FixedSizeListArray.from_arrays(matrix.astype(dtype, copy=False).reshape(-1), matrix.shape[1])

@@ -1,0 +1,59 @@
+"""From a PyG ``Data`` object to a ``Graph``."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from dist_dignn.data.arrays import graph_from_arrays
+from dist_dignn.data.splits import roles_from_masks
+from dist_dignn.data.store import Graph
+from dist_dignn.errors import InputError
+
+
+def graph_from_data(data: Any, name: str = "data", *, reverse: bool = False) -> Graph:
+    """Edges keep their direction: messages flow from ``edge_index[0]`` to ``edge_index[1]``, unless ``reverse``."""
+    from torch_geometric.data import Data
+
+    if not isinstance(data, Data):
+        raise InputError(
+            f"A graph is a data set's name, a path or a PyG Data object, but this is a {type(data).__name__}. "
+            "From a PyG data set, pass dataset[0]."
+        )
+    labels, edges = _array(data, "y"), _array(data, "edge_index")
+    if labels is None:
+        raise InputError("The Data object has no labels. Set data.y to a class number for each node, or −1 for none.")
+    if edges is None and ("adj_t" in data or "adj" in data):
+        raise InputError("The Data object holds its edges as a sparse matrix. Set data.edge_index instead.")
+    edges = np.empty((2, 0), np.int64) if edges is None else edges
+    if edges.ndim != 2 or len(edges) != 2:
+        raise InputError(f"edge_index must have shape (2, edges), but it has {edges.shape}.")
+    train, val, test = (_array(data, f"{part}_mask") for part in ("train", "val", "test"))
+    if train is None and (val is not None or test is not None):
+        raise InputError("The Data object has a val_mask or test_mask but no train_mask. Add it, or remove them all.")
+    sources, targets = edges[::-1] if reverse else edges
+    labels = np.atleast_1d(labels)
+    return graph_from_arrays(
+        name,
+        sources=sources,
+        targets=targets,
+        weights=_array(data, "edge_weight"),
+        features=_array(data, "x"),
+        labels=labels,
+        roles=None if train is None else roles_from_masks(len(labels), train, val, test),
+    )
+
+
+def _array(data: Any, key: str) -> Any:
+    import torch
+
+    value = getattr(data, key, None)
+    if not isinstance(value, torch.Tensor):
+        return None if value is None else np.asarray(value)
+    tensor = value.detach().cpu()
+    if tensor.dtype in (torch.float16, torch.bfloat16):
+        tensor = tensor.float()
+    if tensor.layout == torch.strided:
+        return tensor.numpy()
+    entries = tensor.to_sparse_coo().coalesce()
+    return scipy.sparse.csr_array((entries.values().numpy(), tuple(entries.indices().numpy())), shape=entries.shape)

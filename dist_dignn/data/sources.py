@@ -1,0 +1,69 @@
+"""What GRAPH can be, and how each kind becomes a store. Converted graphs are cached by their source's content."""
+
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import xxhash
+
+from dist_dignn.data.block import checksum
+from dist_dignn.data.files import READERS
+from dist_dignn.data.named import DATA_SETS, find_root
+from dist_dignn.data.pyg import graph_from_data
+from dist_dignn.data.store import Graph, GraphInfo, GraphStore, write_store
+from dist_dignn.errors import InputError, suggest
+from dist_dignn.storage import Location
+
+CONVERSION = 1
+"""Part of every cache key. Raise it when a reader's output changes."""
+
+
+def data_set_name(graph: Any) -> str | None:
+    """The data set that ``graph`` names, if it is a name. A graph store in the working directory goes first."""
+    if not isinstance(graph, str):
+        return None
+    name = graph.lower().replace("-", "_")
+    return name if name in DATA_SETS and not GraphInfo.is_in(Location.of(graph)) else None
+
+
+def open_graph(graph: Any, cache: Location, data_root: str | None = None) -> GraphStore:
+    """``graph`` is a data set's name, the path of a store or of a ``.mat`` or ``.npz`` file, or a PyG ``Data``."""
+    if name := data_set_name(graph):
+        dataset = DATA_SETS[name]
+        root = find_root(dataset, data_root)
+        return _cached(cache, name, _hash_files(dataset.paths(root)), lambda: dataset.read(dataset, root))
+    if not isinstance(graph, str | os.PathLike):
+        converted = graph_from_data(graph)
+        blocks = list(converted.blocks)
+        content = repr(([checksum(block.to_arrow()) for block in blocks], blocks[0].features.shape, converted.classes))
+        return _cached(cache, converted.name, content, lambda: replace(converted, blocks=blocks))
+
+    location = Location.of(graph)
+    path = Path(location.uri)
+    if location.is_file():
+        if path.suffix.lower() not in READERS or not location.is_local:
+            raise InputError(f"{graph} is a file, but not a .mat or .npz file on this machine, nor a store's folder.")
+        return _cached(cache, path.stem, _hash_files([path]), lambda: READERS[path.suffix.lower()](path, path.stem))
+    if GraphInfo.is_in(location):
+        return GraphStore.open(location)
+    if location.exists():
+        raise InputError(f"{graph} is not a graph store: it has no {GraphInfo.FILE}. For a PyG root, use --data-root.")
+    if "/" in str(graph) or path.suffix:
+        raise InputError(f"{graph} does not exist. Give a graph store, a .mat or .npz file, or a data set's name.")
+    raise InputError(f"{graph} is neither a path nor a data set. {suggest(graph, DATA_SETS)}")
+
+
+def _hash_files(paths: list[Path]) -> str:
+    digest = xxhash.xxh3_128()
+    for path in paths:
+        with path.open("rb") as file:
+            while chunk := file.read(2**22):
+                digest.update(chunk)
+    return digest.hexdigest()
+
+
+def _cached(cache: Location, name: str, content: str, read: Callable[[], Graph]) -> GraphStore:
+    location = cache / "graphs" / f"{name}-{xxhash.xxh3_64_hexdigest(f'{CONVERSION} {content}'.encode())}"
+    return GraphStore.open(location) if GraphInfo.is_in(location) else write_store(read(), location)

@@ -1,0 +1,49 @@
+"""Splits into training, validation and test nodes, as a (nodes, splits) matrix of roles."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from dist_dignn.data.block import TEST, TRAIN, UNLABELLED, UNUSED, VAL
+from dist_dignn.errors import InputError
+
+RANDOM_SPLITS = 10
+
+
+def random_roles(labels: np.ndarray, seed: Sequence[int] = ()) -> np.ndarray:
+    """Ten random 50/25/25 splits of the labelled nodes."""
+    labelled = np.flatnonzero(labels != UNLABELLED)
+    roles = np.full((len(labels), RANDOM_SPLITS), UNUSED, np.int8)
+    cuts = [(len(labelled) + 1) // 2, (3 * len(labelled) + 2) // 4]
+    for split in range(RANDOM_SPLITS):
+        shuffled = np.random.default_rng([*seed, split]).permutation(labelled)
+        for role, nodes in zip((TRAIN, VAL, TEST), np.split(shuffled, cuts), strict=True):
+            roles[nodes, split] = role
+    return roles
+
+
+def roles_from_masks(nodes: int, train: np.ndarray, val: np.ndarray | None, test: np.ndarray | None) -> np.ndarray:
+    """From boolean masks of shape (nodes,) or (nodes, splits). A single column serves every split."""
+    masks = {}
+    for role, name, mask in ((TRAIN, "training", train), (VAL, "validation", val), (TEST, "test", test)):
+        if mask is None:
+            continue
+        if mask.ndim not in (1, 2) or len(mask) != nodes or not mask.size or not np.isin(mask, (0, 1)).all():
+            raise InputError(
+                f"The {name} mask must be boolean, of shape ({nodes},) or ({nodes}, splits), "
+                f"but it is {mask.dtype} of shape {mask.shape}."
+            )
+        masks[role] = mask.reshape(nodes, -1).astype(bool)
+    widths = sorted({mask.shape[1] for mask in masks.values()})
+    if len(set(widths) - {1}) > 1:
+        raise InputError(f"The masks disagree on the number of splits: {widths}. Give each a column for every split.")
+    roles = np.full((nodes, widths[-1]), UNUSED, np.int8)
+    for role, mask in masks.items():
+        shared = np.argwhere(mask & (roles != UNUSED))
+        if len(shared):
+            raise InputError(
+                f"Node {shared[0, 0]} is in more than one of the training, validation and test sets of split "
+                f"{shared[0, 1]}. Make the masks disjoint."
+            )
+        roles[np.broadcast_to(mask, roles.shape)] = role
+    return roles

@@ -1,0 +1,31 @@
+"""METIS: the best cuts, for a graph that fits in memory."""
+
+import numpy as np
+import scipy.sparse
+
+from dist_dignn.data.block import offsets_of
+from dist_dignn.data.store import GraphStore
+
+FEWEST_NODES_A_PART = 8
+"""Below this METIS leaves parts empty and prints complaints."""
+
+
+def metis(store: GraphStore, parts: int) -> np.ndarray:
+    """The part of each node."""
+    import pymetis
+
+    nodes = store.info.nodes
+    degrees, neighbors = map(np.concatenate, zip(*((b.degrees, b.neighbors) for _, b in store.blocks()), strict=True))
+    if nodes < FEWEST_NODES_A_PART * parts or store.info.entries == store.info.self_loops:
+        return np.argsort(np.argsort(-degrees, kind="stable")) % parts
+
+    # METIS wants both directions of every edge, and no self-loops.
+    links = scipy.sparse.csr_matrix((np.ones(len(neighbors), bool), neighbors, offsets_of(degrees)), (nodes, nodes))
+    links = links if store.info.symmetric else links + links.T
+    if store.info.self_loops:
+        links = links > scipy.sparse.identity(nodes, bool, "csr")
+    # It balances one weight a node. Degree plus mean degree counts edges and nodes equally.
+    weights = degrees + max(1, round(degrees.mean()))
+    adjacency = pymetis.CSRAdjacency(links.indptr.astype(np.int64), links.indices.astype(np.int64))
+    result = pymetis.part_graph(parts, adjacency, vweights=weights, recursive=False, options=pymetis.Options(seed=0))
+    return np.asarray(result.vertex_part)

@@ -1,0 +1,104 @@
+"""Shards on disk. A worker maps its own into memory, and reads no other."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+from pydantic import BaseModel
+
+from dist_dignn.data.block import NodeBlock
+from dist_dignn.data.store import GraphInfo, GraphStore, read_batches, write_batches
+from dist_dignn.manifest import Manifest
+from dist_dignn.storage import Location
+
+
+class ShardInfo(BaseModel):
+    nodes: int
+    entries: int
+    cut_entries: int
+    """Entries whose neighbor another worker owns."""
+    halo: int
+    checksums: list[str]
+    halo_checksums: list[str]
+
+
+class PartitionInfo(Manifest):
+    KIND, VERSION, FILE = "partition", 1, "partition.json"
+    REMEDY = "Delete that folder; it will be made again."
+
+    graph: GraphInfo
+    method: str
+    shards: list[ShardInfo]
+
+    @property
+    def cut(self) -> float:
+        """The share of the edges that join two parts."""
+        return sum(shard.cut_entries for shard in self.shards) / max(self.graph.entries, 1)
+
+    def balance(self, quantity: str) -> float:
+        """The largest part's ``nodes`` or ``entries``, over the mean."""
+        sizes = [getattr(shard, quantity) for shard in self.shards]
+        return max(sizes) * len(sizes) / sum(sizes) if sum(sizes) else 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class Shard:
+    ids: np.ndarray
+    """The global id of each owned node, ascending."""
+    block: NodeBlock
+    """Neighbors are numbered locally, owned nodes first and then the halo. Within a row they keep the store's order."""
+    halo_owners: np.ndarray
+    """Ascending."""
+    halo_rows: np.ndarray
+    """Each halo node's row in its owner's shard."""
+
+
+@dataclass(frozen=True)
+class Partition:
+    location: Location
+    info: PartitionInfo
+
+    def load(self, part: int) -> Shard:
+        info = self.info.shards[part]
+        (nodes,) = read_batches(self.location, _shard_file(part), info.checksums, PartitionInfo, mapped=True)
+        (halo,) = read_batches(self.location, _halo_file(part), info.halo_checksums, PartitionInfo, mapped=True)
+        block = NodeBlock.from_arrow(nodes, self.info.graph.features)
+        return Shard(nodes["id"].to_numpy(), block, halo["owner"].to_numpy(), halo["row"].to_numpy())
+
+
+def _shard_file(part: int) -> str:
+    return f"shard-{part}.arrow"
+
+
+def _halo_file(part: int) -> str:
+    return f"halo-{part}.arrow"
+
+
+def write_shard(store: GraphStore, owners: np.ndarray, part: int, folder: Location) -> ShardInfo:
+    """Stream the store past, keeping one part's rows. Memory is that of one shard and a few numbers a node."""
+    pieces = [block.take(np.flatnonzero(owners[first : first + len(block)] == part)) for first, block in store.blocks()]
+    by_owner = np.argsort(owners, kind="stable")
+    rows = np.empty(len(owners), np.int32)
+    rows[by_owner] = np.arange(len(owners)) - np.searchsorted(owners[by_owner], owners[by_owner])
+
+    in_halo = np.zeros(len(owners), bool)
+    for piece in pieces:
+        in_halo[piece.neighbors] = True
+    ids = np.flatnonzero(owners == part)
+    in_halo[ids] = False
+    halo = by_owner[in_halo[by_owner]]
+    halo_batch = pa.record_batch({"owner": owners[halo].astype(np.int32), "row": rows[halo]})
+
+    rows[halo] = len(ids) + np.arange(len(halo))
+    for number, piece in enumerate(pieces):
+        pieces[number] = replace(piece, neighbors=rows[piece.neighbors])
+    block = NodeBlock.join(pieces)
+    del pieces
+    return ShardInfo(
+        nodes=len(ids),
+        entries=len(block.neighbors),
+        cut_entries=int((block.neighbors >= len(ids)).sum()),
+        halo=len(halo),
+        checksums=write_batches(folder / _shard_file(part), [block.to_arrow().append_column("id", pa.array(ids))]),
+        halo_checksums=write_batches(folder / _halo_file(part), [halo_batch]),
+    )
