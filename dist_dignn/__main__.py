@@ -1,0 +1,3 @@
+from dist_dignn.cli import main
+
+main()

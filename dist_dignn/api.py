@@ -1,0 +1,83 @@
+"""Training from Python. The ``train`` command is a thin shell around this."""
+
+import logging
+import os
+import time
+import uuid
+from typing import Any
+
+from dist_dignn.config import Config, resolve_config
+from dist_dignn.data.sources import data_set_name, open_graph
+from dist_dignn.data.store import GraphStore
+from dist_dignn.launch.launcher import cluster_address, open_launcher
+from dist_dignn.launch.resources import request
+from dist_dignn.partition import ensure_partition, partition_location
+from dist_dignn.storage import Location, cache_root, home
+from dist_dignn.tracking.messages import messages_shown
+from dist_dignn.tracking.store import uses_default_store
+from dist_dignn.training.checks import check_trainable
+from dist_dignn.training.job import Job
+from dist_dignn.training.result import Result
+from dist_dignn.training.run_folder import check_out
+
+log = logging.getLogger(__name__)
+CLUSTER_CACHE = ".dist-dignn-cache"
+
+
+def train(
+    graph: Any,
+    *,
+    out: str | os.PathLike[str] | None = None,
+    config: str | os.PathLike[str] | None = None,
+    quiet: bool = False,
+    **settings: Any,
+) -> Result:
+    """Train a model on ``graph``, and record the run in ``out`` and in MLflow.
+
+    Args:
+        graph: A PyG ``Data`` object, a data set's name, or the path of a graph store or of a ``.mat`` or ``.npz`` file.
+        out: A new or empty folder. By default, a new one below ``~/.dist-dignn/runs``.
+        config: A YAML file of settings.
+        quiet: Print warnings only.
+        settings: Any key of ``docs/settings.md``, such as ``workers=2`` or ``epochs=100``. These win over the file.
+
+    Returns:
+        The content of ``result.json``, as attributes or by key.
+
+    Raises:
+        DistDignnError: For bad input or a failed run, with the cause and the remedy.
+    """
+    with messages_shown(quiet):
+        resolved = resolve_config(data_set_name(graph), config, settings)
+        folder = Location.of(out or home() / "runs" / f"{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:6]}")
+        check_out(folder)
+        # All nodes must read the cache. They must see `out` anyway, so on a cluster the cache goes beside it.
+        cache = cache_root(folder.parent / CLUSTER_CACHE if cluster_address(resolved) else None)
+        store = open_graph(graph, cache, resolved.data_root)
+        log.info("%s: %s nodes, %s edges", store.info.name, f"{store.info.nodes:,}", f"{store.info.edges:,}")
+        check_trainable(resolved, store.info)
+        return _run(resolved, store, folder, cache)
+
+
+def _run(config: Config, store: GraphStore, out: Location, cache: Location) -> Result:
+    from dist_dignn.tracking.mlflow_run import Experiment
+    from dist_dignn.tracking.recorder import Recorder
+
+    shards = partition_location(store, config.workers, cache)
+    experiment = Experiment(config.experiment)
+    with open_launcher(config) as launcher:
+        config = launcher.config
+        launcher.check_shared(out, "The run's folder (--out)")
+        launcher.check_shared(store.location, "The graph store")
+        launcher.check_shared(shards, "The cache (DIST_DIGNN_CACHE)")
+        if launcher.on_cluster and uses_default_store():
+            log.warning("The MLflow store is a file on this node, and may vanish with it. Set MLFLOW_TRACKING_URI.")
+        job = Job(config, ensure_partition(store, config.workers, cache, launcher.map), out)
+        log.info("Training %s (preset %s) on %s", config.model, config.preset, request(config))
+        recorder = Recorder(job, experiment)
+        try:
+            result = launcher.run(job, recorder)
+        except BaseException as cause:
+            recorder.abandon(cause)
+            raise
+        return recorder.finish(result)

@@ -1,0 +1,46 @@
+"""The ``dist-dignn`` command. Each module is one subcommand, and imports what is heavy only when it runs."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from dist_dignn import __version__
+from dist_dignn.cli import generate, info, partition, train
+from dist_dignn.errors import DistDignnError, first_line
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for command in (train.train, generate.generate, info.info, partition.partition):
+    app.command()(command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"dist-dignn {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[bool, typer.Option("--version", help="Show the version.", callback=_show_version)] = False,
+) -> None:
+    """Train implicit graph neural networks on graphs split across a Ray cluster."""
+
+
+def main() -> None:
+    try:
+        app(prog_name="dist-dignn")
+    except (DistDignnError, OSError, MemoryError) as error:
+        if os.environ.get("DIST_DIGNN_DEBUG"):
+            raise
+        print(f"Error: {_explain(error)}", file=sys.stderr)
+        sys.exit(1)
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return f"Out of memory ({first_line(error)}). Use a larger machine, or more of them."
+    if isinstance(error, OSError):
+        return f"{first_line(error)}. Check the path, the permissions and the free space."
+    return str(error)

@@ -1,0 +1,103 @@
+"""The settings of a run. Later sources win: the defaults here, a preset, a config file, then the arguments."""
+
+import os
+from collections.abc import Mapping
+from importlib import resources
+from pathlib import Path
+from typing import Any, Literal
+
+import yaml
+from pydantic import Field
+
+from dist_dignn.errors import InputError, first_line, suggest
+from dist_dignn.settings import Settings
+
+
+class Config(Settings):
+    # The model
+    model: Literal["dignn", "dignn-rw"] = "dignn"
+    preset: str | None = None
+    encoder: Literal["mlp", "ax", "linkx"] = "mlp"
+    laplacian: Literal["neural", "random_walk", "normalized", "unnormalized"] | None = None
+    hidden: int = Field(64, ge=1, le=2**14)
+    mu: float = Field(2.1, gt=0)
+    dropout: float = Field(0.5, ge=0, lt=1)
+    normalize_features: bool = False
+    inductive: bool = False
+
+    # The solver
+    solver: Literal["auto", "jacobi", "chebyshev", "cg", "picard"] = "auto"
+    tol: float = Field(1e-4, gt=0, lt=1)
+    max_sweeps: int = Field(10_000, ge=1)
+    picard_iterations: int = Field(10, ge=1)
+    picard_threshold: float = Field(1e-6, gt=0, lt=1)
+
+    # Training
+    epochs: int = Field(300, ge=1)
+    patience: int = Field(100, ge=0)
+    lr: float = Field(0.01, gt=0)
+    weight_decay: float = Field(1e-5, ge=0)
+    metric: Literal["accuracy"] = "accuracy"
+    splits: int = Field(1, ge=1)
+    seed: int = Field(0, ge=0)
+    dtype: Literal["float32", "float64"] = "float32"
+
+    # Where it runs
+    backend: Literal["auto", "numba", "torch"] = "auto"
+    workers: int = Field(1, ge=1)
+    threads: int | None = Field(None, ge=1)
+    gpus: float | None = Field(None, ge=0, le=1)
+    address: str | None = None
+    timeout: int = Field(1800, ge=1)
+    data_root: str | None = None
+    experiment: str = Field("dist-dignn", min_length=1)
+
+
+def resolve_config(data_set: str | None, file: str | os.PathLike[str] | None, given: Mapping[str, Any]) -> Config:
+    """A data set brings the preset of its name, unless ``preset`` names another or is ``none``."""
+    values = {**(read_config(Path(file)) if file else {}), **given}
+    values = {key: os.fspath(value) if isinstance(value, os.PathLike) else value for key, value in values.items()}
+    chosen = Config.checked(values)
+    presets = preset_files(chosen.model)
+    name = chosen.preset.lower() if chosen.preset else data_set if data_set in presets else "none"
+    if name != "none" and name not in presets:
+        raise InputError(f"Unknown preset {chosen.preset!r}. {suggest(name, ['none', *presets])}")
+    preset = yaml.safe_load(presets[name].read_text()) if name in presets else {}
+    if chosen.inductive and "linkx" in (chosen.encoder, preset.get("encoder")):
+        if chosen.encoder == "linkx":
+            raise InputError("The linkx encoder learns a row for each node, so it is not inductive. Use mlp or ax.")
+        preset["encoder"] = "ax"
+    return Config.checked({**preset, **values, "preset": name})
+
+
+def preset_files(model: str) -> dict[str, Any]:
+    files = (resources.files("dist_dignn") / "presets" / model).iterdir()
+    return {file.name.removesuffix(".yaml"): file for file in files if file.name.endswith(".yaml")}
+
+
+class _UniqueKeyLoader(yaml.SafeLoader):
+    """PyYAML would silently keep the last of two equal keys."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                raise yaml.MarkedYAMLError(problem=f"{key.value} is set twice", problem_mark=key.start_mark)
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
+def read_config(path: Path) -> dict[str, Any]:
+    form = "It should be YAML, with a `key: value` line for each setting."
+    try:
+        values = yaml.load(path.read_bytes(), _UniqueKeyLoader)
+    except OSError as error:
+        raise InputError(f"Cannot read the config file {path}: {error.strerror}. Check the path.") from error
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise InputError(f"{path}{line}: {error.problem}. {form}") from error
+    except yaml.YAMLError as error:
+        raise InputError(f"{path}: {first_line(error)}. {form} Save it as UTF-8.") from error
+    if not isinstance(values, dict | None):
+        raise InputError(f"{path} holds no settings. {form}")
+    return values or {}

@@ -1,0 +1,1 @@
+"""Starting workers. Only this package imports Ray."""

@@ -1,0 +1,44 @@
+"""Choosing where the workers run: in this process, or on Ray."""
+
+import os
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, Protocol
+
+from dist_dignn.config import Config
+from dist_dignn.storage import Location
+from dist_dignn.training.job import Job, Reporter
+from dist_dignn.training.result import Result
+
+
+class Launcher(Protocol):
+    config: Config
+    """The given one, with ``threads`` and ``gpus`` decided."""
+    on_cluster: bool
+    """Whether the workers may be on other machines."""
+
+    def check_shared(self, folder: Location, what: str) -> None:
+        """Refuse a folder that not every node sees."""
+
+    def map(self, function: Callable[[Any], Any], items: Iterable[Any]) -> Iterable[Any]:
+        """Run heavy steps where the workers will run."""
+
+    def run(self, job: Job, reporter: Reporter) -> Result: ...
+
+
+def cluster_address(config: Config) -> str | None:
+    """``ray job submit`` tells a job of its cluster through ``RAY_ADDRESS``."""
+    address = config.address or os.environ.get("RAY_ADDRESS")
+    return None if address in (None, "", "local") else address
+
+
+def open_launcher(config: Config) -> AbstractContextManager[Launcher]:
+    """One worker runs in this process and starts no Ray, unless there is a cluster address."""
+    address = cluster_address(config)
+    if config.workers == 1 and address is None:
+        from dist_dignn.launch.in_process import InProcess
+
+        return nullcontext(InProcess(config))
+    from dist_dignn.launch.on_ray import on_ray
+
+    return on_ray(config, address)

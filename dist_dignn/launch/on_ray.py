@@ -1,0 +1,132 @@
+"""Workers as a Ray Train group."""
+
+import logging
+import pickle
+import threading
+import uuid
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, wait
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import ray
+from ray.train import RunConfig, ScalingConfig
+from ray.train.torch import TorchConfig, TorchTrainer
+
+from dist_dignn.config import Config
+from dist_dignn.errors import DistDignnError, TrainingError, first_line
+from dist_dignn.launch import cluster
+from dist_dignn.launch.mailbox import Mailbox
+from dist_dignn.launch.rendezvous import FileRendezvous
+from dist_dignn.launch.resources import decide_locally
+from dist_dignn.launch.session import joined_ray, private_ray
+from dist_dignn.launch.worker import work
+from dist_dignn.storage import Location
+from dist_dignn.training.job import Job, Reporter
+from dist_dignn.training.result import Result
+
+log = logging.getLogger(__name__)
+POLL_S = 0.25
+RAY_FOLDER = ".ray-train"
+
+
+@contextmanager
+def on_ray(config: Config, address: str | None) -> Iterator["OnRay"]:
+    """Use the Ray that the caller has started, or join the one at ``address``, or start a private one."""
+    with ExitStack() as stack:
+        if ray.is_initialized() or address:
+            if address and not ray.is_initialized():
+                stack.enter_context(joined_ray(address))
+            yield OnRay(cluster.decide_on_cluster(config), scratch=None)
+        else:
+            config = decide_locally(config)
+            scratch = stack.enter_context(private_ray(cpus=config.workers * (config.threads or 1)))
+            yield OnRay(config, scratch)
+
+
+class OnRay:
+    def __init__(self, config: Config, scratch: Path | None) -> None:
+        """``scratch`` is the folder of a private Ray, all of whose workers are on this machine."""
+        self.config, self._scratch, self.on_cluster = config, scratch, scratch is None
+
+    def check_shared(self, folder: Location, what: str) -> None:
+        cluster.check_shared(folder, what)
+
+    def map(self, function: Callable[[Any], Any], items: Iterable[Any]) -> Iterable[Any]:
+        if not self.on_cluster:
+            return map(function, items)
+        # Asking for a worker's resources keeps these steps off a small head node.
+        task: Any = ray.remote(num_cpus=self.config.threads or 1, num_gpus=self.config.gpus or 0)(
+            lambda call, item: call(item)
+        )
+        shared = ray.put(function)
+        try:
+            return ray.get([task.remote(shared, item) for item in items])
+        except ray.exceptions.RayError as error:
+            cause = getattr(error, "cause", error)
+            if isinstance(cause, DistDignnError):
+                raise cause from None
+            raise TrainingError(f"Partitioning failed on the cluster: {first_line(cause)}. See Ray's logs.") from error
+
+    def run(self, job: Job, reporter: Reporter) -> Result:
+        here = cluster.on_node(ray.get_runtime_context().get_node_id())
+        mailbox: Any = ray.remote(Mailbox).options(num_cpus=0, scheduling_strategy=here).remote()
+        fitting, result = _in_thread(_trainer(job, mailbox, self._scratch).fit), None
+        try:
+            finished = False
+            while not finished:
+                finished = bool(wait([fitting], POLL_S).done)
+                for event in map(pickle.loads, ray.get(mailbox.collect.remote())):
+                    if isinstance(event, Result):
+                        result = event
+                    else:
+                        reporter.report(event)
+            for failure in ray.get(mailbox.failure.remote()):
+                raise failure
+        finally:
+            ray.kill(mailbox)
+            with suppress(OSError):
+                (job.out / RAY_FOLDER).remove()
+        if result is None:
+            raise _lost_workers(fitting.exception()) from fitting.exception()
+        return result
+
+
+def _trainer(job: Job, mailbox: Any, scratch: Path | None) -> TorchTrainer:
+    config = job.config
+    meeting = partial(FileRendezvous, folder=str(scratch)) if scratch else TorchConfig
+    filesystem, path = (job.out / RAY_FOLDER).resolve()
+    return TorchTrainer(
+        partial(work, job, mailbox),
+        scaling_config=ScalingConfig(
+            num_workers=config.workers, use_gpu=bool(config.gpus), resources_per_worker=cluster.worker_resources(config)
+        ),
+        # NCCL refuses two workers on one GPU.
+        torch_config=meeting(backend="nccl" if config.gpus == 1 else "gloo", timeout_s=config.timeout),
+        run_config=RunConfig(name=uuid.uuid4().hex[:12], storage_path=path, storage_filesystem=filesystem),
+    )
+
+
+def _in_thread(function: Callable[[], Any]) -> Future:
+    """Off the main thread, Ray Train leaves the signals to us; as a daemon, it cannot keep the process alive."""
+    future: Future = Future()
+
+    def call() -> None:
+        try:
+            future.set_result(function())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=call, name="ray-train", daemon=True).start()
+    return future
+
+
+def _lost_workers(error: BaseException | None) -> TrainingError:
+    failures = getattr(error, "worker_failures", None) or {}
+    causes = "; ".join(f"worker {rank}: {first_line(cause)}" for rank, cause in sorted(failures.items())[:3])
+    return TrainingError(
+        f"The workers failed ({causes or first_line(error or Exception('no result'))}). "
+        "If they ran out of memory, use more workers. Ray's logs have the details."
+    )

@@ -1,0 +1,53 @@
+"""DIGNN for node classification (the paper's equations 17 to 19)."""
+
+from torch import Tensor, nn
+
+from dist_dignn.config import Config
+from dist_dignn.nn.batch import Batch
+from dist_dignn.nn.dropout import NodeDropout
+from dist_dignn.nn.encoders import FeatureEncoder, LinkxEncoder
+from dist_dignn.nn.implicit import ImplicitDiffusion
+from dist_dignn.nn.linear import FeatureLinear
+from dist_dignn.nn.norm import GlobalBatchNorm
+
+
+class Dignn(nn.Module):
+    """Encoder, dropout, Linear + ReLU, dropout, BatchNorm, implicit layer, BatchNorm, dropout, Linear.
+
+    As in the authors' experiments, ``dignn-rw`` lacks the first dropout and the second BatchNorm. ``ids`` are the nodes
+    that this worker owns, out of ``nodes``.
+    """
+
+    def __init__(self, config: Config, ids: Tensor, nodes: int, features: int, classes: int) -> None:
+        super().__init__()
+        hidden, full = config.hidden, config.model == "dignn"
+        self.encoder = (
+            LinkxEncoder(ids, nodes, features, hidden, config.dropout)
+            if config.encoder == "linkx"
+            else FeatureEncoder(features)
+        )
+        self.input_dropout = NodeDropout(config.dropout if full else 0, "input")
+        self.embed = FeatureLinear(self.encoder.width, hidden)
+        self.embed_dropout = NodeDropout(config.dropout, "embedding")
+        self.embed_norm = GlobalBatchNorm(hidden)
+        picard = config.solver == "picard"
+        self.diffusion = ImplicitDiffusion(
+            hidden,
+            config.mu,
+            config.laplacian or ("neural" if full else "random_walk"),
+            config.picard_threshold if picard else config.tol,
+            solver=config.solver,
+            max_sweeps=config.picard_iterations if picard else config.max_sweeps,
+            backend=config.backend,
+        )
+        self.head_norm = GlobalBatchNorm(hidden) if full else None
+        self.head_dropout = NodeDropout(config.dropout, "head")
+        self.head = nn.Linear(hidden, classes)
+
+    def forward(self, batch: Batch) -> Tensor:
+        x = self.embed(self.input_dropout(self.encoder(batch), batch), batch).relu_()
+        x = self.embed_norm(self.embed_dropout(x, batch), batch)
+        z = self.diffusion(x, batch.graph)
+        if self.head_norm is not None:
+            z = self.head_norm(z, batch)
+        return self.head(self.head_dropout(z, batch))

@@ -1,0 +1,66 @@
+"""BatchNorm over the rows of all workers."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.autograd.function import once_differentiable
+
+from dist_dignn.nn.batch import Batch
+
+EPSILON = 1e-5
+
+
+class GlobalBatchNorm(nn.Module):
+    """Normalizes by the statistics of the pass itself, in evaluation too.
+
+    Running averages lag by a hundred epochs on row-normalized features, which misleads early stopping. So an evaluation
+    pass, being free of dropout, takes its own statistics, and leaves them in ``mean`` and ``variance`` to be stored
+    with the model.
+    """
+
+    mean: Tensor
+    variance: Tensor
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.ones(channels))
+        self.bias = nn.Parameter(torch.zeros(channels))
+        self.register_buffer("mean", torch.zeros(channels))
+        self.register_buffer("variance", torch.ones(channels))
+
+    def forward(self, x: Tensor, batch: Batch) -> Tensor:
+        sums = batch.graph.kernels.column_sums(x.detach(), x.detach())
+        sums = batch.group.sum(torch.cat([sums, torch.full_like(sums[:1], len(x))]))
+        rows = sums[2].clamp(min=1)
+        mean = sums[0] / rows
+        variance = (sums[1] / rows - mean**2).clamp(min=0)
+        if not self.training:
+            self.mean.copy_(mean)
+            self.variance.copy_(variance)
+        return _Normalize.apply(x, self.weight, self.bias, mean, (variance + EPSILON).rsqrt(), rows, batch)
+
+
+class _Normalize(torch.autograd.Function):
+    """The statistics are float64, and are folded into one factor and one shift for each channel."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, mean: Tensor, inverse_std: Tensor, rows: Tensor, batch: Batch
+    ) -> Tensor:
+        gain = weight * inverse_std
+        ctx.save_for_backward(x, gain, mean, inverse_std, rows)
+        ctx.batch = batch
+        return torch.addcmul((bias - mean * gain).to(x.dtype), x, gain.to(x.dtype))
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        x, gain, mean, inverse_std, rows = ctx.saved_tensors
+        # The parameters get local sums, like every replicated weight; the input needs the global ones.
+        grad_bias, products = ctx.batch.graph.kernels.column_sums(grad, x)
+        grad_weight = (products - mean * grad_bias) * inverse_std
+        along, shift = ctx.batch.group.sum(torch.stack([grad_weight * inverse_std, grad_bias])) * gain / rows
+        constant, slope, gain = torch.stack([along * mean - shift, -along, gain]).to(x.dtype)
+        grad_x = torch.addcmul(constant, x, slope).addcmul_(grad, gain)
+        return grad_x, grad_weight.to(x.dtype), grad_bias.to(x.dtype), None, None, None, None

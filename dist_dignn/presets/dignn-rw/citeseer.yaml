@@ -1,0 +1,11 @@
+# Table 6 of the DIGNN paper.
+encoder: mlp
+normalize_features: true
+hidden: 64
+mu: 2.1
+dropout: 0.5
+lr: 0.001
+weight_decay: 0
+epochs: 1000
+patience: 0
+picard_iterations: 10

@@ -1,0 +1,11 @@
+# Table 7 of the DIGNN paper.
+encoder: linkx
+normalize_features: false
+hidden: 64
+mu: 2.5
+dropout: 0.5
+lr: 0.01
+weight_decay: 0
+epochs: 1000
+patience: 0
+picard_iterations: 20

@@ -1,0 +1,11 @@
+# Table 7 of the DIGNN paper.
+encoder: ax
+normalize_features: true
+hidden: 128
+mu: 2.2
+dropout: 0.1
+lr: 0.01
+weight_decay: 0
+epochs: 1000
+patience: 0
+picard_iterations: 10

@@ -1,0 +1,1 @@
+"""The one training loop, for one worker or many. It knows nothing of Ray or MLflow."""

@@ -1,0 +1,65 @@
+"""Adam across workers: replicated weights move together, and a per-node table moves with its owner."""
+
+import torch
+from torch import Tensor, nn
+
+from dist_dignn.parallel import Group
+
+BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
+
+
+def is_per_node(name: str) -> bool:
+    """Whether the tensor of this dotted name has a row for each of a worker's nodes, and differs between workers."""
+    return "table" in name.split(".")
+
+
+class ShardedAdam:
+    """``torch.optim.Adam``, except that a table is *lazy*: a step moves only the rows that have a gradient.
+
+    Each row counts its own steps, so a row that is rarely sampled gets the same bias correction as any other.
+    """
+
+    def __init__(self, model: nn.Module, lr: float, weight_decay: float, group: Group) -> None:
+        self._lr, self._weight_decay, self._group = lr, weight_decay, group
+        self._parameters = dict(model.named_parameters())
+        self.state: dict[str, Tensor] = {}
+        for name, parameter in self._parameters.items():
+            self.state[f"{name}.mean"] = torch.zeros_like(parameter)
+            self.state[f"{name}.square"] = torch.zeros_like(parameter)
+            shape = (len(parameter), 1) if is_per_node(name) else ()
+            self.state[f"{name}.steps"] = parameter.new_zeros(shape, dtype=torch.int32)
+
+    @torch.no_grad()
+    def step(self, loss: Tensor) -> float:
+        """Sum this worker's share of the loss and of the gradients with the others', update, and return the loss.
+
+        If any gradient anywhere is not finite, every worker returns NaN and updates nothing.
+        """
+        gradients = {name: _take_gradient(parameter) for name, parameter in self._parameters.items()}
+        shared = [name for name in gradients if not is_per_node(name)]
+        # Zero times a sum is zero, unless the sum is not finite.
+        alarm = sum((0 * gradients[name].sum() for name in gradients if is_per_node(name)), start=loss)
+        flat = self._group.sum(torch.cat([alarm.reshape(1), *(gradients[name].reshape(-1) for name in shared)]))
+        if not flat.isfinite().all():
+            return torch.nan
+        for name, summed in zip(shared, flat[1:].split([gradients[name].numel() for name in shared]), strict=True):
+            gradients[name] = summed.view(gradients[name].shape)
+
+        for name, gradient in gradients.items():
+            tensors = [self._parameters[name], *(self.state[f"{name}.{key}"] for key in ("mean", "square", "steps"))]
+            self._update(gradient, *tensors)
+        return float(flat[0])
+
+    def _update(self, gradient: Tensor, parameter: Tensor, mean: Tensor, square: Tensor, steps: Tensor) -> None:
+        if self._weight_decay:
+            gradient = gradient.add(parameter, alpha=self._weight_decay)
+        steps += 1
+        mean.lerp_(gradient, 1 - BETA1)
+        square.mul_(BETA2).addcmul_(gradient, gradient, value=1 - BETA2)
+        first, second = ((1 - beta ** steps.double()).to(parameter.dtype) for beta in (BETA1, BETA2))
+        parameter.addcdiv_(mean, (square / second).sqrt_().add_(EPSILON).mul_(first), value=-self._lr)
+
+
+def _take_gradient(parameter: Tensor) -> Tensor:
+    gradient, parameter.grad = parameter.grad, None
+    return torch.zeros_like(parameter) if gradient is None else gradient

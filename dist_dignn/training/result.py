@@ -1,0 +1,44 @@
+"""What a run found. ``result.json`` has the same keys."""
+
+import statistics
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+RESULT_FILE = "result.json"
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    def __getitem__(self, key: str) -> Any:
+        """So that code written for the parsed ``result.json`` works on the object too."""
+        return vars(self)[key]
+
+
+class SplitResult(_Record):
+    split: int
+    best_epoch: int
+    """From 1: the epoch with the best validation score, or the last one if there are no validation nodes."""
+    val: float | None
+    test: float | None
+    loss: list[float]
+
+
+class Result(_Record):
+    version: int = 1
+    metric: str
+    val: float | None
+    test: float | None
+    test_std: float | None
+    seconds_per_step: float
+    peak_rss_mib: list[float]
+    halo_bytes_per_step: int
+    mlflow_run_id: str | None = None
+    out: str
+    runs: list[SplitResult]
+
+
+def mean_and_std(scores: list[float | None]) -> tuple[float | None, float | None]:
+    known = [score for score in scores if score is not None]
+    return (statistics.fmean(known), statistics.pstdev(known)) if known else (None, None)

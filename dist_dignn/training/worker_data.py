@@ -1,0 +1,80 @@
+"""A worker's shard as tensors on its device."""
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse
+import torch
+from torch import Tensor
+
+from dist_dignn.config import Config
+from dist_dignn.data.arrays import SPARSE_BELOW
+from dist_dignn.data.block import Matrix
+from dist_dignn.kernels import Csr, select_kernels
+from dist_dignn.nn.batch import Batch, Features, SparseRows
+from dist_dignn.parallel import Group, Halo, LocalGraph
+from dist_dignn.partition import Partition
+
+AX_ELEMENTS = 2**24
+"""``A X`` is computed for as many columns at a time as keep its dense input near this size."""
+
+
+@dataclass(frozen=True, eq=False)
+class WorkerData:
+    whole: Batch
+    """All of the worker's nodes."""
+    labels: Tensor
+    roles: Tensor
+
+
+def load_worker_data(partition: Partition, config: Config, group: Group, device: torch.device) -> WorkerData:
+    shard, dtype = partition.load(group.rank), getattr(torch, config.dtype)
+    block, kernels = shard.block, select_kernels(config.backend, device)
+    halo = Halo.plan(group, len(block), _tensor(shard.halo_owners), _tensor(shard.halo_rows)).to(device)
+    csr = Csr(_tensor(block.offsets), _tensor(block.neighbors), halo.owned + halo.size).to(device)
+    weight = None if block.weights is None else _tensor(block.weights).to(device, dtype)
+    degree = csr.offsets.diff().to(dtype) if weight is None else kernels.row_sums(csr, weight)
+    graph = LocalGraph(csr, weight, degree, partition.info.graph.symmetric, halo, kernels)
+
+    features = block.features.astype(config.dtype, copy=False)
+    if config.normalize_features:
+        features = _normalize_rows(features)
+    if config.encoder == "ax":
+        largest = max(part.nodes + part.halo for part in partition.info.shards)
+        features = _aggregate(graph, features, columns_at_a_time=max(8, AX_ELEMENTS // largest // 32 * 32))
+    whole = Batch(graph, _tensor(shard.ids).to(device), _to_device(features, device))
+    return WorkerData(whole, _tensor(block.labels).to(device), _tensor(block.roles).to(device))
+
+
+def _tensor(array: np.ndarray) -> Tensor:
+    with warnings.catch_warnings(action="ignore"):  # Mapped memory is read-only, and is never written.
+        return torch.from_numpy(array)
+
+
+def _to_device(features: Matrix, device: torch.device) -> Features:
+    if isinstance(features, np.ndarray):
+        return _tensor(features).to(device)
+    csr = Csr(_tensor(features.indptr).long(), _tensor(features.indices).int(), features.shape[1])
+    return SparseRows(csr.to(device), _tensor(features.data).to(device))
+
+
+def _normalize_rows(features: Matrix) -> Matrix:
+    """Give each row a 1-norm of one, unless it is all zeros."""
+    sums = abs(features).sum(axis=1)
+    return scipy.sparse.diags_array(1 / np.where(sums > 0, sums, 1)) @ features
+
+
+def _aggregate(graph: LocalGraph, features: Matrix, columns_at_a_time: int) -> Matrix:
+    """``A X``. Sparse features stay sparse if, over the whole graph, the product is."""
+    sparse, pieces = not isinstance(features, np.ndarray), []
+    for first in range(0, features.shape[1], columns_at_a_time):
+        piece = features[:, first : first + columns_at_a_time]
+        piece = _tensor(piece.toarray() if sparse else piece).to(graph.degree.device)  # type: ignore[union-attr]
+        product = graph.multiply(piece.contiguous()).cpu().numpy()
+        pieces.append(scipy.sparse.csr_array(product) if sparse else product)
+    if not sparse:
+        return np.hstack(pieces)
+    joined = scipy.sparse.hstack(pieces, "csr")
+    nonzeros, size = graph.halo.group.sum(torch.tensor([joined.nnz, joined.shape[0] * joined.shape[1]]))
+    return joined if nonzeros < SPARSE_BELOW * size else joined.toarray()
