@@ -21,6 +21,7 @@ from dist_dignn.training.result import Result
 from dist_dignn.training.run_folder import check_out
 
 log = logging.getLogger(__name__)
+JOB_UPLOAD = "/runtime_resources/working_dir_files/"
 CLUSTER_CACHE = ".dist-dignn-cache"
 
 
@@ -72,6 +73,8 @@ def _run(config: Config, store: GraphStore, out: Location, cache: Location) -> R
         launcher.check_shared(shards, "The cache (DIST_DIGNN_CACHE)")
         if launcher.on_cluster and uses_default_store():
             log.warning("The MLflow store is a file on this node, and may vanish with it. Set MLFLOW_TRACKING_URI.")
+        if JOB_UPLOAD in out.uri:
+            log.warning("--out is inside the job's uploaded folder, which Ray deletes later. Give an absolute path.")
         job = Job(config, ensure_partition(store, config.workers, cache, launcher.map), out)
         log.info("Training %s (preset %s) on %s", config.model, config.preset, request(config))
         recorder = Recorder(job, experiment)

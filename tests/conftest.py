@@ -1,6 +1,110 @@
+import itertools
+import os
+import sys
+from pathlib import Path
+
+import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support.network import isolate
+
+ISOLATED = isolate()
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=30, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_home(tmp_path_factory):
+    """No test sees the user's caches, MLflow store, cluster or credentials, and nothing calls out."""
+    home = tmp_path_factory.mktemp("home")
+    (home / "ray_bootstrap_config.yaml").write_text("{}")
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(os.environ):
+            if name.startswith(("RAY_", "AWS_", "DIST_DIGNN_HOME", "DIST_DIGNN_CACHE", "MLFLOW_TRACKING_")):
+                patch.delenv(name)
+        for name, value in {
+            "HOME": str(home),
+            "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+            "RAY_USAGE_STATS_ENABLED": "0",
+            "RAY_GRAFANA_HOST": "DISABLED",
+            "MLFLOW_DISABLE_TELEMETRY": "true",
+            "MLFLOW_MODEL_CATALOG_URI": "",
+            "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
+            "SPT_NOENV": "1",
+        }.items():
+            patch.setenv(name, value)
+        yield home
+
+
+@pytest.fixture(scope="session")
+def data_root():
+    if not os.environ.get("DIST_DIGNN_DATA"):
+        pytest.skip("DIST_DIGNN_DATA is not set")
+    root = Path(os.environ["DIST_DIGNN_DATA"]).absolute()
+    # A data set that is missing would be downloaded.
+    assert root.is_dir(), f"DIST_DIGNN_DATA is {root}, which is not a folder"
+    return root
+
+
+@pytest.fixture
+def cache(tmp_path):
+    from dist_dignn.storage import Location
+
+    return Location.of(tmp_path / "cache")
+
+
+@pytest.fixture(scope="session")
+def workers(tmp_path_factory):
+    """``workers(k).call(function, ...)`` runs on k real processes."""
+    from tests.support.workers import Workers
+
+    started = {}
+
+    def of_size(size):
+        if size not in started:
+            started[size] = Workers(size, tmp_path_factory.mktemp("workers"))
+        return started[size]
+
+    yield of_size
+    for pool in started.values():
+        pool.close()
+
+
+@pytest.fixture
+def make_job(tmp_path, cache):
+    """A job with a folder of its own. ``owners`` takes the partitioner's place."""
+    from dist_dignn.config import Config
+    from dist_dignn.data.sources import open_graph
+    from dist_dignn.partition import ensure_partition
+    from dist_dignn.partition.shards import Partition, PartitionInfo, write_shard
+    from dist_dignn.storage import Location
+    from dist_dignn.training.job import Job
+
+    numbers = itertools.count()
+
+    def make(graph, parts=1, owners=None, **values):
+        store, out = open_graph(graph, cache), Location.of(tmp_path / f"run-{next(numbers)}")
+        if owners is None:
+            partition = ensure_partition(store, parts, cache)
+        else:
+            shards = [write_shard(store, owners, part, out / "shards") for part in range(parts)]
+            partition = Partition(out / "shards", PartitionInfo(graph=store.info, method="given", shards=shards))
+        return Job(Config.checked({"hidden": 8, "epochs": 8, "workers": parts, **values}), partition, out)
+
+    return make
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    """Runs the command in this process, and returns its exit status, standard output and standard error."""
+    from dist_dignn.cli import main
+
+    def call(*arguments):
+        monkeypatch.setattr(sys, "argv", ["dist-dignn", *map(str, arguments)])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        return ended.value.code, *capsys.readouterr()
+
+    return call

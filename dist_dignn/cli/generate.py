@@ -9,7 +9,7 @@ def generate(
     nodes: Annotated[int, Option(help="The number of nodes.")],
     edges: Annotated[int, Option(help="The exact number of undirected edges.")],
     out: Annotated[str, Option(metavar="GRAPH", help="The folder of the new graph store.")],
-    classes: Annotated[int | None, Option(help="The number of classes (default 4).")] = None,
+    classes: Annotated[int | None, Option(help="The number of classes (default 5).")] = None,
     features: Annotated[int | None, Option(help="The number of features (default 16).")] = None,
     homophily: Annotated[float | None, Option(help="The chance that an edge stays in its class (default 0.7).")] = None,
     communities: Annotated[int | None, Option(help="Their number (default: one for each 5,000 nodes).")] = None,

@@ -89,7 +89,9 @@ def _adjacency(
         )
     kept = values.astype(np.float32) > 0
     positions = targets[kept].astype(np.int32), sources[kept].astype(np.int32)
-    matrix = scipy.sparse.csr_array((values[kept], positions), shape=(nodes, nodes)).astype(np.float32)
+    matrix = scipy.sparse.csr_array((values[kept].astype(np.float32), positions), shape=(nodes, nodes))
+    if np.isinf(matrix.data).any():
+        raise InputError("The weights of a repeated edge add up to more than float32 holds. Scale the weights down.")
     cleaning = Cleaning(duplicate_edges=kept.sum() - matrix.nnz, zero_weight_edges=(~kept).sum())
     if weights is None:
         matrix.data[:] = 1

@@ -26,7 +26,7 @@ SATURATED = 0.02
 class Recipe(Settings):
     nodes: int = Field(ge=2, le=MAX_NODES)
     edges: int = Field(ge=0, description="Undirected edges, exactly this many.")
-    classes: int = Field(4, ge=2)
+    classes: int = Field(5, ge=2)
     features: int = Field(16, ge=1)
     homophily: float = Field(0.7, ge=0, le=1, description="The chance that an edge stays in its class.")
     mixing: float = Field(0.02, ge=0, le=1, description="The chance that an edge ignores the communities.")
@@ -55,7 +55,7 @@ def generate(recipe: Recipe, name: str = "generated") -> Graph:
 class _EdgeModel:
     """A degree-corrected block model. A *cell* is one class of one community.
 
-    An edge that leaves its class goes to an adjacent one on a ring, so that edges are informative at any homophily.
+    An edge that leaves its class goes to an adjacent one on a ring, so that edges are informative at low homophily too.
     """
 
     def __init__(self, recipe: Recipe, rng: np.random.Generator) -> None:
@@ -125,5 +125,6 @@ def _blocks(recipe: Recipe) -> Iterator[NodeBlock]:
                 None,
                 means[labels] + rng.standard_normal((len(span), recipe.features), np.float32),
                 labels,
-                random_roles(labels, (recipe.seed, bucket)),
+                # NumPy ignores trailing zeros in a seed, and the stream of the bare seed has placed the classes.
+                random_roles(labels, (recipe.seed, bucket + 1)),
             )

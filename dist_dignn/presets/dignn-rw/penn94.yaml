@@ -7,5 +7,6 @@ dropout: 0.75
 lr: 0.001
 weight_decay: 0
 epochs: 1000
-patience: 0
+# The paper runs every epoch (patience: 0), but the table overfits long before the last.
+patience: 200
 picard_iterations: 10

@@ -1,0 +1,78 @@
+import contextlib
+import json
+import os
+import pty
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.network import free_port
+from tests.support.processes import COMMAND, run, succeeds
+
+
+@pytest.fixture
+def graph(cli, tmp_path):
+    assert cli("generate", "--nodes", 400, "--edges", 3000, "--classes", 3, "--out", tmp_path / "g")[0] == 0
+    return tmp_path / "g"
+
+
+def test_info_and_partition_describe_a_generated_graph(cli, graph):
+    status, facts, _ = cli("info", graph)
+    assert (
+        status == 0
+        and "3,000 (undirected, unweighted; 0 self-loops)" in facts
+        and "3 (0: 133, 1: 133, 2: 134)" in facts
+    )
+    status, table, _ = cli("partition", graph, "--parts", 2)
+    rows = [[int(cell.replace(",", "")) for cell in line.split()[:4]] for line in table.splitlines()[1:3]]
+    assert status == 0 and [sum(column) for column in zip(*rows, strict=True)][1:3] == [400, 6000]
+    assert "of the edges" in table and "by nodes" in table
+
+
+def test_a_log_gets_plain_lines(cli, graph, tmp_path):
+    status, summary, log = cli("train", graph, "--out", tmp_path / "r", "--epochs", 3, "--set", "hidden=8")
+    result = json.loads((tmp_path / "r/result.json").read_text())
+    assert status == 0 and f"test accuracy  {result['test']:.4f}" in summary
+    assert "epoch 3/3  loss" in log and "\x1b" not in log and "\r" not in log
+
+
+def test_a_terminal_gets_a_bar_and_one_worker_needs_no_ray(graph, tmp_path):
+    ours, theirs = pty.openpty()
+    script = "import sys; sys.modules['ray'] = None; from dist_dignn.cli import main; main()"
+    command = [sys.executable, "-c", script, "train", graph, "--out", tmp_path / "r", "--epochs", "3"]
+    with subprocess.Popen(command, stderr=theirs, stdout=theirs, env={**os.environ, "TERM": "xterm"}) as process:
+        os.close(theirs)
+        screen = b""
+        with contextlib.suppress(OSError):
+            while chunk := os.read(ours, 4096):
+                screen += chunk
+    assert process.returncode == 0 and "━" in screen.decode() and b"3/3" in screen
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--epoch", 3], "--epochs"),
+        (["--set", "hiden=3"], "Did you mean 'hidden'?"),
+        (["--set", "hidden"], "--set takes KEY=VALUE"),
+        (["--set", "out=x"], "Unknown setting 'out'"),
+        (["--workers", 0], "greater than or equal to 1"),
+        (["--config", "nowhere.yaml"], "Cannot read the config file"),
+        (["--set", "lr=1e30"], "NaN or infinite at step 1"),
+        (["--address", "127.0.0.1:{port}"], "Cannot join a Ray cluster"),
+    ],
+)
+def test_a_mistake_gets_a_message_and_a_status(arguments, message, cli, graph, tmp_path):
+    status, _, said = cli(
+        "train", graph, "--out", tmp_path / "r", *(str(a).format(port=free_port()) for a in arguments)
+    )
+    assert status != 0 and message in said and "Traceback" not in said
+
+
+def test_help_loads_nothing_heavy():
+    finished = succeeds(run(sys.executable, "-X", "importtime", *COMMAND[1:], "train", "--help"))
+    assert "--workers" in finished.stdout
+    assert not {"torch", "numpy", "ray", "mlflow"} & {
+        line.split("|")[-1].strip() for line in finished.stderr.splitlines()
+    }

@@ -1,0 +1,74 @@
+"""The model against the same network built from PyTorch's own dense layers."""
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from torch.testing import assert_close
+
+from dist_dignn.nn.batch import SparseRows
+from dist_dignn.parallel import Group
+from dist_dignn.training.model_store import build_model
+from dist_dignn.training.worker_data import load_worker_data
+from tests.support import dense
+from tests.support.graphs import small_data
+
+
+def reference_logits(model, config, data):
+    def linear(layer, x):
+        return x @ layer.weight + layer.bias
+
+    def norm(layer, x):
+        return F.batch_norm(x, None, None, layer.weight, layer.bias, training=True)
+
+    x, weight = data.x.double(), data.edge_weight.double()
+    a = dense.adjacency(len(x), data.edge_index, weight)
+    if config.normalize_features:
+        x = F.normalize(x, p=1)
+    if config.encoder == "ax":
+        x = a @ x
+    if config.encoder == "linkx":
+        linkx = model.encoder
+        from_a, from_x = a @ linkx.adjacency.table + linkx.adjacency.bias, linear(linkx.features, x)
+        mixed = linkx.reduce(norm(linkx.mix_norm, linkx.mix(torch.cat([from_a, from_x], 1)).relu()))
+        x = mixed.relu() + from_a / 2 + from_x / 2
+    z = dense.equilibrium(
+        model.diffusion, norm(model.embed_norm, linear(model.embed, x).relu()), data.edge_index, weight
+    )
+    return model.head(norm(model.head_norm, z) if config.model == "dignn" else z)
+
+
+def build(job):
+    batch = load_worker_data(job.partition, job.config, Group(), torch.device("cpu")).whole
+    return build_model(job.config, job.partition.info.graph, batch.ids, split=0), batch
+
+
+@pytest.mark.parametrize("name", ["dignn", "dignn-rw"])
+@pytest.mark.parametrize("encoder", ["mlp", "ax", "linkx"])
+@pytest.mark.parametrize("sparse", [False, True])
+def test_logits_and_gradients_match_dense_layers(name, encoder, sparse, make_job):
+    data = small_data(directed=sparse, weighted=True, sparse=sparse)
+    job = make_job(data, model=name, encoder=encoder, normalize_features=sparse, dtype="float64", tol=1e-13)
+    model, batch = build(job)
+    ours, expected = model.eval()(batch), reference_logits(model, job.config, data)
+    assert_close(ours, expected, rtol=0, atol=1e-9)
+    gradients = [torch.autograd.grad(logits.sin().sum(), list(model.parameters())) for logits in (ours, expected)]
+    assert_close(*gradients, rtol=1e-8, atol=1e-8)
+    assert encoder == "ax" or isinstance(batch.features, SparseRows) == sparse
+
+
+def test_backward_uses_the_dropout_masks_of_forward(make_job):
+    model, batch = build(make_job(small_data(sparse=True), encoder="linkx", dropout=0.3, dtype="float64", tol=1e-13))
+
+    def logits(bias):
+        return torch.func.functional_call(model, {"encoder.features.bias": bias}, (batch,)).sin().sum()
+
+    assert torch.autograd.gradcheck(logits, torch.randn(8, dtype=torch.float64, requires_grad=True))
+
+
+def test_evaluation_stores_its_own_statistics(make_job):
+    model, batch = build(make_job(small_data(), dtype="float64"))
+    model.eval()(batch)
+    embedded = model.embed(batch.features, batch).relu().detach().numpy()
+    np.testing.assert_allclose(model.embed_norm.mean, embedded.mean(0))
+    np.testing.assert_allclose(model.embed_norm.variance, embedded.var(0))

@@ -1,0 +1,72 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from dist_dignn.data.generate import Recipe, generate
+from dist_dignn.data.sources import open_graph
+from dist_dignn.data.store import write_store
+from dist_dignn.errors import InputError
+from dist_dignn.partition import ensure_partition
+from tests.support.graphs import make_read_only, small_data, whole
+
+
+@pytest.mark.parametrize("parts", [1, 3, 40, 120])
+@pytest.mark.parametrize("directed", [False, True])
+def test_shards_put_together_are_the_graph(parts, directed, cache, capfd):
+    store = open_graph(small_data(directed=directed, weighted=True), cache)
+    partition, graph = ensure_partition(store, parts, cache), whole(store)
+    shards = [partition.load(part) for part in range(parts)]
+    assert sorted(np.concatenate([shard.ids for shard in shards])) == list(range(120))
+    for shard, info in zip(shards, partition.info.shards, strict=True):
+        halo = [shards[owner].ids[row] for owner, row in zip(shard.halo_owners, shard.halo_rows, strict=True)]
+        expected = graph.take(shard.ids)
+        np.testing.assert_array_equal(np.concatenate([shard.ids, halo])[shard.block.neighbors], expected.neighbors)
+        for field in ("offsets", "weights", "features", "labels", "roles"):
+            np.testing.assert_array_equal(getattr(shard.block, field), getattr(expected, field))
+        assert sorted(halo) == sorted(set(expected.neighbors) - set(shard.ids))
+        assert (info.halo, info.cut_entries) == (len(halo), np.isin(expected.neighbors, halo).sum())
+    assert capfd.readouterr().out == ""
+
+
+def test_communities_are_found(cache):
+    store = write_store(generate(Recipe(nodes=4000, edges=30_000, communities=8)), cache / "g")
+    info = ensure_partition(store, 4, cache).info
+    assert info.cut < 0.06 and info.balance("nodes") < 1.15 and info.balance("entries") < 1.15
+
+
+@pytest.mark.parametrize("hub", [False, True])
+def test_a_hub_and_many_small_components_stay_balanced(hub, cache):
+    triangles = torch.arange(3000).reshape(-1, 3)
+    edges = torch.stack([triangles.flatten(), triangles.roll(1, 1).flatten()])
+    if hub:
+        edges = torch.cat([edges, torch.stack([torch.zeros(3000).long(), torch.arange(3000)])], dim=1)
+    store = open_graph(small_data(3000, edge_index=torch.cat([edges, edges.flip(0)], dim=1)), cache)
+    info = ensure_partition(store, 2, cache).info
+    assert info.balance("entries") < 1.2 and info.balance("nodes") < 1.3
+
+
+def test_a_partition_is_made_once_and_mapped_into_memory(cache):
+    store = open_graph(small_data(), cache)
+    first = ensure_partition(store, 2, cache)
+    assert ensure_partition(store, 2, cache, run=lambda *call: pytest.fail("partitioned again")) == first
+    Path(first.location.uri, "shard-1.arrow").unlink()
+    shard = first.load(0)
+    assert not shard.block.neighbors.flags.owndata
+    maps = Path("/proc/self/maps")
+    assert not maps.exists() or f"{first.location}/shard-0.arrow" in maps.read_text()
+    with pytest.raises(InputError, match=r"partition .* is damaged .*Delete that folder"):
+        first.load(1)
+
+
+def test_a_read_only_store_is_partitioned_into_the_cache(tmp_path, cache):
+    store = write_store(generate(Recipe(nodes=100, edges=300)), cache.parent / "graph")
+    before = make_read_only(tmp_path / "graph")
+    assert ensure_partition(store, 2, cache).location.parent == cache / "partitions"
+    assert sorted((tmp_path / "graph").rglob("*")) == before
+
+
+def test_more_workers_than_nodes_are_refused(cache):
+    with pytest.raises(InputError, match="121 workers cannot share a graph of 120 nodes"):
+        ensure_partition(open_graph(small_data(), cache), 121, cache)

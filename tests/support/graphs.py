@@ -1,0 +1,58 @@
+"""Small graphs, and files in other projects' layouts."""
+
+import numpy as np
+import scipy.io
+import scipy.sparse
+import torch
+from torch_geometric.data import Data
+
+from dist_dignn.data.block import NodeBlock
+from dist_dignn.data.generate import Recipe, generate
+
+
+def small_data(nodes=120, edges=500, *, directed=False, weighted=False, sparse=False, **more):
+    """Random edges, repeats and self-loops among them; features that hint at the class; a tenth unlabelled."""
+    random = torch.Generator().manual_seed(0)
+    y = torch.randint(3, (nodes,), generator=random)
+    x = torch.randn(nodes, 24, generator=random) + torch.nn.functional.one_hot(y, 24)
+    edge_index = torch.randint(nodes, (2, edges), generator=random)
+    weight = torch.randint(1, 20, (edges,), generator=random) / 8
+    if not directed:
+        edge_index, weight = torch.cat([edge_index, edge_index.flip(0)], dim=1), weight.repeat(2)
+    y[9::10] = -1
+    fields = {"x": x * (x > 1.2) if sparse else x, "y": y, "edge_index": edge_index}
+    return Data(**fields | ({"edge_weight": weight} if weighted else {}) | more)
+
+
+def whole(store):
+    return NodeBlock.join([block for _, block in store.blocks()])
+
+
+def adjacency(block):
+    weights = np.ones(len(block.neighbors)) if block.weights is None else block.weights
+    return scipy.sparse.csr_array((weights, block.neighbors, block.offsets), shape=(len(block),) * 2)
+
+
+def write_penn94(root, nodes, edges):
+    """A generated graph in the layout of LINKX's Penn94, whose one-hot columns then number about 4,800."""
+    block, rng = (
+        NodeBlock.join(list(generate(Recipe(nodes=nodes, edges=edges, classes=2)).blocks)),
+        np.random.default_rng(0),
+    )
+    info = np.stack([rng.integers(values, size=nodes) for values in (6, 1, 100, 100, 200, 30, 4400)], axis=1)
+    info[:, 1] = (block.labels + 1) * (rng.random(nodes) < 0.93)
+    labelled = [rng.permutation(np.flatnonzero(info[:, 1])) for _ in range(5)]
+    cuts = [len(labelled[0]) // 2, 3 * len(labelled[0]) // 4]
+    splits = [dict(zip(("train", "valid", "test"), np.split(order, cuts), strict=True)) for order in labelled]
+    raw = root / "penn94" / "raw"
+    raw.mkdir(parents=True)
+    scipy.io.savemat(raw / "data.mat", {"A": adjacency(block).tocsc(), "local_info": info.astype(np.uint16)})
+    np.save(raw / "fb100-Penn94-splits.npy", np.array(splits, dtype=object))
+    return info, splits
+
+
+def make_read_only(root):
+    """Returns what is in ``root``, since the superuser could write there all the same."""
+    for path in [root, *root.rglob("*")]:
+        path.chmod(0o555 if path.is_dir() else 0o444)
+    return sorted(root.rglob("*"))

@@ -1,0 +1,60 @@
+"""Real worker processes in a real Gloo group, kept alive between tests. Ray would take half a minute to start each."""
+
+import multiprocessing
+import traceback
+from datetime import timedelta
+
+import torch
+import torch.distributed as dist
+
+from dist_dignn.parallel import Group
+from dist_dignn.training.loop import run_worker
+
+
+class Workers:
+    def __init__(self, size, folder):
+        context = multiprocessing.get_context("spawn")
+        self._pipes, self._processes = [], []
+        for rank in range(size):
+            ours, theirs = context.Pipe()
+            self._pipes.append(ours)
+            self._processes.append(context.Process(target=_serve, args=(rank, size, folder, theirs), daemon=True))
+            self._processes[-1].start()
+            theirs.close()
+
+    def call(self, function, *arguments):
+        """Each worker's ``function(group, *arguments)``."""
+        for pipe in self._pipes:
+            pipe.send((function, arguments))
+        outcomes = [pipe.recv() for pipe in self._pipes]
+        for failed, outcome in outcomes:
+            assert not failed, outcome
+        return [outcome for _, outcome in outcomes]
+
+    def close(self):
+        for process in self._processes:
+            process.kill()
+            process.join()
+
+
+def _serve(rank, size, folder, pipe):
+    torch.set_num_threads(1)
+    dist.init_process_group("gloo", f"file://{folder}/meeting", timedelta(seconds=120), size, rank)
+    while True:
+        function, arguments = pipe.recv()
+        try:
+            pipe.send((False, function(Group(dist.group.WORLD), *arguments)))
+        except Exception:
+            pipe.send((True, traceback.format_exc()))
+
+
+class Listener:
+    def __init__(self):
+        self.events = []
+
+    def report(self, event):
+        self.events.append(event)
+
+
+def run_job(group, job):
+    return run_worker(job, group, torch.device("cpu"), Listener())

@@ -1,0 +1,75 @@
+import re
+
+import pytest
+
+from dist_dignn.config import Config, preset_files, resolve_config
+from dist_dignn.errors import InputError
+from tests.support.processes import REPOSITORY
+
+PAPER_GRAPHS = {"chameleon", "squirrel", "penn94", "cornell5", "amherst41", "cora", "citeseer", "pubmed"}
+
+
+@pytest.mark.parametrize("model", ["dignn", "dignn-rw"])
+def test_every_graph_of_the_paper_has_a_preset(model):
+    assert set(preset_files(model)) == PAPER_GRAPHS
+    assert all(resolve_config(name, None, {"model": model}).preset == name for name in PAPER_GRAPHS)
+    penn94 = resolve_config("penn94", None, {"model": model})
+    assert (penn94.encoder, penn94.hidden, penn94.mu) == ("linkx", 32, 1.25 if model == "dignn" else 2.1)
+
+
+def test_arguments_beat_the_file_which_beats_the_preset(tmp_path):
+    (tmp_path / "job.yaml").write_text("lr: 1e-4\nhidden: 16\n")
+    config = resolve_config("cornell5", tmp_path / "job.yaml", {"hidden": "8"})
+    assert (config.hidden, config.lr, config.dropout, config.tol) == (8, 1e-4, 0.75, 1e-4)
+    assert resolve_config("cornell5", None, {"preset": "none"}).encoder == "mlp"
+    assert resolve_config(None, None, {"preset": "cora"}).normalize_features
+
+
+def test_inductive_never_chooses_the_table():
+    assert resolve_config("cornell5", None, {"inductive": True}).encoder == "ax"
+    with pytest.raises(InputError, match="not inductive"):
+        resolve_config(None, None, {"inductive": True, "encoder": "linkx"})
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        ({"dropuot": 0.1}, "Unknown setting 'dropuot'. Did you mean 'dropout'?"),
+        ({"dropout": 1}, "dropout is 1, but it should be less than 1."),
+        ({"mu": "0"}, "mu is '0', but it should be greater than 0."),
+        ({"lr": "nan"}, "lr is 'nan', but it should be a finite number."),
+        ({"model": "dignn_rw"}, "Unknown model 'dignn_rw'. Did you mean 'dignn-rw'?"),
+        ({"laplacian": "rw"}, "Choose from: neural, normalized, random_walk, unnormalized."),
+        ({"preset": "corra"}, "Unknown preset 'corra'. Did you mean 'cora'?"),
+    ],
+)
+def test_bad_values_get_the_nearest_name_or_the_range(values, message):
+    with pytest.raises(InputError, match=re.escape(message)):
+        resolve_config(None, None, values)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_file_saved_on_windows_reads_the_same(encoding, tmp_path):
+    (tmp_path / "job.yaml").write_bytes("# μ\r\nmu: 3\r\n".encode(encoding))
+    assert resolve_config(None, tmp_path / "job.yaml", {}).mu == 3
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("mu: 1\nmu: 2", "line 2: mu is set twice"),
+        ("mu: 1\n  lr: 2", "line 2"),
+        ("mu=2", "holds no settings"),
+        (None, "Cannot read"),
+    ],
+)
+def test_a_bad_file_is_explained(text, message, tmp_path):
+    if text:
+        (tmp_path / "job.yaml").write_text(text)
+    with pytest.raises(InputError, match=message):
+        resolve_config(None, tmp_path / "job.yaml", {})
+
+
+def test_the_manual_lists_every_setting():
+    listed = re.findall(r"^\| `(\w+)` \|", (REPOSITORY / "docs/settings.md").read_text(), re.MULTILINE)
+    assert sorted(name for name in listed if name.islower()) == sorted(Config.model_fields)

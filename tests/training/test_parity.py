@@ -1,0 +1,133 @@
+"""K workers train the model that one would."""
+
+from unittest.mock import patch
+
+import numpy as np
+import pytest
+import torch
+
+from dist_dignn.errors import TrainingError
+from dist_dignn.parallel import Group, Halo
+from dist_dignn.training.model_store import MODEL_FOLDER, load_model
+from dist_dignn.training.worker_data import load_worker_data
+from tests.support.graphs import small_data
+from tests.support.workers import run_job
+
+CASES = {
+    "neural": ({}, {}),
+    "linkx": ({"sparse": True}, {"encoder": "linkx"}),
+    "linkx, directed, weighted": ({"directed": True, "weighted": True}, {"encoder": "linkx"}),
+    "ax, directed": ({"directed": True, "sparse": True}, {"encoder": "ax", "normalize_features": True}),
+    "random walk": ({"weighted": True}, {"model": "dignn-rw", "encoder": "linkx"}),
+    "normalized, directed": ({"directed": True}, {"laplacian": "normalized"}),
+    "conjugate gradients": ({}, {"laplacian": "unnormalized", "solver": "cg"}),
+    "picard": ({}, {"solver": "picard", "picard_iterations": 50}),
+    "torch backend": ({"directed": True}, {"backend": "torch", "encoder": "linkx"}),
+}
+
+
+def largest_gap(a, b):
+    return np.abs(np.subtract(a.runs[0].loss, b.runs[0].loss)).max()
+
+
+def assert_same_run(many, one):
+    assert largest_gap(many, one) < 1e-9
+    assert (many.val, many.test, many.runs[0].best_epoch) == (one.val, one.test, one.runs[0].best_epoch)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_two_and_three_workers_give_the_loss_curve_of_one_in_float64(case, make_job, workers):
+    graph, settings = small_data(**CASES[case][0]), {"dtype": "float64", "dropout": 0.5, "epochs": 15, **CASES[case][1]}
+    one = run_job(Group(), make_job(graph, **settings))
+    assert one.halo_bytes_per_step == 0
+    for size in (2, 3):
+        many = workers(size).call(run_job, make_job(graph, size, **settings))[0]
+        assert_same_run(many, one)
+        assert many.halo_bytes_per_step > 0 and len(many.peak_rss_mib) == size
+
+
+@pytest.mark.parametrize("case", ["neural", "linkx", "linkx, directed, weighted", "random walk"])
+def test_five_epochs_agree_in_float32(case, make_job, workers):
+    graph, settings = small_data(2000, 20_000, **CASES[case][0]), {"hidden": 32, "epochs": 5, **CASES[case][1]}
+    one = run_job(Group(), make_job(graph, dropout=0.5, **settings))
+    for size in (2, 3):
+        assert largest_gap(workers(size).call(run_job, make_job(graph, size, dropout=0.5, **settings))[0], one) < 1e-4
+
+
+def run_without_exchange(group, job):
+    def leave_empty(halo, extended):
+        extended[halo.owned :] = 0
+        return extended
+
+    with patch.object(Halo, "fill", leave_empty):
+        return run_job(group, job)
+
+
+def test_the_check_fails_without_the_halo_exchange(make_job, workers):
+    one = run_job(Group(), make_job(small_data(), dtype="float64", epochs=5))
+    (broken, _) = workers(2).call(run_without_exchange, make_job(small_data(), 2, dtype="float64", epochs=5))
+    assert largest_gap(broken, one) > 1e-3
+    with pytest.raises(AssertionError):
+        assert_same_run(broken, one)
+
+
+def test_dropout_is_really_on(make_job):
+    runs = [run_job(Group(), make_job(small_data(), dropout=rate)) for rate in (0, 0.5)]
+    assert largest_gap(*runs) > 1e-2
+
+
+NODES = np.arange(120)
+LOPSIDED = {
+    "an empty part": (NODES % 2) * 2,
+    "a part of one node": np.minimum(NODES, 2),
+    "the first part empty": 1 + NODES % 2,
+    "a part for each role": NODES // 40,
+}
+
+
+@pytest.mark.parametrize("owners", LOPSIDED)
+@pytest.mark.parametrize("case", ["linkx", "ax, directed", "linkx, directed, weighted"])
+def test_lopsided_partitions_change_nothing(owners, case, make_job, workers):
+    masks = {f"{name}_mask": torch.tensor(k == NODES // 40) for k, name in enumerate(("train", "val", "test"))}
+    graph, settings = small_data(**CASES[case][0], **masks), {"dtype": "float64", "epochs": 4, **CASES[case][1]}
+    many = workers(3).call(run_job, make_job(graph, 3, LOPSIDED[owners], **settings))[0]
+    assert_same_run(many, run_job(Group(), make_job(graph, **settings)))
+
+
+def test_a_graph_with_no_edges_and_no_features_trains(make_job, workers):
+    graph, settings = small_data(edges=0, x=torch.zeros(120, 5)), {"dtype": "float64", "encoder": "linkx"}
+    one = run_job(Group(), make_job(graph, **settings))
+    assert np.isfinite(one.runs[0].loss).all()
+    assert_same_run(workers(2).call(run_job, make_job(graph, 2, **settings))[0], one)
+
+
+def stored_logits(group, job, folder):
+    data = load_worker_data(job.partition, job.config, group, torch.device("cpu"))
+    return data.whole.ids.numpy(), load_model(folder, data.whole.ids)(data.whole).detach().numpy()
+
+
+def test_a_model_trained_on_two_workers_predicts_the_same_on_one_and_three(make_job, workers):
+    graph, settings = small_data(), {"dtype": "float64", "encoder": "linkx", "epochs": 20}
+    trained = make_job(graph, 2, **settings)
+    result = workers(2).call(run_job, trained)[0]
+    alone = make_job(graph, **settings)
+    _, expected = stored_logits(Group(), alone, trained.out / MODEL_FOLDER)
+    for ids, logits in workers(3).call(stored_logits, make_job(graph, 3, **settings), trained.out / MODEL_FOLDER):
+        np.testing.assert_allclose(logits, expected[ids], rtol=0, atol=1e-10)
+
+    # The stored weights are those of the best epoch, under the user's node order.
+    tested = alone.partition.load(0).block.roles[:, 0] == 3
+    assert result.runs[0].best_epoch < 20
+    assert (expected.argmax(1) == graph.y.numpy())[tested].mean() == result.test
+
+
+def failure_of(group, job):
+    with pytest.raises(TrainingError) as caught:
+        run_job(group, job)
+    return str(caught.value)
+
+
+def test_nan_stops_every_worker_at_the_same_step(make_job, workers):
+    messages = workers(3).call(failure_of, make_job(small_data(), 3, lr=1e30, encoder="linkx"))
+    assert len(set(messages)) == 1
+    assert "NaN or infinite at step 1 of split 0. Lower lr" in messages[0]
