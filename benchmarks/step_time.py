@@ -7,7 +7,6 @@ import argparse
 import multiprocessing
 import warnings
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import replace
 
 import torch
 import torch.nn.functional as F
@@ -21,6 +20,7 @@ from dist_dignn.nn.batch import SparseRows
 from dist_dignn.parallel import Group
 from dist_dignn.partition import Partition, ensure_partition
 from dist_dignn.storage import cache_root
+from dist_dignn.training.batches import lessons
 from dist_dignn.training.memory import peak_rss_mib
 from dist_dignn.training.model_store import build_model
 from dist_dignn.training.optimizer import ShardedAdam
@@ -37,11 +37,11 @@ class DignnStep:
         self.data = load_worker_data(partition, config, Group(), CPU)
         self.model = build_model(config, partition.info.graph, self.data.whole.ids, split=0)
         self.optimizer = ShardedAdam(self.model, config.lr, config.weight_decay, Group())
-        self.count, self.sweeps = partition.info.graph.splits[0].train, list[tuple[int, int]]()
+        self.lessons = lessons(self.data, config, 0, partition.info.graph.splits[0].train, first_step=0)
+        self.sweeps: list[tuple[int, int]] = []
 
     def __call__(self) -> None:
-        batch = replace(self.data.whole, noise=(len(self.sweeps),))
-        train_step(self.model, self.optimizer, batch, self.data.labels, self.data.roles[:, 0], self.count)
+        train_step(self.model, self.optimizer, next(self.lessons))
         forward, backward = self.model.diffusion.solves.forward, self.model.diffusion.solves.backward
         assert forward and backward and forward.converged and backward.converged
         self.sweeps.append((forward.sweeps, backward.sweeps))

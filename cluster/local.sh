@@ -4,7 +4,6 @@
 set -euo pipefail
 
 export RAY_USAGE_STATS_ENABLED=0 RAY_GRAFANA_HOST=DISABLED RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0
-[ "$(uname)" = Darwin ] && export GLOO_SOCKET_IFNAME=lo0 || export GLOO_SOCKET_IFNAME=lo
 
 # Authentication stays on. `ray job submit` finds this token by itself.
 ray get-auth-token --generate >/dev/null

@@ -9,16 +9,18 @@ from typing import Any
 from dist_dignn.config import Config, resolve_config
 from dist_dignn.data.sources import data_set_name, open_graph
 from dist_dignn.data.store import GraphStore
-from dist_dignn.launch.launcher import cluster_address, open_launcher
+from dist_dignn.errors import InputError
+from dist_dignn.launch.launcher import Launcher, cluster_address, open_launcher
 from dist_dignn.launch.resources import request
+from dist_dignn.launch.signals import stop_on_signals
 from dist_dignn.partition import ensure_partition, partition_location
 from dist_dignn.storage import Location, cache_root, home
 from dist_dignn.tracking.messages import messages_shown
 from dist_dignn.tracking.store import uses_default_store
 from dist_dignn.training.checks import check_trainable
 from dist_dignn.training.job import Job
-from dist_dignn.training.result import Result
-from dist_dignn.training.run_folder import check_out
+from dist_dignn.training.result import RESULT_FILE, Result, read_result
+from dist_dignn.training.run_folder import check_out, exclusive
 
 log = logging.getLogger(__name__)
 JOB_UPLOAD = "/runtime_resources/working_dir_files/"
@@ -30,6 +32,7 @@ def train(
     *,
     out: str | os.PathLike[str] | None = None,
     config: str | os.PathLike[str] | None = None,
+    resume: bool = False,
     quiet: bool = False,
     **settings: Any,
 ) -> Result:
@@ -39,6 +42,7 @@ def train(
         graph: A PyG ``Data`` object, a data set's name, or the path of a graph store or of a ``.mat`` or ``.npz`` file.
         out: A new or empty folder. By default, a new one below ``~/.dist-dignn/runs``.
         config: A YAML file of settings.
+        resume: Continue the run in ``out`` from its latest checkpoint, or start it if there is none.
         quiet: Print warnings only.
         settings: Any key of ``docs/settings.md``, such as ``workers=2`` or ``epochs=100``. These win over the file.
 
@@ -51,36 +55,52 @@ def train(
     with messages_shown(quiet):
         resolved = resolve_config(data_set_name(graph), config, settings)
         folder = Location.of(out or home() / "runs" / f"{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:6]}")
-        check_out(folder)
+        check_out(folder, resume)
         # All nodes must read the cache. They must see `out` anyway, so on a cluster the cache goes beside it.
         cache = cache_root(folder.parent / CLUSTER_CACHE if cluster_address(resolved) else None)
         store = open_graph(graph, cache, resolved.data_root)
         log.info("%s: %s nodes, %s edges", store.info.name, f"{store.info.nodes:,}", f"{store.info.edges:,}")
         check_trainable(resolved, store.info)
-        return _run(resolved, store, folder, cache)
+        return _run(resolved, store, folder, cache, resume)
 
 
-def _run(config: Config, store: GraphStore, out: Location, cache: Location) -> Result:
+def _run(config: Config, store: GraphStore, out: Location, cache: Location, resume: bool) -> Result:
     from dist_dignn.tracking.mlflow_run import Experiment
     from dist_dignn.tracking.recorder import Recorder
 
-    shards = partition_location(store, config.workers, cache)
+    shards = partition_location(store, config.workers, cache, config.partitioner)
+    if earlier := check_out(out, resume):
+        earlier.check_resumable(out, config, store.info)
     experiment = Experiment(config.experiment)
+    finished = earlier and not earlier.changes(config) and (out / RESULT_FILE).is_file()
+    if earlier and finished and experiment.status_of(earlier.mlflow_run_id) == "FINISHED":
+        log.info("The run in %s has finished already", out)
+        return read_result(out)
+
     with open_launcher(config) as launcher:
         config = launcher.config
-        launcher.check_shared(out, "The run's folder (--out)")
-        launcher.check_shared(store.location, "The graph store")
-        launcher.check_shared(shards, "The cache (DIST_DIGNN_CACHE)")
-        if launcher.on_cluster and uses_default_store():
-            log.warning("The MLflow store is a file on this node, and may vanish with it. Set MLFLOW_TRACKING_URI.")
-        if JOB_UPLOAD in out.uri:
-            log.warning("--out is inside the job's uploaded folder, which Ray deletes later. Give an absolute path.")
-        job = Job(config, ensure_partition(store, config.workers, cache, launcher.map), out)
-        log.info("Training %s (preset %s) on %s", config.model, config.preset, request(config))
-        recorder = Recorder(job, experiment)
-        try:
-            result = launcher.run(job, recorder)
-        except BaseException as cause:
-            recorder.abandon(cause)
-            raise
-        return recorder.finish(result)
+        _check_storage(launcher, out, store.location, shards)
+        job = Job(config, ensure_partition(store, config.workers, cache, config.partitioner, launcher.map), out)
+        with exclusive(out), stop_on_signals() as stop:
+            if check_out(out, resume) != earlier:
+                raise InputError(f"Another run has used {out} meanwhile. Give the command again.")
+            log.info("Training %s (preset %s) on %s", config.model, config.preset, request(config))
+            recorder = Recorder(job, experiment, earlier, stop.__bool__)
+            try:
+                if (result := launcher.run(job, recorder)) is None:
+                    log.warning("Stopped. To continue from the checkpoint, give the same command with --resume.")
+                    stop.leave()
+            except BaseException as cause:
+                recorder.abandon(cause)
+                raise
+            return recorder.finish(result)
+
+
+def _check_storage(launcher: Launcher, out: Location, store: Location, shards: Location) -> None:
+    launcher.check_shared(out, "The run's folder (--out)")
+    launcher.check_shared(store, "The graph store")
+    launcher.check_shared(shards, "The cache (DIST_DIGNN_CACHE)")
+    if launcher.on_cluster and uses_default_store():
+        log.warning("The MLflow store is a file on this node, and may vanish with it. Set MLFLOW_TRACKING_URI.")
+    if JOB_UPLOAD in out.uri:
+        log.warning("--out is inside the job's uploaded folder, which Ray deletes later. Give an absolute path.")

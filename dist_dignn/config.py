@@ -4,13 +4,26 @@ import os
 from collections.abc import Mapping
 from importlib import resources
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import yaml
-from pydantic import Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from dist_dignn.errors import InputError, first_line, suggest
 from dist_dignn.settings import Settings
+
+
+def _as_list(value: Any) -> Any:
+    return value.strip("[]() ").split(",") if isinstance(value, str) else [value] if isinstance(value, int) else value
+
+
+def _check_fanout(fanout: int) -> int:
+    if fanout < 1 and fanout != -1:
+        raise ValueError("should be at least 1, or -1 for all neighbors")
+    return fanout
+
+
+Fanout = Annotated[int, AfterValidator(_check_fanout)]
 
 
 class Config(Settings):
@@ -41,6 +54,13 @@ class Config(Settings):
     splits: int = Field(1, ge=1)
     seed: int = Field(0, ge=0)
     dtype: Literal["float32", "float64"] = "float32"
+    eval_every: int = Field(1, ge=1)
+    eval_memory: float = Field(1024, gt=0)
+
+    # Neighbor sampling
+    batch_size: int | None = Field(None, ge=1)
+    fanout: Annotated[tuple[Fanout, ...], BeforeValidator(_as_list), Field(min_length=1)] = (10, 10)
+    table_fanout: Fanout = 10
 
     # Where it runs
     backend: Literal["auto", "numba", "torch"] = "auto"
@@ -48,21 +68,30 @@ class Config(Settings):
     threads: int | None = Field(None, ge=1)
     gpus: float | None = Field(None, ge=0, le=1)
     address: str | None = None
+    partitioner: Literal["auto", "metis", "streaming"] = "auto"
+    checkpoint_seconds: float = Field(60, ge=0)
+    max_failures: int = Field(3, ge=0)
     timeout: int = Field(1800, ge=1)
     data_root: str | None = None
     experiment: str = Field("dist-dignn", min_length=1)
 
 
 def resolve_config(data_set: str | None, file: str | os.PathLike[str] | None, given: Mapping[str, Any]) -> Config:
-    """A data set brings the preset of its name, unless ``preset`` names another or is ``none``."""
+    """A data set brings the preset of its name, unless ``preset`` names another, or is ``none`` or ``paper``."""
     values = {**(read_config(Path(file)) if file else {}), **given}
     values = {key: os.fspath(value) if isinstance(value, os.PathLike) else value for key, value in values.items()}
     chosen = Config.checked(values)
+    if "fanout" in values and chosen.batch_size is None:
+        raise InputError("fanout applies to sampled training only. Give --batch-size too, or leave the fanout out.")
     presets = preset_files(chosen.model)
     name = chosen.preset.lower() if chosen.preset else data_set if data_set in presets else "none"
-    if name != "none" and name not in presets:
-        raise InputError(f"Unknown preset {chosen.preset!r}. {suggest(name, ['none', *presets])}")
-    preset = yaml.safe_load(presets[name].read_text()) if name in presets else {}
+    if name not in ("none", "paper", *presets):
+        raise InputError(f"Unknown preset {chosen.preset!r}. {suggest(name, ['none', 'paper', *presets])}")
+    if name == "paper" and data_set not in presets:
+        raise InputError(f"The paper has settings only for {', '.join(sorted(presets))}. Give GRAPH by one of these names.")
+    preset = {} if name == "none" else yaml.safe_load(presets[str(data_set) if name == "paper" else name].read_text())
+    tuned = preset.pop("tuned", {})
+    preset |= {} if name == "paper" else tuned
     if chosen.inductive and "linkx" in (chosen.encoder, preset.get("encoder")):
         if chosen.encoder == "linkx":
             raise InputError("The linkx encoder learns a row for each node, so it is not inductive. Use mlp or ax.")

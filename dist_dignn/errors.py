@@ -12,6 +12,10 @@ class InputError(DistDignnError, ValueError):
     """A graph, file or setting cannot be used."""
 
 
+class DamagedError(InputError):
+    """Something that was stored is no longer whole."""
+
+
 class TrainingError(DistDignnError, RuntimeError):
     """A run that had started cannot go on."""
 

@@ -5,7 +5,7 @@ from typing import ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict
 
-from dist_dignn.errors import InputError, first_line
+from dist_dignn.errors import DamagedError, InputError, first_line
 from dist_dignn.storage import Location
 
 
@@ -42,5 +42,5 @@ class Manifest(BaseModel):
         )
 
     @classmethod
-    def damaged(cls, folder: Location, cause: str) -> InputError:
-        return InputError(f"The {cls.KIND} {folder} is damaged ({cause}). {cls.REMEDY}")
+    def damaged(cls, folder: Location, cause: str) -> DamagedError:
+        return DamagedError(f"The {cls.KIND} {folder} is damaged ({cause}). {cls.REMEDY}")

@@ -108,3 +108,15 @@ def cli(monkeypatch, capsys):
         return ended.value.code, *capsys.readouterr()
 
     return call
+
+
+@pytest.fixture(scope="session")
+def demo_graph(tmp_path_factory):
+    """The path of a small graph store with 250 training nodes."""
+    from dist_dignn.data.generate import Recipe, generate
+    from dist_dignn.data.store import write_store
+    from dist_dignn.storage import Location
+
+    return write_store(
+        generate(Recipe(nodes=500, edges=4000)), Location.of(tmp_path_factory.mktemp("graph"))
+    ).location.uri

@@ -20,9 +20,16 @@ def test_every_graph_of_the_paper_has_a_preset(model):
 def test_arguments_beat_the_file_which_beats_the_preset(tmp_path):
     (tmp_path / "job.yaml").write_text("lr: 1e-4\nhidden: 16\n")
     config = resolve_config("cornell5", tmp_path / "job.yaml", {"hidden": "8"})
-    assert (config.hidden, config.lr, config.dropout, config.tol) == (8, 1e-4, 0.75, 1e-4)
+    assert (config.hidden, config.lr, config.dropout, config.tol) == (8, 1e-4, 0.5, 1e-4)
     assert resolve_config("cornell5", None, {"preset": "none"}).encoder == "mlp"
     assert resolve_config(None, None, {"preset": "cora"}).normalize_features
+
+
+def test_the_papers_own_settings_stay_available():
+    config = resolve_config("cornell5", None, {"preset": "paper"})
+    assert (config.mu, config.hidden, config.lr, config.dropout, config.epochs, config.patience) == (2.5, 32, 1e-3, 0.75, 1000, 0)
+    with pytest.raises(InputError, match="The paper has settings only for amherst41"):
+        resolve_config("texas", None, {"preset": "paper"})
 
 
 def test_inductive_never_chooses_the_table():
@@ -40,6 +47,8 @@ def test_inductive_never_chooses_the_table():
         ({"lr": "nan"}, "lr is 'nan', but it should be a finite number."),
         ({"model": "dignn_rw"}, "Unknown model 'dignn_rw'. Did you mean 'dignn-rw'?"),
         ({"laplacian": "rw"}, "Choose from: neural, normalized, random_walk, unnormalized."),
+        ({"batch_size": 8, "fanout": "10,0"}, "fanout is '0', but it should be at least 1, or -1 for all neighbors."),
+        ({"fanout": "10,10"}, "Give --batch-size too"),
         ({"preset": "corra"}, "Unknown preset 'corra'. Did you mean 'cora'?"),
     ],
 )

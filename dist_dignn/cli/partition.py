@@ -6,7 +6,10 @@ from dist_dignn.cli.options import DataRoot, Graph, print_facts
 
 
 def partition(
-    graph: Graph, parts: Annotated[int, Option(min=1, help="One for each worker.")], data_root: DataRoot = None
+    graph: Graph,
+    parts: Annotated[int, Option(min=1, help="One for each worker.")],
+    partitioner: Annotated[str, Option(help="metis, streaming, or auto to choose by size.")] = "auto",
+    data_root: DataRoot = None,
 ) -> None:
     """Split GRAPH into shards that `train` will reuse, and report the cut, the halos and the balance."""
     from dist_dignn.data.sources import open_graph
@@ -15,7 +18,7 @@ def partition(
     from dist_dignn.tracking.messages import messages_shown
 
     with messages_shown():
-        made = ensure_partition(open_graph(graph, cache_root(), data_root), parts, cache_root())
+        made = ensure_partition(open_graph(graph, cache_root(), data_root), parts, cache_root(), partitioner)
     info = made.info
     print(f"{'part':>4} {'nodes':>12} {'neighbors':>14} {'halo':>12} {'halo / all nodes':>17}")
     for part, shard in enumerate(info.shards):

@@ -13,13 +13,18 @@ def train(
     model: Annotated[str | None, Option(help="dignn (the default, with the neural Laplacian) or dignn-rw.")] = None,
     epochs: Annotated[int | None, Option(help="The most epochs for each split.")] = None,
     splits: Annotated[int | None, Option(help="Train on the first N splits (default 1).")] = None,
-    seed: Annotated[int | None, Option(help="Seeds the initial weights and dropout (default 0).")] = None,
+    seed: Annotated[int | None, Option(help="Seeds the weights, dropout and sampling (default 0).")] = None,
     metric: Annotated[str | None, Option(help="What picks the best epoch: accuracy.")] = None,
     inductive: Annotated[bool, Option("--inductive", help="Learn nothing that is tied to these nodes.")] = False,
     workers: Annotated[int | None, Option(help="Parts and processes (default 1, which starts no Ray).")] = None,
     threads: Annotated[int | None, Option(help="Threads for each worker (default: an even share).")] = None,
     gpus: Annotated[float | None, Option(help="GPUs for each worker, 0 to 1 (default: 1 if there are enough).")] = None,
     address: Annotated[str | None, Option(metavar="RAY", help="The cluster to join; else RAY_ADDRESS.")] = None,
+    batch_size: Annotated[int | None, Option(help="Train by neighbor sampling, on this many seeds a step.")] = None,
+    fanout: Annotated[
+        str | None, Option(metavar="10,10", help="Neighbors to sample at each hop; -1 takes all.")
+    ] = None,
+    resume: Annotated[bool, Option("--resume", help="Continue the run in DIR, or start it if there is none.")] = False,
     experiment: Annotated[str | None, Option(metavar="NAME", help="The MLflow experiment.")] = None,
     config: Annotated[str | None, Option(metavar="FILE", help="A YAML file of settings.")] = None,
     overrides: Annotated[
@@ -39,17 +44,19 @@ def train(
         threads=threads,
         gpus=gpus,
         address=address,
+        batch_size=batch_size,
+        fanout=fanout,
         experiment=experiment,
         data_root=data_root,
     )
     if not out:
         raise typer.BadParameter("it is empty", param_hint="--out")
-    from dist_dignn.config import resolve_config
+    from dist_dignn.config import Config
 
-    resolve_config(None, config, settings)  # A typo is answered before PyTorch is loaded.
+    Config.checked(settings)  # A typo is answered before PyTorch is loaded.
     from dist_dignn import api
 
-    result = api.train(graph, out=out, config=config, **settings)
+    result = api.train(graph, out=out, config=config, resume=resume, **settings)
     spread = f" ± {result.test_std:.4f} over {len(result.runs)} splits" if len(result.runs) > 1 else ""
     print_facts(
         {

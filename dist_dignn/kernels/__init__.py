@@ -29,11 +29,11 @@ class Kernels(Protocol):
     ) -> None:
         """``out_i ← (1 − ω) out_i + ω (start_i + scale_i Σ_j w_ij z_j)``."""
 
-    def edge_scores(self, csr: Csr, p: Tensor, q: Tensor, slopes: Tensor | None) -> Tensor:
-        """``tanh|s| · tanh(1 / (r + ε))``, with ``s = p_i·p_j`` and ``r = ‖q_i − q_j‖``.
+    def measure_edges(self, csr: Csr, p: Tensor, q: Tensor, measures: Tensor) -> None:
+        """Add ``s = p_i·p_j`` to ``measures[0]``, and ``r² = ‖q_i − q_j‖²`` to ``measures[1]``."""
 
-        ``slopes``, of shape (2, entries), receives ``∂score/∂s`` and ``(∂score/∂r) / r``.
-        """
+    def edge_scores(self, measures: Tensor) -> Tensor:
+        """``tanh|s| · tanh(1 / (r + ε))``. The measures are replaced by the *slopes* ``∂/∂s`` and ``(∂/∂r) / r``."""
 
     def score_gradients(self, csr: Csr, grad: Tensor, slopes: Tensor, p: Tensor, q: Tensor) -> tuple[Tensor, Tensor]:
         """What each score sends to its row: ``Σ_j g_ij slope0_ij p_j`` and ``Σ_j g_ij slope1_ij (q_i − q_j)``."""

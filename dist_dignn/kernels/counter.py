@@ -4,12 +4,14 @@ No state is consumed, so a node draws the same numbers on whichever worker owns 
 words held in int64, which reads the same for a tensor on any device and for a scalar in a compiled kernel.
 """
 
-from typing import Any
+from typing import Any, TypeVar
 
+import numpy as np
 import torch
 import xxhash
 from torch import Tensor
 
+Ids = TypeVar("Ids", Tensor, np.ndarray)
 WORD = 0xFFFFFFFF
 
 
@@ -27,8 +29,8 @@ def stream(*labels: int | str) -> int:
     return xxhash.xxh3_64_intdigest(repr(labels).encode())
 
 
-def row_keys(name: int, ids: Tensor) -> Tensor:
-    """One key for each global node id."""
+def row_keys(name: int, ids: Ids) -> Ids:
+    """One key for each global node id, which is an int64."""
     return bits(name >> 32, bits(name & WORD, ids))
 
 

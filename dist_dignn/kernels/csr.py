@@ -36,6 +36,13 @@ class Csr:
         """The row of each entry."""
         return torch.repeat_interleave(self.offsets.diff(), output_size=self.entries)
 
+    def stretch(self, rows: slice) -> tuple["Csr", slice]:
+        """Some consecutive rows, and where their entries are."""
+        first, last, _ = rows.indices(self.rows)
+        offsets = self.offsets[first : last + 1]
+        entries = slice(int(offsets[0]), int(offsets[-1]))
+        return Csr(offsets - entries.start, self.columns[entries], self.width), entries
+
     def to(self, device: torch.device) -> "Csr":
         return Csr(self.offsets.to(device), self.columns.to(device), self.width)
 

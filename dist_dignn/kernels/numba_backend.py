@@ -74,10 +74,15 @@ def sweep(csr: Csr, weight: Tensor | None, z: Tensor, start: Tensor, scale: Tens
         out.copy_(target[:, : out.shape[1]])
 
 
-def edge_scores(csr: Csr, p: Tensor, q: Tensor, slopes: Tensor | None) -> Tensor:
-    scores = p.new_empty(csr.entries)
-    dots, squares = (p.new_empty(2, csr.entries) if slopes is None else slopes).numpy()
-    loops.edge_scores(*_pattern(csr), _tiles(p), _tiles(q), dots, squares, scores.numpy())
+def measure_edges(csr: Csr, p: Tensor, q: Tensor, measures: Tensor) -> None:
+    loops.measure_edges(*_pattern(csr), _tiles(p), _tiles(q), *measures.numpy())
+
+
+def edge_scores(measures: Tensor) -> Tensor:
+    scores = torch.empty_like(measures[0])
+    loops.edge_scores(
+        np.linspace(0, len(scores), _use_threads() + 1).astype(np.int64), *measures.numpy(), scores.numpy()
+    )
     return scores
 
 

@@ -117,7 +117,7 @@ def _tanh_for(x: Any) -> Any:
 
 
 @_inlined
-def _scores_from_geometry(entries: range, dots: Array, squares: Array, scores: Array) -> None:
+def _scores_from_measures(entries: range, dots: Array, squares: Array, scores: Array) -> None:
     """Write the scores, and replace each dot product and squared distance by its slope."""
     real = scores.dtype.type
     for e in entries:
@@ -130,8 +130,14 @@ def _scores_from_geometry(entries: range, dots: Array, squares: Array, scores: A
 
 
 @_threaded
-def edge_scores(
-    spans: Array, offsets: Array, columns: Array, p: Array, q: Array, dots: Array, squares: Array, scores: Array
+def edge_scores(entry_spans: Array, dots: Array, squares: Array, scores: Array) -> None:
+    for thread in prange(len(entry_spans) - 1):
+        _scores_from_measures(_between(entry_spans, thread, thread + 1), dots, squares, scores)
+
+
+@_threaded
+def measure_edges(
+    spans: Array, offsets: Array, columns: Array, p: Array, q: Array, dots: Array, squares: Array
 ) -> None:
     for thread in prange(len(spans) - 1):
         for i in range(spans[thread], spans[thread + 1]):
@@ -140,10 +146,8 @@ def edge_scores(
                 for e in _between(offsets, i, i + 1):
                     # The expanded form |a|² − 2a·b + |b|² cancels in float32 when neighbors are alike.
                     difference = own_q - load(q, columns[e], tile)
-                    dot, square = total(own_p * load(p, columns[e], tile)), total(difference * difference)
-                    dots[e] = dots[e] + dot if tile else dot
-                    squares[e] = squares[e] + square if tile else square
-        _scores_from_geometry(_between(offsets, spans[thread], spans[thread + 1]), dots, squares, scores)
+                    dots[e] += total(own_p * load(p, columns[e], tile))
+                    squares[e] += total(difference * difference)
 
 
 @_threaded

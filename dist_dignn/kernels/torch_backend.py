@@ -38,18 +38,22 @@ def sweep(csr: Csr, weight: Tensor | None, z: Tensor, start: Tensor, scale: Tens
     out.lerp_(start + scale[:, None] * aggregate(csr, weight, z), omega)
 
 
-def edge_scores(csr: Csr, p: Tensor, q: Tensor, slopes: Tensor | None) -> Tensor:
-    scores = p.new_empty(csr.entries)
+def measure_edges(csr: Csr, p: Tensor, q: Tensor, measures: Tensor) -> None:
     for e, i, j in _pieces(csr, p):
-        dot = (p[i] * p[j]).sum(1)
+        measures[0, e] += (p[i] * p[j]).sum(1)
         # The expanded form |a|² − 2a·b + |b|² cancels in float32 when neighbors are alike.
-        distance = (q[i] - q[j]).norm(dim=1)
+        measures[1, e] += (q[i] - q[j]).square().sum(1)
+
+
+def edge_scores(measures: Tensor) -> Tensor:
+    scores = torch.empty_like(measures[0])
+    for out, piece in zip(scores.split(DEVICE_PIECE // 8), measures.split(DEVICE_PIECE // 8, dim=1), strict=True):
+        dot, distance = piece[0], piece[1].sqrt()
         inverse = 1 / (distance + DISTANCE_EPSILON)
         aligned, near = dot.abs().tanh(), inverse.tanh()
-        scores[e] = aligned * near
-        if slopes is not None:
-            slopes[0, e] = dot.sign() * (1 - aligned**2) * near
-            slopes[1, e] = torch.where(near < 1, aligned * (near**2 - 1) * inverse**2 / distance, 0)
+        out[:] = aligned * near
+        piece[0] = dot.sign() * (1 - aligned**2) * near
+        piece[1] = torch.where(near < 1, aligned * (near**2 - 1) * inverse**2 / distance, 0)
     return scores
 
 

@@ -9,9 +9,9 @@ from dist_dignn.config import Config
 from dist_dignn.launch.resources import decide_locally
 from dist_dignn.parallel import Group
 from dist_dignn.storage import Location
-from dist_dignn.training.job import Job, Reporter
-from dist_dignn.training.loop import run_worker
+from dist_dignn.training.job import Event, Job, Listener
 from dist_dignn.training.result import Result
+from dist_dignn.training.worker import run_worker
 
 
 class InProcess:
@@ -26,5 +26,19 @@ class InProcess:
     def map(self, function: Callable[[Any], Any], items: Iterable[Any]) -> Iterable[Any]:
         return map(function, items)
 
-    def run(self, job: Job, reporter: Reporter) -> Result:
-        return run_worker(job, Group(), torch.device("cuda" if job.config.gpus else "cpu"), reporter)
+    def run(self, job: Job, listener: Listener) -> Result | None:
+        return run_worker(job, Group(), torch.device("cuda" if job.config.gpus else "cpu"), _Direct(listener))
+
+
+class _Direct:
+    def __init__(self, listener: Listener) -> None:
+        self._listener = listener
+
+    def report(self, event: Event) -> None:
+        self._listener.report(event)
+
+    def stop_requested(self) -> bool:
+        return self._listener.stop_requested()
+
+    def saved(self, checkpoint: Location) -> None:
+        """Nobody restarts this process, so nobody needs to be told."""

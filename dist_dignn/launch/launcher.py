@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from dist_dignn.config import Config
 from dist_dignn.storage import Location
-from dist_dignn.training.job import Job, Reporter
+from dist_dignn.training.job import Job, Listener
 from dist_dignn.training.result import Result
 
 
@@ -23,7 +23,8 @@ class Launcher(Protocol):
     def map(self, function: Callable[[Any], Any], items: Iterable[Any]) -> Iterable[Any]:
         """Run heavy steps where the workers will run."""
 
-    def run(self, job: Job, reporter: Reporter) -> Result: ...
+    def run(self, job: Job, listener: Listener) -> Result | None:
+        """Returns nothing if the run was stopped on request."""
 
 
 def cluster_address(config: Config) -> str | None:

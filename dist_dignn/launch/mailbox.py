@@ -10,18 +10,23 @@ from dist_dignn.errors import DistDignnError
 class Mailbox:
     def __init__(self) -> None:
         self._letters: list[bytes] = []
-        self._failure: DistDignnError | None = None
+        self._failures: list[DistDignnError] = []
+        self._stop = False
 
     def post(self, letter: bytes) -> None:
         self._letters.append(letter)
 
-    def collect(self) -> list[bytes]:
-        letters, self._letters = self._letters, []
+    def collect(self, stop: bool) -> list[bytes]:
+        """The driver takes the new letters, and says whether the workers should stop."""
+        letters, self._letters, self._stop = self._letters, [], stop
         return letters
+
+    def should_stop(self) -> bool:
+        return self._stop
 
     def fail(self, error: DistDignnError) -> None:
         """Record a failure that no restart can mend. The first one is the cause."""
-        self._failure = self._failure or error
+        self._failures.append(error)
 
-    def failure(self) -> list[DistDignnError]:
-        return [] if self._failure is None else [self._failure]
+    def failures(self) -> list[DistDignnError]:
+        return self._failures

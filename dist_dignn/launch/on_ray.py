@@ -3,33 +3,33 @@
 import logging
 import pickle
 import threading
-import uuid
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, wait
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import ray
-from ray.train import RunConfig, ScalingConfig
-from ray.train.torch import TorchConfig, TorchTrainer
+from ray.train import FailureConfig, RunConfig, ScalingConfig
+from ray.train.torch import TorchTrainer
 
 from dist_dignn.config import Config
 from dist_dignn.errors import DistDignnError, TrainingError, first_line
 from dist_dignn.launch import cluster
 from dist_dignn.launch.mailbox import Mailbox
-from dist_dignn.launch.rendezvous import FileRendezvous
+from dist_dignn.launch.rendezvous import Rendezvous
 from dist_dignn.launch.resources import decide_locally
 from dist_dignn.launch.session import joined_ray, private_ray
 from dist_dignn.launch.worker import work
 from dist_dignn.storage import Location
-from dist_dignn.training.job import Job, Reporter
+from dist_dignn.training.checkpoint import CHECKPOINTS
+from dist_dignn.training.job import Job, Listener
 from dist_dignn.training.result import Result
 
 log = logging.getLogger(__name__)
 POLL_S = 0.25
-RAY_FOLDER = ".ray-train"
+RAY_SNAPSHOT = "checkpoint_manager_snapshot.json"
 
 
 @contextmanager
@@ -70,42 +70,50 @@ class OnRay:
                 raise cause from None
             raise TrainingError(f"Partitioning failed on the cluster: {first_line(cause)}. See Ray's logs.") from error
 
-    def run(self, job: Job, reporter: Reporter) -> Result:
+    def run(self, job: Job, listener: Listener) -> Result | None:
         here = cluster.on_node(ray.get_runtime_context().get_node_id())
         mailbox: Any = ray.remote(Mailbox).options(num_cpus=0, scheduling_strategy=here).remote()
-        fitting, result = _in_thread(_trainer(job, mailbox, self._scratch).fit), None
+        # Ray Train would refuse to start from its list of checkpoints, since old ones are deleted without it.
+        (job.out / CHECKPOINTS / RAY_SNAPSHOT).remove()
+        fitting, outcomes = _in_thread(_trainer(job, mailbox, self._scratch).fit), []
         try:
             finished = False
             while not finished:
                 finished = bool(wait([fitting], POLL_S).done)
-                for event in map(pickle.loads, ray.get(mailbox.collect.remote())):
-                    if isinstance(event, Result):
-                        result = event
+                for letter in map(pickle.loads, ray.get(mailbox.collect.remote(listener.stop_requested()))):
+                    if isinstance(letter, Result | None):
+                        outcomes.append(letter)
                     else:
-                        reporter.report(event)
-            for failure in ray.get(mailbox.failure.remote()):
-                raise failure
+                        listener.report(letter)
+            failures = ray.get(mailbox.failures.remote())
+        except ray.exceptions.RayError as error:
+            raise TrainingError(f"Ray itself failed: {first_line(error)}. Continue the run with --resume.") from error
         finally:
             ray.kill(mailbox)
-            with suppress(OSError):
-                (job.out / RAY_FOLDER).remove()
-        if result is None:
+        if failures:
+            raise failures[0]
+        if not outcomes:
             raise _lost_workers(fitting.exception()) from fitting.exception()
-        return result
+        return outcomes[-1]
 
 
 def _trainer(job: Job, mailbox: Any, scratch: Path | None) -> TorchTrainer:
     config = job.config
-    meeting = partial(FileRendezvous, folder=str(scratch)) if scratch else TorchConfig
-    filesystem, path = (job.out / RAY_FOLDER).resolve()
+    filesystem, path = job.out.resolve()
+    # NCCL refuses two workers on one GPU.
+    backend = "nccl" if config.gpus == 1 else "gloo"
     return TorchTrainer(
         partial(work, job, mailbox),
         scaling_config=ScalingConfig(
             num_workers=config.workers, use_gpu=bool(config.gpus), resources_per_worker=cluster.worker_resources(config)
         ),
-        # NCCL refuses two workers on one GPU.
-        torch_config=meeting(backend="nccl" if config.gpus == 1 else "gloo", timeout_s=config.timeout),
-        run_config=RunConfig(name=uuid.uuid4().hex[:12], storage_path=path, storage_filesystem=filesystem),
+        torch_config=Rendezvous(backend=backend, timeout_s=config.timeout, folder=str(scratch) if scratch else None),
+        run_config=RunConfig(
+            name=CHECKPOINTS,
+            storage_path=path,
+            storage_filesystem=filesystem,
+            failure_config=FailureConfig(max_failures=config.max_failures),
+        ),
     )
 
 
@@ -128,5 +136,5 @@ def _lost_workers(error: BaseException | None) -> TrainingError:
     causes = "; ".join(f"worker {rank}: {first_line(cause)}" for rank, cause in sorted(failures.items())[:3])
     return TrainingError(
         f"The workers failed ({causes or first_line(error or Exception('no result'))}). "
-        "If they ran out of memory, use more workers. Ray's logs have the details."
+        "Ray's logs have the details. Continue with --resume; if memory ran out, on more workers or with --batch-size."
     )

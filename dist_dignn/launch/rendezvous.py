@@ -1,36 +1,46 @@
-"""How the workers of a private Ray find each other."""
+"""How the workers find each other."""
 
+import os
 import uuid
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
+import psutil
 import ray.train
 import torch.distributed as dist
-from ray.train.backend import Backend
 from ray.train.torch import TorchConfig
 
 
 @dataclass
-class FileRendezvous(TorchConfig):
-    """Meet in a folder. PyTorch's usual meeting point is a server that listens on every interface, with no login."""
-
-    folder: str = ""
+class Rendezvous(TorchConfig):
+    folder: str | None = None
+    """Where the workers of a private Ray meet. PyTorch's usual meeting point listens on every interface."""
 
     @property
-    def backend_cls(self) -> type[Backend]:
-        return _FileBackend
+    def backend_cls(self) -> type:
+        return _Backend
 
 
-class _FileBackend(Backend):
-    share_cuda_visible_devices = True
+class _Backend(TorchConfig().backend_cls):  # type: ignore[misc]
+    def on_start(self, worker_group: Any, backend_config: Rendezvous) -> None:
+        worker_group.execute(_use_rays_interface)
+        if backend_config.folder is None:
+            super().on_start(worker_group, backend_config)
+        else:
+            # A new file for each start, since a killed group leaves its own behind.
+            worker_group.execute(_join, backend_config, f"file://{backend_config.folder}/{uuid.uuid4().hex}")
 
-    def on_start(self, worker_group: Any, backend_config: Any) -> None:
-        # A new file for each start, since a killed group leaves its own behind.
-        worker_group.execute(_join, backend_config, f"file://{backend_config.folder}/{uuid.uuid4().hex}")
+
+def _use_rays_interface() -> None:
+    """Gloo listens where the host's name resolves to, which is often loopback, and out of the other nodes' reach."""
+    address = ray.util.get_node_ip_address()
+    for interface, addresses in psutil.net_if_addrs().items():
+        if any(entry.address == address for entry in addresses):
+            os.environ.setdefault("GLOO_SOCKET_IFNAME", interface)
 
 
-def _join(config: FileRendezvous, meeting: str) -> None:
+def _join(config: Rendezvous, meeting: str) -> None:
     context = ray.train.get_context()
     timeout = timedelta(seconds=config.timeout_s)
     dist.init_process_group(config.backend, meeting, timeout, context.get_world_size(), context.get_world_rank())

@@ -3,7 +3,6 @@
 import logging
 import os
 import socket
-import sys
 import tempfile
 import warnings
 from collections.abc import Iterator
@@ -29,7 +28,7 @@ PRIVATE_ENVIRONMENT = {
     "RAY_GRAFANA_HOST": "DISABLED",
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # One more actor to start, for notices that only a cloud sends.
-    "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
+    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",
 }
 """A private Ray stays on loopback, and reports to nobody."""
 

@@ -1,30 +1,58 @@
 """What a Ray Train worker runs."""
 
 import pickle
+import threading
+import time
+from contextlib import suppress
 from typing import Any
 
 import ray
 import ray.train.torch
 import torch
 import torch.distributed as dist
+from ray.exceptions import RayActorError
 
 from dist_dignn.errors import DistDignnError, InputError
 from dist_dignn.parallel import Group
+from dist_dignn.storage import Location
 from dist_dignn.training.job import Event, Job
-from dist_dignn.training.loop import run_worker
 from dist_dignn.training.result import Result
+from dist_dignn.training.worker import run_worker
+
+POLL_S = 0.25
+FAIL_TOGETHER_S = 3
 
 
 class _MailReporter:
     def __init__(self, mailbox: Any, group: Group) -> None:
-        self._mailbox, self._first = mailbox, group.rank == 0
+        self._mailbox, self._first, self._stop = mailbox, group.rank == 0, False
+        if self._first:
+            threading.Thread(target=self._await_stop, name="stop", daemon=True).start()
 
-    def report(self, event: Event | Result) -> None:
+    def _await_stop(self) -> None:
+        with suppress(RayActorError):  # A driver that has gone wants no more training either.
+            while not ray.get(self._mailbox.should_stop.remote()):
+                time.sleep(POLL_S)
+        self._stop = True
+
+    def stop_requested(self) -> bool:
+        return self._stop
+
+    def report(self, event: Event | Result | None) -> None:
         if self._first:
             self._mailbox.post.remote(pickle.dumps(event))
 
+    def saved(self, checkpoint: Location) -> None:
+        # Each worker has written its own rows straight to the run's storage, so there is nothing left to upload.
+        filesystem, path = checkpoint.resolve()
+        stored = ray.train.Checkpoint(path, filesystem) if self._first else None
+        ray.train.report({}, stored, checkpoint_upload_mode=ray.train.CheckpointUploadMode.NO_UPLOAD)
+
 
 def work(job: Job, mailbox: Any) -> None:
+    """An exception from here makes Ray Train restart the group, which then resumes from the latest checkpoint."""
+    if ray.get(mailbox.failures.remote()):
+        return
     try:
         if job.config.gpus and not torch.cuda.is_available():
             raise InputError(
@@ -35,7 +63,12 @@ def work(job: Job, mailbox: Any) -> None:
         device = ray.train.torch.get_device() if job.config.gpus else torch.device("cpu")
         reporter.report(run_worker(job, group, device, reporter))
     except DistDignnError as error:
-        ray.get(mailbox.fail.remote(error))
-        raise
+        mailbox.fail.remote(error)
+        # If all fail alike, they just return. If not, some wait in a collective call, and only a restart frees them.
+        deadline = time.monotonic() + FAIL_TOGETHER_S
+        while len(ray.get(mailbox.failures.remote())) < job.config.workers:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(POLL_S)
     # An actor takes a caller's calls in order, so once this one returns, every letter has arrived.
-    ray.get(mailbox.failure.remote())
+    ray.get(mailbox.failures.remote())

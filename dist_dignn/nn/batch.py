@@ -30,6 +30,19 @@ class Batch:
     features: Features
     noise: tuple[int, ...] = ()
     """What sets this pass's dropout apart from any other's: seed, split and step."""
+    outputs: int | None = None
+    """The model scores this many of the first rows; by default, all."""
+    links: LocalGraph | None = None
+    """What ``Linear(A)`` multiplies by, if not by ``graph``."""
+    table_rows: Tensor | None = None
+    """The rows of the per-node table that the columns of ``links`` stand for."""
+
+    def stretch(self, rows: slice) -> "Batch":
+        """Some consecutive rows, for the stages that look at no edge."""
+        if isinstance(self.features, Tensor):
+            return replace(self, ids=self.ids[rows], features=self.features[rows])
+        csr, entries = self.features.csr.stretch(rows)
+        return replace(self, ids=self.ids[rows], features=SparseRows(csr, self.features.values[entries]))
 
     @property
     def group(self) -> Group:

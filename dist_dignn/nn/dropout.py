@@ -19,7 +19,8 @@ class NodeDropout(nn.Module):
     def forward(self, x: Features, batch: Batch) -> Features:
         if not self.training or self.rate == 0:
             return x
-        keys = counter.row_keys(counter.stream(*batch.noise, self.site), batch.ids)
+        rows = x.csr.rows if isinstance(x, SparseRows) else len(x)
+        keys = counter.row_keys(counter.stream(*batch.noise, self.site), batch.ids[:rows])
         if isinstance(x, SparseRows):
             return x.with_values(batch.graph.kernels.sparse_dropout(x.csr, x.values, keys, self.rate))
         return _Dropout.apply(x, keys, self.rate, batch.graph.kernels)

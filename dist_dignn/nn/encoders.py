@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from dist_dignn.nn.batch import Batch, Features
 from dist_dignn.nn.dropout import NodeDropout
-from dist_dignn.nn.linear import AdjacencyLinear, FeatureLinear
+from dist_dignn.nn.linear import FeatureLinear
 from dist_dignn.nn.norm import GlobalBatchNorm
 
 MIXER_DROPOUT = 0.5
@@ -18,17 +18,16 @@ class FeatureEncoder(nn.Module):
         super().__init__()
         self.width = features
 
-    def forward(self, batch: Batch) -> Features:
+    def forward(self, batch: Batch, a: None) -> Features:
         return batch.features
 
 
 class LinkxEncoder(nn.Module):
     """``relu(f([a, b])) + a/2 + b/2``, with ``a = Linear(A)`` and ``b = Linear(X)`` (Lim et al., 2021)."""
 
-    def __init__(self, ids: Tensor, nodes: int, features: int, hidden: int, dropout: float) -> None:
+    def __init__(self, features: int, hidden: int, dropout: float) -> None:
         super().__init__()
         self.width = hidden
-        self.adjacency = AdjacencyLinear(ids, nodes, hidden)
         self.feature_dropout = NodeDropout(dropout, "linkx features")
         self.features = FeatureLinear(features, hidden)
         self.mix = nn.Linear(2 * hidden, 2 * hidden)
@@ -36,8 +35,7 @@ class LinkxEncoder(nn.Module):
         self.mix_dropout = NodeDropout(MIXER_DROPOUT, "linkx mixer")
         self.reduce = nn.Linear(2 * hidden, hidden)
 
-    def forward(self, batch: Batch) -> Tensor:
-        a = self.adjacency(batch)
+    def forward(self, batch: Batch, a: Tensor) -> Tensor:
         b = self.features(self.feature_dropout(batch.features, batch), batch)
         mixed = self.mix_norm(self.mix(torch.cat([a, b], dim=1)).relu_(), batch)
         return torch.add(self.reduce(self.mix_dropout(mixed, batch)).relu_(), a + b, alpha=0.5)

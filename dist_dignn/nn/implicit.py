@@ -9,7 +9,7 @@ from dist_dignn.errors import InputError, suggest
 from dist_dignn.kernels import select_kernels
 from dist_dignn.nn.adjacency import graph_from_edges
 from dist_dignn.nn.equilibrium import SolveLog, equilibrium
-from dist_dignn.nn.laplacians import LAPLACIANS
+from dist_dignn.nn.laplacians import LAPLACIANS, Geometry
 from dist_dignn.parallel import LocalGraph
 from dist_dignn.solvers import Solver
 
@@ -86,7 +86,9 @@ class ImplicitDiffusion(nn.Module):
         graph = edge_index
         if not isinstance(graph, LocalGraph):
             graph = graph_from_edges(x, graph, edge_weight, self.backend)
-        geometry = LAPLACIANS[self.laplacian](self, graph, x)
+        return self._diffuse(x, graph, LAPLACIANS[self.laplacian](self, graph, x))
+
+    def _diffuse(self, x: Tensor, graph: LocalGraph, geometry: Geometry) -> Tensor:
         if geometry.scale is not None:
             x = x / geometry.scale[:, None]
         z = equilibrium(x, geometry.weight, self.mu * geometry.chi, graph, self._solver, self.solves)

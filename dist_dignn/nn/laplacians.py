@@ -39,9 +39,12 @@ def normalized(layer: "ImplicitDiffusion", graph: LocalGraph, x: Tensor) -> Geom
 def neural(layer: "ImplicitDiffusion", graph: LocalGraph, x: Tensor) -> Geometry:
     """Equations 8 to 11."""
     projected = layer.theta_chi(x)
-    chi = graph.degree * projected.norm(dim=1).tanh()
     scores = edge_scores(graph, p=layer.theta_phi(projected), q=layer.theta_varphi(x))
-    return Geometry(scores if graph.weight is None else graph.weight * scores, chi)
+    return Geometry(scores if graph.weight is None else graph.weight * scores, neural_chi(graph.degree, projected))
+
+
+def neural_chi(degree: Tensor, projected: Tensor) -> Tensor:
+    return degree * projected.norm(dim=1).tanh()
 
 
 LAPLACIANS: dict[str, Callable[["ImplicitDiffusion", LocalGraph, Tensor], Geometry]] = {

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
@@ -43,7 +44,10 @@ class AdjacencyLinear(nn.Module):
         self.table = nn.Parameter(table)
 
     def forward(self, batch: Batch) -> Tensor:
-        return _Product.apply(self.table, batch.graph).add_(self.bias)
+        if batch.table_rows is None:
+            return _Product.apply(self.table, batch.graph).add_(self.bias)
+        # A sparse gradient names the sampled rows, and the optimizer touches no others.
+        return _Product.apply(F.embedding(batch.table_rows, self.table, sparse=True), batch.links).add_(self.bias)
 
 
 class _Product(torch.autograd.Function):

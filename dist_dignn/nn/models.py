@@ -7,7 +7,7 @@ from dist_dignn.nn.batch import Batch
 from dist_dignn.nn.dropout import NodeDropout
 from dist_dignn.nn.encoders import FeatureEncoder, LinkxEncoder
 from dist_dignn.nn.implicit import ImplicitDiffusion
-from dist_dignn.nn.linear import FeatureLinear
+from dist_dignn.nn.linear import AdjacencyLinear, FeatureLinear
 from dist_dignn.nn.norm import GlobalBatchNorm
 
 
@@ -21,11 +21,9 @@ class Dignn(nn.Module):
     def __init__(self, config: Config, ids: Tensor, nodes: int, features: int, classes: int) -> None:
         super().__init__()
         hidden, full = config.hidden, config.model == "dignn"
-        self.encoder = (
-            LinkxEncoder(ids, nodes, features, hidden, config.dropout)
-            if config.encoder == "linkx"
-            else FeatureEncoder(features)
-        )
+        linkx = config.encoder == "linkx"
+        self.adjacency = AdjacencyLinear(ids, nodes, hidden) if linkx else None
+        self.encoder = LinkxEncoder(features, hidden, config.dropout) if linkx else FeatureEncoder(features)
         self.input_dropout = NodeDropout(config.dropout if full else 0, "input")
         self.embed = FeatureLinear(self.encoder.width, hidden)
         self.embed_dropout = NodeDropout(config.dropout, "embedding")
@@ -45,9 +43,17 @@ class Dignn(nn.Module):
         self.head = nn.Linear(hidden, classes)
 
     def forward(self, batch: Batch) -> Tensor:
-        x = self.embed(self.input_dropout(self.encoder(batch), batch), batch).relu_()
-        x = self.embed_norm(self.embed_dropout(x, batch), batch)
+        x = self.embed_rows(batch, None if self.adjacency is None else self.adjacency(batch))
         z = self.diffusion(x, batch.graph)
+        return self.classify_rows(z[: batch.outputs], batch)
+
+    def embed_rows(self, batch: Batch, linked: Tensor | None) -> Tensor:
+        """X̃, from the features and from ``Linear(A)`` if the encoder takes it. It looks at no edge."""
+        x = self.embed(self.input_dropout(self.encoder(batch, linked), batch), batch).relu_()
+        return self.embed_norm(self.embed_dropout(x, batch), batch)
+
+    def classify_rows(self, z: Tensor, batch: Batch) -> Tensor:
+        """The logits of the first rows of ``batch``. It looks at no edge."""
         if self.head_norm is not None:
             z = self.head_norm(z, batch)
         return self.head(self.head_dropout(z, batch))

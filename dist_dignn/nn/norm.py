@@ -3,6 +3,7 @@
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
@@ -28,17 +29,29 @@ class GlobalBatchNorm(nn.Module):
         self.bias = nn.Parameter(torch.zeros(channels))
         self.register_buffer("mean", torch.zeros(channels))
         self.register_buffer("variance", torch.ones(channels))
+        self.frozen = False
+        """Whether to use the stored statistics instead."""
 
     def forward(self, x: Tensor, batch: Batch) -> Tensor:
+        if self.frozen:
+            return F.batch_norm(x, self.mean, self.variance, self.weight, self.bias, eps=EPSILON)
+        rows, mean, variance = self.statistics(batch.group.sum(self.local_sums(x, batch)))
+        return _Normalize.apply(x, self.weight, self.bias, mean, (variance + EPSILON).rsqrt(), rows, batch)
+
+    def local_sums(self, x: Tensor, batch: Batch) -> Tensor:
+        """For each channel, the sum, the sum of squares and the number of rows."""
         sums = batch.graph.kernels.column_sums(x.detach(), x.detach())
-        sums = batch.group.sum(torch.cat([sums, torch.full_like(sums[:1], len(x))]))
+        return torch.cat([sums, torch.full_like(sums[:1], len(x))])
+
+    def statistics(self, sums: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The number of rows, the mean and the biased variance. In evaluation, they are stored."""
         rows = sums[2].clamp(min=1)
         mean = sums[0] / rows
         variance = (sums[1] / rows - mean**2).clamp(min=0)
         if not self.training:
             self.mean.copy_(mean)
             self.variance.copy_(variance)
-        return _Normalize.apply(x, self.weight, self.bias, mean, (variance + EPSILON).rsqrt(), rows, batch)
+        return rows, mean, variance
 
 
 class _Normalize(torch.autograd.Function):

@@ -18,10 +18,11 @@ class _EdgeScores(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, p: Tensor, q: Tensor, graph: LocalGraph) -> Tensor:
         p, q = graph.halo.extend(p), graph.halo.extend(q)
-        slopes = p.new_empty(2, graph.csr.entries) if any(ctx.needs_input_grad) else None
-        scores = graph.kernels.edge_scores(graph.csr, p, q, slopes)
+        measures = p.new_zeros(2, graph.csr.entries)
+        graph.kernels.measure_edges(graph.csr, p, q, measures)
+        scores = graph.kernels.edge_scores(measures)
         ctx.graph = graph
-        ctx.save_for_backward(slopes, p, q)
+        ctx.save_for_backward(measures, p, q)
         return scores
 
     @staticmethod

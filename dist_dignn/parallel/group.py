@@ -1,5 +1,6 @@
 """The workers of one run. Every worker must make the same calls in the same order."""
 
+from datetime import timedelta
 from typing import Any, TypeVar
 
 import torch
@@ -24,6 +25,10 @@ class Group:
         nccl = processes is not None and dist.get_backend(processes) == "nccl"
         # NCCL moves only tensors on this worker's GPU; Gloo is given only tensors on the CPU.
         self._wire = torch.device("cuda", torch.cuda.current_device()) if nccl else torch.device("cpu")
+
+    def sibling(self, timeout: float) -> "Group":
+        """The same workers on the CPU, for another thread: calls on two groups need not be ordered with each other."""
+        return Group(dist.new_group(backend="gloo", timeout=timedelta(seconds=timeout)) if self.size > 1 else None)
 
     def sum(self, values: Tensor) -> Tensor:
         return self._reduce(values, dist.ReduceOp.SUM)

@@ -8,39 +8,55 @@ from typing import Any
 import numpy as np
 
 from dist_dignn.data.store import PARTITIONS, GraphStore
-from dist_dignn.errors import InputError
+from dist_dignn.errors import InputError, suggest
 from dist_dignn.partition.metis import metis
 from dist_dignn.partition.shards import Partition, PartitionInfo, write_shard
+from dist_dignn.partition.streaming import streaming
 from dist_dignn.storage import Location
 
 log = logging.getLogger(__name__)
+
+PARTITIONERS = {"metis": metis, "streaming": streaming}
+METIS_LIMIT = 2**25
+"""The most nodes plus entries that ``auto`` gives to METIS, which needs about 100 bytes for each."""
 
 Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 """Like the built-in ``map``. On a cluster, each call runs as a task."""
 
 
-def partition_location(store: GraphStore, parts: int, cache: Location) -> Location:
-    """Inside the store, or in the cache if the store is read-only."""
+def _choose(store: GraphStore, parts: int, method: str) -> str:
+    if method not in ("auto", *PARTITIONERS):
+        raise InputError(f"Unknown partitioner {method!r}. {suggest(method, ('auto', *PARTITIONERS))}")
     if parts > store.info.nodes:
         raise InputError(f"{parts} workers cannot share a graph of {store.info.nodes} nodes. Use at most that many.")
-    name = f"{store.info.fingerprint}-metis-{parts}"
+    if parts == 1:
+        return "whole"
+    if method == "auto":
+        return "metis" if store.info.nodes + store.info.entries <= METIS_LIMIT else "streaming"
+    return method
+
+
+def partition_location(store: GraphStore, parts: int, cache: Location, method: str = "auto") -> Location:
+    """Inside the store, or in the cache if the store is read-only."""
+    name = f"{store.info.fingerprint}-{_choose(store, parts, method)}-{parts}"
     inside = store.location / PARTITIONS / name
     return inside if PartitionInfo.is_in(inside) or store.location.is_writable() else cache / PARTITIONS / name
 
 
-def ensure_partition(store: GraphStore, parts: int, cache: Location, run: Map = map) -> Partition:
-    folder = partition_location(store, parts, cache)
+def ensure_partition(store: GraphStore, parts: int, cache: Location, method: str = "auto", run: Map = map) -> Partition:
+    folder, method = partition_location(store, parts, cache, method), _choose(store, parts, method)
     if PartitionInfo.is_in(folder):
-        return Partition(folder, PartitionInfo.read(folder))
+        # The same content may have been stored under another name.
+        return Partition(folder, PartitionInfo.read(folder).model_copy(update={"graph": store.info}))
     if parts > 1:
-        log.info("Splitting %s into %d parts with METIS", store.info.name, parts)
-    (owners,) = run(partial(_assign, store), [parts])
+        log.info("Splitting %s into %d parts (%s)", store.info.name, parts, method)
+    (owners,) = run(partial(_assign, store, method), [parts])
     shards = list(run(partial(write_shard, store, owners, folder=folder), range(parts)))
-    info = PartitionInfo(graph=store.info, method="metis", shards=shards)
+    info = PartitionInfo(graph=store.info, method=method, shards=shards)
     info.write(folder)
     return Partition(folder, info)
 
 
-def _assign(store: GraphStore, parts: int) -> np.ndarray:
-    owners = metis(store, parts) if parts > 1 else np.zeros(store.info.nodes)
+def _assign(store: GraphStore, method: str, parts: int) -> np.ndarray:
+    owners = PARTITIONERS[method](store, parts) if parts > 1 else np.zeros(store.info.nodes, np.uint8)
     return owners.astype(np.min_scalar_type(parts))

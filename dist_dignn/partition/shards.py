@@ -35,6 +35,11 @@ class PartitionInfo(Manifest):
         """The share of the edges that join two parts."""
         return sum(shard.cut_entries for shard in self.shards) / max(self.graph.entries, 1)
 
+    @property
+    def most_rows(self) -> int:
+        """The most nodes, halo included, that any worker deals with."""
+        return max(shard.nodes + shard.halo for shard in self.shards)
+
     def balance(self, quantity: str) -> float:
         """The largest part's ``nodes`` or ``entries``, over the mean."""
         sizes = [getattr(shard, quantity) for shard in self.shards]

@@ -10,7 +10,7 @@ from typing import Any
 
 from filelock import FileLock
 from mlflow import MlflowClient
-from mlflow.entities import Metric, Param
+from mlflow.entities import Metric, Param, RunTag
 from mlflow.exceptions import MlflowException
 
 from dist_dignn.errors import InputError, first_line
@@ -54,6 +54,16 @@ class Experiment:
                 raise error
             self.id = found.experiment_id
 
+    def status_of(self, run_id: str) -> str | None:
+        """Nothing if the store does not have that run, or no longer has."""
+        try:
+            info = self.client.get_run(run_id).info
+        except MlflowException as error:
+            if error.error_code == "RESOURCE_DOES_NOT_EXIST":
+                return None
+            raise self.unusable(error) from error
+        return info.status if info.lifecycle_stage == "active" else None
+
     def unusable(self, error: Exception) -> InputError:
         return InputError(
             without_passwords(f"Cannot use the MLflow store at {self.uri}: {first_line(error)}. ")
@@ -62,17 +72,51 @@ class Experiment:
 
 
 class MlflowRun:
-    def __init__(self, experiment: Experiment, name: str, parameters: Mapping[str, Any], tags: dict[str, str]) -> None:
+    """Continues the run ``earlier`` if the store has it, and otherwise starts one."""
+
+    def __init__(
+        self,
+        experiment: Experiment,
+        name: str,
+        parameters: Mapping[str, Any],
+        tags: dict[str, str],
+        earlier: str | None,
+    ) -> None:
         self._client = experiment.client
+        self._logged: dict[str, int] = {}
+        """The last step of each family of curves."""
+        if earlier and experiment.status_of(earlier) is None:
+            log.warning("This MLflow store does not have the run %s, so the whole history goes to a new one.", earlier)
+            earlier = None
         try:
-            self.id: str = self._client.create_run(experiment.id, run_name=name, tags=tags).info.run_id
-            self._client.log_batch(self.id, params=[Param(key, str(value)) for key, value in parameters.items()])
+            self.id: str = earlier or self._client.create_run(experiment.id, run_name=name, tags=tags).info.run_id
+            self._open({key: str(value) for key, value in parameters.items()})
         except Exception as error:
             raise experiment.unusable(error) from error
         self._unsent: list[Metric] = []
         self._closing, self._down = threading.Event(), False
         self._sender = threading.Thread(target=self._keep_sending, name="mlflow", daemon=True)
         self._sender.start()
+
+    def _open(self, parameters: dict[str, str]) -> None:
+        known = self._client.get_run(self.id).data
+        # MLflow cannot change a parameter, so one that changes on resuming becomes a tag.
+        changed = [
+            RunTag(f"resumed.{key}", new) for key, new in parameters.items() if known.params.get(key, new) != new
+        ]
+        new_ones = [Param(key, value) for key, value in parameters.items() if key not in known.params]
+        self._client.log_batch(self.id, params=new_ones, tags=changed)
+        self._client.update_run(self.id, "RUNNING")
+        for key in known.metrics:
+            if key.rpartition("/")[2] == "loss":
+                history = self._client.get_metric_history(self.id, key)
+                self._logged[key.removesuffix("loss")] = max(point.step for point in history)
+
+    def log_curves(self, prefix: str, metrics: Mapping[str, float], step: int) -> None:
+        """Steps that are repeated after a restart have the same values again, and are logged once."""
+        if step > self._logged.get(prefix, 0):
+            self._logged[prefix] = step
+            self.log({prefix + name: value for name, value in metrics.items()}, step)
 
     def log(self, metrics: Mapping[str, float], step: int = 0) -> None:
         now = int(time.time() * 1000)

@@ -1,4 +1,4 @@
-"""What a worker is given, and what it tells the driver while it runs."""
+"""What a worker is given, and what passes between it and the driver while it runs."""
 
 from dataclasses import dataclass
 from typing import Protocol
@@ -24,13 +24,41 @@ class Epoch:
 
 
 @dataclass(frozen=True)
+class Step:
+    """How far a long epoch has come."""
+
+    split: int
+    epoch: int
+    done: int
+    steps: int
+    loss: float
+
+
+@dataclass(frozen=True)
+class Started:
+    """The workers have started, or started again. Whatever was reported after ``history`` is void."""
+
+    history: list[Epoch]
+    split: int
+    step: int
+
+
+@dataclass(frozen=True)
 class Caution:
     text: str
 
 
-Event = Epoch | Caution
+Event = Started | Step | Epoch | Caution
 
 
-class Reporter(Protocol):
+class Listener(Protocol):
     def report(self, event: Event) -> None:
         """Every worker reports the same events, and those of the first are kept. It must not block."""
+
+    def stop_requested(self) -> bool:
+        """If any worker's says so, all write a checkpoint after this step and return."""
+
+
+class Reporter(Listener, Protocol):
+    def saved(self, checkpoint: Location) -> None:
+        """Called on every worker, once a checkpoint is whole."""

@@ -2,99 +2,98 @@
 
 import math
 import time
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import replace
-from typing import Any
 
 import torch
 from torch import Tensor
 
-from dist_dignn.errors import ConvergenceWarning, TrainingError
-from dist_dignn.parallel import Group
-from dist_dignn.training.job import Caution, Epoch, Job, Reporter
-from dist_dignn.training.memory import peak_rss_mib
+from dist_dignn.errors import TrainingError
+from dist_dignn.training.batches import Lesson, lessons, steps_per_epoch
+from dist_dignn.training.checkpoint import Checkpoints
+from dist_dignn.training.job import Job, Reporter, Step
 from dist_dignn.training.model_store import build_model, save_model
 from dist_dignn.training.optimizer import ShardedAdam
-from dist_dignn.training.progress import Best, Progress
-from dist_dignn.training.result import Result, mean_and_std
+from dist_dignn.training.progress import Best, Progress, StepRecord
 from dist_dignn.training.steps import evaluate, train_step
-from dist_dignn.training.worker_data import WorkerData, load_worker_data
+from dist_dignn.training.worker_data import WorkerData
 
-
-def run_worker(job: Job, group: Group, device: torch.device, reporter: Reporter) -> Result:
-    progress = Progress()
-    with _threads(job.config.threads), _solver_warnings_to(reporter), torch.enable_grad():
-        data = load_worker_data(job.partition, job.config, group, device)
-        while progress.split < job.config.splits:
-            SplitTrainer(job, data, progress, reporter).run()
-    test, test_std = mean_and_std([run.test for run in progress.runs])
-    return Result(
-        metric=job.config.metric,
-        val=mean_and_std([run.val for run in progress.runs])[0],
-        test=test,
-        test_std=test_std,
-        seconds_per_step=progress.median("seconds_per_step"),
-        peak_rss_mib=group.gather(round(peak_rss_mib(), 1)),
-        halo_bytes_per_step=round(progress.median("halo_bytes_per_step")),
-        out=str(job.out),
-        runs=progress.runs,
-    )
+STEP_REPORT_S = 1
 
 
 class SplitTrainer:
-    """Trains a fresh model on the split that ``progress`` has come to."""
+    """Trains a model on the split that ``progress`` has come to."""
 
-    def __init__(self, job: Job, data: WorkerData, progress: Progress, reporter: Reporter) -> None:
-        self.job, self.config, self.data, self.progress, self.reporter = job, job.config, data, progress, reporter
-        self.group, self.graph = data.whole.group, job.partition.info.graph
-        self.roles = data.roles[:, progress.split].contiguous()
-        self.model = build_model(job.config, self.graph, data.whole.ids, progress.split)
+    def __init__(
+        self, job: Job, data: WorkerData, progress: Progress, checkpoints: Checkpoints, reporter: Reporter
+    ) -> None:
+        self.job, self.config, self.data, self.progress = job, job.config, data, progress
+        self.checkpoints, self.reporter = checkpoints, reporter
+        self.group, graph = data.whole.group, job.partition.info.graph
+        self.training_nodes = graph.splits[progress.split].train
+        self.steps = steps_per_epoch(job.config, self.training_nodes)
+        self.model = build_model(job.config, graph, data.whole.ids, progress.split)
         self.optimizer = ShardedAdam(self.model, job.config.lr, job.config.weight_decay, self.group)
         self.best_weights: dict[str, Tensor] = {}
+        # The first checkpoint is due at once, so that storage that cannot be written shows early.
+        self._saved_at = self._reported_at = -math.inf
 
-    def run(self) -> None:
-        progress = self.progress
-        while not self._done():
-            metrics = self._train_epoch()
-            progress.epoch += 1
-            metrics |= self._evaluate()
-            progress.history.append(Epoch(progress.split, progress.epoch, metrics))
-            self.reporter.report(progress.history[-1])
+    def run(self) -> bool:
+        """Returns whether the split was finished, and not stopped on request."""
+        progress, stop = self.progress, False
+        upcoming = lessons(self.data, self.config, progress.split, self.training_nodes, progress.step)
+        done = self._done()
+        while not (done or stop):
+            started = time.perf_counter()
+            self._step(next(upcoming), started)
+            if progress.step % self.steps == 0:
+                self._finish_epoch()
+                done = self._done()
+            due = time.monotonic() - self._saved_at >= self.config.checkpoint_seconds
+            due, stop = self.group.sum(torch.tensor([due, self.reporter.stop_requested()]).long()).bool().tolist()
+            if due or stop or done:
+                self.checkpoints.save(progress, self._state())
+                self._saved_at = time.monotonic()
+        upcoming.close()
+        if stop:
+            return False
         if progress.split == 0 and progress.best is not None:
             save_model(self.job, self.best_weights, progress.best.epoch, self.data.whole.ids, self.group)
         progress.finish_split()
+        return True
 
     def _done(self) -> bool:
-        epoch, best = self.progress.epoch, self.progress.best
-        return epoch >= self.config.epochs or (best is not None and 0 < self.config.patience <= epoch - best.epoch)
+        progress, config = self.progress, self.config
+        if progress.best is None or not progress.evaluated:
+            return False
+        return progress.epoch >= config.epochs or 0 < config.patience <= progress.epoch - progress.best.epoch
 
-    def _train_epoch(self) -> dict[str, float]:
-        progress, started, sent = self.progress, time.perf_counter(), self.group.halo_bytes
-        batch = replace(self.data.whole, noise=(self.config.seed, progress.split, progress.step))
-        count = self.graph.splits[progress.split].train
-        loss = train_step(self.model, self.optimizer, batch, self.data.labels, self.roles, count)
+    def _step(self, lesson: Lesson, started: float) -> None:
+        progress, sent = self.progress, self.group.halo_bytes
+        loss = train_step(self.model, self.optimizer, lesson)
         progress.step += 1
         self._require_finite(loss, "The loss or its gradient")
-        seconds = time.perf_counter() - started
-        sent = int(self.group.sum(torch.tensor(self.group.halo_bytes - sent)))
-        return {"loss": loss, "seconds_per_step": seconds, "halo_bytes_per_step": sent, **self._solver_metrics()}
-
-    def _solver_metrics(self) -> dict[str, float]:
         solves = self.model.diffusion.solves
-        return {
-            f"{direction}_{name}": float(getattr(stats, name))
-            for direction, stats in (("forward", solves.forward), ("backward", solves.backward))
-            for name in ("sweeps", "error", "converged")
-        }
+        assert solves.forward and solves.backward
+        sent = int(self.group.sum(torch.tensor(self.group.halo_bytes - sent)))
+        progress.steps.append(
+            StepRecord.of(loss, lesson.count, time.perf_counter() - started, sent, solves.forward, solves.backward)
+        )
+        if len(progress.steps) < self.steps and time.monotonic() - self._reported_at > STEP_REPORT_S:
+            self._reported_at = time.monotonic()
+            self.reporter.report(Step(progress.split, progress.epoch + 1, len(progress.steps), self.steps, loss))
 
-    def _evaluate(self) -> dict[str, float]:
-        scores = evaluate(self.model, self.data.whole, self.data.labels, self.roles)
+    def _finish_epoch(self) -> None:
+        epoch, scores = self.progress.epoch + 1, {}
+        if epoch % self.config.eval_every == 0 or epoch >= self.config.epochs:
+            scores = self._evaluate(epoch)
+        self.reporter.report(self.progress.finish_epoch(scores))
+
+    def _evaluate(self, epoch: int) -> dict[str, float]:
+        budget = int(self.config.eval_memory * 2**20)
+        scores = evaluate(self.model, self.data, self.progress.split, budget, self.job.partition.info.most_rows)
         self._require_finite(scores["train_loss"], "The model's output")
         val, test = (scores.get(f"{role}_{self.config.metric}") for role in ("val", "test"))
         if self.progress.improves(val):
-            self.progress.best = Best(epoch=self.progress.epoch, val=val, test=test)
+            self.progress.best = Best(epoch=epoch, val=val, test=test)
             if self.progress.split == 0:
                 self.best_weights.clear()
                 self.best_weights.update({name: tensor.clone() for name, tensor in self.model.state_dict().items()})
@@ -108,28 +107,12 @@ class SplitTrainer:
                 f"Lower lr (now {self.config.lr:g}), or scale the features and edge weights down."
             )
 
+    def _state(self) -> dict[str, Tensor]:
+        parts = {"model": self.model.state_dict(), "adam": self.optimizer.state, "best": self.best_weights}
+        return {f"{part}.{name}": tensor for part, tensors in parts.items() for name, tensor in tensors.items()}
 
-@contextmanager
-def _threads(count: int | None) -> Iterator[None]:
-    before = torch.get_num_threads()
-    torch.set_num_threads(count or before)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
-
-
-@contextmanager
-def _solver_warnings_to(reporter: Reporter) -> Iterator[None]:
-    """Nobody reads a remote worker's standard error."""
-    show = warnings.showwarning
-
-    def relay(message: Warning | str, category: type[Warning], *where: Any, **more: Any) -> None:
-        if issubclass(category, ConvergenceWarning):
-            reporter.report(Caution(str(message)))
-        else:
-            show(message, category, *where, **more)
-
-    with warnings.catch_warnings(action="always", category=ConvergenceWarning):
-        warnings.showwarning = relay
-        yield
+    def restore(self, tensors: dict[str, Tensor]) -> None:
+        """Take over, and empty, what ``_state`` gave a checkpoint."""
+        for name, tensor in self._state().items():
+            tensor.copy_(tensors.pop(name))
+        self.best_weights = {name.removeprefix("best."): tensors.pop(name) for name in list(tensors)}

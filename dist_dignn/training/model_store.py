@@ -39,6 +39,9 @@ def save_model(job: Job, weights: dict[str, Tensor], epoch: int, ids: Tensor, gr
     files = save_tensors(folder, weights, ids, group)
     if group.rank == 0:
         ModelInfo(config=job.config, graph=job.partition.info.graph, epoch=epoch, files=files).write(folder)
+        for child in folder.children():  # Those of an earlier start, on more workers.
+            if child.name not in (*files, ModelInfo.FILE):
+                child.remove()
 
 
 def load_model(folder: Location, ids: Tensor) -> Dignn:

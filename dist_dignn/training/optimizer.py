@@ -47,7 +47,14 @@ class ShardedAdam:
 
         for name, gradient in gradients.items():
             tensors = [self._parameters[name], *(self.state[f"{name}.{key}"] for key in ("mean", "square", "steps"))]
-            self._update(gradient, *tensors)
+            if gradient.is_sparse:
+                rows = gradient.indices()[0]
+                taken = [tensor.index_select(0, rows) for tensor in tensors]
+                self._update(gradient.values(), *taken)
+                for tensor, updated in zip(tensors, taken, strict=True):
+                    tensor.index_copy_(0, rows, updated)
+            else:
+                self._update(gradient, *tensors)
         return float(flat[0])
 
     def _update(self, gradient: Tensor, parameter: Tensor, mean: Tensor, square: Tensor, steps: Tensor) -> None:
@@ -62,4 +69,6 @@ class ShardedAdam:
 
 def _take_gradient(parameter: Tensor) -> Tensor:
     gradient, parameter.grad = parameter.grad, None
-    return torch.zeros_like(parameter) if gradient is None else gradient
+    if gradient is None:
+        return torch.zeros_like(parameter)
+    return gradient.coalesce() if gradient.is_sparse else gradient

@@ -1,9 +1,11 @@
-"""How far a run has come. Every worker keeps the same copy."""
+"""How far a run has come. Every worker keeps the same copy, and a checkpoint stores it."""
 
 import statistics
+from typing import Self
 
 from pydantic import BaseModel
 
+from dist_dignn.solvers import SolveStats
 from dist_dignn.training.job import Epoch
 from dist_dignn.training.result import SplitResult
 
@@ -12,6 +14,19 @@ class Best(BaseModel):
     epoch: int
     val: float | None
     test: float | None
+
+
+class StepRecord(BaseModel):
+    loss: float
+    nodes: int
+    costs: dict[str, float]
+
+    @classmethod
+    def of(cls, loss: float, nodes: int, seconds: float, sent: int, forward: SolveStats, backward: SolveStats) -> Self:
+        costs = {"seconds_per_step": seconds, "halo_bytes_per_step": sent}
+        for direction, stats in (("forward", forward), ("backward", backward)):
+            costs |= {f"{direction}_{name}": getattr(stats, name) for name in ("sweeps", "error", "converged")}
+        return cls(loss=loss, nodes=nodes, costs=costs)
 
 
 class Progress(BaseModel):
@@ -23,15 +38,35 @@ class Progress(BaseModel):
     """Finished epochs of the current split."""
     step: int = 0
     """Finished steps of the current split."""
+    steps: list[StepRecord] = []
+    """Those of the unfinished epoch."""
     best: Best | None = None
 
     @property
     def split(self) -> int:
         return len(self.runs)
 
+    @property
+    def evaluated(self) -> bool:
+        """Whether the model, as it is now, has been evaluated."""
+        return self.epoch > 0 and not self.steps and "train_loss" in self.history[-1].metrics
+
     def improves(self, val: float | None) -> bool:
         """Without validation nodes, the latest epoch is the best."""
         return self.best is None or val is None or self.best.val is None or val > self.best.val
+
+    def finish_epoch(self, scores: dict[str, float]) -> Epoch:
+        """An epoch has the mean loss of its nodes, the median cost of its steps, and the worst of their errors."""
+        steps, self.steps = self.steps, []
+        nodes = sum(step.nodes for step in steps)
+        metrics = {"loss": sum(step.loss * (step.nodes / nodes) for step in steps)}
+        for name in steps[0].costs:
+            values = sorted(step.costs[name] for step in steps)
+            worst = {"error": values[-1], "converged": values[0]}
+            metrics[name] = worst.get(name.partition("_")[2], statistics.median(values))
+        self.epoch += 1
+        self.history.append(Epoch(self.split, self.epoch, metrics | scores))
+        return self.history[-1]
 
     def finish_split(self) -> None:
         assert self.best is not None

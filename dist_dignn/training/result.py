@@ -3,7 +3,10 @@
 import statistics
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from dist_dignn.errors import DamagedError
+from dist_dignn.storage import Location
 
 RESULT_FILE = "result.json"
 
@@ -37,6 +40,13 @@ class Result(_Record):
     mlflow_run_id: str | None = None
     out: str
     runs: list[SplitResult]
+
+
+def read_result(out: Location) -> Result:
+    try:
+        return Result.model_validate_json((out / RESULT_FILE).read_bytes())
+    except ValidationError as error:
+        raise DamagedError(f"{out / RESULT_FILE} is damaged. Delete it, and --resume will write it again.") from error
 
 
 def mean_and_std(scores: list[float | None]) -> tuple[float | None, float | None]:

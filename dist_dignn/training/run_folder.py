@@ -1,9 +1,22 @@
-"""The folder that ``--out`` names."""
+"""The folder that ``--out`` names: what may be started in it, and what resumed."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from filelock import FileLock, Timeout
 
 from dist_dignn.config import Config
+from dist_dignn.data.store import GraphInfo
 from dist_dignn.errors import InputError
 from dist_dignn.manifest import Manifest
 from dist_dignn.storage import Location
+
+PLACEMENT = frozenset(
+    {"workers", "threads", "gpus", "address", "backend", "partitioner", "data_root", "experiment", "preset"}
+    | {"timeout", "max_failures", "checkpoint_seconds", "eval_memory"}
+)
+"""The settings that do not decide what is learned, and so may change when a run is resumed."""
+LENGTH = frozenset({"epochs", "patience"})
 
 
 class RunInfo(Manifest):
@@ -15,11 +28,28 @@ class RunInfo(Manifest):
     fingerprint: str
     mlflow_run_id: str
 
+    def changes(self, config: Config) -> list[str]:
+        """The settings, of those that decide what is learned, in which ``config`` differs."""
+        return [key for key, value in config if key not in PLACEMENT and value != getattr(self.config, key)]
 
-def check_out(out: Location) -> None:
-    """Refuse a folder in which a run would overwrite something, or which cannot be made."""
+    def check_resumable(self, out: Location, config: Config, graph: GraphInfo) -> None:
+        remedy = "Repeat the run's own graph and settings, or choose another --out."
+        if graph.fingerprint != self.fingerprint:
+            other = "other content under that name" if graph.name == self.graph else graph.name
+            raise InputError(f"The run in {out} was started on the graph {self.graph}, but this is {other}. {remedy}")
+        # Several splits must all have had the same length, so only a single one can be made longer.
+        free = LENGTH if config.splits == self.config.splits == 1 and config.epochs >= self.config.epochs else ()
+        if changed := [key for key in self.changes(config) if key not in free]:
+            was = ", ".join(f"{key}={getattr(self.config, key)} (now {getattr(config, key)})" for key in changed)
+            raise InputError(f"The run in {out} was started with {was}. {remedy}")
+
+
+def check_out(out: Location, resume: bool) -> RunInfo | None:
+    """The run to resume, if there is one. Refuses a folder in which something would be overwritten."""
     if RunInfo.is_in(out):
-        raise InputError(f"{out} already holds a run. Choose another --out.")
+        if resume:
+            return RunInfo.read(out)
+        raise InputError(f"{out} already holds a run. Pass --resume to continue it, or choose another --out.")
     if out.is_file() or any(not child.name.startswith(".") for child in out.children()):
         raise InputError(f"{out} exists and is not an empty folder. Choose another --out.")
     nearest = out
@@ -27,3 +57,18 @@ def check_out(out: Location) -> None:
         nearest = nearest.parent
     if nearest.is_file() or not nearest.is_writable():
         raise InputError(f"Cannot write to {out}: {nearest} is not a writable folder. Choose another --out.")
+    return None
+
+
+@contextmanager
+def exclusive(out: Location) -> Iterator[None]:
+    """Keep a second driver out. The lock ends with this process, however that ends. Object stores have no such lock."""
+    if not out.is_local:
+        yield
+        return
+    try:
+        held = FileLock((out / ".lock").uri).acquire(timeout=0)
+    except Timeout:
+        raise InputError(f"Another run is using {out} right now. Wait for it, or choose another --out.") from None
+    with held:
+        yield

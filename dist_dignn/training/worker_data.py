@@ -14,7 +14,7 @@ from dist_dignn.data.block import Matrix
 from dist_dignn.kernels import Csr, select_kernels
 from dist_dignn.nn.batch import Batch, Features, SparseRows
 from dist_dignn.parallel import Group, Halo, LocalGraph
-from dist_dignn.partition import Partition
+from dist_dignn.partition import Partition, Shard
 
 AX_ELEMENTS = 2**24
 """``A X`` is computed for as many columns at a time as keep its dense input near this size."""
@@ -26,6 +26,11 @@ class WorkerData:
     """All of the worker's nodes."""
     labels: Tensor
     roles: Tensor
+    shard: Shard
+    features: Matrix
+    """Those of ``whole``, on the CPU, for a sampled batch to take its rows from."""
+    side_group: Group
+    """For the sampler's thread."""
 
 
 def load_worker_data(partition: Partition, config: Config, group: Group, device: torch.device) -> WorkerData:
@@ -41,18 +46,24 @@ def load_worker_data(partition: Partition, config: Config, group: Group, device:
     if config.normalize_features:
         features = _normalize_rows(features)
     if config.encoder == "ax":
-        largest = max(part.nodes + part.halo for part in partition.info.shards)
-        features = _aggregate(graph, features, columns_at_a_time=max(8, AX_ELEMENTS // largest // 32 * 32))
-    whole = Batch(graph, _tensor(shard.ids).to(device), _to_device(features, device))
-    return WorkerData(whole, _tensor(block.labels).to(device), _tensor(block.roles).to(device))
+        features = _aggregate(
+            graph, features, columns_at_a_time=max(8, AX_ELEMENTS // partition.info.most_rows // 32 * 32)
+        )
+    whole = Batch(graph, _tensor(shard.ids).to(device), features_on(device, features))
+    side_group = Group() if config.batch_size is None else group.sibling(config.timeout)
+    return WorkerData(
+        whole, _tensor(block.labels).to(device), _tensor(block.roles).to(device), shard, features, side_group
+    )
 
 
 def _tensor(array: np.ndarray) -> Tensor:
+    if array.flags.writeable:
+        return torch.from_numpy(array)
     with warnings.catch_warnings(action="ignore"):  # Mapped memory is read-only, and is never written.
         return torch.from_numpy(array)
 
 
-def _to_device(features: Matrix, device: torch.device) -> Features:
+def features_on(device: torch.device, features: Matrix) -> Features:
     if isinstance(features, np.ndarray):
         return _tensor(features).to(device)
     csr = Csr(_tensor(features.indptr).long(), _tensor(features.indices).int(), features.shape[1])

@@ -18,16 +18,17 @@ def run_all(kernels, csr, channels, dtype):
     torch.manual_seed(0)
     p, q = torch.randn(2, csr.width, channels, dtype=dtype) / channels**0.5
     weight, scale = torch.rand(csr.entries, dtype=dtype), torch.rand(csr.rows, dtype=dtype)
-    slopes, swept = torch.empty(2, csr.entries, dtype=dtype), q[: csr.rows].clone()
+    slopes, swept = torch.rand(2, csr.entries, dtype=dtype), q[: csr.rows].clone()
     keys = counter.row_keys(counter.stream(1, "site"), torch.arange(csr.rows))
     kernels.sweep(csr, weight, p, p[: csr.rows], scale, 1.3, swept)
+    kernels.measure_edges(csr, p, q, slopes)
     return {
         "row_sums": kernels.row_sums(csr, weight),
         "aggregate": kernels.aggregate(csr, weight, p),
         "aggregate_ones": kernels.aggregate(csr, None, p),
         "sweep": swept,
-        "scores_alone": kernels.edge_scores(csr, p, q, None),
-        "scores": kernels.edge_scores(csr, p, q, slopes),
+        "measures": slopes.clone(),
+        "scores": kernels.edge_scores(slopes),
         "score_gradients": kernels.score_gradients(csr, weight, slopes, p, q),
         "weight_gradients": [kernels.weight_gradients(csr, p, q, tied) for tied in (False, True)],
         "column_sums": kernels.column_sums(p, q),
@@ -56,10 +57,8 @@ def test_threads_do_not_change_a_bit_nor_pytorchs_setting():
 
 def test_float32_scores_are_good_to_rounding_over_the_whole_range():
     values = torch.cat([torch.zeros(1), torch.logspace(-20, 15, 4001), torch.linspace(0, 12, 4001)])
-    p, q = torch.zeros(2, len(values), 8)
-    p[:, 0] = values.sqrt()
-    loops = Csr.from_counts(torch.ones(len(values), dtype=torch.long), torch.arange(len(values)), len(values))
-    assert_close(numba_backend.edge_scores(loops, p, q, None), values.double().tanh().float(), rtol=1e-6, atol=0)
+    scores = numba_backend.edge_scores(torch.stack([-values, torch.zeros_like(values)]))
+    assert_close(scores, values.double().tanh().float(), rtol=1e-6, atol=0)
 
 
 @pytest.mark.parametrize("kernels", [numba_backend, torch_backend])
@@ -67,7 +66,9 @@ def test_distance_between_large_alike_vectors_does_not_cancel(kernels):
     q = torch.full((2, 8), 4096.0)
     q[1, 0] += 1
     edge = Csr(torch.tensor([0, 1]), torch.tensor([1], dtype=torch.int32), 2)
-    assert kernels.edge_scores(edge, q, q, None).item() == pytest.approx(np.tanh(1), rel=1e-5)
+    measures = torch.zeros(2, 1)
+    kernels.measure_edges(edge, q, q, measures)
+    assert kernels.edge_scores(measures).item() == pytest.approx(np.tanh(1), rel=1e-5)
 
 
 def sparse_file(path, shape, dtype):

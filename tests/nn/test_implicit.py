@@ -7,12 +7,12 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from torch.testing import assert_close
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from dist_dignn import ConvergenceWarning, DistDignnError
 from dist_dignn.kernels import torch_backend
 from dist_dignn.nn import ImplicitDiffusion
 from tests.support import dense
+from tests.support.allocations import Allocations
 
 LAPLACIANS = ["neural", "random_walk", "normalized", "unnormalized"]
 
@@ -132,24 +132,14 @@ def test_parameters_get_gradients_in_eval_mode_from_an_input_without_any():
     assert all(theta.grad.abs().sum() > 0 for theta in layer.parameters())
 
 
-class LargestTensor(TorchDispatchMode):
-    elements = 0
-
-    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
-        result = func(*args, **(kwargs or {}))
-        if isinstance(result, torch.Tensor):
-            self.elements = max(self.elements, result.numel())
-        return result
-
-
 @pytest.mark.parametrize("backend", ["numba", "torch"])
 @pytest.mark.parametrize("directed", [False, True])
 def test_no_tensor_of_edges_by_channels_exists(backend, directed, monkeypatch):
     monkeypatch.setattr(torch_backend, "CPU_PIECE", 2**12)
     x, edge_index = random_graph(200, 5000, 32, directed)
-    with LargestTensor() as largest:
+    with Allocations() as made:
         ImplicitDiffusion(32, backend=backend).double()(x.requires_grad_(), edge_index).sum().backward()
-    assert x.numel() <= largest.elements <= 2 * edge_index.shape[1]
+    assert x.numel() <= made.largest <= 2 * edge_index.shape[1]
 
 
 def test_what_backward_keeps_does_not_grow_with_the_sweeps():

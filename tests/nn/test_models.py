@@ -1,5 +1,7 @@
 """The model against the same network built from PyTorch's own dense layers."""
 
+import copy
+
 import numpy as np
 import pytest
 import torch
@@ -7,10 +9,12 @@ import torch.nn.functional as F
 from torch.testing import assert_close
 
 from dist_dignn.nn.batch import SparseRows
+from dist_dignn.nn.piecewise import infer
 from dist_dignn.parallel import Group
 from dist_dignn.training.model_store import build_model
 from dist_dignn.training.worker_data import load_worker_data
 from tests.support import dense
+from tests.support.allocations import Allocations
 from tests.support.graphs import small_data
 
 
@@ -29,7 +33,7 @@ def reference_logits(model, config, data):
         x = a @ x
     if config.encoder == "linkx":
         linkx = model.encoder
-        from_a, from_x = a @ linkx.adjacency.table + linkx.adjacency.bias, linear(linkx.features, x)
+        from_a, from_x = a @ model.adjacency.table + model.adjacency.bias, linear(linkx.features, x)
         mixed = linkx.reduce(norm(linkx.mix_norm, linkx.mix(torch.cat([from_a, from_x], 1)).relu()))
         x = mixed.relu() + from_a / 2 + from_x / 2
     z = dense.equilibrium(
@@ -64,6 +68,32 @@ def test_backward_uses_the_dropout_masks_of_forward(make_job):
         return torch.func.functional_call(model, {"encoder.features.bias": bias}, (batch,)).sin().sum()
 
     assert torch.autograd.gradcheck(logits, torch.randn(8, dtype=torch.float64, requires_grad=True))
+
+
+@pytest.mark.parametrize("encoder", ["mlp", "linkx"])
+@pytest.mark.parametrize(("name", "laplacian"), [("dignn", None), ("dignn-rw", None), ("dignn", "normalized")])
+@pytest.mark.parametrize("directed", [False, True])
+def test_a_pass_in_pieces_gives_the_plain_passes_logits_and_statistics(encoder, name, laplacian, directed, make_job):
+    data = small_data(directed=directed, weighted=True, sparse=directed)
+    model, batch = build(make_job(data, model=name, encoder=encoder, laplacian=laplacian, hidden=20, dtype="float64"))
+    plain = copy.deepcopy(model).eval()
+    pieces = [logits for _, logits in infer(model, batch, budget=2**15, most_rows=120)]
+    assert len(pieces) > 3
+    assert_close(torch.cat(pieces), plain(batch), rtol=0, atol=1e-11)
+    assert_close(model.state_dict(), plain.state_dict(), rtol=0, atol=1e-11)
+
+
+@pytest.mark.parametrize("encoder", ["mlp", "linkx"])
+def test_a_pass_in_pieces_keeps_to_its_budget(encoder, make_job):
+    nodes, width, budget = 4000, 128, 2**20
+    model, batch = build(make_job(small_data(nodes, 10_000), encoder=encoder, hidden=width))
+    peaks = []
+    for allowed in (budget, 2**40):
+        with Allocations() as made:
+            assert sum(len(logits) for _, logits in infer(model, batch, allowed, nodes)) == nodes
+        peaks.append(made.peak)
+    promised = 4 * (nodes * width + 3 * batch.graph.csr.entries) + budget
+    assert peaks[0] <= promised < peaks[1] / 2
 
 
 def test_evaluation_stores_its_own_statistics(make_job):

@@ -8,15 +8,18 @@ from dist_dignn.data.generate import Recipe, generate
 from dist_dignn.data.sources import open_graph
 from dist_dignn.data.store import write_store
 from dist_dignn.errors import InputError
-from dist_dignn.partition import ensure_partition
+from dist_dignn.partition import build, ensure_partition
 from tests.support.graphs import make_read_only, small_data, whole
 
+METHODS = pytest.mark.parametrize("method", ["metis", "streaming"])
 
+
+@METHODS
 @pytest.mark.parametrize("parts", [1, 3, 40, 120])
 @pytest.mark.parametrize("directed", [False, True])
-def test_shards_put_together_are_the_graph(parts, directed, cache, capfd):
+def test_shards_put_together_are_the_graph(method, parts, directed, cache, capfd):
     store = open_graph(small_data(directed=directed, weighted=True), cache)
-    partition, graph = ensure_partition(store, parts, cache), whole(store)
+    partition, graph = ensure_partition(store, parts, cache, method), whole(store)
     shards = [partition.load(part) for part in range(parts)]
     assert sorted(np.concatenate([shard.ids for shard in shards])) == list(range(120))
     for shard, info in zip(shards, partition.info.shards, strict=True):
@@ -30,20 +33,33 @@ def test_shards_put_together_are_the_graph(parts, directed, cache, capfd):
     assert capfd.readouterr().out == ""
 
 
-def test_communities_are_found(cache):
-    store = write_store(generate(Recipe(nodes=4000, edges=30_000, communities=8)), cache / "g")
-    info = ensure_partition(store, 4, cache).info
-    assert info.cut < 0.06 and info.balance("nodes") < 1.15 and info.balance("entries") < 1.15
+@METHODS
+def test_communities_are_found(method, cache):
+    store = write_store(generate(Recipe(nodes=8000, edges=80_000, communities=40)), cache / "g")
+    info = ensure_partition(store, 4, cache, method).info
+    assert (
+        info.cut < (0.06 if method == "metis" else 0.3)
+        and info.balance("nodes") < 1.15
+        and info.balance("entries") < 1.15
+    )
 
 
+def test_past_a_size_the_streaming_partitioner_is_chosen(cache, monkeypatch):
+    store = open_graph(small_data(), cache)
+    for limit, method in ((0, "metis"), (-1, "streaming")):
+        monkeypatch.setattr(build, "METIS_LIMIT", store.info.nodes + store.info.entries + limit)
+        assert ensure_partition(store, 2, cache).info.method == method
+
+
+@METHODS
 @pytest.mark.parametrize("hub", [False, True])
-def test_a_hub_and_many_small_components_stay_balanced(hub, cache):
+def test_a_hub_and_many_small_components_stay_balanced(method, hub, cache):
     triangles = torch.arange(3000).reshape(-1, 3)
     edges = torch.stack([triangles.flatten(), triangles.roll(1, 1).flatten()])
     if hub:
         edges = torch.cat([edges, torch.stack([torch.zeros(3000).long(), torch.arange(3000)])], dim=1)
     store = open_graph(small_data(3000, edge_index=torch.cat([edges, edges.flip(0)], dim=1)), cache)
-    info = ensure_partition(store, 2, cache).info
+    info = ensure_partition(store, 2, cache, method).info
     assert info.balance("entries") < 1.2 and info.balance("nodes") < 1.3
 
 

@@ -72,3 +72,7 @@ def marked_processes(mark):
             if process.environ().get("TEST_MARK") == mark:
                 found.append(process)
     return found
+
+
+def ray_workers(mark):
+    return [process for process in marked_processes(mark) if "RayTrainWorker" in " ".join(process.cmdline())]

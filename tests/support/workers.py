@@ -8,7 +8,7 @@ import torch
 import torch.distributed as dist
 
 from dist_dignn.parallel import Group
-from dist_dignn.training.loop import run_worker
+from dist_dignn.training.worker import run_worker
 
 
 class Workers:
@@ -49,12 +49,20 @@ def _serve(rank, size, folder, pipe):
 
 
 class Listener:
-    def __init__(self):
-        self.events = []
+    def __init__(self, stop_after=None):
+        self.events, self.steps, self.stop_after = [], 0, stop_after
 
     def report(self, event):
         self.events.append(event)
 
+    def stop_requested(self):
+        self.steps += 1
+        return self.steps == self.stop_after
 
-def run_job(group, job):
-    return run_worker(job, group, torch.device("cpu"), Listener())
+    def saved(self, checkpoint):
+        pass
+
+
+def run_job(group, job, stop_after=None):
+    """Only the last worker hears the request to stop."""
+    return run_worker(job, group, torch.device("cpu"), Listener(stop_after if group.rank == group.size - 1 else None))

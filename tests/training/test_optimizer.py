@@ -30,6 +30,23 @@ def test_it_is_pytorchs_adam():
     assert_close(dict(ours), dict(theirs), rtol=0, atol=1e-12)
 
 
+def test_a_sparse_step_moves_only_its_rows_and_as_adam_would_on_their_own_clock():
+    model, alone = parameters(), parameters()["table"][4].detach().requires_grad_()
+    optimizer, reference = ShardedAdam(model, 0.05, 0.01, Group()), torch.optim.Adam([alone], 0.05, weight_decay=0.01)
+    for rows in ([0], [0, 4], [1], [0], [4, 1]):
+        loss = nn.functional.embedding(torch.tensor(rows), model["table"], sparse=True).sin().sum()
+        loss.backward()
+        optimizer.step(loss.detach())
+        if 4 in rows:
+            reference.zero_grad()
+            alone.sin().sum().backward()
+            reference.step()
+    assert_close(model["table"][4], alone, rtol=0, atol=1e-14)
+    assert torch.equal(model["table"][[2, 3, 5]], parameters()["table"][[2, 3, 5]])
+    assert optimizer.state["table.steps"].flatten().tolist() == [3, 2, 0, 0, 2, 0]
+    assert not optimizer.state["table.mean"][[2, 3, 5]].any() and not optimizer.state["table.square"][[2, 3, 5]].any()
+
+
 def test_a_nan_in_the_tables_gradient_stops_the_update():
     model = parameters()
     model["weight"].grad, model["table"].grad = torch.ones(3, 3).double(), torch.full((6, 3), torch.nan).double()

@@ -22,6 +22,17 @@ CASES = {
     "normalized, directed": ({"directed": True}, {"laplacian": "normalized"}),
     "conjugate gradients": ({}, {"laplacian": "unnormalized", "solver": "cg"}),
     "picard": ({}, {"solver": "picard", "picard_iterations": 50}),
+    "sampled": ({"sparse": True}, {"batch_size": 16, "fanout": "3,2", "epochs": 4}),
+    "sampled linkx, directed": (
+        {"directed": True, "weighted": True},
+        {"encoder": "linkx", "batch_size": 16, "fanout": "2,2,2", "table_fanout": 2, "epochs": 4},
+    ),
+    "sampled ax, a last batch of one": (
+        {"sparse": True},
+        {"encoder": "ax", "batch_size": 53, "fanout": 2, "epochs": 4},
+    ),
+    "batches of one": ({}, {"encoder": "linkx", "batch_size": 1, "fanout": 1, "epochs": 1, "model": "dignn-rw"}),
+    "evaluated in pieces": ({"sparse": True}, {"encoder": "linkx", "hidden": 20, "eval_memory": 0.02, "epochs": 4}),
     "torch backend": ({"directed": True}, {"backend": "torch", "encoder": "linkx"}),
 }
 
@@ -86,7 +97,7 @@ LOPSIDED = {
 
 
 @pytest.mark.parametrize("owners", LOPSIDED)
-@pytest.mark.parametrize("case", ["linkx", "ax, directed", "linkx, directed, weighted"])
+@pytest.mark.parametrize("case", ["linkx", "ax, directed", "sampled linkx, directed", "evaluated in pieces"])
 def test_lopsided_partitions_change_nothing(owners, case, make_job, workers):
     masks = {f"{name}_mask": torch.tensor(k == NODES // 40) for k, name in enumerate(("train", "val", "test"))}
     graph, settings = small_data(**CASES[case][0], **masks), {"dtype": "float64", "epochs": 4, **CASES[case][1]}

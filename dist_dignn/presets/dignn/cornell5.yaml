@@ -7,6 +7,9 @@ dropout: 0.75
 lr: 0.001
 weight_decay: 0
 epochs: 1000
-# The paper runs every epoch (patience: 0), but the table overfits long before the last.
-patience: 200
+patience: 0
 picard_iterations: 4
+# What differs, unless the preset is `paper`. The table overfits long before the last epoch.
+tuned:
+  patience: 200
+  dropout: 0.5

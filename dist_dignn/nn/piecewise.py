@@ -1,0 +1,107 @@
+"""The model's exact output on a large graph, in bounded memory.
+
+A plain pass holds about six matrices of nodes × width at once. This one holds one, which each stage overwrites: what
+acts on single nodes goes through it in stretches of rows, and the implicit layer, which acts on single channels, in
+bands of columns. Beyond that matrix and three numbers an edge, it stays within its budget.
+"""
+
+from collections.abc import Callable, Iterator
+
+import torch
+from torch import Tensor
+
+from dist_dignn.nn.batch import Batch
+from dist_dignn.nn.implicit import ImplicitDiffusion
+from dist_dignn.nn.laplacians import LAPLACIANS, Geometry, neural_chi
+from dist_dignn.nn.models import Dignn
+from dist_dignn.nn.norm import GlobalBatchNorm
+from dist_dignn.parallel import LocalGraph
+
+MATRICES_AT_ONCE = 6
+NARROWEST_BAND = 8
+
+
+@torch.no_grad()
+def infer(model: Dignn, batch: Batch, budget: int, most_rows: int) -> Iterator[tuple[slice, Tensor]]:
+    """The logits of stretches of ``batch``. ``most_rows`` is the most nodes, halo included, on any worker."""
+    model.eval()
+    width, dtype = model.diffusion.channels, batch.graph.degree.dtype
+    elements = budget // (MATRICES_AT_ONCE * dtype.itemsize)
+    if most_rows * width <= elements:
+        yield slice(None), model(batch)
+        return
+
+    step = max(1, elements // (2 * max(width, model.head.out_features)))
+    stretches = [slice(first, first + step) for first in range(0, len(batch.ids), step)]
+    columns = max(NARROWEST_BAND, 2 ** (elements // most_rows).bit_length() // 2)
+    bands = [slice(first, first + columns) for first in range(0, width, columns)]
+
+    x = batch.graph.degree.new_empty(len(batch.ids), width)
+    if (adjacency := model.adjacency) is not None:
+        for band in bands:
+            x[:, band] = batch.graph.multiply(adjacency.table[:, band].contiguous()).add_(adjacency.bias[band])
+
+    def embed(rows: slice) -> Tensor:
+        return model.embed_rows(batch.stretch(rows), None if adjacency is None else x[rows])
+
+    def classify(rows: slice) -> Tensor:
+        return model.classify_rows(x[rows], batch.stretch(rows))
+
+    norms = [norm for norm in model.modules() if isinstance(norm, GlobalBatchNorm)]
+    try:
+        for norm in norms:
+            norm.frozen = True
+        for norm in norms:
+            if norm is not model.head_norm:
+                _calibrate(norm, embed, stretches, batch)
+        for rows in stretches:
+            x[rows] = embed(rows)
+        _diffuse_in_place(model.diffusion, x, batch.graph, stretches, bands)
+        if model.head_norm is not None:
+            _calibrate(model.head_norm, classify, stretches, batch)
+        for rows in stretches:
+            yield rows, classify(rows)
+    finally:
+        for norm in norms:
+            norm.frozen = False
+
+
+def _calibrate(norm: GlobalBatchNorm, stage: Callable[[slice], Tensor], stretches: list[slice], batch: Batch) -> None:
+    """Store in ``norm`` the statistics of all that ``stage`` feeds it. The norms before it are calibrated already."""
+    sums = norm.mean.new_zeros(3, len(norm.mean), dtype=torch.float64)
+
+    def observe(_: object, inputs: tuple[Tensor, Batch]) -> None:
+        sums.add_(norm.local_sums(*inputs))
+
+    with norm.register_forward_pre_hook(observe):
+        for rows in stretches:
+            stage(rows)
+    norm.statistics(batch.group.sum(sums))
+
+
+def _diffuse_in_place(
+    layer: ImplicitDiffusion, x: Tensor, graph: LocalGraph, stretches: list[slice], bands: list[slice]
+) -> None:
+    if layer.laplacian == "neural":
+        geometry = _neural_geometry(layer, x, graph, stretches, bands)
+    else:
+        geometry = LAPLACIANS[layer.laplacian](layer, graph, x)
+    for band in bands:
+        x[:, band] = layer._diffuse(x[:, band], graph, geometry)
+
+
+def _neural_geometry(
+    layer: ImplicitDiffusion, x: Tensor, graph: LocalGraph, stretches: list[slice], bands: list[slice]
+) -> Geometry:
+    """``laplacians.neural``. Dot products and squared distances are sums over channels, so bands add up to them."""
+    chi = torch.empty_like(graph.degree)
+    for rows in stretches:
+        chi[rows] = neural_chi(graph.degree[rows], layer.theta_chi(x[rows]))
+    projections = layer.theta_phi.weight @ layer.theta_chi.weight, layer.theta_varphi.weight
+    measures = x.new_zeros(2, graph.csr.entries)
+    for band in bands:
+        p, q = (graph.halo.extend(x @ theta[band].T) for theta in projections)
+        graph.kernels.measure_edges(graph.csr, p, q, measures)
+        del p, q
+    scores = graph.kernels.edge_scores(measures)
+    return Geometry(scores if graph.weight is None else scores.mul_(graph.weight), chi)

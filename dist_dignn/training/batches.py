@@ -1,0 +1,83 @@
+"""What each training step sees: the whole shard, or a sampled batch that was prepared during the step before."""
+
+from collections.abc import Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from itertools import count
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dist_dignn.config import Config
+from dist_dignn.data.block import TRAIN
+from dist_dignn.kernels import counter
+from dist_dignn.nn.batch import Batch
+from dist_dignn.sampling import NeighborSampler, Subgraph, seed_batches
+from dist_dignn.training.worker_data import WorkerData, features_on
+
+
+@dataclass(frozen=True, eq=False)
+class Lesson:
+    """A batch, and what the model should answer for the rows that it scores."""
+
+    batch: Batch
+    labels: Tensor
+    roles: Tensor
+    count: int
+    """The training nodes among those rows, over all workers."""
+
+
+def steps_per_epoch(config: Config, training_nodes: int) -> int:
+    return 1 if config.batch_size is None else -(-training_nodes // config.batch_size)
+
+
+def lessons(data: WorkerData, config: Config, split: int, training_nodes: int, first_step: int) -> Generator[Lesson]:
+    """One for each step from ``first_step`` on, without end. A step's lesson depends on nothing that came before."""
+    if config.batch_size is not None:
+        return _prefetched(_sampled(data, config, split, training_nodes, config.batch_size, first_step))
+    roles = data.roles[:, split].contiguous()
+    batches = (replace(data.whole, noise=(config.seed, split, step)) for step in count(first_step))
+    return (Lesson(batch, data.labels, roles, training_nodes) for batch in batches)
+
+
+def make_sampler(data: WorkerData, config: Config) -> NeighborSampler:
+    table_fanout = config.table_fanout if config.encoder == "linkx" else None
+    return NeighborSampler(data.shard, data.whole.graph, data.side_group, config.fanout, table_fanout)
+
+
+def sampled_lesson(
+    data: WorkerData, part: Subgraph, seeds: int, split: int, noise: tuple[int, ...], count: int
+) -> Lesson:
+    """The model scores the first ``seeds`` rows of ``part``."""
+    block, device = data.shard.block, data.labels.device
+
+    def tensor(array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array).to(device)
+
+    features = features_on(device, data.features[part.rows])
+    table_rows = None if part.table_rows is None else tensor(part.table_rows)
+    batch = Batch(part.graph, tensor(data.shard.ids[part.rows]), features, noise, seeds, part.links, table_rows)
+    return Lesson(batch, tensor(block.labels[part.rows[:seeds]]), tensor(block.roles[part.rows[:seeds], split]), count)
+
+
+def _sampled(data: WorkerData, config: Config, split: int, total: int, size: int, first_step: int) -> Iterator[Lesson]:
+    sampler, steps = make_sampler(data, config), steps_per_epoch(config, total)
+    training = np.flatnonzero(data.shard.block.roles[:, split] == TRAIN)
+    for epoch in count(first_step // steps):
+        shuffle = counter.stream(config.seed, split, epoch, "order")
+        batches = seed_batches(data.shard.ids[training], total, size, shuffle, data.side_group)
+        for number in range(max(first_step - epoch * steps, 0), steps):
+            seeds, noise = training[batches[number]], (config.seed, split, epoch * steps + number)
+            yield sampled_lesson(
+                data, sampler.sample(seeds, noise), len(seeds), split, noise, min(size, total - number * size)
+            )
+
+
+def _prefetched(source: Iterator[Lesson]) -> Generator[Lesson]:
+    with ThreadPoolExecutor(1, "sampler") as thread:
+        # Every worker has asked for the same lesson ahead, so on closing it completes everywhere.
+        ahead = thread.submit(source.__next__)
+        while True:
+            ready, ahead = ahead.result(), thread.submit(source.__next__)
+            yield ready

@@ -1,0 +1,74 @@
+"""A worker's whole life: load the shard, restore a checkpoint if there is one, and train the remaining splits."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+
+from dist_dignn.errors import ConvergenceWarning
+from dist_dignn.parallel import Group
+from dist_dignn.training.checkpoint import Checkpoints
+from dist_dignn.training.job import Caution, Job, Reporter, Started
+from dist_dignn.training.loop import SplitTrainer
+from dist_dignn.training.memory import peak_rss_mib
+from dist_dignn.training.progress import Progress
+from dist_dignn.training.result import Result, mean_and_std
+from dist_dignn.training.worker_data import load_worker_data
+
+
+def run_worker(job: Job, group: Group, device: torch.device, reporter: Reporter) -> Result | None:
+    """Returns nothing if the run was stopped on request."""
+    with _threads(job.config.threads), _solver_warnings_to(reporter), torch.enable_grad():
+        data = load_worker_data(job.partition, job.config, group, device)
+        checkpoints = Checkpoints(job.out, data.whole.ids, group, reporter)
+        restored = checkpoints.restore()
+        progress = restored.progress if restored else Progress()
+        reporter.report(Started(list(progress.history), progress.split, progress.step))
+        while progress.split < job.config.splits:
+            trainer = SplitTrainer(job, data, progress, checkpoints, reporter)
+            if restored:
+                trainer.restore(restored.tensors)
+                restored = None
+            if not trainer.run():
+                return None
+            del trainer  # Before the next split's model is built.
+    test, test_std = mean_and_std([run.test for run in progress.runs])
+    return Result(
+        metric=job.config.metric,
+        val=mean_and_std([run.val for run in progress.runs])[0],
+        test=test,
+        test_std=test_std,
+        seconds_per_step=progress.median("seconds_per_step"),
+        peak_rss_mib=group.gather(round(peak_rss_mib(), 1)),
+        halo_bytes_per_step=round(progress.median("halo_bytes_per_step")),
+        out=str(job.out),
+        runs=progress.runs,
+    )
+
+
+@contextmanager
+def _threads(count: int | None) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count or before)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+@contextmanager
+def _solver_warnings_to(reporter: Reporter) -> Iterator[None]:
+    """Nobody reads a remote worker's standard error."""
+    show = warnings.showwarning
+
+    def relay(message: Warning | str, category: type[Warning], *where: Any, **more: Any) -> None:
+        if issubclass(category, ConvergenceWarning):
+            reporter.report(Caution(str(message)))
+        else:
+            show(message, category, *where, **more)
+
+    with warnings.catch_warnings(action="always", category=ConvergenceWarning):
+        warnings.showwarning = relay
+        yield
