@@ -17,6 +17,7 @@ from dist_dignn.partition import ensure_partition, partition_location
 from dist_dignn.storage import Location, cache_root, home
 from dist_dignn.tracking.messages import messages_shown
 from dist_dignn.tracking.store import uses_default_store
+from dist_dignn.training.checkpoint import saved_progress
 from dist_dignn.training.checks import check_trainable
 from dist_dignn.training.job import Job
 from dist_dignn.training.result import RESULT_FILE, Result, read_result
@@ -72,8 +73,9 @@ def _run(config: Config, store: GraphStore, out: Location, cache: Location, resu
     if earlier := check_out(out, resume):
         earlier.check_resumable(out, config, store.info)
     experiment = Experiment(config.experiment)
-    finished = earlier and not earlier.changes(config) and (out / RESULT_FILE).is_file()
-    if earlier and finished and experiment.status_of(earlier.mlflow_run_id) == "FINISHED":
+    finished = earlier is not None and not earlier.changes(config) and (out / RESULT_FILE).is_file()
+    # If MLflow lacks a finished run, its last checkpoint has all that is needed to record it again.
+    if earlier and finished and (experiment.status_of(earlier.mlflow_run_id) == "FINISHED" or not saved_progress(out)):
         log.info("The run in %s has finished already", out)
         return read_result(out)
 

@@ -23,7 +23,7 @@ def _check_fanout(fanout: int) -> int:
     return fanout
 
 
-Fanout = Annotated[int, AfterValidator(_check_fanout)]
+Fanout = Annotated[int, Field(lt=2**31), AfterValidator(_check_fanout)]
 
 
 class Config(Settings):
@@ -33,7 +33,7 @@ class Config(Settings):
     encoder: Literal["mlp", "ax", "linkx"] = "mlp"
     laplacian: Literal["neural", "random_walk", "normalized", "unnormalized"] | None = None
     hidden: int = Field(64, ge=1, le=2**14)
-    mu: float = Field(2.1, gt=0)
+    mu: float = Field(2.1, gt=0, le=1e30)
     dropout: float = Field(0.5, ge=0, lt=1)
     normalize_features: bool = False
     inductive: bool = False
@@ -48,30 +48,30 @@ class Config(Settings):
     # Training
     epochs: int = Field(300, ge=1)
     patience: int = Field(100, ge=0)
-    lr: float = Field(0.01, gt=0)
-    weight_decay: float = Field(1e-5, ge=0)
+    lr: float = Field(0.01, gt=0, le=1e30)
+    weight_decay: float = Field(1e-5, ge=0, le=1e30)
     metric: Literal["accuracy"] = "accuracy"
     splits: int = Field(1, ge=1)
     seed: int = Field(0, ge=0)
     dtype: Literal["float32", "float64"] = "float32"
     eval_every: int = Field(1, ge=1)
-    eval_memory: float = Field(1024, gt=0)
+    eval_memory: float = Field(1024, gt=0, le=2**30)
 
     # Neighbor sampling
-    batch_size: int | None = Field(None, ge=1)
+    batch_size: int | None = Field(None, ge=1, lt=2**31)
     fanout: Annotated[tuple[Fanout, ...], BeforeValidator(_as_list), Field(min_length=1)] = (10, 10)
-    table_fanout: Fanout = 10
+    table_fanout: Fanout = 64
 
     # Where it runs
     backend: Literal["auto", "numba", "torch"] = "auto"
     workers: int = Field(1, ge=1)
-    threads: int | None = Field(None, ge=1)
+    threads: int | None = Field(None, ge=1, le=1024)
     gpus: float | None = Field(None, ge=0, le=1)
     address: str | None = None
     partitioner: Literal["auto", "metis", "streaming"] = "auto"
     checkpoint_seconds: float = Field(60, ge=0)
     max_failures: int = Field(3, ge=0)
-    timeout: int = Field(1800, ge=1)
+    timeout: int = Field(1800, ge=1, le=10**7)
     data_root: str | None = None
     experiment: str = Field("dist-dignn", min_length=1)
 
@@ -88,7 +88,9 @@ def resolve_config(data_set: str | None, file: str | os.PathLike[str] | None, gi
     if name not in ("none", "paper", *presets):
         raise InputError(f"Unknown preset {chosen.preset!r}. {suggest(name, ['none', 'paper', *presets])}")
     if name == "paper" and data_set not in presets:
-        raise InputError(f"The paper has settings only for {', '.join(sorted(presets))}. Give GRAPH by one of these names.")
+        raise InputError(
+            f"The paper has settings only for {', '.join(sorted(presets))}. Give GRAPH by one of these names."
+        )
     preset = {} if name == "none" else yaml.safe_load(presets[str(data_set) if name == "paper" else name].read_text())
     tuned = preset.pop("tuned", {})
     preset |= {} if name == "paper" else tuned

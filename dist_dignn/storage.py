@@ -33,6 +33,8 @@ class Location:
     @classmethod
     def of(cls, place: "str | os.PathLike[str] | Location") -> "Location":
         text = str(place).removeprefix("file://")
+        if "://" in text and "?" in text:
+            raise InputError("A storage address takes no options after '?'. Set AWS_ENDPOINT_URL and the like instead.")
         return cls(text.rstrip("/") if "://" in text else os.path.abspath(os.path.expanduser(text)))
 
     def __str__(self) -> str:
@@ -96,14 +98,15 @@ class Location:
     def create(self) -> Iterator[pa.NativeFile]:
         """Open for writing. The file replaces any other of its name once the block has ended without an error."""
         if not self.is_local:
-            # An object appears only when its upload is closed. Arrow cannot abort one, so a failed one is deleted.
-            filesystem, path = self.resolve()
+            # An object appears only when its upload is closed. Arrow cannot abort one, so a failed new one is deleted.
+            (filesystem, path), existed = self.resolve(), self.exists()
             try:
                 with filesystem.open_output_stream(path, compression=None) as file:
                     yield file
             except BaseException:
                 with suppress(OSError):
-                    self.remove()
+                    if not existed:
+                        self.remove()
                 raise
             return
         target = Path(self.uri)

@@ -31,7 +31,6 @@ def private_home(tmp_path_factory):
             "RAY_GRAFANA_HOST": "DISABLED",
             "MLFLOW_DISABLE_TELEMETRY": "true",
             "MLFLOW_MODEL_CATALOG_URI": "",
-            "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
             "SPT_NOENV": "1",
         }.items():
             patch.setenv(name, value)

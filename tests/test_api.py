@@ -74,6 +74,22 @@ def test_a_solve_that_falls_short_warns_once_and_is_logged(capsys):
     assert client().get_run(result.mlflow_run_id).data.metrics["forward_converged"] == 0
 
 
+def test_running_out_of_memory_is_explained(monkeypatch):
+    monkeypatch.setattr("dist_dignn.training.loop.train_step", lambda *arguments: torch.empty(2**58))
+    with pytest.raises(DistDignnError, match=r"ran out of memory .* --workers, --batch-size"):
+        dist_dignn.train(small_data(), **SMALL)
+
+
+def test_a_journal_that_cannot_be_written_for_a_while_ends_whole(tmp_path, monkeypatch, capsys):
+    def full_disk(*arguments):
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr("dist_dignn.tracking.journal.open", full_disk, raising=False)
+    dist_dignn.train(small_data(), out=tmp_path, **SMALL)
+    assert capsys.readouterr().err.count("Training goes on") == 1
+    assert len((tmp_path / "metrics.jsonl").read_text().splitlines()) == 6
+
+
 def test_a_failed_run_shows_as_failed(tmp_path):
     with pytest.raises(DistDignnError, match="Picard iteration diverges"):
         dist_dignn.train(small_data(), out=tmp_path, solver="picard", mu=0.1, **SMALL)
@@ -92,6 +108,8 @@ def test_a_failed_run_shows_as_failed(tmp_path):
         ({}, {"workers": 121}, "121 workers cannot share"),
         ({}, {"workers": 100, "gpus": 1}, r"needs 100 workers .* 1 GPU each, but this machine has"),
         ({}, {"address": "ray://127.0.0.1:10001"}, "ray job submit"),
+        ({}, {"batch_size": 8, "solver": "cg"}, "A sampled graph is directed"),
+        ({}, {"batch_size": 1}, "learns nothing from one"),
         ({"directed": True}, {"solver": "chebyshev"}, "can diverge on a directed graph"),
     ],
 )

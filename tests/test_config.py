@@ -27,7 +27,14 @@ def test_arguments_beat_the_file_which_beats_the_preset(tmp_path):
 
 def test_the_papers_own_settings_stay_available():
     config = resolve_config("cornell5", None, {"preset": "paper"})
-    assert (config.mu, config.hidden, config.lr, config.dropout, config.epochs, config.patience) == (2.5, 32, 1e-3, 0.75, 1000, 0)
+    assert (config.mu, config.hidden, config.lr, config.dropout, config.epochs, config.patience) == (
+        2.5,
+        32,
+        1e-3,
+        0.75,
+        1000,
+        0,
+    )
     with pytest.raises(InputError, match="The paper has settings only for amherst41"):
         resolve_config("texas", None, {"preset": "paper"})
 

@@ -15,7 +15,7 @@ from tests.support.processes import REPOSITORY, run, succeeds
 def test_an_installed_package_trains_with_a_preset(source, tmp_path):
     project, venv = tmp_path / "project", tmp_path / "venv"
     shutil.copytree(
-        REPOSITORY, project, ignore=shutil.ignore_patterns(".venv", ".git", ".*_cache", "__pycache__", "runs")
+        REPOSITORY, project, ignore=shutil.ignore_patterns(".venv", ".tools", ".git", ".*_cache", "__pycache__", "runs")
     )
     if source == "wheel":
         succeeds(run(sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path / "dist", project))

@@ -1,6 +1,7 @@
 """``--resume``, as a user meets it."""
 
 import json
+import shutil
 import signal
 import sys
 
@@ -99,6 +100,22 @@ def test_resuming_with_another_graph_or_model_is_refused_and_changes_nothing(nod
     with pytest.raises(DistDignnError, match=message):
         dist_dignn.train(small_data(nodes), out=tmp_path, resume=True, **SMALL | changes)
     assert {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()} == before
+
+
+def test_a_finished_run_without_checkpoints_is_never_started_over(tmp_path):
+    first = dist_dignn.train(small_data(), out=tmp_path, **SMALL)
+    shutil.rmtree(tmp_path / "checkpoints")
+    client().delete_run(first.mlflow_run_id)
+    assert dist_dignn.train(small_data(), out=tmp_path, resume=True, **SMALL) == first
+    with pytest.raises(DistDignnError, match="no checkpoint to go on from"):
+        dist_dignn.train(small_data(), out=tmp_path, resume=True, **SMALL | {"epochs": 9})
+
+
+def test_a_run_that_was_made_too_long_can_be_cut_back(tmp_path, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("dist_dignn.launch.signals.StopRequest.__bool__", lambda request: True)
+        dist_dignn.train(small_data(), out=tmp_path, **SMALL | {"epochs": 6000})
+    assert len(dist_dignn.train(small_data(), out=tmp_path, resume=True, **SMALL).runs[0].loss) == 6
 
 
 def test_two_drivers_cannot_share_a_folder(tmp_path):

@@ -1,6 +1,8 @@
 """A stretch of nodes with all that belongs to them. Stores and shards are made of these, as Arrow record batches."""
 
-from collections.abc import Sequence
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -48,17 +50,25 @@ class NodeBlock:
         )
 
     @classmethod
-    def join(cls, blocks: Sequence["NodeBlock"]) -> "NodeBlock":
-        features = [block.features for block in blocks]
-        weights = [block.weights for block in blocks if block.weights is not None]
-        return cls(
-            offsets_of(np.concatenate([block.degrees for block in blocks])),
-            np.concatenate([block.neighbors for block in blocks]),
-            np.concatenate(weights) if weights else None,
-            np.concatenate(features) if isinstance(features[0], np.ndarray) else scipy.sparse.vstack(features, "csr"),
-            np.concatenate([block.labels for block in blocks]),
-            np.concatenate([block.roles for block in blocks]),
-        )
+    def join(cls, blocks: Iterable["NodeBlock"]) -> "NodeBlock":
+        """One block of them all. It goes through temporary files, so only one of ``blocks`` is in memory at a time."""
+        columns: defaultdict[str, _Spill] = defaultdict(_Spill)
+        for block in blocks:
+            arrays = {name: getattr(block, name) for name in ("degrees", "neighbors", "weights", "labels", "roles")}
+            if isinstance(features := block.features, np.ndarray):
+                arrays["features"] = features
+            else:
+                arrays |= {"values": features.data, "columns": features.indices, "counts": np.diff(features.indptr)}
+            for name, array in arrays.items():
+                if array is not None:
+                    columns[name].append(array)
+        joined = {name: column.mapped() for name, column in columns.items()}
+        if "features" not in joined:
+            joined["features"] = _sparse(
+                joined["values"], joined["columns"], offsets_of(joined["counts"]), features.shape[1]
+            )
+        others = (joined.get(name) for name in ("neighbors", "weights", "features", "labels", "roles"))
+        return cls(offsets_of(joined["degrees"]), *others)  # type: ignore[arg-type]
 
     def to_arrow(self) -> pa.RecordBatch:
         columns = {"neighbors": _lists(self.offsets, self.neighbors, np.int32)}
@@ -86,11 +96,7 @@ class NodeBlock:
         if "features" in batch.schema.names:
             features = values("features").reshape(len(batch), width)
         else:
-            starts = offsets("feature_values")
-            # SciPy would copy the columns to match 64-bit offsets.
-            starts = starts.astype(np.int32) if starts[-1] < 2**31 else starts
-            parts = values("feature_values"), values("feature_columns"), starts
-            features = scipy.sparse.csr_array(parts, shape=(len(batch), width))
+            features = _sparse(values("feature_values"), values("feature_columns"), offsets("feature_values"), width)
         return cls(
             offsets("neighbors"),
             values("neighbors"),
@@ -99,6 +105,32 @@ class NodeBlock:
             batch["label"].to_numpy(),
             values("roles").reshape(len(batch), batch["roles"].type.list_size),
         )
+
+
+class _Spill:
+    """An array that grows on disk. It takes the type of its first piece."""
+
+    def __init__(self) -> None:
+        self._file, self._rows = tempfile.TemporaryFile(), 0  # noqa: SIM115  # `mapped` closes it.
+        self._like: np.ndarray | None = None
+
+    def append(self, piece: np.ndarray) -> None:
+        self._like = piece[:0].copy() if self._like is None else self._like
+        self._file.write(np.ascontiguousarray(piece, self._like.dtype).reshape(-1).view(np.uint8).data)
+        self._rows += len(piece)
+
+    def mapped(self) -> np.ndarray:
+        assert self._like is not None
+        with self._file:
+            self._file.flush()
+            shape = self._rows, *self._like.shape[1:]
+            return np.asarray(np.memmap(self._file, self._like.dtype, "c", shape=shape)) if self._rows else self._like
+
+
+def _sparse(values: np.ndarray, columns: np.ndarray, offsets: np.ndarray, width: int) -> scipy.sparse.csr_array:
+    # SciPy would copy the columns to match 64-bit offsets.
+    offsets = offsets.astype(np.int32) if offsets[-1] < 2**31 else offsets
+    return scipy.sparse.csr_array((values, columns, offsets), shape=(len(offsets) - 1, width))
 
 
 def offsets_of(counts: np.ndarray) -> np.ndarray:

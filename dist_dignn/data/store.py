@@ -105,13 +105,20 @@ def read_batches(
 ) -> Iterator[pa.RecordBatch]:
     """The record batches of an Arrow file, each checked against its checksum."""
     try:
-        reader = pa.ipc.open_file((folder / file).open(mapped=mapped))
+        source = (folder / file).open(mapped=mapped)
+    except FileNotFoundError as error:
+        raise kind.damaged(folder, f"{file} is missing") from error
+    try:
+        reader = pa.ipc.open_file(source)
         for number, expected in enumerate(checksums):
             batch = reader.get_batch(number)
             if checksum(batch) != expected:
                 raise ValueError("its checksum has changed")
             yield batch
     except (pa.ArrowException, ValueError, OSError) as error:
+        # Arrow reports a garbled header as an OSError too. A failed read, which another try may mend, is no damage.
+        if isinstance(error, OSError) and (error.errno or not folder.is_local):
+            raise
         raise kind.damaged(folder, f"{file}: {first_line(error)}") from error
 
 

@@ -4,6 +4,8 @@
 This module imports nothing heavy, so that the actor starts quickly.
 """
 
+import time
+
 from dist_dignn.errors import DistDignnError
 
 
@@ -11,17 +13,18 @@ class Mailbox:
     def __init__(self) -> None:
         self._letters: list[bytes] = []
         self._failures: list[DistDignnError] = []
-        self._stop = False
+        self._stop, self._heard = False, time.monotonic()
 
     def post(self, letter: bytes) -> None:
         self._letters.append(letter)
 
-    def collect(self, stop: bool) -> list[bytes]:
-        """The driver takes the new letters, and says whether the workers should stop."""
+    def collect(self, stop: bool) -> tuple[list[bytes], float]:
+        """The driver says whether to stop, and gets the new letters and the seconds since a worker last asked."""
         letters, self._letters, self._stop = self._letters, [], stop
-        return letters
+        return letters, time.monotonic() - self._heard
 
     def should_stop(self) -> bool:
+        self._heard = time.monotonic()
         return self._stop
 
     def fail(self, error: DistDignnError) -> None:

@@ -29,6 +29,9 @@ from dist_dignn.training.result import Result
 
 log = logging.getLogger(__name__)
 POLL_S = 0.25
+ABSENT_S = 10
+START_ATTEMPT_S = 60
+"""How long Ray Train waits for room for the workers, before it tries again."""
 RAY_SNAPSHOT = "checkpoint_manager_snapshot.json"
 
 
@@ -75,16 +78,9 @@ class OnRay:
         mailbox: Any = ray.remote(Mailbox).options(num_cpus=0, scheduling_strategy=here).remote()
         # Ray Train would refuse to start from its list of checkpoints, since old ones are deleted without it.
         (job.out / CHECKPOINTS / RAY_SNAPSHOT).remove()
-        fitting, outcomes = _in_thread(_trainer(job, mailbox, self._scratch).fit), []
+        fitting = _in_thread(_trainer(job, mailbox, self._scratch).fit)
         try:
-            finished = False
-            while not finished:
-                finished = bool(wait([fitting], POLL_S).done)
-                for letter in map(pickle.loads, ray.get(mailbox.collect.remote(listener.stop_requested()))):
-                    if isinstance(letter, Result | None):
-                        outcomes.append(letter)
-                    else:
-                        listener.report(letter)
+            outcomes = _relay(mailbox, listener, fitting)
             failures = ray.get(mailbox.failures.remote())
         except ray.exceptions.RayError as error:
             raise TrainingError(f"Ray itself failed: {first_line(error)}. Continue the run with --resume.") from error
@@ -95,6 +91,26 @@ class OnRay:
         if not outcomes:
             raise _lost_workers(fitting.exception()) from fitting.exception()
         return outcomes[-1]
+
+
+def _relay(mailbox: Any, listener: Listener, fitting: Future) -> list[Result | None]:
+    """Pass on the workers' events until they have ended. Returns what they returned, if they came that far."""
+    outcomes: list[Result | None] = []
+    finished, noticed = False, 0.0
+    while not finished:
+        finished = bool(wait([fitting], POLL_S).done)
+        letters, silence = ray.get(mailbox.collect.remote(listener.stop_requested()))
+        for letter in map(pickle.loads, letters):
+            if isinstance(letter, Result | None):
+                outcomes.append(letter)
+            else:
+                listener.report(letter)
+        if silence > ABSENT_S and listener.stop_requested():
+            return outcomes or [None]  # No worker is there to write a checkpoint, so the latest one stands.
+        if silence // START_ATTEMPT_S > noticed:
+            log.info("Waiting for Ray to start the workers (%d s)", silence)
+        noticed = silence // START_ATTEMPT_S
+    return outcomes
 
 
 def _trainer(job: Job, mailbox: Any, scratch: Path | None) -> TorchTrainer:
@@ -112,7 +128,10 @@ def _trainer(job: Job, mailbox: Any, scratch: Path | None) -> TorchTrainer:
             name=CHECKPOINTS,
             storage_path=path,
             storage_filesystem=filesystem,
-            failure_config=FailureConfig(max_failures=config.max_failures),
+            # By default Ray would wait for ever for a node that is gone.
+            failure_config=FailureConfig(  # type: ignore[call-arg]  # Ray's annotations describe Train V1.
+                max_failures=config.max_failures, controller_failure_limit=config.timeout // START_ATTEMPT_S
+            ),
         ),
     )
 

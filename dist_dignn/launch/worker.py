@@ -27,11 +27,12 @@ class _MailReporter:
     def __init__(self, mailbox: Any, group: Group) -> None:
         self._mailbox, self._first, self._stop = mailbox, group.rank == 0, False
         if self._first:
-            threading.Thread(target=self._await_stop, name="stop", daemon=True).start()
+            threading.Thread(target=self._keep_asking, name="stop", daemon=True).start()
 
-    def _await_stop(self) -> None:
+    def _keep_asking(self) -> None:
         with suppress(RayActorError):  # A driver that has gone wants no more training either.
-            while not ray.get(self._mailbox.should_stop.remote()):
+            while True:  # Asking is also the workers' sign of life.
+                self._stop = ray.get(self._mailbox.should_stop.remote())
                 time.sleep(POLL_S)
         self._stop = True
 

@@ -1,5 +1,6 @@
 """Shards on disk. A worker maps its own into memory, and reads no other."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -80,14 +81,19 @@ def _halo_file(part: int) -> str:
 
 
 def write_shard(store: GraphStore, owners: np.ndarray, part: int, folder: Location) -> ShardInfo:
-    """Stream the store past, keeping one part's rows. Memory is that of one shard and a few numbers a node."""
-    pieces = [block.take(np.flatnonzero(owners[first : first + len(block)] == part)) for first, block in store.blocks()]
+    """Stream the store past twice, for the halo and then for the rows. It holds a block and a few numbers a node."""
+
+    def pieces() -> Iterator[NodeBlock]:
+        return (
+            block.take(np.flatnonzero(owners[first : first + len(block)] == part)) for first, block in store.blocks()
+        )
+
     by_owner = np.argsort(owners, kind="stable")
     rows = np.empty(len(owners), np.int32)
     rows[by_owner] = np.arange(len(owners)) - np.searchsorted(owners[by_owner], owners[by_owner])
 
     in_halo = np.zeros(len(owners), bool)
-    for piece in pieces:
+    for piece in pieces():
         in_halo[piece.neighbors] = True
     ids = np.flatnonzero(owners == part)
     in_halo[ids] = False
@@ -95,10 +101,7 @@ def write_shard(store: GraphStore, owners: np.ndarray, part: int, folder: Locati
     halo_batch = pa.record_batch({"owner": owners[halo].astype(np.int32), "row": rows[halo]})
 
     rows[halo] = len(ids) + np.arange(len(halo))
-    for number, piece in enumerate(pieces):
-        pieces[number] = replace(piece, neighbors=rows[piece.neighbors])
-    block = NodeBlock.join(pieces)
-    del pieces
+    block = NodeBlock.join(replace(piece, neighbors=rows[piece.neighbors]) for piece in pieces())
     return ShardInfo(
         nodes=len(ids),
         entries=len(block.neighbors),

@@ -1,18 +1,26 @@
 """``metrics.jsonl``: a line for each epoch, kept whatever becomes of MLflow."""
 
 import json
+import logging
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
+from dist_dignn.errors import first_line
 from dist_dignn.storage import Location
 from dist_dignn.training.job import Epoch
 
+log = logging.getLogger(__name__)
 METRICS_FILE = "metrics.jsonl"
 UPLOAD_EVERY_S = 30
 
 
 class Journal:
+    """A failed write costs nothing but a warning: the next one writes every line again."""
+
     def __init__(self, out: Location) -> None:
-        self._file, self._lines, self._uploaded = out / METRICS_FILE, list[str](), time.monotonic()
+        self._file, self._lines = out / METRICS_FILE, list[str]()
+        self._flushed, self._behind = time.monotonic(), False
 
     def reset(self, history: list[Epoch]) -> None:
         self._lines = [_line(epoch) for epoch in history]
@@ -20,16 +28,27 @@ class Journal:
 
     def add(self, epoch: Epoch) -> None:
         self._lines.append(_line(epoch))
-        if self._file.is_local:
-            with open(self._file.uri, "a") as file:
+        if self._file.is_local and not self._behind:
+            with self._forgiving(), open(self._file.uri, "a") as file:
                 file.write(self._lines[-1])
-        elif time.monotonic() - self._uploaded > UPLOAD_EVERY_S:
+        elif time.monotonic() - self._flushed > UPLOAD_EVERY_S:
             # An object cannot be appended to.
             self.flush()
 
     def flush(self) -> None:
-        self._file.write_bytes("".join(self._lines).encode())
-        self._uploaded = time.monotonic()
+        self._flushed = time.monotonic()
+        with self._forgiving():
+            self._file.write_bytes("".join(self._lines).encode())
+            self._behind = False
+
+    @contextmanager
+    def _forgiving(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            if not self._behind:
+                log.warning("Cannot write %s (%s). Training goes on.", self._file, first_line(error))
+            self._behind = True
 
 
 def _line(epoch: Epoch) -> str:

@@ -76,8 +76,6 @@ class Recorder:
 
     def _close(self, status: str, *artifacts: str) -> None:
         self._display.close()
-        try:
-            if self._starts:
-                self._journal.flush()
-        finally:
-            self._mlflow.close(status, [self._out / name for name in (RunInfo.FILE, METRICS_FILE, *artifacts)])
+        if self._starts:
+            self._journal.flush()
+        self._mlflow.close(status, [self._out / name for name in (RunInfo.FILE, METRICS_FILE, *artifacts)])

@@ -1,6 +1,7 @@
 """Checkpoints. Each is a folder of its own whose manifest is written last, so a kill can only cost the newest."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 
 from torch import Tensor
@@ -30,39 +31,57 @@ class Restored:
     tensors: dict[str, Tensor]
 
 
+def _checkpoint_path(out: Location, number: int) -> Location:
+    return out / CHECKPOINTS / f"{number:06d}"
+
+
+def _list_checkpoints(out: Location) -> dict[int, bool]:
+    """Their numbers, ascending, and whether each was completed."""
+    found = [child for child in (out / CHECKPOINTS).children() if re.fullmatch(r"\d{6,}", child.name)]
+    return dict(sorted((int(child.name), CheckpointInfo.is_in(child)) for child in found))
+
+
+def saved_progress(out: Location) -> Progress | None:
+    """How far the newest readable checkpoint has come."""
+    for number in reversed(_list_checkpoints(out)):
+        with suppress(DamagedError):
+            return CheckpointInfo.read(_checkpoint_path(out, number)).progress
+    return None
+
+
 class Checkpoints:
     """Any number of workers can restore what any other number saved. The latest two are kept."""
 
     def __init__(self, out: Location, ids: Tensor, group: Group, reporter: Reporter) -> None:
-        self._folder, self._ids, self._group, self._reporter = out / CHECKPOINTS, ids, group, reporter
+        self._out, self._ids, self._group, self._reporter = out, ids, group, reporter
         # The first worker's view counts, since a network file system may show the others an older one.
-        self._found = group.gather([(number, CheckpointInfo.is_in(self._path(number))) for number in self._numbers()])[
-            0
-        ]
-        self._next = 1 + max((number for number, _ in self._found), default=0)
+        self._found = group.gather(_list_checkpoints(out))[0]
+        self._next = 1 + max(self._found, default=0)
         self._previous: int | None = None
 
     def _path(self, number: int) -> Location:
-        return self._folder / f"{number:06d}"
-
-    def _numbers(self) -> list[int]:
-        return sorted(int(child.name) for child in self._folder.children() if re.fullmatch(r"\d{6,}", child.name))
+        return _checkpoint_path(self._out, number)
 
     def restore(self) -> Restored | None:
         """The newest checkpoint that is whole, or nothing if none was ever completed."""
-        complete = [number for number, has_manifest in self._found if has_manifest]
+        complete = [number for number, has_manifest in self._found.items() if has_manifest]
         for number in reversed(complete):
+            restored, damage = None, None
             try:
                 info = CheckpointInfo.read(self._path(number))
-                tensors = load_tensors(self._path(number), info.files, self._ids, CheckpointInfo)
-            except DamagedError:
-                # Every worker checks every file, so all of them come here together.
-                if number == complete[0]:
-                    raise
-                self._reporter.report(Caution(f"The checkpoint {self._path(number)} is damaged; using the one before."))
-                continue
-            self._previous = number
-            return Restored(info.progress, tensors)
+                restored = Restored(
+                    info.progress, load_tensors(self._path(number), info.files, self._ids, CheckpointInfo)
+                )
+            except DamagedError as error:
+                damage = error
+            # If any worker cannot read it, none may use it.
+            damage = next(filter(None, self._group.gather(damage)), None)
+            if damage is None:
+                self._previous = number
+                return restored
+            if number == complete[0]:
+                raise damage
+            self._reporter.report(Caution(f"The checkpoint {self._path(number)} is damaged; using the one before."))
         return None
 
     def save(self, progress: Progress, tensors: dict[str, Tensor]) -> None:
@@ -70,7 +89,7 @@ class Checkpoints:
         files = save_tensors(folder, tensors, self._ids, self._group)
         if self._group.rank == 0:
             CheckpointInfo(progress=progress, files=files).write(folder)
-            for number in set(self._numbers()) - {self._previous, self._next}:
+            for number in set(_list_checkpoints(self._out)) - {self._previous, self._next}:
                 # The manifest goes first, so that a half-deleted checkpoint is not taken for a damaged one.
                 (self._path(number) / CheckpointInfo.FILE).remove()
                 self._path(number).remove()

@@ -5,7 +5,7 @@ import logging
 from dist_dignn.config import Config
 from dist_dignn.data.store import GraphInfo
 from dist_dignn.errors import InputError
-from dist_dignn.solvers import Solver
+from dist_dignn.solvers import SYMMETRIC_ONLY, Solver
 
 log = logging.getLogger(__name__)
 
@@ -16,6 +16,10 @@ def check_trainable(config: Config, graph: GraphInfo) -> None:
         raise InputError(f"{graph.name} has {found}. Classification needs labels of at least two classes.")
     if config.splits > len(graph.splits):
         raise InputError(f"splits is {config.splits}, but {graph.name} has {len(graph.splits)}. Ask for at most that.")
+    if config.batch_size and config.solver in SYMMETRIC_ONLY:
+        raise InputError(f"A sampled graph is directed, and the {config.solver} solver can diverge on one. Use 'auto'.")
+    if config.batch_size == 1 and config.model == "dignn":
+        raise InputError("dignn normalizes over a batch's seeds, so it learns nothing from one. Raise --batch-size.")
     Solver(config.solver, config.tol, config.max_sweeps).check_graph(graph.symmetric)
     for number, split in enumerate(graph.splits[: config.splits]):
         if not split.train:

@@ -10,6 +10,8 @@ from dist_dignn.data.store import GraphInfo
 from dist_dignn.errors import InputError
 from dist_dignn.manifest import Manifest
 from dist_dignn.storage import Location
+from dist_dignn.training.checkpoint import saved_progress
+from dist_dignn.training.result import RESULT_FILE
 
 PLACEMENT = frozenset(
     {"workers", "threads", "gpus", "address", "backend", "partitioner", "data_root", "experiment", "preset"}
@@ -37,8 +39,14 @@ class RunInfo(Manifest):
         if graph.fingerprint != self.fingerprint:
             other = "other content under that name" if graph.name == self.graph else graph.name
             raise InputError(f"The run in {out} was started on the graph {self.graph}, but this is {other}. {remedy}")
-        # Several splits must all have had the same length, so only a single one can be made longer.
-        free = LENGTH if config.splits == self.config.splits == 1 and config.epochs >= self.config.epochs else ()
+        reached = saved_progress(out)
+        if reached is None and (out / RESULT_FILE).is_file() and self.changes(config):
+            raise InputError(
+                f"The run in {out} has finished and has no checkpoint to go on from. Choose another --out."
+            )
+        # Several splits must all have had the same length, so only that of a single one can change.
+        least = 0 if reached is None else reached.epoch + (not reached.evaluated)
+        free = LENGTH if config.splits == self.config.splits == 1 and config.epochs >= least else ()
         if changed := [key for key in self.changes(config) if key not in free]:
             was = ", ".join(f"{key}={getattr(self.config, key)} (now {getattr(config, key)})" for key in changed)
             raise InputError(f"The run in {out} was started with {was}. {remedy}")

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from dist_dignn.errors import ConvergenceWarning
+from dist_dignn.errors import ConvergenceWarning, TrainingError, first_line
 from dist_dignn.parallel import Group
 from dist_dignn.training.checkpoint import Checkpoints
 from dist_dignn.training.job import Caution, Job, Reporter, Started
@@ -20,7 +20,7 @@ from dist_dignn.training.worker_data import load_worker_data
 
 def run_worker(job: Job, group: Group, device: torch.device, reporter: Reporter) -> Result | None:
     """Returns nothing if the run was stopped on request."""
-    with _threads(job.config.threads), _solver_warnings_to(reporter), torch.enable_grad():
+    with _threads(job.config.threads), _solver_warnings_to(reporter), _explain_memory(), torch.enable_grad():
         data = load_worker_data(job.partition, job.config, group, device)
         checkpoints = Checkpoints(job.out, data.whole.ids, group, reporter)
         restored = checkpoints.restore()
@@ -46,6 +46,19 @@ def run_worker(job: Job, group: Group, device: torch.device, reporter: Reporter)
         out=str(job.out),
         runs=progress.runs,
     )
+
+
+@contextmanager
+def _explain_memory() -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        # PyTorch has an exception class for this on a GPU, but not on the CPU.
+        if not (isinstance(error, MemoryError | torch.OutOfMemoryError) or "can't allocate memory" in str(error)):
+            raise
+        raise TrainingError(
+            f"A worker ran out of memory ({first_line(error)}). Use more --workers, --batch-size, or a smaller hidden."
+        ) from error
 
 
 @contextmanager

@@ -10,6 +10,8 @@ from dist_dignn.storage import Location
 from tests.support.tracking import client
 
 LONG_RUN = {"encoder": "linkx", "dtype": "float64", "hidden": 8, "batch_size": 64, "epochs": 24, "patience": 0}
+# Training amplifies rounding. At the default rate even one worker's two backends are 1e-9 apart after these 96 steps.
+LONG_RUN["lr"] = 0.002
 
 
 def options(settings):

@@ -1,6 +1,8 @@
 """Real worker processes in a real Gloo group, kept alive between tests. Ray would take half a minute to start each."""
 
 import multiprocessing
+import os
+import sys
 import traceback
 from datetime import timedelta
 
@@ -39,6 +41,7 @@ class Workers:
 
 def _serve(rank, size, folder, pipe):
     torch.set_num_threads(1)
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
     dist.init_process_group("gloo", f"file://{folder}/meeting", timedelta(seconds=120), size, rank)
     while True:
         function, arguments = pipe.recv()

@@ -1,0 +1,131 @@
+"""Time and memory of whole commands on large generated graphs.
+
+python -m benchmarks.scale large      5 million nodes and 50 million edges, for one sampled epoch
+python -m benchmarks.scale growth     1× and 10× Penn94's size
+python -m benchmarks.scale workers    full-graph memory on 1, 2 and 4 workers
+"""
+
+import argparse
+import json
+import math
+import subprocess
+import sys
+import tempfile
+import time
+import uuid
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from benchmarks.harness import hardware, print_header, print_row
+
+PENN94 = 41_554, 1_362_229
+BATCH_SIZE = 1024
+
+
+@dataclass(frozen=True)
+class Cost:
+    seconds: float
+    mib: float
+    """The peak resident memory of the command's largest process."""
+
+
+def command(*arguments: object) -> Cost:
+    started, peak = time.perf_counter(), 0
+    process = psutil.Popen([sys.executable, "-m", "dist_dignn", *map(str, arguments)], stdout=subprocess.DEVNULL)
+    while process.poll() is None:
+        with suppress(psutil.Error, OSError, IndexError):
+            for member in [process, *process.children(recursive=True)]:
+                # A high-water mark, so that a short peak between two looks is not missed.
+                peak = max(peak, int(Path(f"/proc/{member.pid}/status").read_text().partition("VmHWM:")[2].split()[0]))
+        time.sleep(0.2)
+    if process.returncode:
+        raise SystemExit(process.returncode)
+    return Cost(time.perf_counter() - started, peak / 2**10)
+
+
+def generate(folder: Path, nodes: int, edges: int) -> tuple[Path, Cost]:
+    graph = folder / f"graph-{nodes}"
+    return graph, command("generate", "--nodes", nodes, "--edges", edges, "--out", graph)
+
+
+def train(folder: Path, graph: object, *options: object) -> tuple[dict[str, Any], Cost]:
+    out = folder / uuid.uuid4().hex
+    cost = command("train", graph, "--out", out, "--experiment", "benchmarks", *options)
+    return json.loads((out / "result.json").read_text()), cost
+
+
+def large(folder: Path, workers: int) -> None:
+    print_header("command", "seconds", "largest process (MiB)", "")
+    graph, cost = generate(folder, 5_000_000, 50_000_000)
+    print_row(["generate", f"{cost.seconds:.0f}", f"{cost.mib:.0f}", ""])
+    cost = command("partition", graph, "--parts", workers)
+    shards = json.loads(next(graph.glob("partitions/*/partition.json")).read_text())["shards"]
+    cut = sum(shard["cut_entries"] for shard in shards) / sum(shard["entries"] for shard in shards)
+    print_row([f"partition --parts {workers}", f"{cost.seconds:.0f}", f"{cost.mib:.0f}", f"cut {cut:.1%}"])
+    result, cost = train(
+        folder, graph, "--workers", workers, "--epochs", 1, "--batch-size", BATCH_SIZE, "--fanout", "5,5"
+    )
+    note = f"{1000 * result['seconds_per_step']:.0f} ms a step, test accuracy {result['test']:.1%}"
+    print_row([f"train --workers {workers}", f"{cost.seconds:.0f}", f"{cost.mib:.0f}", note])
+
+
+def growth(folder: Path) -> None:
+    figures: list[dict[str, float]] = []
+    for factor in (1, 10):
+        nodes, edges = (factor * size for size in PENN94)
+        graph, generated = generate(folder, nodes, edges)
+        costs = {"generate": generated, "partition --parts 2": command("partition", graph, "--parts", 2)}
+        sampled, costs["train, one sampled epoch"] = train(folder, graph, "--epochs", 1, "--batch-size", BATCH_SIZE)
+        full, costs["train, five full-graph epochs"] = train(folder, graph, "--epochs", 5)
+        figures.append({f"{name} (s)": cost.seconds for name, cost in costs.items()})
+        figures[-1] |= {f"{name} (MiB)": cost.mib for name, cost in costs.items()}
+        figures[-1]["a sampled epoch's steps alone (s)"] = sampled["seconds_per_step"] * math.ceil(
+            nodes / 2 / BATCH_SIZE
+        )
+        figures[-1]["a full-graph step alone (s)"] = full["seconds_per_step"]
+    print_header("", "1×", "10×", "ratio")
+    for name, small in figures[0].items():
+        print_row([name, f"{small:.4g}", f"{figures[1][name]:.4g}", f"{figures[1][name] / small:.1f}"])
+
+
+def workers(folder: Path) -> None:
+    def peak(graph: object, count: int) -> float:
+        # Ahead of time, so that a worker in the driver's process is not charged for it.
+        command("partition", graph, "--parts", count)
+        return max(train(folder, graph, "--workers", count, "--epochs", 3)[0]["peak_rss_mib"])
+
+    tiny = generate(folder, 100, 300)[0]
+    idle = {count: peak(tiny, count) for count in (1, 2)}
+    print(f"Idle, with 100 nodes: {idle[1]:.0f} MiB in the driver's process, {idle[2]:.0f} MiB as a Ray worker")
+    print_header("graph", "workers", "largest worker (MiB)", "above idle", "÷ one worker")
+    for name, graph in (("10× Penn94", generate(folder, *(10 * size for size in PENN94))[0]), ("Cornell5", "cornell5")):
+        above = {}
+        for count in (1, 2, 4):
+            largest = peak(graph, count)
+            above[count] = largest - idle[min(count, 2)]
+            print_row([name, count, f"{largest:.0f}", f"{above[count]:.0f}", f"{above[count] / above[1]:.2f}"])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("benchmark", choices=("large", "growth", "workers"))
+    parser.add_argument("--workers", type=int, default=2, help="for `large`")
+    options = parser.parse_args()
+    print(hardware())
+    with tempfile.TemporaryDirectory(prefix="dist-dignn-") as scratch:
+        folder = Path(scratch)
+        # The kernels are compiled on first use, which is no part of what is measured.
+        train(folder, generate(folder, 200, 600)[0], "--epochs", 1, "--batch-size", 50)
+        {
+            "large": lambda: large(folder, options.workers),
+            "growth": lambda: growth(folder),
+            "workers": lambda: workers(folder),
+        }[options.benchmark]()
+
+
+if __name__ == "__main__":
+    main()
