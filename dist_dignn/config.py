@@ -129,6 +129,6 @@ def read_config(path: Path) -> dict[str, Any]:
         raise InputError(f"{path}{line}: {error.problem}. {form}") from error
     except yaml.YAMLError as error:
         raise InputError(f"{path}: {first_line(error)}. {form} Save it as UTF-8.") from error
-    if not isinstance(values, dict | None):
+    if not isinstance(values, dict):
         raise InputError(f"{path} holds no settings. {form}")
-    return values or {}
+    return values

@@ -76,6 +76,7 @@ def test_a_file_saved_on_windows_reads_the_same(encoding, tmp_path):
         ("mu: 1\nmu: 2", "line 2: mu is set twice"),
         ("mu: 1\n  lr: 2", "line 2"),
         ("mu=2", "holds no settings"),
+        ("\n", "holds no settings"),
         (None, "Cannot read"),
     ],
 )

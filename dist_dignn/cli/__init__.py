@@ -1,5 +1,6 @@
 """The ``dist-dignn`` command. Each module is one subcommand, and imports what is heavy only when it runs."""
 
+import io
 import os
 import sys
 from typing import Annotated
@@ -29,6 +30,8 @@ def _root(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A job's log may be plain ASCII.
     try:
         app(prog_name="dist-dignn")
     except (DistDignnError, OSError, MemoryError) as error:

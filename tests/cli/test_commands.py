@@ -70,6 +70,11 @@ def test_a_mistake_gets_a_message_and_a_status(arguments, message, cli, graph, t
     assert status != 0 and message in said and "Traceback" not in said
 
 
+def test_an_ascii_log_takes_any_name(tmp_path):
+    arguments = ["generate", "--nodes", 10, "--edges", 5, "--out", tmp_path / "café"]
+    assert "caf\\xe9" in succeeds(run(*COMMAND, *arguments, env={"PYTHONIOENCODING": "ascii"})).stdout
+
+
 def test_help_loads_nothing_heavy():
     finished = succeeds(run(sys.executable, "-X", "importtime", *COMMAND[1:], "train", "--help"))
     assert "--workers" in finished.stdout
