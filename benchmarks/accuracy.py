@@ -5,7 +5,6 @@ python -m benchmarks.accuracy [GRAPH ...] [--splits N]
 
 import argparse
 import statistics
-import time
 
 import dist_dignn
 from benchmarks.harness import hardware, print_header, print_row
@@ -23,15 +22,14 @@ def main() -> None:
     parser.add_argument("--splits", type=int, default=3)
     options = parser.parse_args()
     print(hardware())
-    print_header("graph", "training", "val (%)", "test (%)", "best epoch", "step (ms)", "seconds")
+    print_header("graph", "training", "val (%)", "test (%)", "best epoch", "step (ms)")
     for graph in options.graphs:
         for settings in ({}, SAMPLED.get(graph, {"batch_size": 1024})):
-            started = time.perf_counter()
             result = dist_dignn.train(graph, splits=options.splits, experiment="benchmarks", quiet=True, **settings)
             scores = f"{100 * result['val']:.1f}", f"{100 * result['test']:.1f} ± {100 * result['test_std']:.1f}"
             best = round(statistics.mean(run.best_epoch for run in result.runs))
-            costs = f"{1000 * result.seconds_per_step:.0f}", f"{time.perf_counter() - started:.0f}"
-            print_row([graph, " ".join(f"{k}={v}" for k, v in settings.items()) or "full graph", *scores, best, *costs])
+            training = " ".join(f"{key}={value}" for key, value in settings.items()) or "full graph"
+            print_row([graph, training, *scores, best, f"{1000 * result.seconds_per_step:.0f}"])
 
 
 if __name__ == "__main__":

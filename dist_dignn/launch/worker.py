@@ -16,6 +16,7 @@ from dist_dignn.errors import DistDignnError, InputError
 from dist_dignn.parallel import Group
 from dist_dignn.storage import Location
 from dist_dignn.training.job import Event, Job
+from dist_dignn.training.memory import return_large_blocks
 from dist_dignn.training.result import Result
 from dist_dignn.training.worker import run_worker
 
@@ -59,6 +60,8 @@ def work(job: Job, mailbox: Any) -> None:
             raise InputError(
                 "Ray gave this worker a GPU, but PyTorch sees none on its node. Install a CUDA build, or pass --gpus 0."
             )
+        if job.config.batch_size is None:  # Sampled steps are small and many, and gain from the reuse.
+            return_large_blocks()
         group = Group(dist.group.WORLD)
         reporter = _MailReporter(mailbox, group)
         device = ray.train.torch.get_device() if job.config.gpus else torch.device("cpu")

@@ -56,9 +56,10 @@ class _Equilibrium(torch.autograd.Function):
         solution = solver(system, system.mass[:, None] * x)
         log.forward = log.check(solution.stats, solver)
         ctx.system, ctx.solver, ctx.log = system, solver, log
-        ctx.save_for_backward(x, solution.z)
-        # A copy, so that the caller may change the output in place.
-        return solution.z.clone() if any(ctx.needs_input_grad) else solution.z
+        if any(ctx.needs_input_grad):
+            # A copy, which has no room for the halo, and lets the caller change the output in place.
+            ctx.save_for_backward(x, solution.z.clone())
+        return solution.z.detach()
 
     @staticmethod
     @once_differentiable
@@ -69,11 +70,13 @@ class _Equilibrium(torch.autograd.Function):
         adjoint = ctx.solver(system.adjoint(), grad.contiguous())
         ctx.log.backward = ctx.log.check(adjoint.stats, ctx.solver)
         u = adjoint.z
+        del adjoint
 
-        grad_weight = grad_mass = None
+        grad_weight = None
         if ctx.needs_input_grad[1]:
-            far_u = graph.halo.extend(u) if graph.tied else u
-            grad_weight = graph.kernels.weight_gradients(graph.csr, far_u, graph.halo.extend(z), graph.tied)
-        if ctx.needs_input_grad[2]:
-            grad_mass = (u * (x - z)).sum(1)
+            # Rebinding lets the solver's buffer go, so that only two halos are held at once.
+            u = graph.halo.extend(u) if graph.tied else u
+            grad_weight = graph.kernels.weight_gradients(graph.csr, u, graph.halo.extend(z), graph.tied)
+            u = u[: len(z)]
+        grad_mass = (x - z).mul_(u).sum(1) if ctx.needs_input_grad[2] else None
         return system.mass[:, None] * u, grad_weight, grad_mass, None, None, None
