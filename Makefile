@@ -9,7 +9,7 @@ run: $(INSTALLED)  ## Train on two Ray workers, on a generated graph.
 	$(BIN)/dist-dignn train data/demo --workers 2 --epochs 100 --out runs/demo-$$(date +%Y%m%d-%H%M%S)
 
 test: lint  ## Lint, type-check and test. The tests on real graphs need DIST_DIGNN_DATA.
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder --durations 10
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -8,7 +8,9 @@ from hypothesis import HealthCheck, settings
 
 from tests.support.network import isolate
 
-ISOLATED = isolate()
+isolate()
+# Two test processes and their workers share the cores, so an idle thread must not spin.
+os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=30, suppress_health_check=list(HealthCheck)
 )

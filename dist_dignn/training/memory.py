@@ -6,7 +6,6 @@ import resource
 import sys
 from pathlib import Path
 
-
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 

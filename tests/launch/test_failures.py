@@ -16,7 +16,7 @@ def test_a_run_outlives_a_killed_worker_a_sigterm_and_a_killed_driver(demo_graph
     command = [*COMMAND, "train", demo_graph, "--out", out, "--resume", *options(LONG_RUN)]
 
     # The only checkpoint so far is that of step 1, so the group restarts in the middle of the first epoch.
-    with background(*command, "--workers", 2, log=log, env=mark) as driver:
+    with background(*command, "--workers", 2, "--set", "checkpoint_seconds=3600", log=log, env=mark) as driver:
         wait_until(lambda: epochs_done(out) >= 2, 300)
         ray_workers(str(tmp_path))[-1].kill()
         wait_until(lambda: "Ray has restarted the group, which goes on from step 1 " in log.read_text(), 300)
@@ -29,10 +29,7 @@ def test_a_run_outlives_a_killed_worker_a_sigterm_and_a_killed_driver(demo_graph
     stopped_at = epochs_done(out)
     with background(*command, "--workers", 3, "--set", "checkpoint_seconds=0", log=log, env=mark) as driver:
         wait_until(lambda: epochs_done(out) > stopped_at, 300)
-        workers = ray_workers(str(tmp_path))
-        workers[0].suspend()  # So that no later checkpoint can be completed.
         driver.kill()
-        workers[0].resume()
         wait_until(lambda: not marked_processes(str(tmp_path)), 120)
     assert "Traceback" not in log.read_text() and not (out / "result.json").exists()
 
@@ -42,6 +39,7 @@ def test_a_run_outlives_a_killed_worker_a_sigterm_and_a_killed_driver(demo_graph
 
 def test_a_worker_that_freezes_is_timed_out(demo_graph, tmp_path):
     out, settings = tmp_path / "run", LONG_RUN | {"timeout": 15, "max_failures": 0, "epochs": 10_000, "workers": 2}
+    settings["backend"] = "torch"  # A worker that compiles kernels would keep the other waiting too.
     command = [*COMMAND, "train", demo_graph, "--out", out, *options(settings)]
     with background(*command, log=tmp_path / "log", env={"TEST_MARK": str(tmp_path)}) as driver:
         wait_until(lambda: epochs_done(out) >= 1, 300)
