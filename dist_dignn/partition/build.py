@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 PARTITIONERS = {"metis": metis, "streaming": streaming}
 METIS_LIMIT = 2**25
-"""The most nodes plus entries that ``auto`` gives to METIS, which needs about 100 bytes for each."""
+"""The most nodes plus entries that ``auto`` gives to METIS, which then takes about 2.5 GiB."""
 
 Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 """Like the built-in ``map``. On a cluster, each call runs as a task."""
