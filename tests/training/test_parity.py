@@ -31,7 +31,7 @@ CASES = {
         {"sparse": True},
         {"encoder": "ax", "batch_size": 53, "fanout": 2, "epochs": 4},
     ),
-    "batches of one": ({}, {"encoder": "linkx", "batch_size": 1, "fanout": 1, "epochs": 1, "model": "dignn-rw"}),
+    "batches of one": ({}, {"encoder": "linkx", "batch_size": 1, "fanout": "3,3", "epochs": 1, "model": "dignn-rw"}),
     "evaluated in pieces": ({"sparse": True}, {"encoder": "linkx", "hidden": 20, "eval_memory": 0.02, "epochs": 4}),
     "torch backend": ({"directed": True}, {"backend": "torch", "encoder": "linkx"}),
 }
