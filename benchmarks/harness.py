@@ -2,13 +2,39 @@
 
 import platform
 import statistics
+import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
+import psutil
 import torch
 
 from dist_dignn.launch.resources import this_machine
+
+
+@dataclass(frozen=True)
+class Cost:
+    seconds: float
+    mib: float
+    """The peak resident memory of the command's largest process."""
+
+
+def command(*arguments: object) -> Cost:
+    started, peak = time.perf_counter(), 0
+    process = psutil.Popen([sys.executable, "-m", "dist_dignn", *map(str, arguments)], stdout=subprocess.DEVNULL)
+    while process.poll() is None:
+        with suppress(psutil.Error, OSError, IndexError):
+            for member in [process, *process.children(recursive=True)]:
+                # A high-water mark, so that a short peak between two looks is not missed.
+                peak = max(peak, int(Path(f"/proc/{member.pid}/status").read_text().partition("VmHWM:")[2].split()[0]))
+        time.sleep(0.05)
+    if process.returncode:
+        raise SystemExit(process.returncode)
+    return Cost(time.perf_counter() - started, peak / 2**10)
 
 
 def median_seconds(tasks: Mapping[str, Callable[[], object]], repeats: int, warmup: int = 3) -> dict[str, float]:

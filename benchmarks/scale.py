@@ -8,43 +8,15 @@ python -m benchmarks.scale workers    full-graph memory on 1, 2 and 4 workers
 import argparse
 import json
 import math
-import subprocess
-import sys
 import tempfile
-import time
 import uuid
-from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import psutil
-
-from benchmarks.harness import hardware, print_header, print_row
+from benchmarks.harness import Cost, command, hardware, print_header, print_row
 
 PENN94 = 41_554, 1_362_229
 BATCH_SIZE = 1024
-
-
-@dataclass(frozen=True)
-class Cost:
-    seconds: float
-    mib: float
-    """The peak resident memory of the command's largest process."""
-
-
-def command(*arguments: object) -> Cost:
-    started, peak = time.perf_counter(), 0
-    process = psutil.Popen([sys.executable, "-m", "dist_dignn", *map(str, arguments)], stdout=subprocess.DEVNULL)
-    while process.poll() is None:
-        with suppress(psutil.Error, OSError, IndexError):
-            for member in [process, *process.children(recursive=True)]:
-                # A high-water mark, so that a short peak between two looks is not missed.
-                peak = max(peak, int(Path(f"/proc/{member.pid}/status").read_text().partition("VmHWM:")[2].split()[0]))
-        time.sleep(0.2)
-    if process.returncode:
-        raise SystemExit(process.returncode)
-    return Cost(time.perf_counter() - started, peak / 2**10)
 
 
 def generate(folder: Path, nodes: int, edges: int) -> tuple[Path, Cost]:

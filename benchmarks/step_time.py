@@ -25,6 +25,7 @@ from dist_dignn.training.memory import peak_rss_mib
 from dist_dignn.training.model_store import build_model
 from dist_dignn.training.optimizer import ShardedAdam
 from dist_dignn.training.steps import train_step
+from dist_dignn.training.tasks import Classification
 from dist_dignn.training.worker_data import WorkerData, load_worker_data
 
 CPU = torch.device("cpu")
@@ -41,7 +42,7 @@ class DignnStep:
         self.sweeps: list[tuple[int, int]] = []
 
     def __call__(self) -> None:
-        train_step(self.model, self.optimizer, next(self.lessons))
+        train_step(self.model, Classification(), self.optimizer, next(self.lessons))
         forward, backward = self.model.diffusion.solves.forward, self.model.diffusion.solves.backward
         assert forward and backward and forward.converged and backward.converged
         self.sweeps.append((forward.sweeps, backward.sweeps))

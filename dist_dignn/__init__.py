@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 from dist_dignn.errors import ConvergenceWarning, DistDignnError
 
 if TYPE_CHECKING:
-    from dist_dignn.api import train
+    from dist_dignn.api import Model, load, train
 
 __version__ = "0.1.0"
-__all__ = ["ConvergenceWarning", "DistDignnError", "train"]
+__all__ = ["ConvergenceWarning", "DistDignnError", "Model", "load", "train"]
 
 
 def __getattr__(name: str) -> Any:

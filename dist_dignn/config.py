@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from importlib import resources
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -23,6 +24,37 @@ def _check_fanout(fanout: int) -> int:
     return fanout
 
 
+def _metric_name(value: Any) -> Any:
+    name = value.strip().lower().replace("-", "_") if isinstance(value, str) else value
+    return {"auc": "roc_auc", "average_precision": "pr_auc"}.get(name, name) if isinstance(name, str) else name
+
+
+def _as_weights(value: Any) -> Any:
+    """From ``fraud:10,legit:1``, or from a mapping whose keys YAML has made numbers or booleans of."""
+    if isinstance(value, str) and value not in ("none", "balanced"):
+        value = {name.strip(): weight for name, _, weight in (p.rpartition(":") for p in value.strip("{} ").split(","))}
+    if not isinstance(value, Mapping):
+        return "none" if value is None else value
+    with suppress(ValueError, TypeError):
+        weights = {str(name): float(weight) for name, weight in value.items()}
+        if all(name and 0 < weight < 1e30 for name, weight in weights.items()):
+            return weights
+    raise ValueError("should be none, balanced, or positive weights by class, as in fraud:10,legit:1")
+
+
+METRICS = {
+    "classification": ("accuracy", "macro_f1", "micro_f1", "roc_auc", "pr_auc"),
+    "multilabel": ("micro_f1", "macro_f1", "accuracy", "roc_auc", "pr_auc"),
+    "regression": ("rmse", "mae", "r2"),
+}
+"""Those of each task, with the default first."""
+LOWER_IS_BETTER = ("rmse", "mae")
+Metric = Literal["auto", "accuracy", "macro_f1", "micro_f1", "roc_auc", "pr_auc", "rmse", "mae", "r2"]
+PLACEMENT = frozenset(
+    {"workers", "threads", "gpus", "address", "backend", "partitioner", "data_root", "experiment", "preset"}
+    | {"timeout", "max_failures", "checkpoint_seconds", "eval_memory"}
+)
+"""The settings that do not decide what is learned, and so may change when a run is resumed."""
 Fanout = Annotated[int, Field(lt=2**31), AfterValidator(_check_fanout)]
 
 
@@ -30,7 +62,7 @@ class Config(Settings):
     # The model
     model: Literal["dignn", "dignn-rw"] = "dignn"
     preset: str | None = None
-    encoder: Literal["mlp", "ax", "linkx"] = "mlp"
+    encoder: Literal["auto", "mlp", "neighbors", "ax", "linkx"] = "auto"
     laplacian: Literal["neural", "random_walk", "normalized", "unnormalized"] | None = None
     hidden: int = Field(64, ge=1, le=2**14)
     mu: float = Field(2.1, gt=0, le=1e30)
@@ -50,7 +82,9 @@ class Config(Settings):
     patience: int = Field(100, ge=0)
     lr: float = Field(0.01, gt=0, le=1e30)
     weight_decay: float = Field(1e-5, ge=0, le=1e30)
-    metric: Literal["accuracy"] = "accuracy"
+    task: Literal["classification", "multilabel", "regression"] | None = None
+    metric: Annotated[Metric, BeforeValidator(_metric_name)] = "auto"
+    class_weights: Annotated[Literal["none", "balanced"] | dict[str, float], BeforeValidator(_as_weights)] = "none"
     splits: int = Field(1, ge=1)
     seed: int = Field(0, ge=0)
     dtype: Literal["float32", "float64"] = "float32"
@@ -96,7 +130,9 @@ def resolve_config(data_set: str | None, file: str | os.PathLike[str] | None, gi
     preset |= {} if name == "paper" else tuned
     if chosen.inductive and "linkx" in (chosen.encoder, preset.get("encoder")):
         if chosen.encoder == "linkx":
-            raise InputError("The linkx encoder learns a row for each node, so it is not inductive. Use mlp or ax.")
+            raise InputError(
+                "The linkx encoder learns a row for each node, so it is not inductive. Use neighbors, mlp or ax."
+            )
         preset["encoder"] = "ax"
     return Config.checked({**preset, **values, "preset": name})
 

@@ -124,6 +124,19 @@ class Location:
         with self.create() as file:
             file.write(content)
 
+    def holds_other_than(self, *prefixes: str) -> bool:
+        """Whether this is a file, or a folder with an entry that starts with none of ``prefixes``."""
+        return self.is_file() or any(not child.name.startswith(prefixes) for child in self.children())
+
+    def nearest(self) -> "Location":
+        """This, or the nearest folder above it that exists."""
+        return self if self.exists() or self == self.parent else self.parent.nearest()
+
+    def check_writable(self) -> None:
+        """Refuse a folder that could be neither made nor written to."""
+        if (nearest := self.nearest()).is_file() or not nearest.is_writable():
+            raise InputError(f"Cannot write to {self}: {nearest} is not a writable folder. Choose another --out.")
+
     def is_writable(self) -> bool:
         """Whether files can be made in this folder, which exists."""
         # The superuser may write anywhere, but a folder without write bits is still meant to be left alone.

@@ -81,18 +81,20 @@ def make_job(tmp_path, cache):
     from dist_dignn.partition import ensure_partition
     from dist_dignn.partition.shards import Partition, PartitionInfo, write_shard
     from dist_dignn.storage import Location
+    from dist_dignn.training.checks import fit_to_graph
     from dist_dignn.training.job import Job
 
     numbers = itertools.count()
 
     def make(graph, parts=1, owners=None, **values):
-        store, out = open_graph(graph, cache), Location.of(tmp_path / f"run-{next(numbers)}")
+        store, out = open_graph(graph, cache, task=values.get("task")), Location.of(tmp_path / f"run-{next(numbers)}")
         if owners is None:
             partition = ensure_partition(store, parts, cache)
         else:
             shards = [write_shard(store, owners, part, out / "shards") for part in range(parts)]
             partition = Partition(out / "shards", PartitionInfo(graph=store.info, method="given", shards=shards))
-        return Job(Config.checked({"hidden": 8, "epochs": 8, "workers": parts, **values}), partition, out)
+        config = Config.checked({"encoder": "mlp", "hidden": 8, "epochs": 8, "workers": parts, **values})
+        return Job(fit_to_graph(config, store.info), partition, out)
 
     return make
 
@@ -121,3 +123,11 @@ def demo_graph(tmp_path_factory):
     return write_store(
         generate(Recipe(nodes=500, edges=4000)), Location.of(tmp_path_factory.mktemp("graph"))
     ).location.uri
+
+
+@pytest.fixture
+def imported(tmp_path):
+    """``imported(edges, nodes, features, **options)`` runs the import."""
+    from tests.support.tables import importer
+
+    return importer(tmp_path)

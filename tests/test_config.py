@@ -21,7 +21,7 @@ def test_arguments_beat_the_file_which_beats_the_preset(tmp_path):
     (tmp_path / "job.yaml").write_text("lr: 1e-4\nhidden: 16\n")
     config = resolve_config("cornell5", tmp_path / "job.yaml", {"hidden": "8"})
     assert (config.hidden, config.lr, config.dropout, config.tol) == (8, 1e-4, 0.5, 1e-4)
-    assert resolve_config("cornell5", None, {"preset": "none"}).encoder == "mlp"
+    assert resolve_config("cornell5", None, {"preset": "none"}).encoder == "auto"
     assert resolve_config(None, None, {"preset": "cora"}).normalize_features
 
 

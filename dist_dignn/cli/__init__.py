@@ -8,11 +8,12 @@ from typing import Annotated
 import typer
 
 from dist_dignn import __version__
-from dist_dignn.cli import generate, info, partition, train
+from dist_dignn.cli import generate, import_, info, partition, predict, train
 from dist_dignn.errors import DistDignnError, first_line
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (train.train, generate.generate, info.info, partition.partition):
+app.command("import")(import_.import_)
+for command in (train.train, predict.predict, generate.generate, info.info, partition.partition):
     app.command()(command)
 
 

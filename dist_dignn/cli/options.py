@@ -14,6 +14,10 @@ DataRoot = Annotated[
     str | None,
     typer.Option(metavar="DIR", help="A PyG root that holds the named data sets; else DIST_DIGNN_DATA."),
 ]
+Workers = Annotated[int | None, typer.Option(help="Parts and processes (default 1, which starts no Ray).")]
+Threads = Annotated[int | None, typer.Option(help="Threads for each worker (default: an even share).")]
+Gpus = Annotated[float | None, typer.Option(help="GPUs for each worker, 0 to 1 (default: 1 if there are enough).")]
+Address = Annotated[str | None, typer.Option(metavar="RAY", help="The cluster to join; else RAY_ADDRESS.")]
 
 
 def given(**options: Any) -> dict[str, Any]:
@@ -24,4 +28,5 @@ def given(**options: Any) -> dict[str, Any]:
 def print_facts(facts: dict[str, str]) -> None:
     width = max(map(len, facts))
     for name, fact in facts.items():
-        print(f"{name:<{width}}  {fact}")
+        # A user's column or class name must not move the cursor.
+        print(f"{name:<{width}}  {''.join(c if c.isprintable() else repr(c)[1:-1] for c in fact)}")

@@ -3,7 +3,7 @@ from typing import Annotated, Any
 import typer
 from typer import Option
 
-from dist_dignn.cli.options import DataRoot, Graph, given, print_facts
+from dist_dignn.cli.options import Address, DataRoot, Gpus, Graph, Threads, Workers, given, print_facts
 from dist_dignn.errors import InputError
 
 
@@ -14,12 +14,14 @@ def train(
     epochs: Annotated[int | None, Option(help="The most epochs for each split.")] = None,
     splits: Annotated[int | None, Option(help="Train on the first N splits (default 1).")] = None,
     seed: Annotated[int | None, Option(help="Seeds the weights, dropout and sampling (default 0).")] = None,
-    metric: Annotated[str | None, Option(help="What picks the best epoch: accuracy.")] = None,
+    metric: Annotated[
+        str | None, Option(help="What picks the best epoch: accuracy, roc_auc, pr_auc, micro_f1, rmse, ...")
+    ] = None,
     inductive: Annotated[bool, Option("--inductive", help="Learn nothing that is tied to these nodes.")] = False,
-    workers: Annotated[int | None, Option(help="Parts and processes (default 1, which starts no Ray).")] = None,
-    threads: Annotated[int | None, Option(help="Threads for each worker (default: an even share).")] = None,
-    gpus: Annotated[float | None, Option(help="GPUs for each worker, 0 to 1 (default: 1 if there are enough).")] = None,
-    address: Annotated[str | None, Option(metavar="RAY", help="The cluster to join; else RAY_ADDRESS.")] = None,
+    workers: Workers = None,
+    threads: Threads = None,
+    gpus: Gpus = None,
+    address: Address = None,
     batch_size: Annotated[int | None, Option(help="Train by neighbor sampling, on this many seeds a step.")] = None,
     fanout: Annotated[
         str | None, Option(metavar="10,10", help="Neighbors to sample at each hop; -1 takes all.")

@@ -5,9 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 import scipy.sparse
 
-from dist_dignn.data.block import UNLABELLED, UNUSED, Matrix, NodeBlock
+from dist_dignn.data.block import UNLABELLED, UNUSED, Matrix, NodeBlock, is_labelled
+from dist_dignn.data.edges import WEIGHT_RULE, both_ways, cuts, invalid_weights, merge_repeats
+from dist_dignn.data.encoding import Task
 from dist_dignn.data.splits import random_roles
-from dist_dignn.data.store import BLOCK_ELEMENTS, Cleaning, Graph
+from dist_dignn.data.store import Cleaning, Graph
 from dist_dignn.errors import InputError
 
 SPARSE_BELOW = 0.25
@@ -24,11 +26,12 @@ def graph_from_arrays(
     features: Matrix | None,
     labels: np.ndarray,
     roles: np.ndarray | None = None,
+    task: Task | None = None,
 ) -> Graph:
     """A target aggregates over its sources. Without ``roles``, the labelled nodes get random splits."""
-    labels, classes = _number_classes(labels)
+    task, labels, classes = _read_labels(labels, task)
     adjacency, cleaning = _adjacency(len(labels), sources, targets, weights, undirected)
-    roles = random_roles(labels) if roles is None else np.where(labels[:, None] == UNLABELLED, UNUSED, roles)
+    roles = random_roles(labels) if roles is None else np.where(is_labelled(labels)[:, None], roles, UNUSED)
     whole = NodeBlock(
         adjacency.indptr.astype(np.int64),
         adjacency.indices,
@@ -37,38 +40,42 @@ def graph_from_arrays(
         labels,
         roles,
     )
-    return Graph(name, _cut(whole), classes, (adjacency != adjacency.T).nnz == 0, cleaning)
+    featureless = features is None or 0 in features.shape
+    return Graph(name, _cut(whole), classes, (adjacency != adjacency.T).nnz == 0, cleaning, task, featureless)
 
 
-def _number_classes(labels: np.ndarray) -> tuple[np.ndarray, list[str]]:
-    """Number the labels that occur from zero. A negative or NaN label means none."""
-    if labels.ndim == 2 and labels.shape[1] == 1:
+def _read_labels(labels: np.ndarray, task: Task | None) -> tuple[Task, np.ndarray, list[str]]:
+    """Whole numbers are classes, fractions are amounts, and a matrix has a column of 0 and 1 for each class."""
+    if labels.ndim == 2 and labels.shape[1] == 1 and task != "multilabel":
         labels = labels[:, 0]
-    if labels.ndim != 1 or labels.dtype.kind not in "biuf":
-        raise InputError(
-            f"Labels must be one class number a node, but they are {labels.dtype} of shape {labels.shape}."
-        )
+    task = task or ("multilabel" if labels.ndim == 2 else None)
+    if labels.ndim != 1 + (task == "multilabel") or labels.dtype.kind not in "biuf" or 0 in labels.shape[1:]:
+        form = "a row of 0 and 1" if task == "multilabel" else "one number"
+        raise InputError(f"Labels must be {form} for each node, but they are {labels.dtype} of shape {labels.shape}.")
     if not len(labels):
         raise InputError("The graph has no nodes.")
     known = labels >= 0
-    if labels.dtype.kind == "f":
-        fractional = np.flatnonzero(known & ((labels != np.floor(labels)) | np.isinf(labels)))
-        if len(fractional):
-            raise InputError(f"Labels must be whole numbers, but node {fractional[0]} has {labels[fractional[0]]:g}.")
+    if task == "multilabel":
+        if (bad := known.any(1) & ~np.isin(labels, (0, 1)).all(1)).any():
+            raise InputError(f"Node {bad.argmax()} has labels other than 0 and 1. For none, make its whole row −1.")
+        return task, np.where(known, labels, UNLABELLED).astype(np.int8), [str(c) for c in range(labels.shape[1])]
+    if (huge := abs(labels.astype(np.float64)) > np.finfo(np.float32).max).any():
+        raise InputError(f"Labels must be finite in float32, but node {huge.argmax()} has {labels[huge][0]:g}.")
+    fractional = np.flatnonzero(labels.astype(np.float64) % 1 > 0)
+    if task == "regression" or (task is None and len(fractional)):
+        return "regression", labels.astype(np.float64), []
+    if len(fractional):
+        raise InputError(f"Classes must be whole numbers, but node {fractional[0]} has {labels[fractional[0]]:g}.")
+    # A negative or NaN class means none.
     classes, numbers = np.unique(labels[known], return_inverse=True)
     numbered = np.full(len(labels), UNLABELLED, np.int32)
     numbered[known] = numbers
-    return numbered, [str(int(label)) for label in classes]
+    return "classification", numbered, [str(int(label)) for label in classes]
 
 
 def _adjacency(
     nodes: int, sources: np.ndarray, targets: np.ndarray, weights: np.ndarray | None, undirected: bool
 ) -> tuple[scipy.sparse.csr_array, Cleaning]:
-    """Repeats of an unweighted edge count once, and those of a weighted one add up. Self-loops stay.
-
-    In an undirected graph, an edge listed in both directions is one edge, with the greater of the two weights.
-    """
-
     def name_first(marked: np.ndarray) -> str:
         edge = np.flatnonzero(marked)[0]
         return f"Edge {edge} ({sources[edge]} → {targets[edge]})"
@@ -81,24 +88,14 @@ def _adjacency(
     values = np.ones(len(sources)) if weights is None else weights.astype(np.float64)
     if values.shape != sources.shape:
         raise InputError(f"There are {len(sources)} edges, but the weights have shape {values.shape}.")
-    invalid = ~((values >= 0) & (values <= np.finfo(np.float32).max))
-    if invalid.any():
-        raise InputError(
-            f"{name_first(invalid)} has weight {values[invalid][0]:g}. "
-            "Weights must be finite in float32 and not negative; zero means no edge."
-        )
-    kept = values.astype(np.float32) > 0
-    positions = targets[kept].astype(np.int32), sources[kept].astype(np.int32)
-    matrix = scipy.sparse.csr_array((values[kept].astype(np.float32), positions), shape=(nodes, nodes))
-    if np.isinf(matrix.data).any():
-        raise InputError("The weights of a repeated edge add up to more than float32 holds. Scale the weights down.")
+    if (invalid := invalid_weights(values)).any():
+        raise InputError(f"{name_first(invalid)} has weight {values[invalid][0]:g}. {WEIGHT_RULE}")
+    values = values.astype(np.float32)
+    kept = values > 0
+    ends = targets[kept].astype(np.int32), sources[kept].astype(np.int32)
+    matrix = merge_repeats(*ends, values[kept], (nodes, nodes), weights is not None)
     cleaning = Cleaning(duplicate_edges=kept.sum() - matrix.nnz, zero_weight_edges=(~kept).sum())
-    if weights is None:
-        matrix.data[:] = 1
-    if undirected:
-        matrix = matrix.maximum(matrix.T).tocsr()
-    matrix.sort_indices()
-    return matrix, cleaning
+    return both_ways(matrix, matrix.T) if undirected else matrix, cleaning
 
 
 def _features(nodes: int, features: Matrix | None) -> Matrix:
@@ -130,6 +127,5 @@ def _features(nodes: int, features: Matrix | None) -> Matrix:
 def _cut(whole: NodeBlock) -> Iterator[NodeBlock]:
     features = whole.features
     sizes = whole.degrees + (features.shape[1] if isinstance(features, np.ndarray) else np.diff(features.indptr) + 1)
-    starts = np.flatnonzero(np.diff(np.cumsum(sizes) // BLOCK_ELEMENTS)) + 1
-    for rows in np.split(np.arange(len(whole)), starts):
+    for rows in np.split(np.arange(len(whole)), cuts(sizes)[1:-1]):
         yield whole.take(rows)

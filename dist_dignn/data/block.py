@@ -16,6 +16,7 @@ Matrix: TypeAlias = np.ndarray | scipy.sparse.csr_array
 UNLABELLED = -1
 UNUSED, TRAIN, VAL, TEST = range(4)
 """The role of a node in a split."""
+ROLE_NAMES = {TRAIN: "train", VAL: "val", TEST: "test"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +30,7 @@ class NodeBlock:
     features: Matrix
     """float32, (nodes, features)."""
     labels: np.ndarray
-    """int32 class numbers."""
+    """int32 class numbers, an int8 matrix with a column for each class, or float64 amounts. None is −1, or NaN."""
     roles: np.ndarray
     """int8, (nodes, splits)."""
 
@@ -75,12 +76,16 @@ class NodeBlock:
         if self.weights is not None:
             columns["weights"] = _lists(self.offsets, self.weights, np.float32)
         if isinstance(self.features, np.ndarray):
-            columns["features"] = _rows(self.features, np.float32)
+            columns["features"] = as_rows(self.features, np.float32)
         else:
             columns["feature_columns"] = _lists(self.features.indptr, self.features.indices, np.int32)
             columns["feature_values"] = _lists(self.features.indptr, self.features.data, np.float32)
-        columns["label"] = pa.array(self.labels.astype(np.int32, copy=False))
-        columns["roles"] = _rows(self.roles, np.int8)
+        if self.labels.ndim == 2:
+            columns["label"] = as_rows(self.labels, np.int8)
+        else:
+            kind = np.float64 if self.labels.dtype.kind == "f" else np.int32
+            columns["label"] = pa.array(self.labels.astype(kind, copy=False))
+        columns["roles"] = as_rows(self.roles, np.int8)
         return pa.record_batch(columns)
 
     @classmethod
@@ -93,8 +98,13 @@ class NodeBlock:
         def offsets(name: str) -> np.ndarray:
             return batch[name].offsets.to_numpy() if len(batch) else np.zeros(1, np.int64)
 
+        def array(name: str) -> np.ndarray:
+            if not pa.types.is_nested(kind := batch[name].type):
+                return batch[name].to_numpy()
+            return values(name).reshape(len(batch), kind.list_size)
+
         if "features" in batch.schema.names:
-            features = values("features").reshape(len(batch), width)
+            features = array("features")
         else:
             features = _sparse(values("feature_values"), values("feature_columns"), offsets("feature_values"), width)
         return cls(
@@ -102,8 +112,8 @@ class NodeBlock:
             values("neighbors"),
             values("weights") if "weights" in batch.schema.names else None,
             features,
-            batch["label"].to_numpy(),
-            values("roles").reshape(len(batch), batch["roles"].type.list_size),
+            array("label"),
+            array("roles"),
         )
 
 
@@ -133,6 +143,12 @@ def _sparse(values: np.ndarray, columns: np.ndarray, offsets: np.ndarray, width:
     return scipy.sparse.csr_array((values, columns, offsets), shape=(len(offsets) - 1, width))
 
 
+def is_labelled(labels: np.ndarray) -> np.ndarray:
+    if labels.dtype.kind == "f":
+        return ~np.isnan(labels)
+    return (labels[:, 0] if labels.ndim == 2 else labels) != UNLABELLED
+
+
 def offsets_of(counts: np.ndarray) -> np.ndarray:
     return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
 
@@ -141,7 +157,12 @@ def checksum(batch: pa.RecordBatch) -> str:
     """A hash of the values in ``batch``. The compiled kernels trust their indices, so these are checked on reading."""
     digest = xxhash.xxh3_64()
     for column in batch.columns if len(batch) else ():
-        column.validate()
+        column.validate(full=pa.types.is_large_string(column.type))
+        if pa.types.is_large_string(column.type):
+            ends = np.frombuffer(column.buffers()[1], np.int64)[column.offset :][: len(column) + 1]
+            digest.update(np.diff(ends).data)
+            digest.update(column.buffers()[2][ends[0] : ends[-1]])
+            continue
         if pa.types.is_large_list(column.type):
             digest.update(column.offsets.to_numpy())
         digest.update((column.values if pa.types.is_nested(column.type) else column).to_numpy())
@@ -152,5 +173,5 @@ def _lists(offsets: np.ndarray, values: np.ndarray, dtype: type) -> pa.Array:
     return pa.LargeListArray.from_arrays(offsets.astype(np.int64, copy=False), values.astype(dtype, copy=False))
 
 
-def _rows(matrix: np.ndarray, dtype: type) -> pa.Array:
+def as_rows(matrix: np.ndarray, dtype: type) -> pa.Array:
     return pa.FixedSizeListArray.from_arrays(matrix.astype(dtype, copy=False).reshape(-1), matrix.shape[1])

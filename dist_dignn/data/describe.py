@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from dist_dignn.data.block import UNLABELLED
-from dist_dignn.data.store import GraphStore
+from dist_dignn.data.block import is_labelled
+from dist_dignn.data.store import BLOCK_ELEMENTS, GraphInfo, GraphStore
 
 CLASSES_SHOWN = 10
 
@@ -11,20 +11,16 @@ CLASSES_SHOWN = 10
 def describe(store: GraphStore) -> dict[str, str]:
     """Reads every block twice, and holds only the degrees and the labels."""
     info = store.info
-    degrees, labels = np.empty(info.nodes, np.int64), np.empty(info.nodes, np.int32)
-    for first, block in store.blocks():
-        degrees[first : first + len(block)], labels[first : first + len(block)] = block.degrees, block.labels
-    named, alike, labelled = np.zeros(info.nodes, bool), 0, 0
+    pieces = [(block.degrees, block.labels.copy()) for _, block in store.blocks()]
+    degrees, labels = map(np.concatenate, zip(*pieces, strict=True))
+    named, known, likeness = np.zeros(info.nodes, bool), is_labelled(labels), _Likeness(labels)
     for first, block in store.blocks():
         named[block.neighbors] = True
-        rows = np.repeat(np.arange(first, first + len(block)), block.degrees)
-        own, other = labels[rows], labels[block.neighbors]
-        counted = (own != UNLABELLED) & (other != UNLABELLED) & (rows != block.neighbors)
-        labelled += int(counted.sum())
-        alike += int((counted & (own == other)).sum())
+        if info.labelled:
+            rows = np.repeat(np.arange(first, first + len(block)), block.degrees)
+            counted = known[rows] & known[block.neighbors] & (rows != block.neighbors)
+            likeness.add(rows[counted], block.neighbors[counted])
 
-    sizes = [f"{name}: {size:,}" for name, size in zip(info.classes, info.class_sizes, strict=True)]
-    shown = ", ".join(sizes[:CLASSES_SHOWN]) + (", ..." if len(sizes) > CLASSES_SHOWN else "")
     split = info.splits[0]
     kind = f"{'undirected' if info.symmetric else 'directed'}, {'weighted' if info.weighted else 'unweighted'}"
     return {
@@ -34,9 +30,49 @@ def describe(store: GraphStore) -> dict[str, str]:
         "cleaned": str(info.cleaning),
         "degree": f"mean {degrees.mean():.1f}, median {np.median(degrees):g}, largest {degrees.max():,}",
         "features": f"{info.features:,} ({'sparse' if info.sparse_features else 'dense'})",
-        "classes": f"{len(sizes):,} ({shown})",
-        "unlabelled": f"{info.nodes - sum(info.class_sizes):,}",
-        "homophily": f"{alike / labelled:.3f} of the edges between labelled nodes" if labelled else "no labelled edges",
+        **_describe_labels(info, labels[known]),
+        "unlabelled": f"{info.nodes - info.labelled:,}",
+        "homophily": str(likeness),
         "splits": f"{len(info.splits)} (the first: {split.train:,} train, {split.val:,} val, {split.test:,} test)",
         "store": str(store.location),
     }
+
+
+def _describe_labels(info: GraphInfo, labels: np.ndarray) -> dict[str, str]:
+    if not info.labelled:
+        return {}
+    if info.task == "regression":
+        return {"task": f"regression (from {labels.min():g} to {labels.max():g}, mean {labels.mean():g})"}
+    sizes = [f"{name}: {size:,}" for name, size in zip(info.classes, info.class_sizes, strict=True)]
+    shown = ", ".join(sizes[:CLASSES_SHOWN]) + (", ..." if len(sizes) > CLASSES_SHOWN else "")
+    return {"task": info.task, "classes": f"{len(sizes):,} ({shown})"}
+
+
+class _Likeness:
+    """How alike the labels at the two ends of an edge are."""
+
+    def __init__(self, labels: np.ndarray) -> None:
+        self._labels, self._edges, self._sums = labels, 0, np.zeros(5)
+        if labels.dtype.kind == "f" and is_labelled(labels).any():
+            self._labels = labels - np.nanmean(labels)
+
+    def add(self, rows: np.ndarray, columns: np.ndarray) -> None:
+        step = max(1, BLOCK_ELEMENTS // self._labels[0].size)
+        for first in range(0, len(rows), step):
+            a, b = (self._labels[ends[first : first + step]] for ends in (rows, columns))
+            self._edges += len(a)
+            if a.dtype.kind == "f":
+                self._sums += [a @ b, a.sum(), b.sum(), a @ a, b @ b]
+            else:
+                self._sums[0] += ((a & b).sum(1) / (a | b).sum(1).clip(min=1) if a.ndim == 2 else a == b).sum()
+
+    def __str__(self) -> str:
+        if not self._edges:
+            return "no labelled edges"
+        both, a, b, aa, bb = self._sums / self._edges
+        if self._labels.dtype.kind == "f":
+            spread = np.sqrt(max((aa - a * a) * (bb - b * b), 0))
+            return f"{(both - a * b) / spread if spread else 1:.3f}, the correlation of the labels along an edge"
+        if self._labels.ndim == 2:
+            return f"{both:.3f}, the share of their classes that an edge's ends have in common"
+        return f"{both:.3f} of the edges between labelled nodes"

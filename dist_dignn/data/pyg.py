@@ -6,12 +6,14 @@ import numpy as np
 import scipy.sparse
 
 from dist_dignn.data.arrays import graph_from_arrays
+from dist_dignn.data.block import UNLABELLED
+from dist_dignn.data.encoding import Task
 from dist_dignn.data.splits import roles_from_masks
 from dist_dignn.data.store import Graph
 from dist_dignn.errors import InputError
 
 
-def graph_from_data(data: Any, name: str = "data", *, reverse: bool = False) -> Graph:
+def graph_from_data(data: Any, name: str = "data", *, reverse: bool = False, task: Task | None = None) -> Graph:
     """Edges keep their direction: messages flow from ``edge_index[0]`` to ``edge_index[1]``, unless ``reverse``."""
     from torch_geometric.data import Data
 
@@ -22,7 +24,7 @@ def graph_from_data(data: Any, name: str = "data", *, reverse: bool = False) -> 
         )
     labels, edges = _array(data, "y"), _array(data, "edge_index")
     if labels is None:
-        raise InputError("The Data object has no labels. Set data.y to a class number for each node, or −1 for none.")
+        labels, task = np.full(data.num_nodes or 0, UNLABELLED), None
     if edges is None and ("adj_t" in data or "adj" in data):
         raise InputError("The Data object holds its edges as a sparse matrix. Set data.edge_index instead.")
     edges = np.empty((2, 0), np.int64) if edges is None else edges
@@ -41,6 +43,7 @@ def graph_from_data(data: Any, name: str = "data", *, reverse: bool = False) -> 
         features=_array(data, "x"),
         labels=labels,
         roles=None if train is None else roles_from_masks(len(labels), train, val, test),
+        task=task,
     )
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import xxhash
 
 from dist_dignn.data.block import checksum
+from dist_dignn.data.encoding import Task
 from dist_dignn.data.files import READERS
 from dist_dignn.data.named import DATA_SETS, find_root
 from dist_dignn.data.pyg import graph_from_data
@@ -16,7 +17,7 @@ from dist_dignn.data.store import Graph, GraphInfo, GraphStore, write_store
 from dist_dignn.errors import InputError, suggest
 from dist_dignn.storage import Location
 
-CONVERSION = 1
+CONVERSION = 2
 """Part of every cache key. Raise it when a reader's output changes."""
 
 
@@ -28,14 +29,14 @@ def data_set_name(graph: Any) -> str | None:
     return name if name in DATA_SETS and not GraphInfo.is_in(Location.of(graph)) else None
 
 
-def open_graph(graph: Any, cache: Location, data_root: str | None = None) -> GraphStore:
+def open_graph(graph: Any, cache: Location, data_root: str | None = None, task: Task | None = None) -> GraphStore:
     """``graph`` is a data set's name, the path of a store or of a ``.mat`` or ``.npz`` file, or a PyG ``Data``."""
     if name := data_set_name(graph):
         dataset = DATA_SETS[name]
         root = find_root(dataset, data_root)
         return _cached(cache, name, _hash_files(dataset.paths(root)), lambda: dataset.read(dataset, root))
     if not isinstance(graph, str | os.PathLike):
-        converted = graph_from_data(graph)
+        converted = graph_from_data(graph, task=task)
         blocks = list(converted.blocks)
         content = repr(([checksum(block.to_arrow()) for block in blocks], blocks[0].features.shape, converted.classes))
         return _cached(cache, converted.name, content, lambda: replace(converted, blocks=blocks))
@@ -44,7 +45,10 @@ def open_graph(graph: Any, cache: Location, data_root: str | None = None) -> Gra
     path = Path(location.uri)
     if location.is_file():
         if path.suffix.lower() not in READERS or not location.is_local:
-            raise InputError(f"{graph} is a file, but not a .mat or .npz file on this machine, nor a store's folder.")
+            raise InputError(
+                f"{graph} is a file, but not a .mat or .npz file on this machine, nor a store's folder. "
+                "Tables go through `dist-dignn import` first."
+            )
         return _cached(cache, path.stem, _hash_files([path]), lambda: READERS[path.suffix.lower()](path, path.stem))
     if GraphInfo.is_in(location):
         return GraphStore.open(location)

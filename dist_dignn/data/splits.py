@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dist_dignn.data.block import TEST, TRAIN, UNLABELLED, UNUSED, VAL
+from dist_dignn.data.block import TEST, TRAIN, UNUSED, VAL, is_labelled
 from dist_dignn.errors import InputError
 
 RANDOM_SPLITS = 10
@@ -12,7 +12,7 @@ RANDOM_SPLITS = 10
 
 def random_roles(labels: np.ndarray, seed: Sequence[int] = ()) -> np.ndarray:
     """Ten random 50/25/25 splits of the labelled nodes."""
-    labelled = np.flatnonzero(labels != UNLABELLED)
+    labelled = np.flatnonzero(is_labelled(labels))
     roles = np.full((len(labels), RANDOM_SPLITS), UNUSED, np.int8)
     cuts = [(len(labelled) + 1) // 2, (3 * len(labelled) + 2) // 4]
     for split in range(RANDOM_SPLITS):
@@ -20,6 +20,28 @@ def random_roles(labels: np.ndarray, seed: Sequence[int] = ()) -> np.ndarray:
         for role, nodes in zip((TRAIN, VAL, TEST), np.split(shuffled, cuts), strict=True):
             roles[nodes, split] = role
     return roles
+
+
+def stratified_roles(labels: np.ndarray, seed: int) -> np.ndarray:
+    """Ten random 60/20/20 splits of each class. A class of three nodes already has one in each part."""
+    labelled = np.flatnonzero(is_labelled(labels))
+    strata = _strata(labels[labelled])
+    roles = np.full((len(labels), RANDOM_SPLITS), UNUSED, np.int8)
+    ordered = np.sort(strata)
+    turns = np.array([TRAIN, VAL, TEST, TRAIN, TRAIN])[(np.arange(len(strata)) - np.searchsorted(ordered, ordered)) % 5]
+    for split in range(RANDOM_SPLITS):
+        shuffled = np.random.default_rng([split, seed]).permutation(len(labelled))
+        roles[labelled[shuffled[np.argsort(strata[shuffled], kind="stable")]], split] = turns
+    return roles
+
+
+def _strata(labels: np.ndarray) -> np.ndarray:
+    """The class; of several, the rarest; for amounts, up to ten bands of equal size."""
+    if labels.ndim == 2:
+        return np.where(labels.any(1), (labels * (1 / (1 + labels.sum(0))).astype(np.float32)).argmax(1), -1)
+    if labels.dtype.kind == "f":
+        return np.argsort(np.argsort(labels, kind="stable")) // max(5, -(-len(labels) // 50) * 5)
+    return labels.astype(np.int16)
 
 
 def roles_from_masks(nodes: int, train: np.ndarray, val: np.ndarray | None, test: np.ndarray | None) -> np.ndarray:

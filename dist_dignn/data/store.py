@@ -4,6 +4,7 @@ import itertools
 import re
 import uuid
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +12,8 @@ import pyarrow as pa
 import xxhash
 from pydantic import BaseModel
 
-from dist_dignn.data.block import TEST, TRAIN, UNLABELLED, VAL, NodeBlock, checksum
+from dist_dignn.data.block import TEST, TRAIN, VAL, NodeBlock, checksum, is_labelled
+from dist_dignn.data.encoding import Encoding, Task
 from dist_dignn.errors import InputError, first_line
 from dist_dignn.manifest import Manifest
 from dist_dignn.storage import Location
@@ -28,9 +30,14 @@ class Cleaning(BaseModel):
 
     duplicate_edges: int = 0
     zero_weight_edges: int = 0
+    mirrored_edges: int = 0
+    """Undirected edges that an imported table lists in both directions."""
 
     def __str__(self) -> str:
-        return f"{self.duplicate_edges:,} duplicates merged, {self.zero_weight_edges:,} of zero weight dropped"
+        mirrored = f", {self.mirrored_edges:,} listed in both directions" if self.mirrored_edges else ""
+        return (
+            f"{self.duplicate_edges:,} duplicates merged, {self.zero_weight_edges:,} of zero weight dropped{mirrored}"
+        )
 
 
 class SplitSizes(BaseModel):
@@ -42,7 +49,7 @@ class SplitSizes(BaseModel):
 
 
 class GraphInfo(Manifest):
-    KIND, VERSION, FILE = "graph store", 1, "graph.json"
+    KIND, VERSION, FILE = "graph store", 2, "graph.json"
     REMEDY = "Make it again from its source; if it lies in the cache, deleting it is enough."
 
     name: str
@@ -62,6 +69,24 @@ class GraphInfo(Manifest):
     checksums: list[str]
     """One for each block."""
 
+    # Version 1 lacks the rest, and had classes only.
+    task: Task = "classification"
+    labelled_nodes: int | None = None
+    featureless: bool = False
+    """Whether the source had no features, so that these are a stand-in."""
+    encoding: Encoding | None = None
+    """That of an imported graph, which also has the user's ids and columns in two more files."""
+    id_checksums: list[str] = []
+
+    @property
+    def labelled(self) -> int:
+        return sum(self.class_sizes) if self.labelled_nodes is None else self.labelled_nodes
+
+    @property
+    def outputs(self) -> int:
+        """The numbers that a model gives for each node."""
+        return 1 if self.task == "regression" else len(self.classes)
+
     @property
     def edges(self) -> int:
         return (self.entries + self.self_loops) // 2 if self.symmetric else self.entries
@@ -69,7 +94,8 @@ class GraphInfo(Manifest):
     @property
     def fingerprint(self) -> str:
         """Equal for equal content, wherever it is stored and under whatever name."""
-        return xxhash.xxh3_64_hexdigest(repr((self.checksums, self.features, self.classes, self.symmetric)).encode())
+        content = self.checksums + self.id_checksums, self.features, self.classes, self.symmetric
+        return xxhash.xxh3_64_hexdigest(repr(content).encode())
 
 
 @dataclass(frozen=True)
@@ -81,6 +107,11 @@ class Graph:
     classes: list[str]
     symmetric: bool
     cleaning: Cleaning
+    task: Task = "classification"
+    featureless: bool = False
+    encoding: Encoding | None = None
+    ids: pa.Array | None = None
+    columns: pa.Table | None = None
 
 
 @dataclass(frozen=True)
@@ -98,6 +129,32 @@ class GraphStore:
         for batch in read_batches(self.location, self.info.file, self.info.checksums, GraphInfo):
             yield first, NodeBlock.from_arrow(batch, self.info.features)
             first += len(batch)
+
+    def ids(self) -> pa.Array:
+        """The user's id of each node. In a graph that was not imported, that is its number."""
+        if not self.info.id_checksums:
+            return pa.array(np.arange(self.info.nodes))
+        (batch,) = read_batches(self.location, _ids_file(self.info.file), self.info.id_checksums, GraphInfo)
+        return batch["id"]
+
+    def columns(self) -> pa.Table:
+        """An imported graph's columns as they stood in its files, for a model to encode in its own way."""
+        import pyarrow.parquet
+
+        file = _columns_file(self.info.file)
+        try:
+            with (self.location / file).open() as source:
+                return pyarrow.parquet.ParquetFile(source, page_checksum_verification=True).read()
+        except (pa.ArrowException, OSError, ValueError) as error:
+            raise GraphInfo.damaged(self.location, f"{file}: {first_line(error)}") from error
+
+
+def _ids_file(file: str) -> str:
+    return file.removesuffix(".arrow") + ".ids.arrow"
+
+
+def _columns_file(file: str) -> str:
+    return file.removesuffix(".arrow") + ".columns.parquet"
 
 
 def read_batches(
@@ -136,24 +193,44 @@ def write_batches(file: Location, batches: Iterable[pa.RecordBatch]) -> list[str
 def write_store(graph: Graph, location: Location) -> GraphStore:
     """Write ``graph``. A store that is already there stays whole until the new manifest replaces its own."""
     tally = _Tally(len(graph.classes))
-    file = f"nodes-{uuid.uuid4().hex[:12]}.arrow"
-    checksums = write_batches(location / file, (tally.add(block).to_arrow() for block in graph.blocks))
-    info = tally.describe(graph, file, checksums)
+    file, id_checksums = f"nodes-{uuid.uuid4().hex[:12]}.arrow", []
+    try:
+        checksums = write_batches(location / file, (tally.add(block).to_arrow() for block in graph.blocks))
+        if graph.ids is not None:
+            id_checksums = write_batches(location / _ids_file(file), [pa.record_batch({"id": graph.ids})])
+        if graph.columns is not None:
+            import pyarrow.parquet
+
+            with (location / _columns_file(file)).create() as sink:
+                pyarrow.parquet.write_table(graph.columns, sink, write_statistics=False, write_page_checksum=True)
+    except BaseException:
+        with suppress(OSError):
+            for written in (file, _ids_file(file)):
+                (location / written).remove()
+        raise
+    info = tally.describe(graph, file, checksums, id_checksums)
     info.write(location)
     return GraphStore(location, info)
 
 
-def publish_store(graph: Graph, location: Location, *, overwrite: bool) -> GraphStore:
-    """``write_store`` to a folder that the user named, which must not hold anything else."""
+def check_store_target(location: Location, overwrite: bool) -> None:
+    """A folder that the user named must hold nothing but a store that may be replaced."""
     if GraphInfo.is_in(location):
         if not overwrite:
             raise InputError(f"{location} already holds a graph. Choose another --out, or pass --overwrite.")
-    elif location.is_file() or any(not child.name.startswith((".", "nodes-")) for child in location.children()):
+    elif location.holds_other_than(".", "nodes-"):
         raise InputError(f"{location} exists and is not a graph store. Choose a new or empty folder.")
+    location.check_writable()
+
+
+def publish_store(graph: Graph, location: Location, *, overwrite: bool) -> GraphStore:
+    """``write_store`` to a folder that the user named."""
+    check_store_target(location, overwrite)
     store = write_store(graph, location)
     # What a replaced or an interrupted store has left.
     for child in location.children():
-        if re.fullmatch(r"\.?nodes-[0-9a-f]{12}\.arrow.*", child.name) and child.name != store.info.file:
+        found = re.fullmatch(r"\.?(nodes-[0-9a-f]{12})\.(arrow|ids|columns).*", child.name)
+        if found and not store.info.file.startswith(found.group(1)):
             child.remove()
     for partition in (location / PARTITIONS).children():
         if not partition.name.startswith(store.info.fingerprint):
@@ -165,9 +242,15 @@ class _Tally:
     """The counts in a manifest, taken as the blocks go by."""
 
     def __init__(self, classes: int) -> None:
-        self.nodes = self.entries = self.self_loops = 0
+        self.nodes = self.entries = self.self_loops = self.labelled = 0
         self.class_sizes = np.zeros(classes, np.int64)
-        self.by_role = np.zeros((1, TEST + 1, classes), np.int64)
+        self.trained = np.zeros((1, classes), np.int64)
+        self.by_role = np.zeros((1, TEST + 1), np.int64)
+
+    def _count_classes(self, labels: np.ndarray) -> np.ndarray:
+        if labels.ndim == 2:
+            return labels.sum(0)
+        return np.bincount(labels, minlength=len(self.class_sizes)) if len(self.class_sizes) else self.class_sizes
 
     def add(self, block: NodeBlock) -> NodeBlock:
         self.sample = block
@@ -175,15 +258,15 @@ class _Tally:
         self.nodes += len(block)
         self.entries += len(block.neighbors)
         self.self_loops += int((np.repeat(ids, block.degrees) == block.neighbors).sum())
-        labelled, classes = block.labels != UNLABELLED, len(self.class_sizes)
-        labels = block.labels[labelled]
-        self.class_sizes += np.bincount(labels, minlength=classes)
-        cells = block.roles[labelled].T.astype(np.int64) * classes + labels
-        counts = [np.bincount(split, minlength=(TEST + 1) * classes).reshape(TEST + 1, classes) for split in cells]
-        self.by_role = self.by_role + np.stack(counts)
+        labelled = is_labelled(block.labels)
+        labels, splits = block.labels[labelled], block.roles[labelled].T
+        self.labelled += len(labels)
+        self.class_sizes += self._count_classes(labels)
+        self.trained = self.trained + np.stack([self._count_classes(labels[roles == TRAIN]) for roles in splits])
+        self.by_role = self.by_role + np.stack([np.bincount(roles, minlength=TEST + 1) for roles in splits])
         return block
 
-    def describe(self, graph: Graph, file: str, checksums: list[str]) -> GraphInfo:
+    def describe(self, graph: Graph, file: str, checksums: list[str], id_checksums: list[str]) -> GraphInfo:
         return GraphInfo(
             name=graph.name,
             nodes=self.nodes,
@@ -197,14 +280,19 @@ class _Tally:
             class_sizes=self.class_sizes.tolist(),
             splits=[
                 SplitSizes(
-                    train=split[TRAIN].sum(),
-                    val=split[VAL].sum(),
-                    test=split[TEST].sum(),
-                    untrained_classes=((split[TRAIN] == 0) & (self.class_sizes > 0)).sum(),
+                    train=split[TRAIN],
+                    val=split[VAL],
+                    test=split[TEST],
+                    untrained_classes=((trained == 0) & (self.class_sizes > 0)).sum(),
                 )
-                for split in self.by_role
+                for split, trained in zip(self.by_role, self.trained, strict=True)
             ],
             cleaning=graph.cleaning,
             file=file,
             checksums=checksums,
+            task=graph.task,
+            labelled_nodes=self.labelled,
+            featureless=graph.featureless,
+            encoding=graph.encoding,
+            id_checksums=id_checksums,
         )

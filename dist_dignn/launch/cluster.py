@@ -83,8 +83,7 @@ def check_shared(folder: Location, what: str) -> None:
     others = [node for node in _alive() if node["NodeID"] != here and node["Resources"].get("CPU")]
     if not others or not folder.is_local:
         return
-    while not folder.exists():
-        folder = folder.parent
+    folder = folder.nearest()
     writable = folder.is_writable()
     marker = folder / f".shared-{uuid.uuid4().hex}" if writable else folder
     try:

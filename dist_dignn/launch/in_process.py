@@ -9,9 +9,7 @@ from dist_dignn.config import Config
 from dist_dignn.launch.resources import decide_locally
 from dist_dignn.parallel import Group
 from dist_dignn.storage import Location
-from dist_dignn.training.job import Event, Job, Listener
-from dist_dignn.training.result import Result
-from dist_dignn.training.worker import run_worker
+from dist_dignn.training.job import Event, Job, Listener, T, Work
 
 
 class InProcess:
@@ -26,8 +24,8 @@ class InProcess:
     def map(self, function: Callable[[Any], Any], items: Iterable[Any]) -> Iterable[Any]:
         return map(function, items)
 
-    def run(self, job: Job, listener: Listener) -> Result | None:
-        return run_worker(job, Group(), torch.device("cuda" if job.config.gpus else "cpu"), _Direct(listener))
+    def run(self, work: Work[T], job: Job, listener: Listener) -> T | None:
+        return work(job, Group(), torch.device("cuda" if job.config.gpus else "cpu"), _Direct(listener))
 
 
 class _Direct:

@@ -7,8 +7,7 @@ from typing import Any, Protocol
 
 from dist_dignn.config import Config
 from dist_dignn.storage import Location
-from dist_dignn.training.job import Job, Listener
-from dist_dignn.training.result import Result
+from dist_dignn.training.job import Job, Listener, T, Work
 
 
 class Launcher(Protocol):
@@ -23,8 +22,8 @@ class Launcher(Protocol):
     def map(self, function: Callable[[Any], Any], items: Iterable[Any]) -> Iterable[Any]:
         """Run heavy steps where the workers will run."""
 
-    def run(self, job: Job, listener: Listener) -> Result | None:
-        """Returns nothing if the run was stopped on request."""
+    def run(self, work: Work[T], job: Job, listener: Listener) -> T | None:
+        """What ``work`` returns on the first worker; nothing if the run was stopped on request."""
 
 
 def cluster_address(config: Config) -> str | None:

@@ -21,11 +21,10 @@ from dist_dignn.launch.mailbox import Mailbox
 from dist_dignn.launch.rendezvous import Rendezvous
 from dist_dignn.launch.resources import decide_locally
 from dist_dignn.launch.session import joined_ray, private_ray
-from dist_dignn.launch.worker import work
+from dist_dignn.launch.worker import serve
 from dist_dignn.storage import Location
 from dist_dignn.training.checkpoint import CHECKPOINTS
-from dist_dignn.training.job import Job, Listener
-from dist_dignn.training.result import Result
+from dist_dignn.training.job import Event, Job, Listener, T, Work
 
 log = logging.getLogger(__name__)
 POLL_S = 0.25
@@ -73,12 +72,12 @@ class OnRay:
                 raise cause from None
             raise TrainingError(f"Partitioning failed on the cluster: {first_line(cause)}. See Ray's logs.") from error
 
-    def run(self, job: Job, listener: Listener) -> Result | None:
+    def run(self, work: Work[T], job: Job, listener: Listener) -> T | None:
         here = cluster.on_node(ray.get_runtime_context().get_node_id())
         mailbox: Any = ray.remote(Mailbox).options(num_cpus=0, scheduling_strategy=here).remote()
         # Ray Train would refuse to start from its list of checkpoints, since old ones are deleted without it.
         (job.out / CHECKPOINTS / RAY_SNAPSHOT).remove()
-        fitting = _in_thread(_trainer(job, mailbox, self._scratch).fit)
+        fitting = _in_thread(_trainer(work, job, mailbox, self._scratch).fit)
         try:
             outcomes = _relay(mailbox, listener, fitting)
             failures = ray.get(mailbox.failures.remote())
@@ -93,18 +92,18 @@ class OnRay:
         return outcomes[-1]
 
 
-def _relay(mailbox: Any, listener: Listener, fitting: Future) -> list[Result | None]:
+def _relay(mailbox: Any, listener: Listener, fitting: Future) -> list[Any]:
     """Pass on the workers' events until they have ended. Returns what they returned, if they came that far."""
-    outcomes: list[Result | None] = []
+    outcomes: list[Any] = []
     finished, noticed = False, 0.0
     while not finished:
         finished = bool(wait([fitting], POLL_S).done)
         letters, silence = ray.get(mailbox.collect.remote(listener.stop_requested()))
         for letter in map(pickle.loads, letters):
-            if isinstance(letter, Result | None):
-                outcomes.append(letter)
-            else:
+            if isinstance(letter, Event):
                 listener.report(letter)
+            else:
+                outcomes.append(letter)
         if silence > ABSENT_S and listener.stop_requested():
             return outcomes or [None]  # No worker is there to write a checkpoint, so the latest one stands.
         if silence // START_ATTEMPT_S > noticed:
@@ -113,13 +112,13 @@ def _relay(mailbox: Any, listener: Listener, fitting: Future) -> list[Result | N
     return outcomes
 
 
-def _trainer(job: Job, mailbox: Any, scratch: Path | None) -> TorchTrainer:
+def _trainer(work: Work, job: Job, mailbox: Any, scratch: Path | None) -> TorchTrainer:
     config = job.config
     filesystem, path = job.out.resolve()
     # NCCL refuses two workers on one GPU.
     backend = "nccl" if config.gpus == 1 else "gloo"
     return TorchTrainer(
-        partial(work, job, mailbox),
+        partial(serve, work, job, mailbox),
         scaling_config=ScalingConfig(
             num_workers=config.workers, use_gpu=bool(config.gpus), resources_per_worker=cluster.worker_resources(config)
         ),

@@ -15,10 +15,8 @@ from ray.exceptions import RayActorError
 from dist_dignn.errors import DistDignnError, InputError
 from dist_dignn.parallel import Group
 from dist_dignn.storage import Location
-from dist_dignn.training.job import Event, Job
+from dist_dignn.training.job import Job, Work
 from dist_dignn.training.memory import return_large_blocks
-from dist_dignn.training.result import Result
-from dist_dignn.training.worker import run_worker
 
 POLL_S = 0.25
 FAIL_TOGETHER_S = 3
@@ -40,7 +38,7 @@ class _MailReporter:
     def stop_requested(self) -> bool:
         return self._stop
 
-    def report(self, event: Event | Result | None) -> None:
+    def report(self, event: object) -> None:
         if self._first:
             self._mailbox.post.remote(pickle.dumps(event))
 
@@ -51,7 +49,7 @@ class _MailReporter:
         ray.train.report({}, stored, checkpoint_upload_mode=ray.train.CheckpointUploadMode.NO_UPLOAD)
 
 
-def work(job: Job, mailbox: Any) -> None:
+def serve(work: Work, job: Job, mailbox: Any) -> None:
     """An exception from here makes Ray Train restart the group, which then resumes from the latest checkpoint."""
     if ray.get(mailbox.failures.remote()):
         return
@@ -65,7 +63,7 @@ def work(job: Job, mailbox: Any) -> None:
         group = Group(dist.group.WORLD)
         reporter = _MailReporter(mailbox, group)
         device = ray.train.torch.get_device() if job.config.gpus else torch.device("cpu")
-        reporter.report(run_worker(job, group, device, reporter))
+        reporter.report(work(job, group, device, reporter))
     except DistDignnError as error:
         mailbox.fail.remote(error)
         # If all fail alike, they just return. If not, some wait in a collective call, and only a restart frees them.

@@ -36,6 +36,10 @@ class Batch:
     """What ``Linear(A)`` multiplies by, if not by ``graph``."""
     table_rows: Tensor | None = None
     """The rows of the per-node table that the columns of ``links`` stand for."""
+    linked: "Batch | None" = None
+    """The ids and features of those rows, for an encoder that reads its neighbors' features."""
+    gain: Tensor | None = None
+    """For that encoder: what turns a row's weighted sum into its mean, times the root of its number of neighbors."""
 
     def stretch(self, rows: slice) -> "Batch":
         """Some consecutive rows, for the stages that look at no edge."""

@@ -18,7 +18,7 @@ class FeatureEncoder(nn.Module):
         super().__init__()
         self.width = features
 
-    def forward(self, batch: Batch, a: None) -> Features:
+    def forward(self, batch: Batch, a: Tensor | None) -> Features:
         return batch.features
 
 

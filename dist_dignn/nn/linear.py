@@ -8,9 +8,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
-from dist_dignn.kernels import counter
+from dist_dignn.kernels import Kernels, counter
 from dist_dignn.nn.batch import Batch, Features, SparseRows
-from dist_dignn.parallel import Halo, LocalGraph
+from dist_dignn.nn.dropout import NodeDropout
+from dist_dignn.parallel import LocalGraph
 
 
 class FeatureLinear(nn.Module):
@@ -22,12 +23,26 @@ class FeatureLinear(nn.Module):
         self.weight = nn.Parameter(torch.empty(inputs, outputs).uniform_(-bound, bound))
         self.bias = nn.Parameter(torch.empty(outputs).uniform_(-bound, bound))
 
-    def forward(self, x: Features, batch: Batch) -> Tensor:
+    def forward(self, x: Features, batch: Batch, columns: slice = slice(None)) -> Tensor:
+        weight, bias = self.weight[:, columns], self.bias[columns]
         if not isinstance(x, SparseRows):
-            return torch.addmm(self.bias, x, self.weight)
-        # Sparse features are a bipartite graph from features to nodes, which no worker shares.
-        links = LocalGraph(x.csr, x.values, x.values[:0], False, Halo.empty(x.csr.width), batch.graph.kernels)
-        return _Product.apply(self.weight, links).add_(self.bias)
+            return torch.addmm(bias, x, weight)
+        return _SparseProduct.apply(weight.contiguous(), x, batch.graph.kernels).add_(bias)
+
+
+class _SparseProduct(torch.autograd.Function):
+    """``x W`` for sparse ``x``, differentiable in W."""
+
+    @staticmethod
+    def forward(ctx: Any, weight: Tensor, x: SparseRows, kernels: Kernels) -> Tensor:
+        ctx.x, ctx.kernels = x, kernels
+        return kernels.aggregate(x.csr, x.values, weight)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
+        csr, order = ctx.x.csr.transpose
+        return ctx.kernels.aggregate(csr, ctx.x.values.index_select(0, order), grad), None, None
 
 
 class AdjacencyLinear(nn.Module):
@@ -48,6 +63,30 @@ class AdjacencyLinear(nn.Module):
             return _Product.apply(self.table, batch.graph).add_(self.bias)
         # A sparse gradient names the sampled rows, and the optimizer touches no others.
         return _Product.apply(F.embedding(batch.table_rows, self.table, sparse=True), batch.links).add_(self.bias)
+
+    def band(self, batch: Batch, columns: slice) -> Tensor:
+        """Some columns of the output, in evaluation."""
+        return batch.graph.multiply(self.table[:, columns].contiguous()).add_(self.bias[columns])
+
+
+class NeighborLinear(nn.Module):
+    """``D^-½ A (X W + b)``. The root keeps the noise of a sum of neighbors at that of one, whatever the degree."""
+
+    def __init__(self, inputs: int, outputs: int, dropout: float) -> None:
+        super().__init__()
+        self.dropout = NodeDropout(dropout, "neighbor features")
+        self.linear = FeatureLinear(inputs, outputs)
+
+    def forward(self, batch: Batch) -> Tensor:
+        assert batch.gain is not None
+        source = batch.linked or batch
+        projected = self.linear(self.dropout(source.features, source), source)
+        return _Product.apply(projected, batch.links or batch.graph) * batch.gain[:, None]
+
+    def band(self, batch: Batch, columns: slice) -> Tensor:
+        """Some columns of the output, in evaluation."""
+        assert batch.gain is not None
+        return batch.graph.multiply(self.linear(batch.features, batch, columns)).mul_(batch.gain[:, None])
 
 
 class _Product(torch.autograd.Function):

@@ -7,7 +7,7 @@ from dist_dignn.nn.batch import Batch
 from dist_dignn.nn.dropout import NodeDropout
 from dist_dignn.nn.encoders import FeatureEncoder, LinkxEncoder
 from dist_dignn.nn.implicit import ImplicitDiffusion
-from dist_dignn.nn.linear import AdjacencyLinear, FeatureLinear
+from dist_dignn.nn.linear import AdjacencyLinear, FeatureLinear, NeighborLinear
 from dist_dignn.nn.norm import GlobalBatchNorm
 
 
@@ -22,7 +22,10 @@ class Dignn(nn.Module):
         super().__init__()
         hidden, full = config.hidden, config.model == "dignn"
         linkx = config.encoder == "linkx"
-        self.adjacency = AdjacencyLinear(ids, nodes, hidden) if linkx else None
+        self.width = hidden
+        self.adjacency: AdjacencyLinear | NeighborLinear | None = AdjacencyLinear(ids, nodes, hidden) if linkx else None
+        if config.encoder == "neighbors":
+            self.adjacency = NeighborLinear(features, hidden, config.dropout if full else 0)
         self.encoder = LinkxEncoder(features, hidden, config.dropout) if linkx else FeatureEncoder(features)
         self.input_dropout = NodeDropout(config.dropout if full else 0, "input")
         self.embed = FeatureLinear(self.encoder.width, hidden)
@@ -43,14 +46,21 @@ class Dignn(nn.Module):
         self.head = nn.Linear(hidden, classes)
 
     def forward(self, batch: Batch) -> Tensor:
+        return self.classify_rows(self.represent(batch), batch)
+
+    def represent(self, batch: Batch) -> Tensor:
+        """Z, for the rows that are scored."""
         x = self.embed_rows(batch, None if self.adjacency is None else self.adjacency(batch))
-        z = self.diffusion(x, batch.graph)
-        return self.classify_rows(z[: batch.outputs], batch)
+        return self.diffusion(x, batch.graph)[: batch.outputs]
+
+    def norms(self) -> list[GlobalBatchNorm]:
+        return [norm for norm in self.modules() if isinstance(norm, GlobalBatchNorm)]
 
     def embed_rows(self, batch: Batch, linked: Tensor | None) -> Tensor:
-        """X̃, from the features and from ``Linear(A)`` if the encoder takes it. It looks at no edge."""
-        x = self.embed(self.input_dropout(self.encoder(batch, linked), batch), batch).relu_()
-        return self.embed_norm(self.embed_dropout(x, batch), batch)
+        """X̃, from the features and from what ``adjacency`` gave. It looks at no edge."""
+        x = self.embed(self.input_dropout(self.encoder(batch, linked), batch), batch)
+        x = x + linked if isinstance(self.adjacency, NeighborLinear) else x
+        return self.embed_norm(self.embed_dropout(x.relu_(), batch), batch)
 
     def classify_rows(self, z: Tensor, batch: Batch) -> Tensor:
         """The logits of the first rows of ``batch``. It looks at no edge."""

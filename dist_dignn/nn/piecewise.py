@@ -6,6 +6,7 @@ bands of columns. Beyond that matrix and three numbers an edge, it stays within 
 """
 
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -21,14 +22,21 @@ MATRICES_AT_ONCE = 6
 NARROWEST_BAND = 8
 
 
+class Piece(NamedTuple):
+    rows: slice
+    outputs: Tensor
+    embedding: Tensor
+
+
 @torch.no_grad()
-def infer(model: Dignn, batch: Batch, budget: int, most_rows: int) -> Iterator[tuple[slice, Tensor]]:
-    """The logits of stretches of ``batch``. ``most_rows`` is the most nodes, halo included, on any worker."""
+def infer(model: Dignn, batch: Batch, budget: int, most_rows: int) -> Iterator[Piece]:
+    """The outputs of stretches of ``batch``. ``most_rows`` is the most nodes, halo included, on any worker."""
     model.eval()
     width, dtype = model.diffusion.channels, batch.graph.degree.dtype
     elements = budget // (MATRICES_AT_ONCE * dtype.itemsize)
     if most_rows * width <= elements:
-        yield slice(None), model(batch)
+        z = model.represent(batch)
+        yield Piece(slice(None), model.classify_rows(z, batch), z)
         return
 
     step = max(1, elements // (2 * max(width, model.head.out_features)))
@@ -39,7 +47,7 @@ def infer(model: Dignn, batch: Batch, budget: int, most_rows: int) -> Iterator[t
     x = batch.graph.degree.new_empty(len(batch.ids), width)
     if (adjacency := model.adjacency) is not None:
         for band in bands:
-            x[:, band] = batch.graph.multiply(adjacency.table[:, band].contiguous()).add_(adjacency.bias[band])
+            x[:, band] = adjacency.band(batch, band)
 
     def embed(rows: slice) -> Tensor:
         return model.embed_rows(batch.stretch(rows), None if adjacency is None else x[rows])
@@ -47,7 +55,7 @@ def infer(model: Dignn, batch: Batch, budget: int, most_rows: int) -> Iterator[t
     def classify(rows: slice) -> Tensor:
         return model.classify_rows(x[rows], batch.stretch(rows))
 
-    norms = [norm for norm in model.modules() if isinstance(norm, GlobalBatchNorm)]
+    norms = [norm for norm in model.norms() if not norm.frozen]
     try:
         for norm in norms:
             norm.frozen = True
@@ -57,10 +65,10 @@ def infer(model: Dignn, batch: Batch, budget: int, most_rows: int) -> Iterator[t
         for rows in stretches:
             x[rows] = embed(rows)
         _diffuse_in_place(model.diffusion, x, batch.graph, stretches, bands)
-        if model.head_norm is not None:
+        if model.head_norm is not None and model.head_norm in norms:
             _calibrate(model.head_norm, classify, stretches, batch)
         for rows in stretches:
-            yield rows, classify(rows)
+            yield Piece(rows, classify(rows), x[rows])
     finally:
         for norm in norms:
             norm.frozen = False

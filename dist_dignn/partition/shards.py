@@ -24,7 +24,7 @@ class ShardInfo(BaseModel):
 
 
 class PartitionInfo(Manifest):
-    KIND, VERSION, FILE = "partition", 1, "partition.json"
+    KIND, VERSION, FILE = "partition", 2, "partition.json"
     REMEDY = "Delete that folder; it will be made again."
 
     graph: GraphInfo

@@ -30,7 +30,7 @@ class Recorder:
 
     def stop_requested(self) -> bool:
         if self._stop():
-            self._say_once("Stopping after this step, with a checkpoint. Signal again to stop at once.")
+            self._say_once("stop", "Stopping after this step, with a checkpoint. Signal again to stop at once.")
         return self._stop()
 
     def report(self, event: Event) -> None:
@@ -51,12 +51,11 @@ class Recorder:
                 self._display.show_epoch(event)
             case Step():
                 self._display.show_step(event)
-            case Caution(text):
-                self._say_once(text)
+            case Caution(kind, text):
+                self._say_once(kind, text)
 
-    def _say_once(self, text: str) -> None:
-        # The same caution comes back with other figures, for each split.
-        if (kind := text[:20]) not in self._said:
+    def _say_once(self, kind: str, text: str) -> None:
+        if kind not in self._said:
             self._said.add(kind)
             log.warning("%s", text)
 

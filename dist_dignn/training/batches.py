@@ -42,12 +42,12 @@ def lessons(data: WorkerData, config: Config, split: int, training_nodes: int, f
 
 
 def make_sampler(data: WorkerData, config: Config) -> NeighborSampler:
-    table_fanout = config.table_fanout if config.encoder == "linkx" else None
+    table_fanout = config.table_fanout if config.encoder in ("linkx", "neighbors") else None
     return NeighborSampler(data.shard, data.whole.graph, data.side_group, config.fanout, table_fanout)
 
 
 def sampled_lesson(
-    data: WorkerData, part: Subgraph, seeds: int, split: int, noise: tuple[int, ...], count: int
+    data: WorkerData, config: Config, part: Subgraph, seeds: int, split: int, noise: tuple[int, ...], count: int
 ) -> Lesson:
     """The model scores the first ``seeds`` rows of ``part``."""
     block, device = data.shard.block, data.labels.device
@@ -55,9 +55,14 @@ def sampled_lesson(
     def tensor(array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(device)
 
-    features = features_on(device, data.features[part.rows])
-    table_rows = None if part.table_rows is None else tensor(part.table_rows)
-    batch = Batch(part.graph, tensor(data.shard.ids[part.rows]), features, noise, seeds, part.links, table_rows)
+    def batch_of(rows: np.ndarray) -> Batch:
+        return Batch(part.graph, tensor(data.shard.ids[rows]), features_on(device, data.features[rows]), noise)
+
+    batch = replace(batch_of(part.rows), outputs=seeds, links=part.links)
+    if part.table_rows is not None and config.encoder == "linkx":
+        batch = replace(batch, table_rows=tensor(part.table_rows))
+    elif part.table_rows is not None and data.whole.gain is not None:
+        batch = replace(batch, linked=batch_of(part.table_rows), gain=data.whole.gain[tensor(part.rows)])
     return Lesson(batch, tensor(block.labels[part.rows[:seeds]]), tensor(block.roles[part.rows[:seeds], split]), count)
 
 
@@ -70,7 +75,7 @@ def _sampled(data: WorkerData, config: Config, split: int, total: int, size: int
         for number in range(max(first_step - epoch * steps, 0), steps):
             seeds, noise = training[batches[number]], (config.seed, split, epoch * steps + number)
             yield sampled_lesson(
-                data, sampler.sample(seeds, noise), len(seeds), split, noise, min(size, total - number * size)
+                data, config, sampler.sample(seeds, noise), len(seeds), split, noise, min(size, total - number * size)
             )
 
 

@@ -81,7 +81,9 @@ class Checkpoints:
                 return restored
             if number == complete[0]:
                 raise damage
-            self._reporter.report(Caution(f"The checkpoint {self._path(number)} is damaged; using the one before."))
+            self._reporter.report(
+                Caution("damage", f"The checkpoint {self._path(number)} is damaged; using the one before.")
+            )
         return None
 
     def save(self, progress: Progress, tensors: dict[str, Tensor]) -> None:

@@ -1,9 +1,13 @@
 """What a worker is given, and what passes between it and the driver while it runs."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, TypeVar
+
+import torch
 
 from dist_dignn.config import Config
+from dist_dignn.parallel import Group
 from dist_dignn.partition import Partition
 from dist_dignn.storage import Location
 
@@ -13,6 +17,12 @@ class Job:
     config: Config
     partition: Partition
     out: Location
+    graph_places: tuple[str, ...] = ()
+    """Where the graph can be found again: names, paths, and paths from ``out``."""
+
+    @property
+    def eval_budget(self) -> int:
+        return int(self.config.eval_memory * 2**20)
 
 
 @dataclass(frozen=True)
@@ -45,6 +55,8 @@ class Started:
 
 @dataclass(frozen=True)
 class Caution:
+    kind: str
+    """Only the first of each kind is shown."""
     text: str
 
 
@@ -62,3 +74,8 @@ class Listener(Protocol):
 class Reporter(Listener, Protocol):
     def saved(self, checkpoint: Location) -> None:
         """Called on every worker, once a checkpoint is whole."""
+
+
+T = TypeVar("T")
+Work = Callable[[Job, Group, torch.device, Reporter], T]
+"""What every worker runs."""

@@ -9,11 +9,12 @@ from torch import Tensor
 from dist_dignn.errors import TrainingError
 from dist_dignn.training.batches import Lesson, lessons, steps_per_epoch
 from dist_dignn.training.checkpoint import Checkpoints
-from dist_dignn.training.job import Job, Reporter, Step
+from dist_dignn.training.job import Caution, Job, Reporter, Step
 from dist_dignn.training.model_store import build_model, save_model
 from dist_dignn.training.optimizer import ShardedAdam
 from dist_dignn.training.progress import Best, Progress, StepRecord
 from dist_dignn.training.steps import evaluate, train_step
+from dist_dignn.training.tasks import make_task
 from dist_dignn.training.worker_data import WorkerData
 
 STEP_REPORT_S = 1
@@ -31,6 +32,7 @@ class SplitTrainer:
         self.training_nodes = graph.splits[progress.split].train
         self.steps = steps_per_epoch(job.config, self.training_nodes)
         self.model = build_model(job.config, graph, data.whole.ids, progress.split)
+        self.task = make_task(job.config, graph, data.labels, data.roles[:, progress.split], self.group)
         self.optimizer = ShardedAdam(self.model, job.config.lr, job.config.weight_decay, self.group)
         self.best_weights: dict[str, Tensor] = {}
         # The first checkpoint is due at once, so that storage that cannot be written shows early.
@@ -56,7 +58,7 @@ class SplitTrainer:
         if stop:
             return False
         if progress.split == 0 and progress.best is not None:
-            save_model(self.job, self.best_weights, progress.best.epoch, self.data.whole.ids, self.group)
+            save_model(self.job, self.task, self.best_weights, progress.best.epoch, self.data.whole.ids, self.group)
         progress.finish_split()
         return True
 
@@ -68,7 +70,7 @@ class SplitTrainer:
 
     def _step(self, lesson: Lesson, started: float) -> None:
         progress, sent = self.progress, self.group.halo_bytes
-        loss = train_step(self.model, self.optimizer, lesson)
+        loss = train_step(self.model, self.task, self.optimizer, lesson)
         progress.step += 1
         self._require_finite(loss, "The loss or its gradient")
         solves = self.model.diffusion.solves
@@ -88,11 +90,15 @@ class SplitTrainer:
         self.reporter.report(self.progress.finish_epoch(scores))
 
     def _evaluate(self, epoch: int) -> dict[str, float]:
-        budget = int(self.config.eval_memory * 2**20)
-        scores = evaluate(self.model, self.data, self.progress.split, budget, self.job.partition.info.most_rows)
+        scores = evaluate(self.model, self.task, self.data, self.progress.split, self.job)
         self._require_finite(scores["train_loss"], "The model's output")
         val, test = (scores.get(f"{role}_{self.config.metric}") for role in ("val", "test"))
-        if self.progress.improves(val):
+        if val is None and "val_loss" in scores:
+            text = (
+                f"The validation labels are all alike, so {self.config.metric} is undefined and the last epoch is kept."
+            )
+            self.reporter.report(Caution("undefined metric", text))
+        if self.progress.improves(val, self.config.metric):
             self.progress.best = Best(epoch=epoch, val=val, test=test)
             if self.progress.split == 0:
                 self.best_weights.clear()

@@ -5,6 +5,7 @@ from typing import Self
 
 from pydantic import BaseModel
 
+from dist_dignn.config import LOWER_IS_BETTER
 from dist_dignn.solvers import SolveStats
 from dist_dignn.training.job import Epoch
 from dist_dignn.training.result import SplitResult
@@ -51,9 +52,11 @@ class Progress(BaseModel):
         """Whether the model, as it is now, has been evaluated."""
         return self.epoch > 0 and not self.steps and "train_loss" in self.history[-1].metrics
 
-    def improves(self, val: float | None) -> bool:
+    def improves(self, val: float | None, metric: str) -> bool:
         """Without validation nodes, the latest epoch is the best."""
-        return self.best is None or val is None or self.best.val is None or val > self.best.val
+        if self.best is None or val is None or self.best.val is None:
+            return True
+        return val < self.best.val if metric in LOWER_IS_BETTER else val > self.best.val
 
     def finish_epoch(self, scores: dict[str, float]) -> Epoch:
         """An epoch has the mean loss of its nodes, the median cost of its steps, and the worst of their errors."""

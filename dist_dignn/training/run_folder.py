@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from filelock import FileLock, Timeout
 
-from dist_dignn.config import Config
+from dist_dignn.config import PLACEMENT, Config
 from dist_dignn.data.store import GraphInfo
 from dist_dignn.errors import InputError
 from dist_dignn.manifest import Manifest
@@ -13,16 +13,11 @@ from dist_dignn.storage import Location
 from dist_dignn.training.checkpoint import saved_progress
 from dist_dignn.training.result import RESULT_FILE
 
-PLACEMENT = frozenset(
-    {"workers", "threads", "gpus", "address", "backend", "partitioner", "data_root", "experiment", "preset"}
-    | {"timeout", "max_failures", "checkpoint_seconds", "eval_memory"}
-)
-"""The settings that do not decide what is learned, and so may change when a run is resumed."""
 LENGTH = frozenset({"epochs", "patience"})
 
 
 class RunInfo(Manifest):
-    KIND, VERSION, FILE = "run", 1, "run.json"
+    KIND, VERSION, FILE = "run", 2, "run.json"
     REMEDY = "Start again with another --out."
 
     config: Config
@@ -58,13 +53,9 @@ def check_out(out: Location, resume: bool) -> RunInfo | None:
         if resume:
             return RunInfo.read(out)
         raise InputError(f"{out} already holds a run. Pass --resume to continue it, or choose another --out.")
-    if out.is_file() or any(not child.name.startswith(".") for child in out.children()):
+    if out.holds_other_than("."):
         raise InputError(f"{out} exists and is not an empty folder. Choose another --out.")
-    nearest = out
-    while not nearest.exists() and nearest != nearest.parent:
-        nearest = nearest.parent
-    if nearest.is_file() or not nearest.is_writable():
-        raise InputError(f"Cannot write to {out}: {nearest} is not a writable folder. Choose another --out.")
+    out.check_writable()
     return None
 
 

@@ -1,45 +1,47 @@
 """One training step and one evaluation. Sums are local and counts global, so K workers compute what one would."""
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-from dist_dignn.data.block import TEST, TRAIN, VAL
+from dist_dignn.config import METRICS
+from dist_dignn.data.block import ROLE_NAMES, TRAIN
 from dist_dignn.nn.models import Dignn
 from dist_dignn.nn.piecewise import infer
 from dist_dignn.training.batches import Lesson
+from dist_dignn.training.job import Job
+from dist_dignn.training.metrics import Scorer
 from dist_dignn.training.optimizer import ShardedAdam
+from dist_dignn.training.tasks import Task
 from dist_dignn.training.worker_data import WorkerData
 
-ROLE_NAMES = {TRAIN: "train", VAL: "val", TEST: "test"}
 
-
-def local_loss(model: Dignn, lesson: Lesson) -> Tensor:
+def local_loss(model: Dignn, task: Task, lesson: Lesson) -> Tensor:
     """This worker's share of the mean loss of the lesson's training nodes."""
     chosen = (lesson.roles == TRAIN).nonzero()[:, 0]
-    logits = model.train()(lesson.batch).index_select(0, chosen)
-    return F.cross_entropy(logits, lesson.labels[chosen].long(), reduction="sum") / lesson.count
+    outputs = model.train()(lesson.batch).index_select(0, chosen)
+    return task.losses(outputs, lesson.labels[chosen]).sum() / lesson.count
 
 
-def train_step(model: Dignn, optimizer: ShardedAdam, lesson: Lesson) -> float:
-    loss = local_loss(model, lesson)
+def train_step(model: Dignn, task: Task, optimizer: ShardedAdam, lesson: Lesson) -> float:
+    loss = local_loss(model, task, lesson)
     # A worker without training nodes still runs backward, since the others need its part of the adjoint solve.
     loss.backward()
     return optimizer.step(loss.detach())
 
 
-def evaluate(model: Dignn, data: WorkerData, split: int, budget: int, most_rows: int) -> dict[str, float]:
-    """``<role>_accuracy`` and ``<role>_loss`` on the full graph, for each role that has nodes."""
-    sums = torch.zeros(TEST + 1, 3, dtype=torch.float64, device=data.labels.device)
-    for rows, logits in infer(model, data.whole, budget, most_rows):
-        labels = data.labels[rows].long().clamp(min=0)
-        columns = torch.ones_like(labels), logits.argmax(1) == labels, F.cross_entropy(logits, labels, reduction="none")
-        for number, column in enumerate(columns):
-            sums[:, number] += torch.bincount(data.roles[rows, split], column.double(), minlength=TEST + 1)
-    totals = data.whole.group.sum(sums).tolist()
-    scores: dict[str, float] = {}
-    for role, name in ROLE_NAMES.items():
-        count, correct, loss = totals[role]
-        if count:
-            scores |= {f"{name}_accuracy": correct / count, f"{name}_loss": loss / count}
-    return scores
+def evaluate(model: Dignn, task: Task, data: WorkerData, split: int, job: Job) -> dict[str, float]:
+    """``<role>_loss`` and ``<role>_<metric>`` on the full graph, for the task's usual metric and the chosen one."""
+    graph = job.partition.info.graph
+    metrics = dict.fromkeys((METRICS[graph.task][0], job.config.metric))
+    scorers = {role: Scorer(graph, metrics, data.labels.device) for role in ROLE_NAMES}
+    for piece in infer(model, data.whole, job.eval_budget, job.partition.info.most_rows):
+        roles = data.roles[piece.rows, split]
+        for role, scorer in scorers.items():
+            chosen = torch.nonzero(roles == role)[:, 0]
+            outputs, labels = piece.outputs[chosen], data.labels[piece.rows][chosen]
+            scorer.add(task.answers(outputs), labels, task.losses(outputs, labels))
+    return {
+        f"{ROLE_NAMES[role]}_{name}": score
+        for role, scorer in scorers.items()
+        for name, score in scorer.finish(data.whole.group).items()
+    }

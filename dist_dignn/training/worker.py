@@ -9,10 +9,13 @@ import torch
 
 from dist_dignn.errors import ConvergenceWarning, TrainingError, first_line
 from dist_dignn.parallel import Group
+from dist_dignn.storage import Location
 from dist_dignn.training.checkpoint import Checkpoints
 from dist_dignn.training.job import Caution, Job, Reporter, Started
 from dist_dignn.training.loop import SplitTrainer
 from dist_dignn.training.memory import peak_rss_mib
+from dist_dignn.training.model_store import MODEL_FOLDER
+from dist_dignn.training.outputs import write_outputs
 from dist_dignn.training.progress import Progress
 from dist_dignn.training.result import Result, mean_and_std
 from dist_dignn.training.worker_data import load_worker_data
@@ -20,7 +23,7 @@ from dist_dignn.training.worker_data import load_worker_data
 
 def run_worker(job: Job, group: Group, device: torch.device, reporter: Reporter) -> Result | None:
     """Returns nothing if the run was stopped on request."""
-    with _threads(job.config.threads), _solver_warnings_to(reporter), _explain_memory(), torch.enable_grad():
+    with _working(job, reporter), torch.enable_grad():
         data = load_worker_data(job.partition, job.config, group, device)
         checkpoints = Checkpoints(job.out, data.whole.ids, group, reporter)
         restored = checkpoints.restore()
@@ -34,6 +37,7 @@ def run_worker(job: Job, group: Group, device: torch.device, reporter: Reporter)
             if not trainer.run():
                 return None
             del trainer  # Before the next split's model is built.
+        write_outputs(job, data, job.out / MODEL_FOLDER, embeddings=False)
     test, test_std = mean_and_std([run.test for run in progress.runs])
     return Result(
         metric=job.config.metric,
@@ -46,6 +50,19 @@ def run_worker(job: Job, group: Group, device: torch.device, reporter: Reporter)
         out=str(job.out),
         runs=progress.runs,
     )
+
+
+def run_prediction(
+    model: Location, embeddings: bool, job: Job, group: Group, device: torch.device, reporter: Reporter
+) -> None:
+    with _working(job, reporter):
+        write_outputs(job, load_worker_data(job.partition, job.config, group, device), model, embeddings)
+
+
+@contextmanager
+def _working(job: Job, reporter: Reporter) -> Iterator[None]:
+    with _threads(job.config.threads), _solver_warnings_to(reporter), _explain_memory():
+        yield
 
 
 @contextmanager
@@ -78,7 +95,7 @@ def _solver_warnings_to(reporter: Reporter) -> Iterator[None]:
 
     def relay(message: Warning | str, category: type[Warning], *where: Any, **more: Any) -> None:
         if issubclass(category, ConvergenceWarning):
-            reporter.report(Caution(str(message)))
+            reporter.report(Caution("convergence", str(message)))
         else:
             show(message, category, *where, **more)
 

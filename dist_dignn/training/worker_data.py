@@ -49,7 +49,8 @@ def load_worker_data(partition: Partition, config: Config, group: Group, device:
         features = _aggregate(
             graph, features, columns_at_a_time=max(8, AX_ELEMENTS // partition.info.most_rows // 32 * 32)
         )
-    whole = Batch(graph, _tensor(shard.ids).to(device), features_on(device, features))
+    gain = csr.offsets.diff().to(dtype).sqrt() / torch.where(degree > 0, degree, 1)
+    whole = Batch(graph, _tensor(shard.ids).to(device), features_on(device, features), gain=gain)
     side_group = Group() if config.batch_size is None else group.sibling(config.timeout)
     return WorkerData(
         whole, _tensor(block.labels).to(device), _tensor(block.roles).to(device), shard, features, side_group

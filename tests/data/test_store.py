@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from dist_dignn.data import arrays
+from dist_dignn.data import edges
 from dist_dignn.data.pyg import graph_from_data
 from dist_dignn.data.store import GraphStore, publish_store
 from dist_dignn.errors import InputError
@@ -21,7 +21,7 @@ def store(tmp_path):
 
 @pytest.mark.parametrize("sparse", [False, True])
 def test_a_graph_of_many_blocks_comes_back_whole(sparse, tmp_path, monkeypatch):
-    monkeypatch.setattr(arrays, "BLOCK_ELEMENTS", 200)
+    monkeypatch.setattr(edges, "BLOCK_ELEMENTS", 200)
     data = small_data(directed=True, weighted=True, sparse=sparse)
     publish_store(graph_from_data(data), Location.of(tmp_path), overwrite=False)
     store = GraphStore.open(Location.of(tmp_path))

@@ -77,7 +77,7 @@ def test_a_pass_in_pieces_gives_the_plain_passes_logits_and_statistics(encoder, 
     data = small_data(directed=directed, weighted=True, sparse=directed)
     model, batch = build(make_job(data, model=name, encoder=encoder, laplacian=laplacian, hidden=20, dtype="float64"))
     plain = copy.deepcopy(model).eval()
-    pieces = [logits for _, logits in infer(model, batch, budget=2**15, most_rows=120)]
+    pieces = [piece.outputs for piece in infer(model, batch, budget=2**15, most_rows=120)]
     assert len(pieces) > 3
     assert_close(torch.cat(pieces), plain(batch), rtol=0, atol=1e-11)
     assert_close(model.state_dict(), plain.state_dict(), rtol=0, atol=1e-11)
@@ -90,7 +90,7 @@ def test_a_pass_in_pieces_keeps_to_its_budget(encoder, make_job):
     peaks = []
     for allowed in (budget, 2**40):
         with Allocations() as made:
-            assert sum(len(logits) for _, logits in infer(model, batch, allowed, nodes)) == nodes
+            assert sum(len(piece.outputs) for piece in infer(model, batch, allowed, nodes)) == nodes
         peaks.append(made.peak)
     promised = 4 * (nodes * width + 3 * batch.graph.csr.entries) + budget
     assert peaks[0] <= promised < peaks[1] / 2

@@ -13,6 +13,7 @@ from dist_dignn.training.batches import lessons, make_sampler, sampled_lesson
 from dist_dignn.training.model_store import build_model
 from dist_dignn.training.optimizer import ShardedAdam, is_per_node
 from dist_dignn.training.steps import local_loss, train_step
+from dist_dignn.training.tasks import Classification
 from dist_dignn.training.worker_data import load_worker_data
 from tests.support import dense
 from tests.support.graphs import small_data
@@ -28,9 +29,9 @@ def compare_with_the_full_step(group, job):
     everyone = np.random.default_rng(0).permutation(len(data.labels))
     part = make_sampler(data, job.config).sample(everyone, full.batch.noise)
     outcomes = []
-    for lesson in (full, sampled_lesson(data, part, len(everyone), 0, full.batch.noise, full.count)):
+    for lesson in (full, sampled_lesson(data, job.config, part, len(everyone), 0, full.batch.noise, full.count)):
         model = build_model(job.config, graph, data.whole.ids, 0)
-        loss = local_loss(model, lesson)
+        loss = local_loss(model, Classification(), lesson)
         loss.backward()
         gradients = {
             name: p.grad.to_dense() if is_per_node(name) else group.sum(p.grad) for name, p in model.named_parameters()
@@ -135,7 +136,7 @@ def test_a_step_touches_only_the_sampled_rows_of_the_table_and_its_state(make_jo
     tensors = [model.adjacency.table, *(state for name, state in optimizer.state.items() if is_per_node(name))]
     for _ in range(3):
         before, lesson = [tensor.clone() for tensor in tensors], next(upcoming)
-        train_step(model, optimizer, lesson)
+        train_step(model, Classification(), optimizer, lesson)
         for old, new in zip(before, tensors, strict=True):
             assert (old != new).any(1).nonzero()[:, 0].tolist() == sorted(lesson.batch.table_rows.tolist())
         assert 4 < len(lesson.batch.table_rows) <= 56

@@ -10,7 +10,7 @@ from dist_dignn.data.block import NodeBlock
 from dist_dignn.data.generate import Recipe, generate
 
 
-def small_data(nodes=120, edges=500, *, directed=False, weighted=False, sparse=False, **more):
+def small_data(nodes=120, edges=500, *, directed=False, weighted=False, sparse=False, task=None, **more):
     """Random edges, repeats and self-loops among them; features that hint at the class; a tenth unlabelled."""
     random = torch.Generator().manual_seed(0)
     y = torch.randint(3, (nodes,), generator=random)
@@ -19,7 +19,8 @@ def small_data(nodes=120, edges=500, *, directed=False, weighted=False, sparse=F
     weight = torch.randint(1, 20, (edges,), generator=random) / 8
     if not directed:
         edge_index, weight = torch.cat([edge_index, edge_index.flip(0)], dim=1), weight.repeat(2)
-    y[9::10] = -1
+    y = {"multilabel": (x[:, :4] > 0.5).long(), "regression": 1000 + 50 * x[:, 0].double()}.get(task, y)
+    y[9::10] = torch.nan if task == "regression" else -1
     fields = {"x": x * (x > 1.2) if sparse else x, "y": y, "edge_index": edge_index}
     return Data(**fields | ({"edge_weight": weight} if weighted else {}) | more)
 

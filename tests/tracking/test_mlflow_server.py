@@ -33,7 +33,7 @@ def test_a_server_that_goes_down_costs_no_result(tmp_path, monkeypatch, capsys):
         wait_until(lambda: listens(port))
         whole = dist_dignn.train(small_data(), hidden=8, epochs=3)
         assert client().get_run(whole.mlflow_run_id).info.status == "FINISHED"
-        assert len(client().list_artifacts(whole.mlflow_run_id, "model")) == 2
+        assert "model/model.json" in [file.path for file in client().list_artifacts(whole.mlflow_run_id, "model")]
 
         add = Journal.add
 

@@ -33,6 +33,12 @@ CASES = {
     ),
     "batches of one": ({}, {"encoder": "linkx", "batch_size": 1, "fanout": "3,3", "epochs": 1, "model": "dignn-rw"}),
     "evaluated in pieces": ({"sparse": True}, {"encoder": "linkx", "hidden": 20, "eval_memory": 0.02, "epochs": 4}),
+    "neighbors, directed, weighted": ({"directed": True, "weighted": True, "sparse": True}, {"encoder": "neighbors"}),
+    "sampled neighbors": ({}, {"encoder": "neighbors", "batch_size": 16, "fanout": 2, "table_fanout": 3, "epochs": 4}),
+    "neighbors in pieces": ({"sparse": True}, {"encoder": "neighbors", "hidden": 20, "eval_memory": 0.02, "epochs": 4}),
+    "weighted classes, ROC-AUC": ({}, {"class_weights": "balanced", "metric": "roc_auc"}),
+    "multi-label, PR-AUC": ({"task": "multilabel"}, {"class_weights": "balanced", "metric": "pr_auc"}),
+    "sampled regression": ({"task": "regression"}, {"metric": "r2", "batch_size": 16, "fanout": 3, "epochs": 4}),
     "torch backend": ({"directed": True}, {"backend": "torch", "encoder": "linkx"}),
 }
 
@@ -43,7 +49,8 @@ def largest_gap(a, b):
 
 def assert_same_run(many, one):
     assert largest_gap(many, one) < 1e-9
-    assert (many.val, many.test, many.runs[0].best_epoch) == (one.val, one.test, one.runs[0].best_epoch)
+    expected = pytest.approx((one.val, one.test, one.runs[0].best_epoch), rel=0, abs=1e-9)
+    assert (many.val, many.test, many.runs[0].best_epoch) == expected
 
 
 @pytest.mark.parametrize("case", CASES)

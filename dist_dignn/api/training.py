@@ -18,10 +18,15 @@ from dist_dignn.storage import Location, cache_root, home
 from dist_dignn.tracking.messages import messages_shown
 from dist_dignn.tracking.store import uses_default_store
 from dist_dignn.training.checkpoint import saved_progress
-from dist_dignn.training.checks import check_trainable
+from dist_dignn.training.checks import check_trainable, fit_to_graph
 from dist_dignn.training.job import Job
+from dist_dignn.training.model_store import MODEL_FOLDER
+from dist_dignn.training.outputs import OUTPUTS, Outputs
+from dist_dignn.training.prediction_files import write_predictions
+from dist_dignn.training.predictions import PREDICTIONS_FILE, Predictions
 from dist_dignn.training.result import RESULT_FILE, Result, read_result
 from dist_dignn.training.run_folder import check_out, exclusive
+from dist_dignn.training.worker import run_worker
 
 log = logging.getLogger(__name__)
 JOB_UPLOAD = "/runtime_resources/working_dir_files/"
@@ -56,16 +61,31 @@ def train(
     with messages_shown(quiet):
         resolved = resolve_config(data_set_name(graph), config, settings)
         folder = Location.of(out or home() / "runs" / f"{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:6]}")
-        check_out(folder, resume)
-        # All nodes must read the cache. They must see `out` anyway, so on a cluster the cache goes beside it.
-        cache = cache_root(folder.parent / CLUSTER_CACHE if cluster_address(resolved) else None)
-        store = open_graph(graph, cache, resolved.data_root)
+        earlier, cache = check_out(folder, resume), cache_for(resolved, folder.parent)
+        store = open_graph(graph, cache, resolved.data_root, resolved.task)
+        resolved = fit_to_graph(resolved, store.info, earlier.config if earlier else None)
         log.info("%s: %s nodes, %s edges", store.info.name, f"{store.info.nodes:,}", f"{store.info.edges:,}")
         check_trainable(resolved, store.info)
-        return _run(resolved, store, folder, cache, resume)
+        return _run(resolved, store, _places(graph, store, folder), folder, cache, resume)
 
 
-def _run(config: Config, store: GraphStore, out: Location, cache: Location, resume: bool) -> Result:
+def cache_for(config: Config, shared: Location) -> Location:
+    """All nodes must read the cache, so on a cluster it goes into a folder that they must see anyway."""
+    return cache_root(shared / CLUSTER_CACHE if cluster_address(config) else None)
+
+
+def _places(graph: Any, store: GraphStore, out: Location) -> tuple[str, ...]:
+    """Where ``predict`` will look for the graph. A path from ``out`` holds when both are moved together."""
+    if name := data_set_name(graph):
+        return str(store.location), name
+    given = Location.of(graph) if isinstance(graph, str | os.PathLike) else store.location
+    relative = [os.path.join(".", os.path.relpath(given.uri, out.uri))] if given.is_local and out.is_local else []
+    return tuple(dict.fromkeys([str(store.location), str(given), *relative]))
+
+
+def _run(
+    config: Config, store: GraphStore, places: tuple[str, ...], out: Location, cache: Location, resume: bool
+) -> Result:
     from dist_dignn.tracking.mlflow_run import Experiment
     from dist_dignn.tracking.recorder import Recorder
 
@@ -82,20 +102,27 @@ def _run(config: Config, store: GraphStore, out: Location, cache: Location, resu
     with open_launcher(config) as launcher:
         config = launcher.config
         _check_storage(launcher, out, store.location, shards)
-        job = Job(config, ensure_partition(store, config.workers, cache, config.partitioner, launcher.map), out)
+        job = Job(config, ensure_partition(store, config.workers, cache, config.partitioner, launcher.map), out, places)
         with exclusive(out), stop_on_signals() as stop:
             if check_out(out, resume) != earlier:
                 raise InputError(f"Another run has used {out} meanwhile. Give the command again.")
             log.info("Training %s (preset %s) on %s", config.model, config.preset, request(config))
             recorder = Recorder(job, experiment, earlier, stop.__bool__)
             try:
-                if (result := launcher.run(job, recorder)) is None:
+                if (result := launcher.run(run_worker, job, recorder)) is None:
                     log.warning("Stopped. To continue from the checkpoint, give the same command with --resume.")
                     stop.leave()
+                _keep_predictions(job, store)
             except BaseException as cause:
                 recorder.abandon(cause)
                 raise
             return recorder.finish(result)
+
+
+def _keep_predictions(job: Job, store: GraphStore) -> None:
+    predictions = Predictions(store.info, store, store.ids(), Outputs.of(job))
+    write_predictions(job.out / MODEL_FOLDER / PREDICTIONS_FILE, predictions.batches(scored=False))
+    (job.out / OUTPUTS).remove()
 
 
 def _check_storage(launcher: Launcher, out: Location, store: Location, shards: Location) -> None:

@@ -1,0 +1,178 @@
+"""Loading a trained model, and predicting with it."""
+
+import logging
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet
+
+from dist_dignn.api.training import cache_for
+from dist_dignn.config import PLACEMENT, Config
+from dist_dignn.data.named import DATA_SETS
+from dist_dignn.data.sources import open_graph
+from dist_dignn.data.store import GraphInfo, GraphStore
+from dist_dignn.errors import InputError, suggest
+from dist_dignn.launch.launcher import open_launcher
+from dist_dignn.partition import ensure_partition, partition_location
+from dist_dignn.storage import Location
+from dist_dignn.tables.recode import recode
+from dist_dignn.tracking.messages import messages_shown
+from dist_dignn.training.job import Caution, Event, Job
+from dist_dignn.training.model_store import MODEL_FOLDER, ModelInfo
+from dist_dignn.training.outputs import Outputs
+from dist_dignn.training.prediction_files import check_target, write_predictions
+from dist_dignn.training.predictions import PREDICTIONS_FILE, Predictions
+from dist_dignn.training.run_folder import RunInfo
+from dist_dignn.training.worker import run_prediction
+
+log = logging.getLogger(__name__)
+
+
+def load(run: str | os.PathLike[str]) -> "Model":
+    """The model of a run, given by its folder, or by a ``runs:/`` or ``models:/`` address of MLflow."""
+    if str(run).startswith(("runs:/", "models:/")):
+        from dist_dignn.tracking.models import download_model
+
+        return Model(download_model(str(run)))
+    folder = Location.of(run)
+    for candidate in (folder / MODEL_FOLDER, folder):
+        if ModelInfo.is_in(candidate):
+            return Model(candidate)
+    if RunInfo.is_in(folder):
+        raise InputError(f"The run in {folder} has no model yet. Finish it with `train --resume`.")
+    found = "is a graph store" if GraphInfo.is_in(folder) else "holds no model" if folder.exists() else "does not exist"
+    raise InputError(f"{folder} {found}. Give the folder that `train --out` wrote.")
+
+
+class Model:
+    """A trained model, as ``dist_dignn.load`` returns it.
+
+    Each method takes ``graph``, which is anything that ``train`` takes and by default the graph that the model was
+    trained on, and the settings that say where to run, such as ``workers=4``.
+    """
+
+    def __init__(self, folder: Location) -> None:
+        self._folder, self._info = folder, ModelInfo.read(folder)
+
+    def predict(self, graph: Any = None, *, embeddings: bool = False, **settings: Any) -> pa.Table:
+        """A row for each node: ``id``, ``prediction``, each class's probability, ``split``, and ``embedding``."""
+        with self._predictions(graph, embeddings, None, settings) as predictions:
+            return pa.Table.from_batches(list(predictions.batches(scored=False)))
+
+    def score(self, graph: Any = None, **settings: Any) -> dict[str, float]:
+        """Every metric of the task on the labelled nodes, under keys like ``test_accuracy``."""
+        with self._predictions(graph, False, None, settings) as predictions:
+            for _ in predictions.batches():
+                pass
+            return predictions.scores()
+
+    def write(
+        self,
+        out: str | os.PathLike[str],
+        graph: Any = None,
+        *,
+        embeddings: bool = False,
+        overwrite: bool = False,
+        **settings: Any,
+    ) -> dict[str, float]:
+        """Stream the rows of ``predict`` to a Parquet or CSV file, and return what ``score`` would."""
+        file = Location.of(out)
+        check_target(file, overwrite)
+        with self._predictions(graph, embeddings, file.parent, settings) as predictions:
+            write_predictions(file, predictions.batches())
+            return predictions.scores()
+
+    @contextmanager
+    def _predictions(
+        self, graph: Any, embeddings: bool, near: Location | None, settings: dict[str, Any]
+    ) -> Iterator[Predictions]:
+        config, trained = self._placed(settings), self._info.graph
+        cache = cache_for(config, near or self._folder.parent.parent)
+        with messages_shown():
+            task = trained.task if trained.task == "regression" else None
+            given = (
+                self._own_graph(config, cache) if graph is None else open_graph(graph, cache, config.data_root, task)
+            )
+            same = _same(given.info, trained)
+            if not same and config.encoder == "linkx":
+                raise InputError(
+                    f"This model learned a row for each node of {trained.name}, so it cannot predict on another graph. "
+                    "Train it again with --inductive."
+                )
+            store = given if same else recode(given, trained, cache)
+            scratch = cache / "predictions" / uuid.uuid4().hex
+            try:
+                with open_launcher(config) as launcher:
+                    shards = partition_location(store, config.workers, cache, config.partitioner)
+                    for folder, what in ((self._folder, "The model"), (store.location, "The graph store")):
+                        launcher.check_shared(folder, what)
+                    for folder in (shards, scratch):
+                        launcher.check_shared(folder, "The cache (DIST_DIGNN_CACHE)")
+                    partition = ensure_partition(store, config.workers, cache, config.partitioner, launcher.map)
+                    job = Job(launcher.config, partition, scratch)
+                    launcher.run(partial(run_prediction, self._folder, embeddings), job, _Warner())
+                splits = same or given.info.encoding is None or bool(given.info.encoding.splits)
+                ids = given.ids()
+                yield Predictions(trained, store, ids, Outputs.of(job), splits, {} if same else self._groups(ids))
+            finally:
+                with suppress(OSError):
+                    scratch.remove()
+
+    def _placed(self, settings: dict[str, Any]) -> Config:
+        """The model's settings, but not those of the machines that it was trained on."""
+        if unknown := settings.keys() - PLACEMENT:
+            raise InputError(f"{min(unknown)!r} is no setting for prediction. {suggest(min(unknown), PLACEMENT)}")
+        kept = self._info.config.model_dump(exclude={*PLACEMENT, "batch_size"} - {"data_root"})
+        return Config.checked(
+            kept | {key: os.fspath(v) if isinstance(v, os.PathLike) else v for key, v in settings.items()}
+        )
+
+    def _own_graph(self, config: Config, cache: Location) -> GraphStore:
+        trained, changed = self._info.graph, None
+        run = self._folder.parent
+        for place in self._info.graph_places or [trained.name]:
+            relative = place.startswith(".")
+            if relative and not run.is_local:
+                continue
+            place = os.path.normpath(os.path.join(run.uri, place)) if relative else place
+            if place in DATA_SETS or GraphInfo.is_in(Location.of(place)) or Location.of(place).is_file():
+                if _same((store := open_graph(place, cache, config.data_root)).info, trained):
+                    return store
+                changed = changed or place
+        if changed:
+            raise InputError(
+                f"{changed} is no longer the graph that the model was trained on. "
+                f"To predict on it as it is now, pass --graph {changed}."
+            )
+        raise InputError(f"The graph that the model was trained on ({trained.name}) is not found. Pass it as --graph.")
+
+    def _groups(self, ids: pa.Array) -> dict[str, np.ndarray]:
+        """Another graph is scored on all of its labelled nodes, and apart from that on those that are new."""
+        groups, stored = {"all": np.ones(len(ids), bool)}, self._folder / PREDICTIONS_FILE
+        if self._info.graph.encoding and stored.is_file():
+            with stored.open() as file:
+                known = pyarrow.parquet.ParquetFile(file).read(["id"])["id"].cast(pa.large_string())
+            groups["new"] = ~pc.is_in(ids.cast(pa.large_string()), known).to_numpy(zero_copy_only=False)
+        return groups
+
+
+def _same(graph: GraphInfo, trained: GraphInfo) -> bool:
+    return graph.fingerprint == trained.fingerprint and (graph.encoding and graph.encoding.columns) == (
+        trained.encoding and trained.encoding.columns
+    )
+
+
+class _Warner:
+    def report(self, event: Event) -> None:
+        if isinstance(event, Caution):
+            log.warning("%s", event.text)
+
+    def stop_requested(self) -> bool:
+        return False

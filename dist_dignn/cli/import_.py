@@ -1,0 +1,61 @@
+from typing import Annotated, Any
+
+from typer import Option
+
+from dist_dignn.cli.options import given, print_facts
+
+
+def _column(text: str) -> Any:
+    return Option(metavar="COLUMN", help=text, rich_help_panel="Columns, by name or by number from 1")
+
+
+def _rule(text: str, *names: str, metavar: str | None = None) -> Any:
+    return Option(*names, metavar=metavar, help=text, rich_help_panel="What the files cannot tell")
+
+
+def import_(
+    edges: Annotated[str, Option(metavar="FILE", help="CSV, TSV, a whitespace list, or Parquet; may be gzipped.")],
+    out: Annotated[str, Option(metavar="GRAPH", help="The folder of the new graph store.")],
+    nodes: Annotated[str | None, Option(metavar="FILE", help="A table of ids, labels and features.")] = None,
+    features: Annotated[str | None, Option(metavar="FILE", help=".npy, sparse .npz, a table, or JSON lists.")] = None,
+    directed: Annotated[bool, Option("--directed", help="A target hears its sources, and not the reverse.")] = False,
+    task: Annotated[
+        str | None, Option(help="classification, multilabel or regression; else as the label looks.")
+    ] = None,
+    seed: Annotated[int | None, Option(help="Seeds the splits (default 0).")] = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace a graph store that is already there.")] = False,
+    id_: Annotated[
+        str | None,
+        Option(
+            "--id", metavar="COLUMN", help="The nodes' ids.", rich_help_panel="Columns, by name or by number from 1"
+        ),
+    ] = None,
+    label: Annotated[list[str] | None, _column("What to predict; repeat it for several 0/1 labels.")] = None,
+    split: Annotated[list[str] | None, _column("Holds train, val and test; repeat it for several splits.")] = None,
+    exclude: Annotated[list[str] | None, _column("No feature; repeatable.")] = None,
+    categorical: Annotated[list[str] | None, _column("Categories, whatever they look like; repeatable.")] = None,
+    source: Annotated[str | None, _column("Where an edge starts.")] = None,
+    target: Annotated[str | None, _column("Where an edge ends.")] = None,
+    weight: Annotated[str | None, _column("The edges' weights.")] = None,
+    unknown_nodes: Annotated[str | None, _rule("error, drop or add, for ids that the node table lacks.")] = None,
+    repeated_nodes: Annotated[str | None, _rule("error, first or last, for a node that is listed twice.")] = None,
+    feature_rows: Annotated[str | None, _rule("table or ids: what the rows of a matrix follow.")] = None,
+    missing: Annotated[list[str] | None, _rule("A value that means none; repeatable.", metavar="VALUE")] = None,
+    separator: Annotated[str | None, _rule("One character, tab or whitespace.")] = None,
+    header: Annotated[bool | None, _rule("Whether the first row names the columns.", "--header/--no-header")] = None,
+    encoding: Annotated[str | None, _rule("Of text files that are not Unicode, as in cp1251.")] = None,
+    decimal: Annotated[str | None, _rule("The decimal mark: . or ,")] = None,
+    date_format: Annotated[str | None, _rule("As in %d/%m/%Y.")] = None,
+    match_case: Annotated[bool, _rule("Red and red are two categories.", "--match-case")] = False,
+) -> None:
+    """Make a graph store of an edge table, and of a node table and features if there are any."""
+    values = given(**{name.rstrip("_"): value for name, value in locals().items() if name not in ("out", "overwrite")})
+    from dist_dignn.data.describe import describe
+    from dist_dignn.storage import Location
+    from dist_dignn.tables.importer import import_graph
+    from dist_dignn.tables.options import ImportOptions
+    from dist_dignn.tracking.messages import messages_shown
+
+    with messages_shown():
+        store, understood = import_graph(ImportOptions.checked(values), Location.of(out), overwrite=overwrite)
+    print_facts(understood | {name: fact for name, fact in describe(store).items() if name != "name"})

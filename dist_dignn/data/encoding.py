@@ -1,0 +1,43 @@
+"""How a user's columns became features and labels. A store keeps this, and a model trained on it keeps a copy."""
+
+from typing import Literal
+
+from pydantic import BaseModel
+
+Task = Literal["classification", "multilabel", "regression"]
+
+
+class Spelling(BaseModel):
+    """How the values in one import's files are written."""
+
+    decimal: Literal[".", ","] | None = None
+    """As the user said; without it, the values tell."""
+    separator: str | None = None
+    date_format: str | None = None
+    missing: list[str] = []
+    match_case: bool = False
+
+
+class ColumnEncoding(BaseModel):
+    name: str
+    kind: Literal["number", "flag", "date", "vector", "category", "set", "sparse"]
+    width: int
+    """The features that it gives, without the one that marks missing values."""
+    values: list[str] = []
+    """Of a category or a set: the value that each feature stands for."""
+    log: bool = False
+    """Whether a number is taken as ``sign(x) · log(1 + |x|)`` first."""
+    center: list[float] = []
+    scale: list[float] = []
+    marks_missing: bool = False
+
+
+class Encoding(BaseModel):
+    spelling: Spelling
+    columns: list[ColumnEncoding]
+    labels: list[str]
+    """The label's columns."""
+    splits: list[str] = []
+    """The split columns. Without any, the splits are random."""
+    label_type: Literal["text", "integer", "boolean"] = "text"
+    """What predictions are written as."""

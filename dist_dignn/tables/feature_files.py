@@ -1,0 +1,115 @@
+"""``--features``: a NumPy or SciPy matrix, a table, or JSON lists of feature ids."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import scipy.sparse
+
+from dist_dignn.errors import InputError, first_line
+from dist_dignn.storage import Location
+from dist_dignn.tables import names
+from dist_dignn.tables.column import TEXT, Column, shown
+from dist_dignn.tables.layout import Hints
+from dist_dignn.tables.lines import first_bytes, read_pieces
+from dist_dignn.tables.node_table import NodeTable, distinct
+from dist_dignn.tables.options import ImportOptions
+from dist_dignn.tables.source import is_parquet, open_table, read_whole
+from dist_dignn.tables.values import sparse_column
+
+FEATURES = "--features"
+"""The name of the one column that a matrix or a JSON file gives, so that next month's file may have another name."""
+
+
+def read_features(place: Location, options: ImportOptions, id_name: str | None) -> NodeTable:
+    if not is_parquet(place):
+        if first_bytes(place).startswith((b"\x93NUMPY", b"PK\x03\x04")):
+            return _read_matrix(place)
+        start = next(read_pieces(place, options.encoding, 0), (0, ""))[1].lstrip()
+        if start.startswith(("{", "[")) or ".json" in place.name.lower():
+            return _read_json(place, options)
+    wanted = [names.key(name) for name in (id_name, options.id) if name] + list(names.IDS)
+    hints = Hints(usual=lambda cells: names.matching(cells, wanted) is not None, separator=options.separator)
+    table = open_table(place, hints, options.encoding)
+    columns, key = read_whole(table, list(range(len(table.names)))), names.matching(table.names, wanted)
+    ids = None if key is None else columns.pop(key)
+    read = NodeTable(table.name, table.describe(), ids, columns, list(table.names), table.separator)
+    return read if ids is None else distinct(read, options)
+
+
+@contextmanager
+def _reading(place: Location) -> Iterator[None]:
+    """NumPy and SciPy raise nearly any exception for a file that is not theirs."""
+    try:
+        yield
+    except MemoryError:
+        raise
+    except Exception as error:
+        raise InputError(
+            f"Cannot read {place.name}: {first_line(error)}. "
+            "Save a matrix of numbers with numpy.save, or with scipy.sparse.save_npz."
+        ) from error
+
+
+def _read_matrix(place: Location) -> NodeTable:
+    with _reading(place), place.open() as file:
+        if first_bytes(place).startswith(b"PK"):
+            with np.load(file, allow_pickle=False) as archive:
+                only = archive[archive.files[0]] if len(archive.files) == 1 else None
+            file.seek(0)
+            matrix = scipy.sparse.csr_array(scipy.sparse.load_npz(file)) if only is None else only
+        else:
+            matrix = np.load(place.uri, "r") if place.is_local else np.load(file)
+        matrix = matrix[:, None] if matrix.ndim == 1 else matrix
+        if matrix.ndim != 2 or matrix.dtype.kind not in "biuf" or 0 in matrix.shape:
+            raise ValueError(f"it holds {matrix.dtype} of shape {matrix.shape}")
+        kind = np.float64 if matrix.dtype.itemsize > 4 else np.float32
+        if isinstance(matrix, np.ndarray):
+            values = pa.FixedSizeListArray.from_arrays(np.ascontiguousarray(matrix, kind).ravel(), matrix.shape[1])
+        else:
+            matrix.check_format(full_check=True)
+            values = sparse_column(matrix.astype(kind))
+    column = Column(FEATURES, values, lambda row: f"{place.name}, row {row} (from 0)")
+    return NodeTable(place.name, f"a matrix of {matrix.shape[0]:,} × {matrix.shape[1]:,}", None, [column])
+
+
+def _read_json(place: Location, options: ImportOptions) -> NodeTable:
+    form = 'It should map each id to a list, as in {"17": [3, 41]}.'
+
+    def refuse_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        mapping = dict(pairs[::-1] if options.repeated_nodes == "first" else pairs)
+        if len(mapping) < len(pairs) and options.repeated_nodes == "error":
+            ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
+            raise InputError(
+                f"{place.name}: node {shown(key)} is listed twice. Remove one, or pass --repeated-nodes first or last."
+            )
+        return mapping
+
+    text = "".join(piece for _, piece in read_pieces(place, options.encoding))
+    try:
+        content = json.loads(text, object_pairs_hook=refuse_repeats)
+    except json.JSONDecodeError as error:
+        raise InputError(f"{place.name}, line {error.lineno}, column {error.colno}: {error.msg}. {form}") from error
+    except RecursionError as error:
+        raise InputError(f"{place.name} is nested too deeply. {form}") from error
+    keys = list(content) if isinstance(content, dict) else None
+    rows = list(content.values()) if keys is not None else content
+
+    def where(row: int) -> str:
+        return f"{place.name}, key {shown(keys[row])}" if keys else f"{place.name}, item {row} (from 0)"
+
+    if not rows:
+        raise InputError(f"{place.name} is empty. {form}")
+    for number, row in enumerate(rows):
+        if row is not None and not (isinstance(row, list) and {list, dict}.isdisjoint(map(type, row))):
+            raise InputError(f"{where(number)}: {str(row)[:60]} is not a list of numbers or of words. {form}")
+    try:
+        values = pa.array(rows)
+    except (pa.ArrowException, OverflowError):  # Words beside numbers, or numbers beyond 64 bits.
+        values = pa.array([row and [None if x is None else str(x) for x in row] for row in rows], pa.large_list(TEXT))
+    ids = None if keys is None else Column("keys", pa.array(keys, TEXT), where)
+    return NodeTable(place.name, "JSON", ids, [Column(FEATURES, values, where)])

@@ -1,0 +1,173 @@
+"""``import``, step by step."""
+
+import logging
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from dist_dignn.data.block import UNUSED, NodeBlock, is_labelled
+from dist_dignn.data.edges import SortedEdges
+from dist_dignn.data.encoding import Encoding
+from dist_dignn.data.splits import stratified_roles
+from dist_dignn.data.store import Graph, GraphStore, check_store_target, publish_store
+from dist_dignn.errors import InputError
+from dist_dignn.storage import Location
+from dist_dignn.tables import names, summary
+from dist_dignn.tables.column import Column
+from dist_dignn.tables.edge_table import EdgeTable
+from dist_dignn.tables.feature_files import read_features
+from dist_dignn.tables.features import Feature, FeatureMatrix, fit
+from dist_dignn.tables.ids import NodeIndex
+from dist_dignn.tables.labels import Labels, read_labels
+from dist_dignn.tables.node_table import NodeTable, id_values, read_node_table
+from dist_dignn.tables.nodes import Nodes, matrix_rows, settle_nodes
+from dist_dignn.tables.options import ImportOptions
+from dist_dignn.tables.roles import read_roles
+from dist_dignn.tables.selection import select_features
+from dist_dignn.tables.values import ValueReader
+
+log = logging.getLogger(__name__)
+DEGREE = "(degree)"
+"""A column that every import has. It is a feature if no other is."""
+
+
+@dataclass(frozen=True)
+class _Purposes:
+    """The names of the columns that the user has given a purpose."""
+
+    label: list[str]
+    split: list[str]
+    exclude: list[str]
+    categorical: list[str]
+
+
+def import_graph(options: ImportOptions, out: Location, *, overwrite: bool) -> tuple[GraphStore, dict[str, str]]:
+    """Returns the store, and what was understood of the files."""
+    check_store_target(out, overwrite)
+    table = read_node_table(Location.of(options.nodes), options) if options.nodes else None
+    id_name = table.ids.name if table and table.ids else None
+    features = read_features(Location.of(options.features), options, id_name) if options.features else None
+    purposes = _purposes(options, [source for source in (table, features) if source])
+    if table is None and features and features.ids:
+        table, features = features, None
+
+    index = NodeIndex()
+    listed, featured = index.number([id_values(table), id_values(features)])
+    if table is None and features:  # Row i is node i, also one that no edge names.
+        index.number([pa.array(np.arange(len(features.columns[0].values)))])
+    with closing(EdgeTable(options, index)) as edges, tempfile.TemporaryDirectory(prefix="dist-dignn-") as scratch:
+        edges.read()
+        nodes = settle_nodes(index, table, features, edges, options)
+        columns = nodes.align(table.columns, listed) if table else []
+        if features:
+            columns = [*columns, *_feature_columns(features, featured, nodes, table, options)]
+        adjacency = SortedEdges(
+            edges.numbered, nodes.numbers, Path(scratch), weighted=bool(options.weight), directed=options.directed
+        )
+        facts = summary.of_files(edges, table, features, nodes, adjacency.dropped)
+        graph = _assemble(out.name, columns, purposes, nodes, adjacency, options, table or features, facts)
+        return publish_store(graph, out, overwrite=overwrite), facts
+
+
+def _purposes(options: ImportOptions, sources: list[NodeTable]) -> _Purposes:
+    header = [name for source in sources for name in source.header]
+    ids = [source.ids.name for source in sources if source.ids and source.header]
+    header = [name for place, name in enumerate(header) if name not in ids or name not in header[:place]]
+    if repeated := [name for place, name in enumerate(header) if name in header[:place]]:
+        raise InputError(f"Two of the columns are named {repeated[0]!r}. Rename or remove one.")
+
+    def resolve(option: str) -> list[str]:
+        if (given := getattr(options, option)) and not header:
+            raise InputError(f"--{option} names a column of the node table. Pass the table as --nodes.")
+        file = " with ".join(source.file for source in sources if source.header)
+        found = list(dict.fromkeys(header[names.find(header, name, file, f"--{option}")] for name in given))
+        if clash := set(found) & set(ids):
+            raise InputError(f"The column {min(clash)!r} holds the ids, so it cannot be --{option}. Check --id.")
+        return found
+
+    if not header:
+        resolve("id") if options.id else None
+    usual = names.matching(header, names.LABELS)
+    exclude = resolve("exclude")
+    label = resolve("label") or [
+        header[place] for place in [usual] if place is not None and header[place] not in exclude
+    ]
+    return _Purposes(label, resolve("split"), exclude, resolve("categorical"))
+
+
+def _feature_columns(
+    features: NodeTable, numbers: np.ndarray, nodes: Nodes, table: NodeTable | None, options: ImportOptions
+) -> list[Column]:
+    if features.ids is None:
+        rows = matrix_rows(features, nodes, table, options.feature_rows)
+        whole = np.array_equal(rows, np.arange(len(features.columns[0].values)))
+        return features.columns if whole else [column.take(rows) for column in features.columns]
+    if lacking := len(nodes.ids) - int((nodes.numbers[numbers] >= 0).sum()):
+        log.warning("%s has no entry for %s nodes. Their features count as missing.", features.file, f"{lacking:,}")
+    return nodes.align(features.columns, numbers)
+
+
+def _assemble(
+    name: str,
+    columns: list[Column],
+    purposes: _Purposes,
+    nodes: Nodes,
+    adjacency: SortedEdges,
+    options: ImportOptions,
+    table: NodeTable | None,
+    facts: dict[str, str],
+) -> Graph:
+    by_name = {column.name: column for column in columns}
+    kept = [column for column in columns if column.name in purposes.label or column.name not in purposes.exclude]
+    spelling = options.spelling(table.separator if table else None)
+    reader = ValueReader(kept, spelling)
+
+    labels = Labels.none(len(nodes.ids))
+    if purposes.label:
+        categorical = purposes.label[0] in purposes.categorical
+        labels = read_labels([by_name[label] for label in purposes.label], reader, options.task, categorical)
+    if purposes.split:
+        roles = np.stack([read_roles(by_name[split]) for split in purposes.split], axis=1)
+        roles[~is_labelled(labels.values)] = UNUSED
+    else:
+        roles = stratified_roles(labels.values, options.seed)
+
+    candidates = [column for column in kept if column.name not in (*purposes.label, *purposes.split)]
+    selection = select_features(candidates, reader, purposes.categorical)
+    selection.left_out |= dict.fromkeys(purposes.exclude, "excluded")
+    degree = Column(DEGREE, pa.array(np.log1p(adjacency.degrees)), str)
+    features = [feature for feature, _ in selection.used]
+    if not features:
+        values = reader.read(degree, "number")
+        features = [Feature(fit(DEGREE, values), values.matrix)]
+    facts |= summary.of_columns(selection, purposes.label, purposes.split, labels)
+
+    encoding = Encoding(
+        spelling=spelling,
+        columns=[f.encoding for f in features],
+        labels=purposes.label,
+        splits=purposes.split,
+        label_type=labels.written_as,
+    )
+    return Graph(
+        name,
+        _blocks(adjacency, FeatureMatrix(features), labels, roles),
+        labels.classes,
+        adjacency.symmetric,
+        adjacency.cleaning,
+        task=labels.task,
+        featureless=not selection.used,
+        encoding=encoding,
+        ids=nodes.ids,
+        columns=pa.table({column.name: column.values for column in [*kept, degree]}),
+    )
+
+
+def _blocks(adjacency: SortedEdges, features: FeatureMatrix, labels: Labels, roles: np.ndarray) -> Iterator[NodeBlock]:
+    for span, offsets, neighbors, weights in adjacency.stretches(features.elements_a_node):
+        yield NodeBlock(offsets, neighbors, weights, features.rows(span), labels.values[span], roles[span])

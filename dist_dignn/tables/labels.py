@@ -1,0 +1,133 @@
+"""The label columns: which task they set, and each node's answer."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+
+from dist_dignn.data.block import UNLABELLED
+from dist_dignn.data.encoding import Task
+from dist_dignn.errors import InputError
+from dist_dignn.tables import limits
+from dist_dignn.tables.categories import Words, word_key
+from dist_dignn.tables.column import Column, as_mask
+from dist_dignn.tables.values import FLOAT_MAX, ValueReader
+
+log = logging.getLogger(__name__)
+SURELY_CLASSES = 20
+"""Up to this many different whole numbers are classes."""
+REMEDY = "Correct it, or pass it as --missing; or pass --categorical for the column."
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    task: Task
+    values: np.ndarray
+    """As in a ``NodeBlock``."""
+    classes: list[str]
+    written_as: Literal["text", "integer", "boolean"] = "text"
+
+    @classmethod
+    def none(cls, nodes: int) -> "Labels":
+        return cls("classification", np.full(nodes, UNLABELLED, np.int32), [])
+
+    def in_terms_of(self, known: list[str], match_case: bool) -> "Labels":
+        """With the classes of a model first. Those that it has not seen follow, unless a node may have several."""
+        if self.task == "regression":
+            return self
+        number = {word_key(name, match_case): place for place, name in enumerate(known)}
+        new = [name for name in self.classes if word_key(name, match_case) not in number]
+        number |= {word_key(name, match_case): len(known) + place for place, name in enumerate(new)}
+        places = np.array([*(number[word_key(name, match_case)] for name in self.classes), UNLABELLED], np.int32)
+        if self.task == "classification":
+            return Labels(self.task, places[self.values], [*known, *new])
+        values = np.repeat(self.values[:, :1].clip(max=0), len(known) + len(new), axis=1)
+        values[:, places[:-1]] = self.values
+        return Labels(self.task, values, [*known, *new])
+
+
+def read_labels(columns: Sequence[Column], reader: ValueReader, task: Task | None, categorical: bool) -> Labels:
+    if len(columns) > 1:
+        if task not in (None, "multilabel"):
+            raise InputError(f"Several --label columns make a multi-label task, but --task is {task}. Give one column.")
+        return _flags(columns, [reader.numbers(column, REMEDY) for column in columns], [c.name for c in columns])
+    (column,) = columns
+    if column.values.null_count == len(column.values):
+        return Labels.none(len(column.values))
+    task = task or ("classification" if categorical else _guess_task(column, reader))
+    if task == "regression":
+        values = reader.numbers(column, REMEDY)
+        if (infinite := abs(values) > FLOAT_MAX).any():
+            raise column.refusal(infinite, "is not finite in float32", REMEDY)
+        return Labels(task, values, [])
+    if task == "multilabel":
+        return _sets(column, reader)
+    words = reader.words(column, literally=categorical)
+    _check_classes(column, words, reader)
+    written_as = "integer" if words.are_integers and _may_be_typed(column, reader) else "text"
+    return Labels(task, words.codes, words.names, "boolean" if column.values.type == pa.bool_() else written_as)  # type: ignore[arg-type]
+
+
+def _may_be_typed(column: Column, reader: ValueReader) -> bool:
+    """Digits in a text file are numbers. In a Parquet column of strings, they are strings."""
+    return not column.is_text or reader.spelling.separator is not None
+
+
+def _guess_task(column: Column, reader: ValueReader) -> Task:
+    kind = reader.kind(column)
+    if kind != "number":
+        return "multilabel" if kind == "list" else "classification"
+    values = reader.numbers(column, REMEDY)
+    values = values[~np.isnan(values)]
+    distinct = np.unique(values)
+    if (distinct != np.floor(distinct)).any() or np.isinf(distinct).any():
+        return "regression"
+    if len(distinct) <= SURELY_CLASSES:
+        return "classification"
+    if len(distinct) > min(len(values) / 2, limits.CLASSES):
+        return "regression"
+    if distinct[0] in (-1, 0, 1) and distinct[-1] - distinct[0] == len(distinct) - 1:
+        return "classification"
+    raise InputError(
+        f"The label column {column.name!r} has {len(distinct):,} different whole numbers, from {distinct[0]:g} to "
+        f"{distinct[-1]:g}, which may be classes or amounts. Pass --task classification or --task regression."
+    )
+
+
+def _check_classes(column: Column, words: Words, reader: ValueReader) -> None:
+    if len(words.names) > limits.CLASSES:
+        raise InputError(
+            f"The label column {column.name!r} has {len(words.names):,} classes, over the limit of "
+            f"{limits.CLASSES:,}. Check --label; for amounts, pass --task regression."
+        )
+    if "-1" in words.names and len(words.names) > 2:
+        log.warning("The label -1 is read as a class. If it means unlabelled, pass --missing -1.")
+    if words.merged:
+        log.warning("The label %r is read as %r. If they differ, pass --match-case.", *words.merged[0])
+
+
+def _flags(columns: Sequence[Column], flags: Sequence[np.ndarray], classes: list[str]) -> Labels:
+    """A node is labelled in all of the classes or in none."""
+    unlabelled = np.isnan(flags).all(0)
+    for column, flag in zip(columns, flags, strict=True):
+        if (bad := (flag != 0) & (flag != 1) & ~unlabelled).any():
+            remedy = "Give each class a 0 or a 1, or leave all of a node's labels empty."
+            raise column.refusal(bad, "is neither 0 nor 1", remedy)
+    return Labels("multilabel", np.where(unlabelled, UNLABELLED, flags).T.astype(np.int8), classes)
+
+
+def _sets(column: Column, reader: ValueReader) -> Labels:
+    """An empty list is a node with no class, and an empty cell an unlabelled node."""
+    values = reader.read(column, "list")
+    if isinstance(values.matrix, np.ndarray):
+        width = values.matrix.shape[1]
+        return _flags([column] * width, list(values.matrix.T), [str(place) for place in range(width)])
+    assert values.words is not None
+    _check_classes(column, values.words, reader)
+    flags = values.matrix.astype(np.int8).toarray()
+    flags[as_mask(reader.lists(column).values.is_null())] = UNLABELLED
+    typed = values.words.are_integers and _may_be_typed(column, reader)
+    return Labels("multilabel", flags, values.words.names, "integer" if typed else "text")

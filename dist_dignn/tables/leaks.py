@@ -1,0 +1,45 @@
+"""Finding a column that gives the label away."""
+
+import numpy as np
+
+from dist_dignn.data.block import is_labelled
+from dist_dignn.tables.labels import Labels
+from dist_dignn.tables.values import Values
+
+MOST_NODES, FEWEST_NODES, MOST_CLASSES = 20_000, 20, 64
+LEFT_OVER = 0.03
+"""The share of the label's variation that a column may leave unexplained, and still give it away."""
+
+
+class LeakTest:
+    """Sorted by such a column, nodes that stand side by side nearly always have the same label."""
+
+    def __init__(self, labels: Labels) -> None:
+        # Shuffled, since a table that is sorted by its label would pass for a leak in any column with ties.
+        self._nodes = np.random.default_rng(0).permutation(np.flatnonzero(is_labelled(labels.values)))[:MOST_NODES]
+        answers = labels.values[self._nodes]
+        self._amounts = labels.task == "regression"
+        self._targets = list(answers.T[:MOST_CLASSES]) if answers.ndim == 2 else [answers]
+        if self._amounts:  # Ranks, so that a few extreme labels do not decide.
+            self._targets = [np.searchsorted(np.sort(answers), answers).astype(np.float64)]
+
+    def _gaps(self, target: np.ndarray) -> np.ndarray:
+        return np.diff(target) ** 2 if self._amounts else target[1:] != target[:-1]
+
+    def gives_away(self, values: Values) -> bool:
+        category = values.kind == "category" and values.words is not None
+        if len(self._nodes) < FEWEST_NODES or not (category or values.kind in ("number", "date")):
+            return False
+        keys = values.words.codes[self._nodes] if values.words else values.matrix[self._nodes, 0]
+        order = np.argsort(keys, kind="stable")
+        # The order of categories means nothing, so only pairs within one count.
+        paired = np.diff(keys[order]) == 0 if category else np.ones(len(keys) - 1, bool)
+        if paired.mean() < 0.5:
+            return False
+        for target in self._targets:
+            by_chance, left = self._gaps(target).mean() * paired.sum(), self._gaps(target[order])[paired].sum()
+            # Sorted classes must change between one class and the next.
+            borders = 0 if category or self._amounts else len(np.unique(target)) - 1
+            if by_chance >= 5 + 3 * borders and left - borders <= LEFT_OVER * by_chance:
+                return True
+        return False

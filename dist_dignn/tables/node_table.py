@@ -1,0 +1,78 @@
+"""The node table: an id for each node, and its other columns as they stand in the file."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pyarrow as pa
+
+from dist_dignn.errors import InputError
+from dist_dignn.storage import Location
+from dist_dignn.tables import names
+from dist_dignn.tables.column import Column, shown
+from dist_dignn.tables.ids import NodeIndex, read_ids
+from dist_dignn.tables.layout import Hints
+from dist_dignn.tables.options import ImportOptions
+from dist_dignn.tables.source import open_table, read_whole
+
+
+@dataclass(frozen=True, eq=False)
+class NodeTable:
+    file: str
+    description: str
+    ids: Column | None
+    """Nothing for a matrix whose rows stand for the nodes in some order."""
+    columns: list[Column]
+    header: list[str] = field(default_factory=list)
+    """The names by which the user may mean a column, the id's among them."""
+    separator: str | None = None
+    repeats: int = 0
+    """Rows that were dropped, as their nodes were listed twice."""
+
+    @property
+    def typed_text(self) -> bool:
+        """Whether the file's own type says that the ids are strings, whatever they look like."""
+        return self.ids is not None and self.ids.is_text and self.separator is None and bool(self.header)
+
+
+def read_node_table(file: Location, options: ImportOptions) -> NodeTable:
+    def usual(cells: list[str]) -> bool:
+        return names.matching(cells, names.IDS) is not None and not any(cell[:1].isdigit() for cell in cells[:2])
+
+    given = *filter(None, [options.id]), *options.label, *options.split
+    table = open_table(file, Hints(given, usual, separator=options.separator, header=options.header), options.encoding)
+    header = list(table.names)
+    key = names.find(header, options.id, table.name, "--id") if options.id else names.matching(header, names.IDS)
+    key = next((place for place, name in enumerate(header) if name), 0) if key is None else key
+    columns = read_whole(table, list(range(len(header))))
+    for place, column in enumerate(columns):
+        if column.name and column.name in header[:place]:
+            raise InputError(f"{table.name} has two columns named {column.name!r}. Rename or remove one.")
+    columns = [c if c.name else Column(f"unnamed {k + 1}", c.values, c.where) for k, c in enumerate(columns)]
+    header, ids = [column.name for column in columns], columns.pop(key)
+    return distinct(NodeTable(table.name, table.describe(), ids, columns, header, table.separator), options)
+
+
+def distinct(table: NodeTable, options: ImportOptions) -> NodeTable:
+    """With each node once, and its id as an integer or as text."""
+    assert table.ids is not None
+    ids = table.ids.having(read_ids(table.ids))
+    (numbers,) = NodeIndex().number([ids.values])
+    if numbers[-1] == len(numbers) - 1:
+        return replace(table, ids=ids)
+    firsts = np.unique(numbers, return_index=True)[1]
+    if options.repeated_nodes == "error":
+        again = np.setdiff1d(np.arange(len(numbers)), firsts)
+        earlier = ids.where(firsts[numbers[again[0]]]).rpartition(", ")[2]
+        raise InputError(
+            f"{ids.where(again[0])}: node {shown(ids.values[int(again[0])].as_py())} is listed already, at {earlier} "
+            f"({len(again):,} such rows, by column {ids.name!r}).\n"
+            "Remove the repeats, name another column as --id, or pass --repeated-nodes first or last."
+        )
+    if options.repeated_nodes == "last":
+        firsts = np.sort(len(numbers) - 1 - np.unique(numbers[::-1], return_index=True)[1])
+    columns = [column.take(firsts) for column in table.columns]
+    return replace(table, ids=ids.take(firsts), columns=columns, repeats=len(numbers) - len(firsts))
+
+
+def id_values(table: NodeTable | None) -> pa.Array:
+    return pa.array([], pa.int64()) if table is None or table.ids is None else table.ids.values

@@ -1,0 +1,67 @@
+"""What ``import`` can be told."""
+
+import codecs
+from typing import Literal
+
+from pydantic import field_validator
+
+from dist_dignn.data.encoding import Spelling, Task
+from dist_dignn.settings import Settings
+from dist_dignn.tables.layout import SEPARATORS
+
+
+class ImportOptions(Settings):
+    edges: str
+    nodes: str | None = None
+    features: str | None = None
+
+    id: str | None = None
+    label: tuple[str, ...] = ()
+    split: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    categorical: tuple[str, ...] = ()
+    source: str | None = None
+    target: str | None = None
+    weight: str | None = None
+
+    task: Task | None = None
+    directed: bool = False
+    seed: int = 0
+    unknown_nodes: Literal["error", "drop", "add"] | None = None
+    repeated_nodes: Literal["error", "first", "last"] = "error"
+    feature_rows: Literal["table", "ids"] | None = None
+
+    separator: str | None = None
+    header: bool | None = None
+    encoding: str | None = None
+    decimal: Literal[".", ","] | None = None
+    date_format: str | None = None
+    missing: tuple[str, ...] = ()
+    match_case: bool = False
+
+    @field_validator("separator")
+    @classmethod
+    def _one_character(cls, given: str) -> str:
+        named = {name: mark for mark, name in SEPARATORS.items()} | {"\\t": "\t", "space": " "}
+        if len(mark := named.get(given.lower(), given)) != 1 or mark in '"\r\n':
+            raise ValueError(f"should be one character, or one of {', '.join(SEPARATORS.values())}")
+        return mark
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, given: str) -> str:
+        try:
+            "".encode(given)
+        except LookupError:
+            raise ValueError("should be the name of an encoding, such as cp1251 or shift_jis") from None
+        return codecs.lookup(given).name
+
+    @field_validator("seed")
+    @classmethod
+    def _not_negative(cls, given: int) -> int:
+        if given < 0:
+            raise ValueError("should not be negative")
+        return given
+
+    def spelling(self, separator: str | None) -> Spelling:
+        return Spelling(separator=separator, **self.model_dump(include=set(Spelling.model_fields) - {"separator"}))

@@ -1,0 +1,88 @@
+"""A table in a Parquet file, or in a folder of them as Spark and Hive write it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import pyarrow as pa
+import pyarrow.dataset
+
+from dist_dignn.errors import InputError, first_line
+from dist_dignn.storage import Location
+from dist_dignn.tables import limits
+from dist_dignn.tables.column import TEXT, Column
+
+BATCH_CELLS = 2**20
+
+
+class ParquetTable:
+    separator = None
+
+    def __init__(self, place: Location) -> None:
+        self.name, (filesystem, self._path) = place.name, place.resolve()
+        with _reading(self.name):
+            dataset = pyarrow.dataset.dataset(self._path, filesystem=filesystem, format="parquet", partitioning="hive")
+        self._parts = sorted(dataset.get_fragments(), key=lambda part: part.path)
+        if not self._parts:
+            raise InputError(f"The folder {place} holds no Parquet files. Give a file, or a folder of them.")
+        schemas = []
+        for part in self._parts:
+            with _reading(self._name_of(part)):
+                schemas.append(part.physical_schema)
+            if differing := set(schemas[0].names) ^ set(schemas[-1].names):
+                raise InputError(
+                    f"Only one of {self._name_of(self._parts[0])} and {self._name_of(part)} has the column "
+                    f"{min(differing)!r}. Give all files of a folder the same columns."
+                )
+        with _reading(self.name):
+            self._schema = pa.unify_schemas([dataset.schema, *schemas], promote_options="permissive")
+        self.names: list[str] = self._schema.names
+        if len(self.names) > limits.COLUMNS:
+            raise InputError(
+                f"{self.name} has {len(self.names):,} columns, over the limit of {limits.COLUMNS:,}. "
+                "Put wide features in one list column."
+            )
+
+    def _name_of(self, part: pyarrow.dataset.Fragment) -> str:
+        return self.name + part.path.removeprefix(self._path)
+
+    def describe(self) -> str:
+        return "Parquet" if len(self._parts) == 1 else f"Parquet, {len(self._parts):,} files"
+
+    def batches(self, places: list[int]) -> Iterator[list[Column]]:
+        wanted = [self.names[place] for place in places]
+        size = max(1024, BATCH_CELLS // max(len(places), 1))
+        for part in self._parts:
+            name, first = self._name_of(part), 1
+            with _reading(name):
+                for batch in part.to_batches(
+                    self._schema, list(dict.fromkeys(wanted)), batch_size=size, batch_readahead=1
+                ):
+                    yield [Column(column, _plain(batch[column]), _Rows(name, first)) for column in wanted]
+                    first += len(batch)
+
+
+class _Rows:
+    def __init__(self, file: str, first: int) -> None:
+        self._file, self._first = file, first
+
+    def __call__(self, row: int) -> str:
+        return f"{self._file}, row {self._first + row}"
+
+
+def _plain(values: pa.Array) -> pa.Array:
+    """One type for all of Arrow's kinds of text."""
+    if isinstance(values.type, pa.UuidType):
+        return pa.array([value and str(value) for value in values.to_pylist()], TEXT)
+    if isinstance(values, pa.ExtensionArray):
+        values = values.storage
+    if pa.types.is_dictionary(values.type):
+        values = values.dictionary_decode()
+    return values.cast(TEXT) if pa.types.is_string(values.type) or pa.types.is_string_view(values.type) else values
+
+
+@contextmanager
+def _reading(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(f"Cannot read {name} as Parquet: {first_line(error)}. Copy or export it again.") from error

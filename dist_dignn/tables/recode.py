@@ -1,0 +1,117 @@
+"""Another graph as a trained model must see it: with the model's own features and classes."""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import xxhash
+
+from dist_dignn.data.block import UNUSED, NodeBlock, is_labelled
+from dist_dignn.data.encoding import Encoding
+from dist_dignn.data.store import Graph, GraphInfo, GraphStore, write_store
+from dist_dignn.errors import InputError
+from dist_dignn.storage import Location
+from dist_dignn.tables import names
+from dist_dignn.tables.column import Column, shown
+from dist_dignn.tables.features import Feature, FeatureMatrix
+from dist_dignn.tables.labels import Labels, read_labels
+from dist_dignn.tables.values import ValueReader
+
+log = logging.getLogger(__name__)
+
+
+def recode(store: GraphStore, trained: GraphInfo, cache: Location) -> GraphStore:
+    """The store itself if it fits ``trained``, and otherwise a copy in the cache that does."""
+    info = store.info
+    if info.symmetric != trained.symmetric and info.entries > info.self_loops:
+        kinds = ["directed", "undirected"]
+        log.warning(
+            "%s is %s, but the model's graph was %s.", info.name, kinds[info.symmetric], kinds[trained.symmetric]
+        )
+    if all(getattr(info, key) == getattr(trained, key) for key in ("encoding", "features", "task", "classes")):
+        return store
+    if trained.encoding is None:
+        if info.encoding is not None or info.features != trained.features:
+            found = "was imported from tables" if info.encoding else f"has {info.features:,}"
+            raise InputError(
+                f"The model takes {trained.features:,} features as they are, but {info.name} {found}. "
+                "Give it in the same form as the graph that the model was trained on."
+            )
+        features, labels = None, _stored_labels(store, trained)
+    elif info.encoding is None:
+        raise InputError(f"The model was trained on imported tables, but {info.name} is none. Import its tables too.")
+    else:
+        features, labels = _encode(store, info.encoding, trained, trained.encoding)
+    match_case = trained.encoding is None or trained.encoding.spelling.match_case
+    labels = labels.in_terms_of(trained.classes, match_case) if labels.task == trained.task else _none(trained, info)
+    if unseen := labels.classes[len(trained.classes) :]:
+        log.warning(
+            "The model has never seen the class %s, so it cannot predict it.", ", ".join(map(shown, unseen[:5]))
+        )
+
+    key = xxhash.xxh3_64_hexdigest(f"{info.fingerprint} {info.file} {trained.model_dump_json()}".encode())
+    location = cache / "graphs" / f"{info.name}-recoded-{key}"
+    if GraphInfo.is_in(location):
+        return GraphStore.open(location)
+    blocks = _blocks(store, features, labels)
+    return write_store(Graph(info.name, blocks, labels.classes, info.symmetric, info.cleaning, trained.task), location)
+
+
+def _none(trained: GraphInfo, info: GraphInfo) -> Labels:
+    shapes = {"classification": ((), np.int32), "multilabel": ((len(trained.classes),), np.int8)}
+    shape, kind = shapes.get(trained.task, ((), np.float64))
+    blank = np.nan if trained.task == "regression" else -1
+    return Labels(trained.task, np.full((info.nodes, *shape), blank, kind), trained.classes)
+
+
+def _stored_labels(store: GraphStore, trained: GraphInfo) -> Labels:
+    info = store.info
+    values = np.concatenate([block.labels for _, block in store.blocks()])
+    if info.task == "classification" and trained.task == "regression":
+        return Labels("regression", np.array([*map(float, info.classes), np.nan])[values], [])
+    if info.task != trained.task and is_labelled(values).any():
+        raise InputError(f"The model is for {trained.task}, but the labels of {info.name} are for {info.task}.")
+    return Labels(info.task, values, info.classes)
+
+
+def _encode(store: GraphStore, own: Encoding, trained: GraphInfo, wanted: Encoding) -> tuple[FeatureMatrix, Labels]:
+    """The values are read as this graph's files write them, and encoded as the model's were."""
+    table, ids, name = store.columns(), store.ids(), store.info.name
+
+    def where(row: int) -> str:
+        return f"{name}, node {shown(ids[row].as_py())}"
+
+    columns = [Column(title, table[title].combine_chunks(), where) for title in table.column_names]
+    spelling = own.spelling.model_copy(
+        update={"match_case": wanted.spelling.match_case, "missing": own.spelling.missing or wanted.spelling.missing}
+    )
+    reader, features = ValueReader(columns, spelling), []
+    for encoding in wanted.columns:
+        if not (found := names.lookup(table.column_names, encoding.name)):
+            raise InputError(f"The model needs the column {encoding.name!r}, which {name} lacks. Import it with that.")
+        values = reader.read(columns[found[0]], encoding.kind, width=encoding.width, literally=True)
+        features.append(Feature.of(encoding, values, spelling.match_case))
+        if features[-1].unseen:
+            log.info(
+                "%r has %d values that the model has not seen; they count as missing",
+                encoding.name,
+                features[-1].unseen,
+            )
+
+    # A graph that was imported without --label may still have the model's label column.
+    places = [names.lookup(table.column_names, title) for title in own.labels or wanted.labels]
+    if not places or not all(places):
+        return FeatureMatrix(features), Labels.none(store.info.nodes)
+    literally = any(name.lower() in ("na", "n/a", "null", "nan") for name in trained.classes)
+    return FeatureMatrix(features), read_labels(
+        [columns[found[0]] for found in places], reader, trained.task, literally
+    )
+
+
+def _blocks(store: GraphStore, features: FeatureMatrix | None, labels: Labels) -> Iterator[NodeBlock]:
+    for first, block in store.blocks():
+        span = slice(first, first + len(block))
+        roles = np.where(is_labelled(labels.values[span])[:, None], block.roles, UNUSED).astype(np.int8)
+        rows = features.rows(span) if features else block.features
+        yield replace(block, features=rows, labels=labels.values[span], roles=roles)

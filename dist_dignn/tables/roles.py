@@ -1,0 +1,33 @@
+"""A split column: which nodes train, validate and test."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dist_dignn.data.block import TEST, TRAIN, UNUSED, VAL
+from dist_dignn.tables.categories import as_words
+from dist_dignn.tables.column import TEXT, Column, as_mask
+
+ROLES = {
+    **dict.fromkeys(("train", "training"), TRAIN),
+    **dict.fromkeys(("val", "valid", "validate", "validation", "dev"), VAL),
+    **dict.fromkeys(("test", "testing"), TEST),
+    **dict.fromkeys(("none", "unused", "unlabelled", "unlabeled", "predict", "-"), UNUSED),
+}
+
+
+def _places(column: Column) -> pa.Array:
+    words = pc.utf8_lower(pc.utf8_trim_whitespace(as_words(column, literally=False).values)).fill_null("none")
+    return pc.index_in(words, pa.array(list(ROLES), TEXT))
+
+
+def names_roles(column: Column) -> bool:
+    places = _places(column)
+    return places.null_count == 0 and TRAIN in np.array(list(ROLES.values()))[places.to_numpy()]
+
+
+def read_roles(column: Column) -> np.ndarray:
+    places = _places(column)
+    if places.null_count:
+        raise column.refusal(as_mask(places.is_null()), "is no split", "Write train, val or test, or leave it empty.")
+    return np.array(list(ROLES.values()), np.int8)[places.to_numpy()]

@@ -1,0 +1,79 @@
+"""What ``import`` says it understood of the files."""
+
+import logging
+from collections import defaultdict
+
+import pyarrow as pa
+
+from dist_dignn.data.encoding import ColumnEncoding
+from dist_dignn.tables.edge_table import EdgeTable
+from dist_dignn.tables.labels import Labels
+from dist_dignn.tables.leaks import LeakTest
+from dist_dignn.tables.node_table import NodeTable
+from dist_dignn.tables.nodes import Nodes
+from dist_dignn.tables.selection import Selection
+
+log = logging.getLogger(__name__)
+NAMES_SHOWN = 8
+
+
+def _some(names: list[str]) -> str:
+    more = f" and {len(names) - NAMES_SHOWN:,} more" if len(names) > NAMES_SHOWN else ""
+    return ", ".join(names[:NAMES_SHOWN]) + more
+
+
+def of_files(
+    edges: EdgeTable, table: NodeTable | None, features: NodeTable | None, nodes: Nodes, dropped: int
+) -> dict[str, str]:
+    if not edges.rows:
+        log.warning("%s has no edges, so every node stands alone.", edges.file)
+    facts = {"edge file": edges.describe()}
+    for title, source in (("node file", table), ("feature file", features)):
+        if source is not None:
+            rows = len((source.ids or source.columns[0]).values) + source.repeats
+            facts[title] = f"{source.file} ({source.description}): {rows:,} rows"
+            facts[title] += f", ids in {source.ids.name}" if source.ids and source.header else ""
+            facts[title] += f", {source.repeats:,} repeats dropped" if source.repeats else ""
+    facts["ids"] = "integers" if nodes.ids.type == pa.int64() else "text"
+    if table and len(nodes.ids) > nodes.listed:
+        facts["ids"] += f"; {len(nodes.ids) - nodes.listed:,} nodes added that {table.file} lacks"
+    if (nodes.numbers < 0).any():
+        facts["ids"] += f"; {(nodes.numbers < 0).sum():,} unknown nodes dropped, with {dropped:,} edges"
+    return facts
+
+
+def _use(encoding: ColumnEncoding) -> tuple[str, str]:
+    """The heading that a column stands under, and its entry."""
+    kind, width = encoding.kind, encoding.width
+    notes = ["logarithm"] * encoding.log + ["missing values marked"] * encoding.marks_missing
+    if kind in ("category", "set", "vector", "sparse"):
+        notes.insert(0, f"{width:,} {'values' if encoding.values else 'wide'}")
+    heading = {"category": "categories", "set": "lists", "sparse": "used as given", "flag": "flags"}.get(kind)
+    if heading is None:
+        heading = "standardized" if any(encoding.center) else "scaled" if encoding.scale else "flags"
+    notes = ["date", *notes] if kind == "date" else notes
+    return heading, encoding.name + (f" ({', '.join(notes)})" if notes else "")
+
+
+def of_columns(selection: Selection, label: list[str], split: list[str], labels: Labels) -> dict[str, str]:
+    """It also warns of what looks wrong."""
+    uses, reasons, leaks = defaultdict(list), defaultdict(list), LeakTest(labels)
+    for feature, values in selection.used:
+        heading, entry = _use(feature.encoding)
+        uses[heading].append(entry)
+        name = feature.encoding.name
+        if leaks.gives_away(values):
+            log.warning("The column %r gives the label away. If it is not known beforehand, pass --exclude.", name)
+        if values.words and values.words.merged:
+            log.warning("In %r, %r is read as %r. If they differ, pass --match-case.", name, *values.words.merged[0])
+    for name, reason in selection.left_out.items():
+        reasons[reason].append(name)
+    facts = {heading: _some(entries) for heading, entries in uses.items()}
+    if reasons:
+        facts["left out"] = "; ".join(f"{_some(names)} ({reason})" for reason, names in reasons.items())
+    if not uses:
+        facts["no features"] = "each node gets its degree"
+    facts["label"] = _some(label) or "none, so this graph can be predicted on but not trained on"
+    if label:
+        facts["split by"] = _some(split) or "chance, within each class"
+    return facts

@@ -1,0 +1,113 @@
+"""A table in a text file: CSV, TSV or a whitespace list, compressed or not."""
+
+import itertools
+import re
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dist_dignn.errors import InputError
+from dist_dignn.storage import Location
+from dist_dignn.tables.cells import CELL_ERROR, MARKED, Records, Splitter
+from dist_dignn.tables.column import TEXT, Column, as_mask
+from dist_dignn.tables.layout import SEPARATORS, Hints, sniff
+from dist_dignn.tables.lines import Lines, read_lines
+
+SAMPLE_LINES, SAMPLE_BYTES = 1000, 2**19
+TOTAL = r"(?i)(grand )?(totals?|sum):?"
+
+
+class TextTable:
+    def __init__(self, file: Location, hints: Hints, encoding: str | None) -> None:
+        self.name, self._file, self._encoding = file.name, file, encoding
+        self._pieces: Iterator[Lines] | None
+        pieces = read_lines(file, encoding)
+        start = list(itertools.islice(pieces, 1))
+        self._pieces = itertools.chain(start, pieces)
+        self._layout = sniff(self.name, _sample(start[0].text) if start else [], hints)
+        self.names, self.separator = self._layout.names, self._layout.separator
+        self._comments, self._total = 0, ""
+
+    def describe(self) -> str:
+        layout = self._layout
+        facts = [f"{SEPARATORS.get(self.separator, repr(self.separator))}-separated"]
+        facts += [] if layout.has_header else ["no header"]
+        facts += [f"line {', '.join(map(str, layout.titles))} skipped as a title"] if layout.titles else []
+        facts += [f"comment lines skipped: {self._comments:,}"] if self._comments else []
+        return ", ".join([*facts, self._total] if self._total else facts)
+
+    def batches(self, places: list[int]) -> Iterator[list[Column]]:
+        """The columns at ``places``, a few megabytes of the file at a time."""
+        pieces, self._pieces = self._pieces or read_lines(self._file, self._encoding), None
+        splitter, held, self._comments = Splitter(self.name, self.separator), None, 0
+        for lines in pieces:
+            skip = max(0, self._layout.first_line - lines.first)
+            records = self._drop_comments(splitter.split(Lines(lines.text[skip:], lines.first + skip, lines.quoted)))
+            if len(records.lines):
+                if held:
+                    yield self._columns(held, places)
+                held = records
+        splitter.finish()
+        self._comments += splitter.comments
+        if held and len((held := self._drop_total(held)).lines):
+            yield self._columns(held, places)
+
+    def _drop_comments(self, records: Records) -> Records:
+        """A line like ``#text`` is a comment if it cannot be a row. A repeated header is no row either."""
+        firsts, counts = pc.list_element(records.cells, 0), pc.list_value_length(records.cells).to_numpy()
+        marked = np.logical_or.reduce([as_mask(pc.starts_with(firsts, mark)) for mark in MARKED])
+        if marked.any():
+            marked &= ~as_mask(pc.match_substring_regex(firsts, f"^{CELL_ERROR}$"))
+            marked &= self._layout.numbered | (counts != len(self.names))
+            self._comments += int(marked.sum())
+        if self._layout.has_header:
+            for row in np.flatnonzero(as_mask(pc.equal(firsts, self.names[0]))):
+                named = records.cells[row].as_py()[: len(self.names)] == self.names
+                marked[row] |= named and not all(name.isdecimal() for name in self.names)
+        return Records(records.cells.filter(~marked), records.lines[~marked]) if marked.any() else records
+
+    def _drop_total(self, records: Records) -> Records:
+        last = records.cells[-1].as_py()
+        word = next(filter(None, last), "")
+        if re.fullmatch(TOTAL, word) and (self._layout.numbered or "" in last or len(last) < len(self.names)):
+            self._total = f"line {records.lines[-1]} skipped as a total"
+            return Records(records.cells[:-1], records.lines[:-1])
+        return records
+
+    def _columns(self, records: Records, places: list[int]) -> list[Column]:
+        offsets, flat, rows = records.cells.offsets.to_numpy(), records.cells.values, len(records.lines)
+        self._check_widths(records, np.diff(offsets))
+        cells = flat.take((offsets[None, :-1] + np.array(places, np.int64)[:, None]).ravel())
+        empty = pc.equal(cells, "")
+        cells = pc.if_else(empty, pa.scalar(None, TEXT), cells) if pc.any(empty).as_py() else cells
+        name, lines = self.name, records.lines
+        return [
+            Column(self.names[place], cells.slice(k * rows, rows), lambda row: f"{name}, line {lines[row]}")
+            for k, place in enumerate(places)
+        ]
+
+    def _check_widths(self, records: Records, counts: np.ndarray) -> None:
+        width, wrong = len(self.names), counts < len(self.names)
+        if len(long := np.flatnonzero(counts > width)):
+            # What is left over must be empty, or a comment at the end of the line.
+            rest = pc.binary_join(pc.list_slice(records.cells.take(long), width), pa.scalar("", TEXT))
+            wrong[long] = ~as_mask(pc.or_(pc.equal(rest, ""), pc.match_substring_regex(rest, r"^#[^\d]")))
+        if wrong.any():
+            row = int(wrong.argmax())
+            text = self.separator.join(records.cells[row].as_py())[:80]
+            cells = f"{counts[row]} cell{'s' * int(counts[row] != 1)}"
+            remedy = "Fill in the row" if counts[row] < width else "Quote a cell that holds the separator"
+            raise InputError(
+                f"{self.name}, line {records.lines[row]}: {text!r} has {cells}, "
+                f"but the table has {width} ({self.describe()}). {remedy}, or remove it; or pass --separator."
+            )
+
+
+def _sample(lines: pa.Array) -> list[str]:
+    """The first lines, after any number of comments."""
+    plain = np.flatnonzero(~as_mask(pc.match_substring_regex(lines[:100_000], r"^([#%]\s|\s*$)")))
+    start = int(plain[0]) if len(plain) else 0
+    sizes = np.cumsum(pc.binary_length(lines[start : start + SAMPLE_LINES]).to_numpy())
+    return lines[: start + max(8, int(np.searchsorted(sizes, SAMPLE_BYTES)))].to_pylist()

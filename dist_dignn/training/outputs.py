@@ -1,0 +1,68 @@
+"""A stored model's answer for every node. Each worker writes its own rows, and the driver reads them in order."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import torch
+
+from dist_dignn.data.block import as_rows
+from dist_dignn.errors import TrainingError
+from dist_dignn.nn.piecewise import infer
+from dist_dignn.storage import Location
+from dist_dignn.training.job import Job
+from dist_dignn.training.model_store import ModelInfo, load_model
+from dist_dignn.training.worker_data import WorkerData
+
+OUTPUTS = ".outputs"
+
+
+def _part(job: Job, rank: int) -> Location:
+    return job.out / OUTPUTS / f"{rank}.arrow"
+
+
+def write_outputs(job: Job, data: WorkerData, folder: Location, embeddings: bool) -> None:
+    """``folder`` holds the model."""
+    info, model, ids = ModelInfo.read(folder), load_model(folder, data.whole.ids), data.shard.ids
+    types = {"node": pa.int64(), "answers": pa.list_(pa.float64(), info.graph.outputs)}
+    types |= {"embedding": pa.list_(pa.float32(), model.width)} if embeddings else {}
+    finite = True
+    with _part(job, data.whole.group.rank).create() as file, pa.ipc.new_file(file, pa.schema(types)) as writer:
+        for piece in infer(model, data.whole, job.eval_budget, job.partition.info.most_rows):
+            answers = info.task.answers(piece.outputs)
+            finite &= bool(answers.isfinite().all())
+            columns = [pa.array(ids[piece.rows]), as_rows(answers.cpu().numpy(), np.float64)]
+            columns += [as_rows(piece.embedding.cpu().numpy(), np.float32)] if embeddings else []
+            writer.write_batch(pa.record_batch(columns, pa.schema(types)))
+    if data.whole.group.sum(torch.tensor(int(not finite))):
+        raise TrainingError(
+            "The model's output on this graph is NaN or infinite. Check that its features and edge weights have the "
+            "scale of those that the model was trained on."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Outputs:
+    """What the workers of a job wrote, mapped into memory."""
+
+    parts: list[tuple[np.ndarray, pa.Table]]
+
+    @classmethod
+    def of(cls, job: Job) -> "Outputs":
+        ranks = range(len(job.partition.info.shards))
+        tables = [pa.ipc.open_file(_part(job, rank).open(mapped=True)).read_all() for rank in ranks]
+        return cls([(table["node"].to_numpy(), table) for table in tables])
+
+    def rows(self, first: int, count: int) -> dict[str, np.ndarray]:
+        """``answers``, and ``embedding`` if it was asked for, of consecutive nodes."""
+
+        def pieces() -> Iterator[pa.Table]:
+            for nodes, table in self.parts:
+                start, stop = np.searchsorted(nodes, [first, first + count])
+                yield table.slice(start, stop - start)
+
+        table = pa.concat_tables(pieces()).sort_by("node").drop_columns("node")
+        return {
+            name: table[name].combine_chunks().flatten().to_numpy().reshape(count, -1) for name in table.column_names
+        }

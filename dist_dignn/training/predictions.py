@@ -1,0 +1,102 @@
+"""From the workers' outputs to a table in the user's ids and class names, and to its scores."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import torch
+
+from dist_dignn.config import METRICS
+from dist_dignn.data.block import ROLE_NAMES, UNUSED, as_rows, is_labelled, offsets_of
+from dist_dignn.data.store import BLOCK_ELEMENTS, GraphInfo, GraphStore
+from dist_dignn.parallel import Group
+from dist_dignn.training.metrics import Scorer
+from dist_dignn.training.outputs import Outputs
+
+PREDICTIONS_FILE = "predictions.parquet"
+"""In a model's folder: what it predicts for the graph that it was trained on."""
+
+
+class Predictions:
+    """``batches`` gives the rows in the graph's order; after that, ``scores`` has the scores of the labelled ones.
+
+    Args:
+        trained: The graph of the model, which names the classes.
+        store: The graph that was predicted on, in the model's classes.
+        ids: The user's ids of its nodes.
+        splits: Whether its first split means anything to the user.
+        groups: More sets of nodes to score, as masks.
+    """
+
+    def __init__(
+        self,
+        trained: GraphInfo,
+        store: GraphStore,
+        ids: pa.Array,
+        outputs: Outputs,
+        splits: bool = True,
+        groups: dict[str, np.ndarray] | None = None,
+    ) -> None:
+        self._trained, self._store, self._ids, self._outputs = trained, store, ids, outputs
+        self._splits, self._groups, self._scorers = splits, groups or {}, dict[str, Scorer]()
+        self._classes = _class_names(trained)
+
+    def batches(self, *, scored: bool = True) -> Iterator[pa.RecordBatch]:
+        step = max(1, BLOCK_ELEMENTS // (self._trained.outputs + 64))
+        names = pa.array([ROLE_NAMES.get(role) for role in range(max(ROLE_NAMES) + 1)], pa.string())
+        for start, block in self._store.blocks():
+            for offset in range(0, len(block), step):
+                labels, roles = block.labels[offset : offset + step], block.roles[offset : offset + step, 0]
+                roles, span = (
+                    roles if self._splits else np.full_like(roles, UNUSED),
+                    slice(start + offset, start + offset + len(labels)),
+                )
+                found = self._outputs.rows(span.start, len(labels))
+                if scored:
+                    masks = {name: roles == role for role, name in ROLE_NAMES.items()}
+                    self._score(found["answers"], labels, masks | {k: mask[span] for k, mask in self._groups.items()})
+                columns = {"id": self._ids[span], **self._answer_columns(found["answers"]), "split": names.take(roles)}
+                if "embedding" in found:
+                    columns["embedding"] = as_rows(found["embedding"], np.float32)
+                yield pa.record_batch(columns)
+
+    def _answer_columns(self, answers: np.ndarray) -> dict[str, pa.Array]:
+        if self._trained.task == "regression":
+            return {"prediction": pa.array(answers[:, 0])}
+        if self._trained.task == "multilabel":
+            said = answers > 0.5
+            chosen = pa.ListArray.from_arrays(
+                offsets_of(said.sum(1)).astype(np.int32), self._classes.take(said.nonzero()[1])
+            )
+        else:
+            chosen = self._classes.take(answers.argmax(1))
+        names = (f"probability_{name}" for name in self._trained.classes)
+        return {"prediction": chosen, **dict(zip(names, map(pa.array, answers.T), strict=True))}
+
+    def _score(self, answers: np.ndarray, labels: np.ndarray, masks: dict[str, np.ndarray]) -> None:
+        for name, mask in masks.items():
+            if name not in self._scorers:
+                classes = len(self._store.info.classes)
+                self._scorers[name] = Scorer(self._trained, METRICS[self._trained.task], torch.device("cpu"), classes)
+            chosen = mask & is_labelled(labels)
+            self._scorers[name].add(torch.from_numpy(answers[chosen]), torch.from_numpy(labels[chosen]))
+
+    def scores(self) -> dict[str, float]:
+        """``<nodes>_<metric>``, for every metric of the task."""
+        return {
+            f"{nodes}_{metric}": score
+            for nodes, scorer in self._scorers.items()
+            for metric, score in scorer.finish(Group()).items()
+            if metric != "loss"
+        }
+
+
+def _class_names(graph: GraphInfo) -> pa.Array:
+    """Of the type that the labels had."""
+    names = pa.array(graph.classes, pa.string())
+    kind = graph.encoding.label_type if graph.encoding else "integer"
+    try:
+        return {"text": names, "boolean": pc.equal(names, "true")}.get(kind) or names.cast(pa.int64())
+    except pa.ArrowInvalid:  # Beyond 64 bits.
+        return names
