@@ -5,8 +5,7 @@ INSTALLED := .venv/installed
 .PHONY: run test lint format lock
 
 run: $(INSTALLED)  ## Train on two Ray workers, on a generated graph.
-	test -f data/demo/graph.json || $(BIN)/dist-dignn generate --nodes 10000 --edges 100000 --out data/demo
-	$(BIN)/dist-dignn train data/demo --workers 2 --epochs 100 --out runs/demo-$$(date +%Y%m%d-%H%M%S)
+	$(BIN)/dist-dignn train demo --workers 2 --epochs 100 --out runs/demo-$$(date +%Y%m%d-%H%M%S)
 
 test: lint  ## Lint, type-check and test. The tests on real graphs need DIST_DIGNN_DATA.
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder --durations 10

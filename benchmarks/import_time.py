@@ -38,7 +38,7 @@ def compare(tables: dict[str, Path], scratch: Path) -> list[Cost]:
 def text(file: Path, scratch: Path) -> None:
     def read() -> pa.Table:
         return pyarrow.csv.read_csv(
-            file, pyarrow.csv.ReadOptions(column_names=["a", "b"]), pyarrow.csv.ParseOptions("\t")
+            file, pyarrow.csv.ReadOptions(column_names=["a", "b"]), pyarrow.csv.ParseOptions(delimiter="\t")
         )
 
     plain, table = median_seconds({"read": read}, 5)["read"], read()

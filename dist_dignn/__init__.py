@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 from dist_dignn.errors import ConvergenceWarning, DistDignnError
 
 if TYPE_CHECKING:
-    from dist_dignn.api import Model, load, train
+    from dist_dignn.api import Model, load, train, tune
 
 __version__ = "0.1.0"
-__all__ = ["ConvergenceWarning", "DistDignnError", "Model", "load", "train"]
+__all__ = ["ConvergenceWarning", "DistDignnError", "Model", "load", "train", "tune"]
 
 
 def __getattr__(name: str) -> Any:

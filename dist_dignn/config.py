@@ -1,6 +1,7 @@
 """The settings of a run. Later sources win: the defaults here, a preset, a config file, then the arguments."""
 
 import os
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from importlib import resources
@@ -42,17 +43,30 @@ def _as_weights(value: Any) -> Any:
     raise ValueError("should be none, balanced, or positive weights by class, as in fraud:10,legit:1")
 
 
+def _as_tags(value: Any) -> Any:
+    if not isinstance(value, Mapping) or not all(re.fullmatch(r"\w[\w .-]{0,249}", str(key)) for key in value):
+        raise ValueError("should be given as --tag KEY=VALUE or as a mapping, with letters, digits and ._- in the keys")
+    return {str(key): str(tag) for key, tag in value.items()}
+
+
+def _check_model_name(name: str) -> str:
+    if not re.fullmatch(r"\w[\w .-]{0,249}", name):
+        raise ValueError("should have only letters, digits, spaces and ._-")
+    return name
+
+
 METRICS = {
     "classification": ("accuracy", "macro_f1", "micro_f1", "roc_auc", "pr_auc"),
     "multilabel": ("micro_f1", "macro_f1", "accuracy", "roc_auc", "pr_auc"),
     "regression": ("rmse", "mae", "r2"),
 }
 """Those of each task, with the default first."""
+NOT_INDUCTIVE = "The linkx encoder learns a row for each node, so it is not inductive. Use neighbors, mlp or ax."
 LOWER_IS_BETTER = ("rmse", "mae")
 Metric = Literal["auto", "accuracy", "macro_f1", "micro_f1", "roc_auc", "pr_auc", "rmse", "mae", "r2"]
 PLACEMENT = frozenset(
     {"workers", "threads", "gpus", "address", "backend", "partitioner", "data_root", "experiment", "preset"}
-    | {"timeout", "max_failures", "checkpoint_seconds", "eval_memory"}
+    | {"timeout", "max_failures", "checkpoint_seconds", "eval_memory", "run_name", "tags", "registered_model"}
 )
 """The settings that do not decide what is learned, and so may change when a run is resumed."""
 Fanout = Annotated[int, Field(lt=2**31), AfterValidator(_check_fanout)]
@@ -107,12 +121,20 @@ class Config(Settings):
     max_failures: int = Field(3, ge=0)
     timeout: int = Field(1800, ge=1, le=10**7)
     data_root: str | None = None
+
+    # In MLflow
     experiment: str = Field("dist-dignn", min_length=1)
+    run_name: str | None = Field(None, min_length=1, max_length=250)
+    tags: Annotated[dict[str, str], BeforeValidator(_as_tags)] = Field({}, max_length=80)
+    registered_model: Annotated[str, AfterValidator(_check_model_name)] | None = None
 
 
 def resolve_config(data_set: str | None, file: str | os.PathLike[str] | None, given: Mapping[str, Any]) -> Config:
     """A data set brings the preset of its name, unless ``preset`` names another, or is ``none`` or ``paper``."""
-    values = {**(read_config(Path(file)) if file else {}), **given}
+    from_file = read_config(Path(file)) if file else {}
+    values = {**from_file, **given}
+    if isinstance(from_file.get("tags"), Mapping) and isinstance(given.get("tags"), Mapping):
+        values["tags"] = {**from_file["tags"], **given["tags"]}
     values = {key: os.fspath(value) if isinstance(value, os.PathLike) else value for key, value in values.items()}
     chosen = Config.checked(values)
     if "fanout" in values and chosen.batch_size is None:
@@ -130,9 +152,7 @@ def resolve_config(data_set: str | None, file: str | os.PathLike[str] | None, gi
     preset |= {} if name == "paper" else tuned
     if chosen.inductive and "linkx" in (chosen.encoder, preset.get("encoder")):
         if chosen.encoder == "linkx":
-            raise InputError(
-                "The linkx encoder learns a row for each node, so it is not inductive. Use neighbors, mlp or ax."
-            )
+            raise InputError(NOT_INDUCTIVE)
         preset["encoder"] = "ax"
     return Config.checked({**preset, **values, "preset": name})
 
@@ -154,12 +174,12 @@ class _UniqueKeyLoader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
-def read_config(path: Path) -> dict[str, Any]:
+def read_config(path: Path, kind: str = "config") -> dict[str, Any]:
     form = "It should be YAML, with a `key: value` line for each setting."
     try:
         values = yaml.load(path.read_bytes(), _UniqueKeyLoader)
     except OSError as error:
-        raise InputError(f"Cannot read the config file {path}: {error.strerror}. Check the path.") from error
+        raise InputError(f"Cannot read the {kind} file {path}: {error.strerror}. Check the path.") from error
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise InputError(f"{path}{line}: {error.problem}. {form}") from error

@@ -13,14 +13,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet
 
-from dist_dignn.api.training import cache_for
+from dist_dignn.api.workplace import cache_for, shared_partition
 from dist_dignn.config import PLACEMENT, Config
-from dist_dignn.data.named import DATA_SETS
-from dist_dignn.data.sources import open_graph
+from dist_dignn.data.sources import data_set_name, open_graph
 from dist_dignn.data.store import GraphInfo, GraphStore
 from dist_dignn.errors import InputError, suggest
 from dist_dignn.launch.launcher import open_launcher
-from dist_dignn.partition import ensure_partition, partition_location
 from dist_dignn.storage import Location
 from dist_dignn.tables.recode import recode
 from dist_dignn.tracking.messages import messages_shown
@@ -110,13 +108,9 @@ class Model:
             scratch = cache / "predictions" / uuid.uuid4().hex
             try:
                 with open_launcher(config) as launcher:
-                    shards = partition_location(store, config.workers, cache, config.partitioner)
-                    for folder, what in ((self._folder, "The model"), (store.location, "The graph store")):
-                        launcher.check_shared(folder, what)
-                    for folder in (shards, scratch):
-                        launcher.check_shared(folder, "The cache (DIST_DIGNN_CACHE)")
-                    partition = ensure_partition(store, config.workers, cache, config.partitioner, launcher.map)
-                    job = Job(launcher.config, partition, scratch)
+                    launcher.check_shared(self._folder, "The model")
+                    launcher.check_shared(scratch, "The cache (DIST_DIGNN_CACHE)")
+                    job = Job(launcher.config, shared_partition(launcher, store, cache), scratch)
                     launcher.run(partial(run_prediction, self._folder, embeddings), job, _Warner())
                 splits = same or given.info.encoding is None or bool(given.info.encoding.splits)
                 ids = given.ids()
@@ -142,7 +136,7 @@ class Model:
             if relative and not run.is_local:
                 continue
             place = os.path.normpath(os.path.join(run.uri, place)) if relative else place
-            if place in DATA_SETS or GraphInfo.is_in(Location.of(place)) or Location.of(place).is_file():
+            if data_set_name(place) or GraphInfo.is_in(Location.of(place)) or Location.of(place).is_file():
                 if _same((store := open_graph(place, cache, config.data_root)).info, trained):
                     return store
                 changed = changed or place

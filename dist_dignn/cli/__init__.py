@@ -8,12 +8,21 @@ from typing import Annotated
 import typer
 
 from dist_dignn import __version__
-from dist_dignn.cli import generate, import_, info, partition, predict, train
+from dist_dignn.cli import generate, import_, info, partition, predict, report, train, tune, ui
 from dist_dignn.errors import DistDignnError, first_line
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command("import")(import_.import_)
-for command in (train.train, predict.predict, generate.generate, info.info, partition.partition):
+for command in (
+    train.train,
+    tune.tune,
+    predict.predict,
+    report.report,
+    ui.ui,
+    generate.generate,
+    info.info,
+    partition.partition,
+):
     app.command()(command)
 
 

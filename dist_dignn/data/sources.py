@@ -11,6 +11,7 @@ import xxhash
 from dist_dignn.data.block import checksum
 from dist_dignn.data.encoding import Task
 from dist_dignn.data.files import READERS
+from dist_dignn.data.generate import Recipe, generate
 from dist_dignn.data.named import DATA_SETS, find_root
 from dist_dignn.data.pyg import graph_from_data
 from dist_dignn.data.store import Graph, GraphInfo, GraphStore, write_store
@@ -19,6 +20,8 @@ from dist_dignn.storage import Location
 
 CONVERSION = 2
 """Part of every cache key. Raise it when a reader's output changes."""
+DEMO, DEMO_RECIPE = "demo", Recipe.checked({"nodes": 10_000, "edges": 100_000})
+"""A data set that needs no download."""
 
 
 def data_set_name(graph: Any) -> str | None:
@@ -26,12 +29,14 @@ def data_set_name(graph: Any) -> str | None:
     if not isinstance(graph, str):
         return None
     name = graph.lower().replace("-", "_")
-    return name if name in DATA_SETS and not GraphInfo.is_in(Location.of(graph)) else None
+    return name if name in (*DATA_SETS, DEMO) and not GraphInfo.is_in(Location.of(graph)) else None
 
 
 def open_graph(graph: Any, cache: Location, data_root: str | None = None, task: Task | None = None) -> GraphStore:
     """``graph`` is a data set's name, the path of a store or of a ``.mat`` or ``.npz`` file, or a PyG ``Data``."""
-    if name := data_set_name(graph):
+    if (name := data_set_name(graph)) == DEMO:
+        return _cached(cache, DEMO, repr(DEMO_RECIPE), lambda: generate(DEMO_RECIPE, DEMO))
+    if name:
         dataset = DATA_SETS[name]
         root = find_root(dataset, data_root)
         return _cached(cache, name, _hash_files(dataset.paths(root)), lambda: dataset.read(dataset, root))
@@ -56,7 +61,7 @@ def open_graph(graph: Any, cache: Location, data_root: str | None = None, task: 
         raise InputError(f"{graph} is not a graph store: it has no {GraphInfo.FILE}. For a PyG root, use --data-root.")
     if "/" in str(graph) or path.suffix:
         raise InputError(f"{graph} does not exist. Give a graph store, a .mat or .npz file, or a data set's name.")
-    raise InputError(f"{graph} is neither a path nor a data set. {suggest(graph, DATA_SETS)}")
+    raise InputError(f"{graph} is neither a path nor a data set. {suggest(graph, [*DATA_SETS, DEMO])}")
 
 
 def _hash_files(paths: list[Path]) -> str:

@@ -14,7 +14,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from dist_dignn.config import Config
 from dist_dignn.errors import InputError, TrainingError
-from dist_dignn.launch.resources import Node, decide, does_not_fit, request, room
+from dist_dignn.launch.resources import Node, decide, does_not_fit, request, room, trials_that_fit
 from dist_dignn.launch.session import BOOTSTRAP_FILE
 from dist_dignn.storage import Location
 
@@ -38,10 +38,10 @@ def on_node(node_id: str) -> NodeAffinitySchedulingStrategy:
     return NodeAffinitySchedulingStrategy(node_id, soft=False)
 
 
-def decide_on_cluster(config: Config) -> Config:
+def decide_on_cluster(config: Config, trials: int = 1) -> Config:
     """Refuse a request that can never fit. Otherwise wait, visibly, until the cluster has had room for it."""
     nodes = [_size(node["Resources"]) for node in _alive()]
-    config = decide(config, nodes)
+    config = decide(config, nodes, trials)
     if room(nodes, config.threads or 1, config.gpus or 0) < config.workers and not _may_grow_to_fit(config):
         raise does_not_fit(config, nodes, "the cluster")
 
@@ -64,17 +64,34 @@ def decide_on_cluster(config: Config) -> Config:
 
 
 def _may_grow_to_fit(config: Config) -> bool:
-    """Ray has no call that says how far a cluster can grow, so this reads what its autoscalers leave on the head."""
-    if os.environ.get("RAY_NODE_TYPE_NAME") and os.environ.get("KUBERNETES_SERVICE_HOST"):
-        return True
+    return (
+        _on_kuberay() or room(_possible_nodes(config.workers), config.threads or 1, config.gpus or 0) >= config.workers
+    )
+
+
+def _on_kuberay() -> bool:
+    return bool(os.environ.get("RAY_NODE_TYPE_NAME") and os.environ.get("KUBERNETES_SERVICE_HOST"))
+
+
+def _possible_nodes(workers: int) -> list[Node]:
+    """Ray has no call that says how far a cluster can grow, so this reads what its launcher leaves on the head."""
     bootstrap = Path.home() / BOOTSTRAP_FILE
     launched = (yaml.safe_load(bootstrap.read_text()) if bootstrap.is_file() else None) or {}
-    possible = [_size(node["Resources"]) for node in _alive()]
+    alive, possible = [_size(node["Resources"]) for node in _alive()], []
     for name, kind in launched.get("available_node_types", {}).items():
-        most = kind.get("max_workers", 0 if name == launched.get("head_node_type") else launched.get("max_workers", 0))
+        head = name == launched.get("head_node_type")
+        most = head + kind.get("max_workers", 0 if head else launched.get("max_workers", 0))
         # A node type whose resources are left to be detected may have any.
-        possible += [_size({"CPU": 2**20, "GPU": 2**20, **kind.get("resources", {})})] * min(most, config.workers)
-    return room(possible, config.threads or 1, config.gpus or 0) >= config.workers
+        unknown = {} if head else {"CPU": 2**20, "GPU": 2**20}
+        possible += [_size({**unknown, **kind.get("resources", {})})] * min(most, workers + head)
+    return max(alive, possible, key=lambda nodes: room(nodes, 1, 0))
+
+
+def trials_at_once(config: Config, most: int) -> int:
+    """Never more than can have all their workers, so that no trial waits for room that others hold for good."""
+    if _on_kuberay():  # Its limit is unknown. Each trial asks for all its workers at once, so the worst is a wait.
+        return most
+    return trials_that_fit(config, _possible_nodes(config.workers * most), most)
 
 
 def check_shared(folder: Location, what: str) -> None:

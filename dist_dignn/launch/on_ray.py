@@ -19,7 +19,7 @@ from dist_dignn.errors import DistDignnError, TrainingError, first_line
 from dist_dignn.launch import cluster
 from dist_dignn.launch.mailbox import Mailbox
 from dist_dignn.launch.rendezvous import Rendezvous
-from dist_dignn.launch.resources import decide_locally
+from dist_dignn.launch.resources import MOST_DEFAULT_TRIALS, decide_locally, this_machine, trials_that_fit
 from dist_dignn.launch.session import joined_ray, private_ray
 from dist_dignn.launch.worker import serve
 from dist_dignn.storage import Location
@@ -35,23 +35,30 @@ RAY_SNAPSHOT = "checkpoint_manager_snapshot.json"
 
 
 @contextmanager
-def on_ray(config: Config, address: str | None) -> Iterator["OnRay"]:
-    """Use the Ray that the caller has started, or join the one at ``address``, or start a private one."""
+def on_ray(config: Config, address: str | None, trials: int = 1, at_once: int | None = None) -> Iterator["OnRay"]:
+    """Use the Ray that the caller has started, or join the one at ``address``, or start a private one.
+
+    A sweep gives the number of its ``trials``, and the most that it wants ``at_once``.
+    """
+    most = min(trials, at_once or MOST_DEFAULT_TRIALS)
     with ExitStack() as stack:
         if ray.is_initialized() or address:
             if address and not ray.is_initialized():
                 stack.enter_context(joined_ray(address))
-            yield OnRay(cluster.decide_on_cluster(config), scratch=None)
+            config = cluster.decide_on_cluster(config, most)
+            yield OnRay(config, None, cluster.trials_at_once(config, most))
         else:
-            config = decide_locally(config)
-            scratch = stack.enter_context(private_ray(cpus=config.workers * (config.threads or 1)))
-            yield OnRay(config, scratch)
+            config = decide_locally(config, most)
+            fitting = trials_that_fit(config, [this_machine()], most)
+            scratch = stack.enter_context(private_ray(cpus=fitting * config.workers * (config.threads or 1)))
+            yield OnRay(config, scratch, fitting)
 
 
 class OnRay:
-    def __init__(self, config: Config, scratch: Path | None) -> None:
+    def __init__(self, config: Config, scratch: Path | None, trials_at_once: int = 1) -> None:
         """``scratch`` is the folder of a private Ray, all of whose workers are on this machine."""
-        self.config, self._scratch, self.on_cluster = config, scratch, scratch is None
+        self.config, self.scratch, self.on_cluster = config, scratch, scratch is None
+        self.trials_at_once = trials_at_once
 
     def check_shared(self, folder: Location, what: str) -> None:
         cluster.check_shared(folder, what)
@@ -77,7 +84,7 @@ class OnRay:
         mailbox: Any = ray.remote(Mailbox).options(num_cpus=0, scheduling_strategy=here).remote()
         # Ray Train would refuse to start from its list of checkpoints, since old ones are deleted without it.
         (job.out / CHECKPOINTS / RAY_SNAPSHOT).remove()
-        fitting = _in_thread(_trainer(work, job, mailbox, self._scratch).fit)
+        fitting = _in_thread(_trainer(work, job, mailbox, self.scratch).fit)
         try:
             outcomes = _relay(mailbox, listener, fitting)
             failures = ray.get(mailbox.failures.remote())

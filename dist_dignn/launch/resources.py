@@ -10,6 +10,8 @@ from dist_dignn.errors import InputError
 
 MOST_DEFAULT_THREADS = 16
 """The kernels are bound by memory bandwidth well before this, and a shared cluster has other users."""
+MOST_DEFAULT_TRIALS = 8
+"""Trials that run at once cannot learn from each other."""
 
 
 @dataclass(frozen=True)
@@ -31,11 +33,24 @@ def room(nodes: list[Node], threads: int, gpus: float) -> int:
     )
 
 
-def decide(config: Config, nodes: list[Node]) -> Config:
-    """A GPU each if there are enough, and an even share of the cores."""
+def decide(config: Config, nodes: list[Node], trials: int = 1) -> Config:
+    """A GPU each if there are enough, and an even share of the cores among the workers of up to ``trials`` trials."""
     gpus = float(room(nodes, 1, 1) >= config.workers) if config.gpus is None else config.gpus
-    fitting = (t for t in range(MOST_DEFAULT_THREADS, 0, -1) if room(nodes, t, gpus) >= config.workers)
+    workers = config.workers * trials_that_fit(config.model_copy(update={"gpus": gpus}), nodes, trials)
+    fitting = (t for t in range(MOST_DEFAULT_THREADS, 0, -1) if room(nodes, t, gpus) >= workers)
     return config.model_copy(update={"threads": config.threads or next(fitting, 1), "gpus": gpus})
+
+
+def trials_that_fit(config: Config, nodes: list[Node], most: int) -> int:
+    """From 1 to ``most``."""
+    return max(1, min(most, room(nodes, config.threads or 1, config.gpus or 0) // config.workers))
+
+
+def check_cuda(config: Config) -> None:
+    if config.gpus and not torch.cuda.is_available():
+        raise InputError(
+            "Ray gave this worker a GPU, but PyTorch sees none on its node. Install a CUDA build, or pass --gpus 0."
+        )
 
 
 def request(config: Config) -> str:
@@ -52,10 +67,10 @@ def does_not_fit(config: Config, nodes: list[Node], place: str) -> InputError:
     )
 
 
-def decide_locally(config: Config) -> Config:
+def decide_locally(config: Config, trials: int = 1) -> Config:
     """Workers on this machine may share its cores, so only GPUs can fall short."""
     machine = this_machine()
-    config = decide(config, [machine])
+    config = decide(config, [machine], trials)
     if room([Node(config.workers, machine.gpus)], 1, config.gpus or 0) < config.workers:
         raise does_not_fit(config, [machine], "this machine")
     return config

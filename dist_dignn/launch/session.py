@@ -37,12 +37,12 @@ PRIVATE_ENVIRONMENT = {
 def private_ray(cpus: int) -> Iterator[Path]:
     """Yields a scratch folder that lasts as long as this Ray."""
     with ExitStack() as stack:
-        stack.enter_context(_environment(PRIVATE_ENVIRONMENT))
+        stack.enter_context(environment(PRIVATE_ENVIRONMENT))
         stack.enter_context(patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="dist-dignn-")))
         stand_in = _home_with_bootstrap_file(scratch / "home")
         stack.callback(ray.shutdown)
-        with _environment({"HOME": str(stand_in)}):
+        with environment({"HOME": str(stand_in)}):
             _init(address="local", num_cpus=cpus, include_dashboard=False, object_store_memory=OBJECT_STORE_BYTES)
         yield scratch
 
@@ -92,7 +92,7 @@ def _init(**options: Any) -> None:
 
 
 @contextmanager
-def _environment(values: dict[str, str]) -> Iterator[None]:
+def environment(values: dict[str, str]) -> Iterator[None]:
     before = {name: os.environ.get(name) for name in values}
     os.environ.update(values)
     try:

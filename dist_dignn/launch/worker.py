@@ -12,7 +12,8 @@ import torch
 import torch.distributed as dist
 from ray.exceptions import RayActorError
 
-from dist_dignn.errors import DistDignnError, InputError
+from dist_dignn.errors import DistDignnError
+from dist_dignn.launch.resources import check_cuda
 from dist_dignn.parallel import Group
 from dist_dignn.storage import Location
 from dist_dignn.training.job import Job, Work
@@ -54,10 +55,7 @@ def serve(work: Work, job: Job, mailbox: Any) -> None:
     if ray.get(mailbox.failures.remote()):
         return
     try:
-        if job.config.gpus and not torch.cuda.is_available():
-            raise InputError(
-                "Ray gave this worker a GPU, but PyTorch sees none on its node. Install a CUDA build, or pass --gpus 0."
-            )
+        check_cuda(job.config)
         if job.config.batch_size is None:  # Sampled steps are small and many, and gain from the reuse.
             return_large_blocks()
         group = Group(dist.group.WORLD)

@@ -1,5 +1,6 @@
 """The workers of one run. Every worker must make the same calls in the same order."""
 
+import time
 from datetime import timedelta
 from typing import Any, TypeVar
 
@@ -8,6 +9,18 @@ import torch.distributed as dist
 from torch import Tensor
 
 T = TypeVar("T")
+
+
+class Meter:
+    """What this worker's communication has cost since the last reset."""
+
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self.halo_bytes, self.seconds = 0, 0.0
+        self.exchanges: list[float] = []
+        """The seconds of each exchange. ``seconds`` has those of the reductions too."""
 
 
 class Group:
@@ -20,8 +33,7 @@ class Group:
         self._processes = processes
         self.rank = 0 if processes is None else dist.get_rank(processes)
         self.size = 1 if processes is None else dist.get_world_size(processes)
-        self.halo_bytes = 0
-        """Bytes that this worker has sent in halo exchanges."""
+        self.meter = Meter()
         nccl = processes is not None and dist.get_backend(processes) == "nccl"
         # NCCL moves only tensors on this worker's GPU; Gloo is given only tensors on the CPU.
         self._wire = torch.device("cuda", torch.cuda.current_device()) if nccl else torch.device("cpu")
@@ -40,7 +52,9 @@ class Group:
         if self.size == 1:
             return values
         result = values.to(self._wire, copy=True)
+        started = time.perf_counter()
         dist.all_reduce(result, operation, self._processes)
+        self.meter.seconds += time.perf_counter() - started
         return result.to(values.device)
 
     def exchange(self, send: Tensor, send_counts: list[int], receive: Tensor, receive_counts: list[int]) -> None:
@@ -49,7 +63,10 @@ class Group:
             receive.copy_(send)
             return
         arrived = receive if receive.device == self._wire else torch.empty_like(receive, device=self._wire)
-        dist.all_to_all_single(arrived, send.to(self._wire).contiguous(), receive_counts, send_counts, self._processes)
+        send, started = send.to(self._wire).contiguous(), time.perf_counter()
+        dist.all_to_all_single(arrived, send, receive_counts, send_counts, self._processes)
+        self.meter.exchanges.append(time.perf_counter() - started)
+        self.meter.seconds += self.meter.exchanges[-1]
         if arrived is not receive:
             receive.copy_(arrived)
 

@@ -47,7 +47,7 @@ class Halo:
         if self.group.size > 1:
             send = extended.index_select(0, self.send_rows)
             self.group.exchange(send, self.send_counts, extended[self.owned :], self.receive_counts)
-            self.group.halo_bytes += send.nbytes
+            self.group.meter.halo_bytes += send.nbytes
         return extended
 
     def extend(self, x: Tensor) -> Tensor:
@@ -60,6 +60,6 @@ class Halo:
         if self.group.size > 1:
             received = extended.new_empty(len(self.send_rows), *extended.shape[1:])
             self.group.exchange(halo, self.receive_counts, received, self.send_counts)
-            self.group.halo_bytes += halo.nbytes
+            self.group.meter.halo_bytes += halo.nbytes
             own.index_add_(0, self.send_rows, received)
         return own

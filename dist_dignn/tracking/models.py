@@ -1,16 +1,58 @@
 """Models in MLflow: as a pyfunc, in the registry, and back from an address."""
 
+import logging
+import platform
 import shutil
 import tempfile
 from pathlib import Path
 
 import mlflow.artifacts
 import xxhash
+import yaml
 
 from dist_dignn.errors import InputError, first_line
 from dist_dignn.storage import Location, home
+from dist_dignn.tracking.experiment import Experiment
+from dist_dignn.tracking.mlflow_run import upload
 from dist_dignn.tracking.store import tracking_uri, without_passwords
 from dist_dignn.training.model_store import MODEL_FOLDER, ModelInfo
+from dist_dignn.training.predictions import PREDICTIONS_FILE
+
+log = logging.getLogger(__name__)
+LOADER = "dist_dignn_lookup_1"
+"""A process imports it once for all models, so a loader that changes needs a new name."""
+
+
+def add_pyfunc(folder: Location, run_id: str) -> None:
+    """Make the model in ``folder`` one that ``mlflow.pyfunc.load_model`` takes."""
+    python = platform.python_version()
+    requirements = [f"mlflow=={mlflow.__version__}", "pandas", "pyarrow"]
+    flavor = {"loader_module": LOADER, "code": "code", "data": PREDICTIONS_FILE, "python_version": python}
+    flavor["env"] = {"virtualenv": "python_env.yaml", "conda": "conda.yaml"}  # type: ignore[assignment]
+    conda = {"channels": ["conda-forge"], "dependencies": [f"python={python}", "pip", {"pip": requirements}]}
+    files = {
+        f"code/{LOADER}.py": Path(__file__).with_name("lookup.py").read_text("utf-8"),
+        "requirements.txt": "\n".join(requirements) + "\n",
+        "python_env.yaml": yaml.safe_dump({"python": python, "dependencies": ["-r requirements.txt"]}),
+        "conda.yaml": yaml.safe_dump(conda),
+        "MLmodel": yaml.safe_dump(
+            {"flavors": {"python_function": flavor}, "run_id": run_id, "mlflow_version": mlflow.__version__}
+        ),
+    }
+    for name, content in files.items():
+        (folder / name).write_bytes(content.encode())
+
+
+def log_files(experiment_name: str, run_id: str, files: list[Location]) -> None:
+    """Add artifacts to a run, or say why not."""
+    try:
+        experiment = Experiment(experiment_name)
+        if experiment.status_of(run_id) is None:
+            raise InputError(f"This MLflow store does not have the run {run_id}")
+        for file in files:
+            upload(experiment, run_id, file)
+    except Exception as error:
+        log.warning("%s is not logged to MLflow: %s.", files[0].name, without_passwords(first_line(error)))
 
 
 def download_model(address: str) -> Location:

@@ -72,6 +72,7 @@ def _sampled(data: WorkerData, config: Config, split: int, total: int, size: int
     for epoch in count(first_step // steps):
         shuffle = counter.stream(config.seed, split, epoch, "order")
         batches = seed_batches(data.shard.ids[training], total, size, shuffle, data.side_group)
+        data.side_group.meter.reset()  # Nobody reads it, and it would grow with every step.
         for number in range(max(first_step - epoch * steps, 0), steps):
             seeds, noise = training[batches[number]], (config.seed, split, epoch * steps + number)
             yield sampled_lesson(

@@ -2,7 +2,7 @@
 
 import logging
 
-from dist_dignn.config import METRICS, Config
+from dist_dignn.config import METRICS, NOT_INDUCTIVE, Config
 from dist_dignn.data.store import GraphInfo
 from dist_dignn.errors import InputError, suggest
 from dist_dignn.solvers import SYMMETRIC_ONLY, Solver
@@ -49,15 +49,22 @@ def _check_task(config: Config, graph: GraphInfo) -> None:
             raise InputError(f"class_weights names {name!r}, which is no class. {suggest(name, graph.classes[:100])}")
 
 
-def check_trainable(config: Config, graph: GraphInfo) -> None:
+def check_settings(config: Config, graph: GraphInfo) -> None:
     _check_task(config, graph)
     if config.splits > len(graph.splits):
         raise InputError(f"splits is {config.splits}, but {graph.name} has {len(graph.splits)}. Ask for at most that.")
+    if config.inductive and config.encoder == "linkx":
+        raise InputError(NOT_INDUCTIVE)
     if config.batch_size and config.solver in SYMMETRIC_ONLY:
         raise InputError(f"A sampled graph is directed, and the {config.solver} solver can diverge on one. Use 'auto'.")
     if config.batch_size == 1 and config.model == "dignn":
         raise InputError("dignn normalizes over a batch's seeds, so it learns nothing from one. Raise --batch-size.")
     Solver(config.solver, config.tol, config.max_sweeps).check_graph(graph.symmetric)
+
+
+def check_trainable(config: Config, graph: GraphInfo) -> None:
+    """It also says what the user should know of the graph."""
+    check_settings(config, graph)
     for number, split in enumerate(graph.splits[: config.splits]):
         if not split.train:
             raise InputError(f"Split {number} of {graph.name} has no labelled training node. Mark some for training.")

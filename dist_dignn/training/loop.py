@@ -12,7 +12,7 @@ from dist_dignn.training.checkpoint import Checkpoints
 from dist_dignn.training.job import Caution, Job, Reporter, Step
 from dist_dignn.training.model_store import build_model, save_model
 from dist_dignn.training.optimizer import ShardedAdam
-from dist_dignn.training.progress import Best, Progress, StepRecord
+from dist_dignn.training.progress import Best, Progress, StepRecord, step_costs
 from dist_dignn.training.steps import evaluate, train_step
 from dist_dignn.training.tasks import make_task
 from dist_dignn.training.worker_data import WorkerData
@@ -21,10 +21,10 @@ STEP_REPORT_S = 1
 
 
 class SplitTrainer:
-    """Trains a model on the split that ``progress`` has come to."""
+    """Trains a model on the split that ``progress`` has come to. Without ``checkpoints`` it stores nothing."""
 
     def __init__(
-        self, job: Job, data: WorkerData, progress: Progress, checkpoints: Checkpoints, reporter: Reporter
+        self, job: Job, data: WorkerData, progress: Progress, checkpoints: Checkpoints | None, reporter: Reporter
     ) -> None:
         self.job, self.config, self.data, self.progress = job, job.config, data, progress
         self.checkpoints, self.reporter = checkpoints, reporter
@@ -34,6 +34,7 @@ class SplitTrainer:
         self.model = build_model(job.config, graph, data.whole.ids, progress.split)
         self.task = make_task(job.config, graph, data.labels, data.roles[:, progress.split], self.group)
         self.optimizer = ShardedAdam(self.model, job.config.lr, job.config.weight_decay, self.group)
+        self._keeps_model = checkpoints is not None and progress.split == 0
         self.best_weights: dict[str, Tensor] = {}
         # The first checkpoint is due at once, so that storage that cannot be written shows early.
         self._saved_at = self._reported_at = -math.inf
@@ -51,13 +52,13 @@ class SplitTrainer:
                 done = self._done()
             due = time.monotonic() - self._saved_at >= self.config.checkpoint_seconds
             due, stop = self.group.sum(torch.tensor([due, self.reporter.stop_requested()]).long()).bool().tolist()
-            if due or stop or done:
+            if self.checkpoints and (due or stop or done):
                 self.checkpoints.save(progress, self._state())
                 self._saved_at = time.monotonic()
         upcoming.close()
         if stop:
             return False
-        if progress.split == 0 and progress.best is not None:
+        if self._keeps_model and progress.best is not None:
             save_model(self.job, self.task, self.best_weights, progress.best.epoch, self.data.whole.ids, self.group)
         progress.finish_split()
         return True
@@ -69,16 +70,15 @@ class SplitTrainer:
         return progress.epoch >= config.epochs or 0 < config.patience <= progress.epoch - progress.best.epoch
 
     def _step(self, lesson: Lesson, started: float) -> None:
-        progress, sent = self.progress, self.group.halo_bytes
+        progress, meter = self.progress, self.group.meter
+        meter.reset()
         loss = train_step(self.model, self.task, self.optimizer, lesson)
         progress.step += 1
         self._require_finite(loss, "The loss or its gradient")
         solves = self.model.diffusion.solves
         assert solves.forward and solves.backward
-        sent = int(self.group.sum(torch.tensor(self.group.halo_bytes - sent)))
-        progress.steps.append(
-            StepRecord.of(loss, lesson.count, time.perf_counter() - started, sent, solves.forward, solves.backward)
-        )
+        costs = step_costs(self.group, time.perf_counter() - started)
+        progress.steps.append(StepRecord.of(loss, lesson.count, costs, solves.forward, solves.backward))
         if len(progress.steps) < self.steps and time.monotonic() - self._reported_at > STEP_REPORT_S:
             self._reported_at = time.monotonic()
             self.reporter.report(Step(progress.split, progress.epoch + 1, len(progress.steps), self.steps, loss))
@@ -86,7 +86,9 @@ class SplitTrainer:
     def _finish_epoch(self) -> None:
         epoch, scores = self.progress.epoch + 1, {}
         if epoch % self.config.eval_every == 0 or epoch >= self.config.epochs:
+            started = time.perf_counter()
             scores = self._evaluate(epoch)
+            scores["eval_seconds"] = time.perf_counter() - started
         self.reporter.report(self.progress.finish_epoch(scores))
 
     def _evaluate(self, epoch: int) -> dict[str, float]:
@@ -100,7 +102,7 @@ class SplitTrainer:
             self.reporter.report(Caution("undefined metric", text))
         if self.progress.improves(val, self.config.metric):
             self.progress.best = Best(epoch=epoch, val=val, test=test)
-            if self.progress.split == 0:
+            if self._keeps_model:
                 self.best_weights.clear()
                 self.best_weights.update({name: tensor.clone() for name, tensor in self.model.state_dict().items()})
         # No test curve is published, so that nobody is tempted to choose by it.

@@ -18,6 +18,14 @@ PREDICTIONS_FILE = "predictions.parquet"
 """In a model's folder: what it predicts for the graph that it was trained on."""
 
 
+def labelled_stretches(store: GraphStore) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+    """For as many nodes at a time as keep their outputs small: the first one, their labels, and their first roles."""
+    step = max(1, BLOCK_ELEMENTS // (store.info.outputs + 64))
+    for start, block in store.blocks():
+        for offset in range(0, len(block), step):
+            yield start + offset, block.labels[offset : offset + step], block.roles[offset : offset + step, 0]
+
+
 class Predictions:
     """``batches`` gives the rows in the graph's order; after that, ``scores`` has the scores of the labelled ones.
 
@@ -43,23 +51,17 @@ class Predictions:
         self._classes = _class_names(trained)
 
     def batches(self, *, scored: bool = True) -> Iterator[pa.RecordBatch]:
-        step = max(1, BLOCK_ELEMENTS // (self._trained.outputs + 64))
         names = pa.array([ROLE_NAMES.get(role) for role in range(max(ROLE_NAMES) + 1)], pa.string())
-        for start, block in self._store.blocks():
-            for offset in range(0, len(block), step):
-                labels, roles = block.labels[offset : offset + step], block.roles[offset : offset + step, 0]
-                roles, span = (
-                    roles if self._splits else np.full_like(roles, UNUSED),
-                    slice(start + offset, start + offset + len(labels)),
-                )
-                found = self._outputs.rows(span.start, len(labels))
-                if scored:
-                    masks = {name: roles == role for role, name in ROLE_NAMES.items()}
-                    self._score(found["answers"], labels, masks | {k: mask[span] for k, mask in self._groups.items()})
-                columns = {"id": self._ids[span], **self._answer_columns(found["answers"]), "split": names.take(roles)}
-                if "embedding" in found:
-                    columns["embedding"] = as_rows(found["embedding"], np.float32)
-                yield pa.record_batch(columns)
+        for first, labels, roles in labelled_stretches(self._store):
+            roles, span = roles if self._splits else np.full_like(roles, UNUSED), slice(first, first + len(labels))
+            found = self._outputs.rows(first, len(labels))
+            if scored:
+                masks = {name: roles == role for role, name in ROLE_NAMES.items()}
+                self._score(found["answers"], labels, masks | {k: mask[span] for k, mask in self._groups.items()})
+            columns = {"id": self._ids[span], **self._answer_columns(found["answers"]), "split": names.take(roles)}
+            if "embedding" in found:
+                columns["embedding"] = as_rows(found["embedding"], np.float32)
+            yield pa.record_batch(columns)
 
     def _answer_columns(self, answers: np.ndarray) -> dict[str, pa.Array]:
         if self._trained.task == "regression":

@@ -3,9 +3,11 @@
 import statistics
 from typing import Self
 
+import torch
 from pydantic import BaseModel
 
 from dist_dignn.config import LOWER_IS_BETTER
+from dist_dignn.parallel import Group
 from dist_dignn.solvers import SolveStats
 from dist_dignn.training.job import Epoch
 from dist_dignn.training.result import SplitResult
@@ -17,14 +19,27 @@ class Best(BaseModel):
     test: float | None
 
 
+def step_costs(group: Group, seconds: float) -> dict[str, float]:
+    """What the step since the meter's reset has cost, with the times as means over the workers.
+
+    The last worker to reach an exchange waits for nobody, so the shortest time in each is what the transfer takes.
+    """
+    meter = group.meter
+    mine = torch.tensor([seconds, meter.halo_bytes, meter.seconds, *meter.exchanges], dtype=torch.float64)
+    rows = group.sum(torch.eye(group.size, dtype=torch.float64)[group.rank, :, None] * mine)
+    total, sent, blocked = rows[:, :3].mean(0).tolist()
+    halo = float(rows[:, 3:].amin(0).sum())
+    spent = {"compute_seconds": total - blocked, "halo_seconds": halo, "waiting_seconds": max(blocked - halo, 0)}
+    return {"seconds_per_step": total, "halo_bytes_per_step": round(sent * group.size), **spent}
+
+
 class StepRecord(BaseModel):
     loss: float
     nodes: int
     costs: dict[str, float]
 
     @classmethod
-    def of(cls, loss: float, nodes: int, seconds: float, sent: int, forward: SolveStats, backward: SolveStats) -> Self:
-        costs = {"seconds_per_step": seconds, "halo_bytes_per_step": sent}
+    def of(cls, loss: float, nodes: int, costs: dict[str, float], forward: SolveStats, backward: SolveStats) -> Self:
         for direction, stats in (("forward", forward), ("backward", backward)):
             costs |= {f"{direction}_{name}": getattr(stats, name) for name in ("sweeps", "error", "converged")}
         return cls(loss=loss, nodes=nodes, costs=costs)
@@ -59,14 +74,14 @@ class Progress(BaseModel):
         return val < self.best.val if metric in LOWER_IS_BETTER else val > self.best.val
 
     def finish_epoch(self, scores: dict[str, float]) -> Epoch:
-        """An epoch has the mean loss of its nodes, the median cost of its steps, and the worst of their errors."""
+        """An epoch has the mean loss of its nodes, the median and total cost of its steps, and their worst error."""
         steps, self.steps = self.steps, []
         nodes = sum(step.nodes for step in steps)
         metrics = {"loss": sum(step.loss * (step.nodes / nodes) for step in steps)}
         for name in steps[0].costs:
             values = sorted(step.costs[name] for step in steps)
-            worst = {"error": values[-1], "converged": values[0]}
-            metrics[name] = worst.get(name.partition("_")[2], statistics.median(values))
+            combined = {"error": values[-1], "converged": values[0], "seconds": sum(values)}
+            metrics[name] = combined.get(name.partition("_")[2], statistics.median(values))
         self.epoch += 1
         self.history.append(Epoch(self.split, self.epoch, metrics | scores))
         return self.history[-1]

@@ -1,7 +1,7 @@
 """What a run found. ``result.json`` has the same keys."""
 
 import statistics
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -42,9 +42,32 @@ class Result(_Record):
     runs: list[SplitResult]
 
 
-def read_result(out: Location) -> Result:
+class TrialResult(_Record):
+    number: int
+    config: dict[str, Any]
+    """The settings that the sweep varies."""
+    status: str
+    """finished, stopped (early) or failed."""
+    val: float | None
+    best_epoch: int | None
+    epochs: int
+    seconds: float
+    node: str | None
+    gpus: list[str] | None
+    error: str | None
+
+
+class SweepResult(Result):
+    best_config: dict[str, Any]
+    trials: list[TrialResult]
+
+
+R = TypeVar("R", bound=Result)
+
+
+def read_result(out: Location, kind: type[R]) -> R:
     try:
-        return Result.model_validate_json((out / RESULT_FILE).read_bytes())
+        return kind.model_validate_json((out / RESULT_FILE).read_bytes())
     except ValidationError as error:
         raise DamagedError(f"{out / RESULT_FILE} is damaged. Delete it, and --resume will write it again.") from error
 

@@ -16,6 +16,11 @@ from dist_dignn.training.result import RESULT_FILE
 LENGTH = frozenset({"epochs", "patience"})
 
 
+def changed_settings(before: Config, now: Config) -> list[str]:
+    """Those that decide what is learned, and differ."""
+    return [key for key, value in now if key not in PLACEMENT and value != getattr(before, key)]
+
+
 class RunInfo(Manifest):
     KIND, VERSION, FILE = "run", 2, "run.json"
     REMEDY = "Start again with another --out."
@@ -26,8 +31,7 @@ class RunInfo(Manifest):
     mlflow_run_id: str
 
     def changes(self, config: Config) -> list[str]:
-        """The settings, of those that decide what is learned, in which ``config`` differs."""
-        return [key for key, value in config if key not in PLACEMENT and value != getattr(self.config, key)]
+        return changed_settings(self.config, config)
 
     def check_resumable(self, out: Location, config: Config, graph: GraphInfo) -> None:
         remedy = "Repeat the run's own graph and settings, or choose another --out."

@@ -52,6 +52,12 @@ def run_worker(job: Job, group: Group, device: torch.device, reporter: Reporter)
     )
 
 
+def run_trial(job: Job, group: Group, device: torch.device, reporter: Reporter) -> None:
+    """Train on the first split, and keep nothing: all that a sweep needs is reported."""
+    with _working(job, reporter), torch.enable_grad():
+        SplitTrainer(job, load_worker_data(job.partition, job.config, group, device), Progress(), None, reporter).run()
+
+
 def run_prediction(
     model: Location, embeddings: bool, job: Job, group: Group, device: torch.device, reporter: Reporter
 ) -> None:

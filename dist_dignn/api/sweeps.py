@@ -1,0 +1,228 @@
+"""Searching for settings, and training the winner."""
+
+import logging
+import os
+import re
+from collections.abc import Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import yaml
+
+from dist_dignn.api.training import default_out, run_recorded
+from dist_dignn.api.workplace import Workplace
+from dist_dignn.config import PLACEMENT, Config, read_config, resolve_config
+from dist_dignn.data.sources import data_set_name
+from dist_dignn.data.store import GraphInfo
+from dist_dignn.errors import InputError, TrainingError
+from dist_dignn.launch.launcher import cluster_address, open_launcher
+from dist_dignn.launch.resources import request
+from dist_dignn.launch.signals import stop_on_signals
+from dist_dignn.storage import Location
+from dist_dignn.tracking.messages import messages_shown
+from dist_dignn.training.checkpoint import saved_progress
+from dist_dignn.training.checks import check_trainable, fit_to_graph
+from dist_dignn.training.result import RESULT_FILE, SweepResult, read_result
+from dist_dignn.training.run_folder import RunInfo, changed_settings, check_out, exclusive
+from dist_dignn.tuning.records import Plan, SweepInfo, ranked
+from dist_dignn.tuning.space import Space, default_space, distinct_points, grid_size, parse_space
+
+if TYPE_CHECKING:
+    from dist_dignn.tracking.experiment import Experiment
+    from dist_dignn.tuning.sweep import Sweep
+
+log = logging.getLogger(__name__)
+BEST_FILE = "best.yaml"
+DEFAULT_TRIALS = 20
+WITH_A_BUDGET = 1000
+"""The trials, if only a time budget is given."""
+UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+
+
+def tune(
+    graph: Any,
+    *,
+    out: str | os.PathLike[str] | None = None,
+    trials: int | None = None,
+    time_budget: str | float | None = None,
+    space: str | os.PathLike[str] | Mapping[str, Any] | None = None,
+    max_concurrent: int | None = None,
+    grace_epochs: int | None = None,
+    config: str | os.PathLike[str] | None = None,
+    resume: bool = False,
+    quiet: bool = False,
+    **settings: Any,
+) -> SweepResult:
+    """Search for the settings that are best on validation, then train them on all splits as a run in ``out``.
+
+    Args:
+        graph: As for ``train``. So are ``out``, ``config``, ``resume``, ``quiet`` and ``settings``, which the first
+            trial has and the others start from.
+        trials: 20 by default, or a grid's size.
+        time_budget: For the search, in seconds or as in ``"1h30m"``. Training the winner comes on top.
+        space: A YAML file or a mapping, as in ``{"hidden": [32, 64], "lr": {"log_uniform": [1e-3, 1e-2]}}``.
+        max_concurrent: The most trials at once; by default, what fits, up to 8.
+        grace_epochs: No trial is stopped early before this epoch.
+
+    Returns:
+        The winner's result, with ``best_config`` and ``trials``.
+    """
+    from dist_dignn.tracking.experiment import Experiment
+
+    for name, value in (("trials", trials), ("max_concurrent", max_concurrent), ("grace_epochs", grace_epochs)):
+        if value is not None and (not isinstance(value, int) or value < 1):
+            raise InputError(f"{name} is {value!r}, but it should be a whole number of at least 1.")
+    with messages_shown(quiet):
+        given, folder = resolve_config(data_set_name(graph), config, settings), default_out(out)
+        earlier = _check_folder(folder, resume)
+        place = Workplace.open(graph, given, folder)
+        start = fit_to_graph(given, place.store.info, earlier.config if earlier else None)
+        check_trainable(start, place.store.info)
+        if not place.store.info.splits[0].val:
+            raise InputError(
+                f"{place.store.info.name} has no validation nodes, so trials cannot be compared. Add some."
+            )
+        searched = _read_space(space, start) if space is not None else default_space(start, given.encoder == "auto")
+        plan = _plan(searched, start, trials, _seconds(time_budget), grace_epochs)
+        known = {"graph": place.store.info.name, "fingerprint": place.store.info.fingerprint}
+        info = SweepInfo.model_validate({"config": start, "space": searched, "plan": plan, **known})
+        info = _resumed(info, earlier, folder) if earlier else info
+        experiment = Experiment(start.experiment)
+        if (folder / RESULT_FILE).is_file() and (
+            experiment.status_of(info.mlflow_run_id) == "FINISHED" or not saved_progress(folder)
+        ):
+            log.info("The sweep in %s has finished already", folder)
+            experiment.register(info.mlflow_run_id, start.registered_model)
+            return read_result(folder, SweepResult)
+        return _sweep(info, earlier, place, experiment, max_concurrent)
+
+
+def _check_folder(out: Location, resume: bool) -> SweepInfo | None:
+    if SweepInfo.is_in(out):
+        if resume:
+            return SweepInfo.read(out)
+        raise InputError(f"{out} already holds a sweep. Pass --resume to continue it, or choose another --out.")
+    if RunInfo.is_in(out):
+        raise InputError(f"{out} holds a run of `train`, and no sweep. Choose another --out.")
+    check_out(out, resume=False)
+    return None
+
+
+def _seconds(budget: str | float | None) -> float | None:
+    if budget is None:
+        return None
+    text = str(budget).lower().replace(" ", "").replace("min", "m")
+    if re.fullmatch(r"(\d+\.?\d*[smhd])+|\d+\.?\d*", text):
+        parts = re.findall(r"([\d.]+)([smhd]?)", text)
+        if seconds := sum(float(number) * UNITS[unit or "s"] for number, unit in parts):
+            return seconds
+    raise InputError(f"The time budget is {budget!r}, but it should be a positive time, such as 90s, 45m or 1h30m.")
+
+
+def _read_space(space: str | os.PathLike[str] | Mapping[str, Any], config: Config) -> Space:
+    if isinstance(space, Mapping):
+        return parse_space(space, config, "The space")
+    return parse_space(read_config(Path(space), "space"), config, str(space))
+
+
+def _plan(space: Space, config: Config, trials: int | None, seconds: float | None, grace: int | None) -> Plan:
+    grid, points = grid_size(space), distinct_points(space)
+    if trials is not None and trials < grid:
+        raise InputError(f"The grid has {grid} points, but --trials is {trials}. Raise it, or leave it out.")
+    trials = trials or (grid if grid == points else max(grid, WITH_A_BUDGET if seconds else DEFAULT_TRIALS))
+    # Without a grid, the first trial has the user's own values, which may be one more point.
+    own = config.model_dump(mode="json")
+    points += not grid and any(len(d.values) > 1 and own[key] not in d.values for key, d in space.items())
+    if points < trials:
+        log.info("The space has only %d points, so there are as many trials", points)
+    return Plan(
+        trials=int(min(trials, points)), seconds=seconds, grace_epochs=grace or min(20, max(1, config.epochs // 9))
+    )
+
+
+def _resumed(info: SweepInfo, earlier: SweepInfo, out: Location) -> SweepInfo:
+    changes = [f"{key}={getattr(earlier.config, key)}" for key in changed_settings(earlier.config, info.config)]
+    changes += ["another graph"] * (info.fingerprint != earlier.fingerprint) + ["another space"] * (
+        info.space != earlier.space
+    )
+    changes += [f"--grace-epochs {earlier.plan.grace_epochs}"] * (info.plan.grace_epochs != earlier.plan.grace_epochs)
+    if changes:
+        raise InputError(
+            f"The sweep in {out} was started with {', '.join(changes)}. Repeat its command, or choose another --out."
+        )
+    if earlier.winner is not None and info.plan != earlier.plan:
+        raise InputError(
+            f"The sweep in {out} has chosen its winner, so its trials and its time budget cannot change. "
+            f"To search on from there, start another with --config {out / BEST_FILE}."
+        )
+    return info.model_copy(update=earlier.model_dump(include={"mlflow_run_id", "seconds", "winner"}))
+
+
+def _sweep(
+    info: SweepInfo, earlier: SweepInfo | None, place: Workplace, experiment: "Experiment", at_once: int | None
+) -> SweepResult:
+    from dist_dignn.launch.on_ray import on_ray
+    from dist_dignn.launch.tune import run_trials
+    from dist_dignn.tracking.trial_runs import TrialRuns, open_sweep_run
+    from dist_dignn.tuning.sweep import Sweep
+
+    config, out = info.config, place.out
+    with ExitStack() as stack:
+        ray = stack.enter_context(ExitStack())
+        if info.winner is None:
+            launcher = ray.enter_context(on_ray(config, cluster_address(config), info.plan.trials, at_once))
+            job = place.job(launcher)
+        stack.enter_context(exclusive(out))
+        if _check_folder(out, resume=True) != earlier:
+            raise InputError(f"Another sweep has used {out} meanwhile. Give the command again.")
+        mlflow = stack.enter_context(open_sweep_run(experiment, info, place.store, out))
+        children = TrialRuns(mlflow, info)
+        sweep = Sweep(out, info, children.update)
+        sweep.save(mlflow_run_id=mlflow.id)
+        children.catch_up(sweep.ended)
+        if info.winner is None:
+            _announce(sweep, launcher.trials_at_once, launcher.config)
+            with stop_on_signals() as stop:
+                if sweep.remaining:
+                    run_trials(sweep, job, launcher, stop.__bool__)
+                if stop:
+                    sweep.save()
+                    log.warning("Stopped. To go on with the remaining trials, give the same command with --resume.")
+                    stop.leave()
+            if not sweep.out_of_time and (sweep.remaining or sweep.running):
+                raise TrainingError("Ray Tune ended before the trials did. Continue the sweep with --resume.")
+            sweep.choose_winner()
+            ray.close()
+
+        assert sweep.info.winner is not None
+        best = _winner(config, sweep.trials[sweep.info.winner].settings, place.store.info, out)
+        extras: dict[str, Any] = {
+            "best_config": _portable(best),
+            "trials": sorted(ranked(sweep.ended, config.metric), key=lambda t: t.number),
+        }
+        mlflow.artifacts.append(out / BEST_FILE)
+        log.info("Trial %d is the best on validation; its settings are in %s", sweep.info.winner, out / BEST_FILE)
+        with open_launcher(best) as trainer:
+            return run_recorded(
+                trainer, place.job(trainer), place.store, mlflow, lambda r: SweepResult(**dict(r), **extras)
+            )
+
+
+def _announce(sweep: "Sweep", at_once: int, config: Config) -> None:
+    if sweep.ended:
+        log.info("Resuming after %d trials", len(sweep.ended))
+    log.info("%d trials, up to %d at a time, each on %s", sweep.remaining, at_once, request(config))
+    log.info("Varying %s", "; ".join(f"{key}: {dimension}" for key, dimension in sweep.info.space.items()))
+
+
+def _portable(config: Config) -> dict[str, Any]:
+    """All that decides what is learned, so that no preset or later default is needed to repeat it."""
+    left_out = PLACEMENT | (set() if config.batch_size else {"fanout"})
+    return {"preset": "none", **config.model_dump(mode="json", exclude=set(left_out), exclude_none=True)}
+
+
+def _winner(config: Config, settings: dict[str, Any], graph: GraphInfo, out: Location) -> Config:
+    best = fit_to_graph(Config.checked(config.model_dump() | settings), graph)
+    (out / BEST_FILE).write_bytes(yaml.safe_dump(_portable(best), sort_keys=False, allow_unicode=True).encode())
+    return best

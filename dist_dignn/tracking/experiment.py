@@ -1,0 +1,95 @@
+"""An experiment in the MLflow store."""
+
+import logging
+
+from filelock import FileLock
+from mlflow import MlflowClient
+from mlflow.entities import Run
+from mlflow.exceptions import MlflowException
+
+from dist_dignn.errors import InputError, first_line
+from dist_dignn.tracking.store import artifact_root, tracking_uri, without_passwords
+from dist_dignn.tracking.watchdog import children_of, kill_children
+from dist_dignn.training.model_store import MODEL_FOLDER
+
+log = logging.getLogger(__name__)
+FOR_TRAINING = {"mlflow.experimentKind": "custom_model_development"}
+"""Without this tag, MLflow's UI opens an experiment on the pages for language models."""
+
+
+class Experiment:
+    """Opening one shows at once whether the store can be reached."""
+
+    def __init__(self, name: str) -> None:
+        self.uri = tracking_uri()
+        try:
+            if (artifacts := artifact_root(self.uri)) is None:
+                self._open(name, None)
+            else:
+                artifacts.mkdir(parents=True, exist_ok=True)
+                # Two first runs at once would both try to create the tables.
+                with FileLock(artifacts / ".lock", timeout=120):
+                    self._open(name, artifacts.as_uri())
+        except InputError:
+            raise
+        except Exception as error:
+            raise self.unusable(error) from error
+
+    def _open(self, name: str, artifacts: str | None) -> None:
+        self.client = MlflowClient(self.uri)
+        found = self.client.get_experiment_by_name(name)
+        if found is not None and found.lifecycle_stage != "active":
+            raise InputError(f"The MLflow experiment {name!r} was deleted. Restore it, or choose another --experiment.")
+        try:
+            self.id = found.experiment_id if found else self.client.create_experiment(name, artifacts, FOR_TRAINING)
+        except MlflowException as error:
+            # Another job may have made it meanwhile.
+            if (found := self.client.get_experiment_by_name(name)) is None:
+                raise error
+            self.id = found.experiment_id
+
+    def status_of(self, run_id: str) -> str | None:
+        """Nothing if the store does not have that run, or no longer has."""
+        try:
+            info = self.client.get_run(run_id).info
+        except MlflowException as error:
+            if error.error_code == "RESOURCE_DOES_NOT_EXIST":
+                return None
+            raise self.unusable(error) from error
+        return info.status if info.lifecycle_stage == "active" else None
+
+    def children(self, run_id: str) -> list[Run]:
+        return children_of(self.client, self.client.get_run(run_id))
+
+    def kill_children(self, run_id: str) -> None:
+        kill_children(self.client, self.client.get_run(run_id))
+
+    def register(self, run_id: str, name: str | None) -> None:
+        """Make the run's model a version of the registered model ``name``, unless it is one."""
+        if name is None:
+            return
+        try:
+            versions = [v for v in self.client.search_model_versions(f"run_id = '{run_id}'") if v.name == name]
+            run = self.client.get_run(run_id).info
+            # A run that was made longer has a new model.
+            if not any(version.creation_timestamp >= (run.end_time or 0) for version in versions):
+                try:
+                    self.client.create_registered_model(name)
+                except MlflowException as error:
+                    if error.error_code != "RESOURCE_ALREADY_EXISTS":
+                        raise
+                versions = [self.client.create_model_version(name, f"{run.artifact_uri}/{MODEL_FOLDER}", run_id)]
+        except MlflowException as error:
+            raise InputError(
+                without_passwords(f"The run has finished, but its model was not registered: {first_line(error)}. ")
+                + "Mend that, and give the command again with --resume."
+            ) from error
+        log.info("The model is registered as models:/%s/%s", name, max(int(version.version) for version in versions))
+
+    def unusable(self, error: Exception) -> InputError:
+        remedy = "Start it, correct MLFLOW_TRACKING_URI, or unset that to use the local store."
+        if getattr(error, "error_code", None) in ("UNAUTHENTICATED", "PERMISSION_DENIED", "CUSTOMER_UNAUTHORIZED"):
+            remedy = "Set MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD to a login that may write there."
+        return InputError(
+            without_passwords(f"Cannot use the MLflow store at {self.uri}: {first_line(error)}. ") + remedy
+        )

@@ -1,0 +1,130 @@
+"""The report of a run or a sweep: one HTML page that needs no other file, made from the folder alone."""
+
+import base64
+import json
+from contextlib import suppress
+from dataclasses import dataclass, field
+from importlib import resources
+from itertools import groupby
+
+import jinja2
+
+from dist_dignn.config import Config
+from dist_dignn.errors import InputError
+from dist_dignn.storage import Location
+from dist_dignn.tracking import figures
+from dist_dignn.tracking.journal import METRICS_FILE
+from dist_dignn.training.details import Details
+from dist_dignn.training.result import RESULT_FILE, Result, TrialResult, read_result
+from dist_dignn.training.run_folder import RunInfo
+from dist_dignn.tuning.records import SweepInfo, ranked, read_trials
+
+REPORT_FILE, FIGURES = "report.html", "figures"
+
+
+@dataclass(frozen=True)
+class _Figure:
+    name: str
+    caption: str
+    svg: bytes
+
+    @property
+    def address(self) -> str:
+        """As an image, an SVG runs no script and loads nothing."""
+        return "data:image/svg+xml;base64," + base64.b64encode(self.svg).decode()
+
+
+@dataclass
+class _Section:
+    title: str
+    figures: list[_Figure] = field(default_factory=list)
+
+
+def describe_folder(out: Location) -> RunInfo | SweepInfo:
+    for kind in (RunInfo, SweepInfo):
+        if kind.is_in(out):
+            return kind.read(out)
+    found = "holds neither a run nor a sweep" if out.exists() else "does not exist"
+    raise InputError(f"{out} {found}. Give the folder that `train --out` or `tune --out` wrote.")
+
+
+def write_report(out: Location) -> list[Location]:
+    """Returns the page and the folder of its figures. A run or a sweep that is under way gets what there is so far."""
+    info, sections, trials, sweep = describe_folder(out), [], [], None
+    result = read_result(out, Result) if (out / RESULT_FILE).is_file() else None
+    if SweepInfo.is_in(out):
+        sweep = SweepInfo.read(out)
+        trials = ranked(read_trials(out), info.config.metric)
+        sections.append(_sweep_section(sweep, [trial for trial in trials if trial.val is not None]))
+    if epochs := _read_epochs(out):
+        sections += _run_sections(info.config, epochs, result, Details.read(out) if Details.is_in(out) else None)
+    sections = [section for section in sections if section.figures]
+
+    template = (resources.files("dist_dignn.tracking") / "report.html.jinja").read_text("utf-8")
+    page = jinja2.Template(template, autoescape=True, undefined=jinja2.StrictUndefined).render(
+        title=info.config.run_name or out.name, info=info, result=result, sweep=sweep, trials=trials, sections=sections
+    )
+    for figure in (figure for section in sections for figure in section.figures):
+        (out / FIGURES / f"{figure.name}.svg").write_bytes(figure.svg)
+    (out / REPORT_FILE).write_bytes(page.encode(errors="replace"))
+    return [out / REPORT_FILE, out / FIGURES]
+
+
+def _read_epochs(out: Location) -> list[dict[str, float]]:
+    epochs = []
+    for line in (out / METRICS_FILE).read_bytes().splitlines() if (out / METRICS_FILE).is_file() else ():
+        with suppress(ValueError):  # A kill can leave half a line.
+            epochs.append(json.loads(line))
+    return epochs
+
+
+def _sweep_section(sweep: SweepInfo, scored: list[TrialResult]) -> _Section:
+    from dist_dignn.tuning.search import importances
+
+    section, metric = _Section("The search"), sweep.config.metric
+    if scored:
+        svg = figures.against(scored, [trial.number for trial in scored], "trial", metric, log=False)
+        section.figures.append(_Figure("trials", f"Each trial's best validation {metric}.", svg))
+        svg = figures.against(scored, [t.config.get("mu", sweep.config.mu) for t in scored], "μ", metric, log=True)
+        section.figures.append(_Figure("mu", f"Validation {metric} against μ. The other settings vary too.", svg))
+    if shares := importances(sweep.space, scored, metric):
+        svg = figures.bars({key: 100 * share for key, share in shares.items()}, "importance (%)", "%.0f")
+        caption = f"Parameter importance by PED-ANOVA. From {len(scored)} trials it is only a rough guide."
+        section.figures.append(_Figure("importance", caption, svg))
+    return section
+
+
+def _run_sections(
+    config: Config, epochs: list[dict[str, float]], result: Result | None, details: Details | None
+) -> list[_Section]:
+    splits = [list(group) for _, group in groupby(epochs, lambda epoch: epoch["split"])]
+    best, others = result.runs[0].best_epoch if result else None, " Later splits are faint." * (len(splits) > 1)
+    learning = _Section("Learning curves")
+    for name, caption in (("loss", "The loss without dropout."), (config.metric, f"{config.metric} by epoch.")):
+        learning.figures.append(_Figure(name, caption + others, figures.curves(splits, name, best)))
+
+    solves = _Section("Solver convergence")
+    if "forward_sweeps" in epochs[0]:
+        short = sum(not (epoch["forward_converged"] and epoch["backward_converged"]) for epoch in epochs)
+        verdict = f"In {short:,} of {len(epochs):,} epochs, a solve fell short." if short else "Every solve converged."
+        tolerance = config.picard_threshold if config.solver == "picard" else config.tol
+        solves.figures += [
+            _Figure("sweeps", "Sweeps in a training step's two solves.", figures.solver(splits[0], "sweeps")),
+            _Figure("error", f"Their relative error. {verdict}", figures.solver(splits[0], "error", tolerance)),
+        ]
+
+    mistakes, cost = _Section("Confusion matrix"), _Section("Partition balance, and where the time went")
+    if details and details.confusion:
+        caption = f"The first split's {details.confusion.nodes} nodes. The shade is the share of the row."
+        mistakes.figures.append(_Figure("confusion", caption, figures.confusion(details.confusion)))
+    if details:
+        caption = f"Each worker's share. {details.cut:.1%} of the edges are cut."
+        cost.figures.append(_Figure("partition", caption, figures.balance(details.parts)))
+    if "compute_seconds" in epochs[-1]:
+        spent = {
+            name: sum(e.get(f"{name}_seconds", 0) for e in epochs) for name in ("compute", "halo", "waiting", "eval")
+        }
+        spent["evaluation"] = spent.pop("eval")
+        caption = "Training steps, as the mean of the workers, and evaluation. Waiting is for other workers."
+        cost.figures.append(_Figure("time", caption, figures.bars(spent, "seconds", "%.3g")))
+    return [learning, solves, mistakes, cost]

@@ -1,0 +1,81 @@
+"""Optuna's part: which settings to try next, and which of them mattered."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import optuna
+from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
+
+from dist_dignn.training.result import TrialResult
+from dist_dignn.tuning.records import goodness
+from dist_dignn.tuning.space import Dimension, Space, grid_point, grid_size
+
+RANDOM_TRIALS = 6
+"""Before this many have a score, there is too little to learn from."""
+FEWEST_FOR_IMPORTANCE = 5
+ATTEMPTS = 200
+
+
+def _distribution(dimension: Dimension) -> BaseDistribution:
+    """A choice is made among places, since Optuna takes only simple values."""
+    if dimension.form in ("choice", "grid"):
+        return CategoricalDistribution(range(len(dimension.values)))
+    kind = IntDistribution if isinstance(dimension.values[0], int) else FloatDistribution
+    return kind(dimension.values[0], dimension.values[1], log=dimension.form == "log_uniform")
+
+
+def _study(space: Space, trials: Sequence[TrialResult], metric: str, sampler: Any = None) -> optuna.Study:
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    study = optuna.create_study(direction="maximize", sampler=sampler)
+    for trial in trials:
+        if trial.val is None or trial.status == "running":
+            continue
+        # The first trial has the user's own values, which may lie outside the space.
+        params = {}
+        for key, value in trial.config.items():
+            listed, values = space[key].form in ("choice", "grid"), space[key].values
+            if value in values if listed else value is not None and values[0] <= value <= values[1]:
+                params[key] = values.index(value) if listed else value
+        distributions = {key: _distribution(space[key]) for key in params}
+        study.add_trial(
+            optuna.create_trial(params=params, distributions=distributions, value=goodness(trial.val, metric))
+        )
+    return study
+
+
+def suggest_settings(
+    space: Space, trials: Sequence[TrialResult], metric: str, number: int, seed: int
+) -> dict[str, Any]:
+    """It depends on the records alone, so a resumed sweep goes on as it would have. No point is tried twice."""
+    settings, tried = {}, [trial.config for trial in trials]
+    for attempt in range(ATTEMPTS):
+        stream = hash((seed, number, attempt)) % 2**32
+        sampler: optuna.samplers.BaseSampler = optuna.samplers.RandomSampler(stream)
+        if attempt < 3:
+            sampler = optuna.samplers.TPESampler(n_startup_trials=RANDOM_TRIALS, seed=stream)
+        point = grid_point(space, number) if grid_size(space) else {}
+        with warnings.catch_warnings(action="ignore"):
+            study = _study(space, trials if attempt < 3 else (), metric, sampler)
+            drawn = study.ask({key: _distribution(space[key]) for key in space if key not in point}).params
+        for key, value in drawn.items():
+            rounded = float(f"{value:.3g}") if isinstance(value, float) else value
+            values = space[key].values
+            point[key] = values[value] if space[key].form == "choice" else min(max(rounded, values[0]), values[1])
+        settings = {key: point[key] for key in space}
+        if settings not in tried:
+            break
+    return settings
+
+
+def importances(space: Space, trials: Sequence[TrialResult], metric: str) -> dict[str, float]:
+    """Shares that add up to 1, by PED-ANOVA. Empty if there are too few trials to tell."""
+    varied = {key: dimension for key, dimension in space.items() if len(dimension.values) > 1}
+    whole = [trial for trial in _study(space, trials, metric).trials if varied.keys() <= trial.params.keys()]
+    if len(whole) < FEWEST_FOR_IMPORTANCE or not varied or len({trial.value for trial in whole}) < 2:
+        return {}
+    study = optuna.create_study(direction="maximize")
+    study.add_trials(whole)
+    with warnings.catch_warnings(action="ignore"):
+        evaluator = optuna.importance.PedAnovaImportanceEvaluator(target_quantile=0.3)
+        return optuna.importance.get_param_importances(study, evaluator=evaluator, params=list(varied))

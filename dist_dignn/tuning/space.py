@@ -1,0 +1,100 @@
+"""Which settings a sweep varies, and over what."""
+
+import itertools
+import math
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from dist_dignn.config import PLACEMENT, Config
+from dist_dignn.errors import InputError, suggest
+
+FORMS = {"grid_search": "grid", "loguniform": "log_uniform"} | {
+    form: form for form in ("choice", "grid", "uniform", "log_uniform")
+}
+"""With Ray Tune's names for them."""
+NOT_SEARCHED = PLACEMENT | {"task", "metric", "splits", "seed", "inductive"}
+"""These say where and how trials are compared, so all trials must share them."""
+
+
+class Dimension(BaseModel):
+    form: Literal["choice", "grid", "uniform", "log_uniform"]
+    values: list[Any]
+    """The choices, or the two ends of the range."""
+
+    def __str__(self) -> str:
+        if self.form in ("choice", "grid"):
+            return ("each of " if self.form == "grid" else "") + ", ".join(map(str, self.values))
+        return f"{self.values[0]:g} to {self.values[1]:g}" + (" (log)" if self.form == "log_uniform" else "")
+
+
+Space = dict[str, Dimension]
+
+
+def default_space(config: Config, choose_encoder: bool) -> Space:
+    """It holds the paper's grid (section E.1.3), and μ below the limit of the paper's iteration."""
+    picard = config.solver == "picard"
+    described: dict[str, Any] = {
+        "hidden": [16, 32, 64, 128],
+        "mu": {"log_uniform": [1.25 if picard else 0.1, 7.5]},
+        "lr": {"log_uniform": [0.001, 0.03]},
+        "dropout": {"uniform": [0, 0.75]},
+        "weight_decay": [0, 1e-5, 1e-4, 1e-3],
+    }
+    described |= {"picard_iterations": [2, 4, 10, 20, 100]} if picard else {}
+    described |= {"encoder": ["neighbors", "mlp"] + ["linkx"] * (not config.inductive)} if choose_encoder else {}
+    return parse_space(described, config, "The default space")
+
+
+def parse_space(described: Mapping[str, Any], config: Config, source: str) -> Space:
+    """A list is a choice, a single value is fixed, and a mapping names its form, as in ``{uniform: [0, 0.5]}``."""
+    space = {}
+    for key, entry in described.items():
+        try:
+            space[key] = _dimension(key, entry, config)
+        except InputError as error:
+            raise InputError(f"{source}, {key}: {error}") from None
+    if not space:
+        raise InputError(f"{source} has no settings to vary. Add some, as in `hidden: [32, 64]`.")
+    return space
+
+
+def _dimension(key: str, entry: Any, config: Config) -> Dimension:
+    if key in NOT_SEARCHED:
+        raise InputError("All trials must share this setting. Give it on the command line instead.")
+    if not isinstance(entry, Mapping):
+        entry = {"choice": entry if isinstance(entry, list) else [entry]}
+    if len(entry) != 1 or (form := FORMS.get(str(next(iter(entry))).replace("-", "_"))) is None:
+        raise InputError(
+            f"Unknown form {', '.join(map(str, entry))!r}. {suggest(next(iter(entry), ''), FORMS.values())}"
+        )
+    (values,) = entry.values()
+    if not isinstance(values, list) or not values:
+        raise InputError(f"{form} takes a list of values, as in {{{form}: [1, 2]}}.")
+    values = [Config.checked({**config.model_dump(), key: value}).model_dump(mode="json")[key] for value in values]
+    if form in ("choice", "grid"):
+        values = [value for place, value in enumerate(values) if value not in values[:place]]
+    elif len(values) != 2 or not all(type(value) in (int, float) for value in values) or values[0] >= values[1]:
+        raise InputError(f"{form} takes the low and the high end of a range of numbers.")
+    elif form == "log_uniform" and values[0] <= 0:
+        raise InputError("A logarithmic range must start above 0. To try 0 too, list the values.")
+    return Dimension.model_validate({"form": form, "values": values})
+
+
+def grid_size(space: Space) -> int:
+    """0 if there is no grid."""
+    sizes = [len(dimension.values) for dimension in space.values() if dimension.form == "grid"]
+    return math.prod(sizes) if sizes else 0
+
+
+def grid_point(space: Space, number: int) -> dict[str, Any]:
+    """The points come in order, and then again from the first."""
+    grids = {key: dimension.values for key, dimension in space.items() if dimension.form == "grid"}
+    points = itertools.islice(itertools.product(*grids.values()), number % (grid_size(space) or 1), None)
+    return dict(zip(grids, next(points), strict=True))
+
+
+def distinct_points(space: Space) -> float:
+    """Infinite if any setting has a range."""
+    return math.prod(len(d.values) if d.form in ("choice", "grid") else math.inf for d in space.values())
