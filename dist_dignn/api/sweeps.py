@@ -130,7 +130,7 @@ def _plan(space: Space, config: Config, trials: int | None, seconds: float | Non
     grid, points = grid_size(space), distinct_points(space)
     if trials is not None and trials < grid:
         raise InputError(f"The grid has {grid} points, but --trials is {trials}. Raise it, or leave it out.")
-    trials = trials or (grid if grid == points else max(grid, WITH_A_BUDGET if seconds else DEFAULT_TRIALS))
+    trials = trials or grid or (WITH_A_BUDGET if seconds else DEFAULT_TRIALS)
     # Without a grid, the first trial has the user's own values, which may be one more point.
     own = config.model_dump(mode="json")
     points += not grid and any(len(d.values) > 1 and own[key] not in d.values for key, d in space.items())

@@ -25,10 +25,11 @@ SCRATCH = ".tune"
 """Ray's own files. They are pickles, so a sweep never resumes from them."""
 DRIVER_RESOURCES: dict[str, float] = {"CPU": 0, "memory": 2**20}
 """Of an actor that only waits for its trial's workers. If it held a CPU, such actors could leave the workers none."""
-QUIET = {
+TUNE_ENVIRONMENT = {
     "RAY_AIR_NEW_OUTPUT": "0",
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
+    "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",  # A trial also reports before it has a score.
     "TUNE_GLOBAL_CHECKPOINT_S": "1000000",
     "TUNE_MAX_PENDING_TRIALS_PG": "64",
 }
@@ -45,12 +46,12 @@ def run_trials(sweep: Sweep, job: Job, launcher: OnRay, stop: Callable[[], bool]
     actor = tune.with_parameters(TrialActor, job=job, scratch=scratch, rungs=milestones, private=launcher.scratch)
     resources = worker_resources(config) if config.workers == 1 else DRIVER_RESOURCES
     filesystem, path = sweep.out.resolve()
-    quiet = logging.getLogger("ray.tune")
+    tune_log = logging.getLogger("ray.tune")
+    level = tune_log.level
+    tune_log.setLevel(logging.CRITICAL)
     scratch.remove()
     try:
-        with environment(QUIET), warnings.catch_warnings(action="ignore"):
-            level = quiet.level
-            quiet.setLevel(logging.CRITICAL)
+        with environment(TUNE_ENVIRONMENT), warnings.catch_warnings(action="ignore"):
             tune.Tuner(
                 tune.with_resources(actor, tune.PlacementGroupFactory([resources])),
                 tune_config=tune.TuneConfig(
@@ -74,7 +75,7 @@ def run_trials(sweep: Sweep, job: Job, launcher: OnRay, stop: Callable[[], bool]
         cause = error.__cause__ or error.__context__ or error
         raise TrainingError(f"The sweep failed: {first_line(cause)}. Continue it with --resume.") from error
     finally:
-        quiet.setLevel(level)
+        tune_log.setLevel(level)
         scratch.remove()
 
 

@@ -1,14 +1,16 @@
 """Models in MLflow: as a pyfunc, in the registry, and back from an address."""
 
 import logging
+import os
 import platform
 import shutil
 import tempfile
 from pathlib import Path
 
-import mlflow.artifacts
+import mlflow
 import xxhash
 import yaml
+from mlflow import MlflowClient
 
 from dist_dignn.errors import InputError, first_line
 from dist_dignn.storage import Location, home
@@ -55,17 +57,31 @@ def log_files(experiment_name: str, run_id: str, files: list[Location]) -> None:
         log.warning("%s is not logged to MLflow: %s.", files[0].name, without_passwords(first_line(error)))
 
 
+def _resolve(client: MlflowClient, address: str) -> tuple[str, str]:
+    """The run, and the path among its artifacts. MLflow's own lookup would open its default store instead of ours."""
+    kind, _, rest = address.partition(":/")
+    name, _, tail = rest.strip("/").partition("/")
+    if kind == "runs":
+        return name, tail or MODEL_FOLDER
+    if "@" in name:
+        version = client.get_model_version_by_alias(*name.split("@", 1))
+    elif tail.isdecimal():
+        version = client.get_model_version(name, tail)
+    elif tail.lower() in ("", "latest"):
+        version = max(client.get_registered_model(name).latest_versions, key=lambda found: int(found.version))
+    else:
+        raise ValueError(f"{tail!r} is no version")
+    return version.run_id or "", MODEL_FOLDER
+
+
 def download_model(address: str) -> Location:
     """A copy in the cache of the model at a ``runs:/`` or ``models:/`` address."""
-    address, uri = address.rstrip("/"), tracking_uri()
-    if address.startswith("runs:/") and "/" not in address.removeprefix("runs:/"):
-        address += f"/{MODEL_FOLDER}"
+    uri = tracking_uri()
     (folder := home() / "cache" / "models").mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         try:
-            found = Path(
-                mlflow.artifacts.download_artifacts(address, dst_path=scratch, tracking_uri=uri, registry_uri=uri)
-            )
+            client = MlflowClient(uri, os.environ.get("MLFLOW_REGISTRY_URI") or uri)
+            found = Path(client.download_artifacts(*_resolve(client, address), scratch))
         except Exception as error:
             raise InputError(
                 without_passwords(f"Cannot get {address} from the MLflow store at {uri}: {first_line(error)}. ")

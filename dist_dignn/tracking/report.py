@@ -17,6 +17,7 @@ from dist_dignn.tracking.journal import METRICS_FILE
 from dist_dignn.training.details import Details
 from dist_dignn.training.result import RESULT_FILE, Result, TrialResult, read_result
 from dist_dignn.training.run_folder import RunInfo
+from dist_dignn.tuning.importance import importances
 from dist_dignn.tuning.records import SweepInfo, ranked, read_trials
 
 REPORT_FILE, FIGURES = "report.html", "figures"
@@ -79,17 +80,15 @@ def _read_epochs(out: Location) -> list[dict[str, float]]:
 
 
 def _sweep_section(sweep: SweepInfo, scored: list[TrialResult]) -> _Section:
-    from dist_dignn.tuning.search import importances
-
     section, metric = _Section("The search"), sweep.config.metric
     if scored:
         svg = figures.against(scored, [trial.number for trial in scored], "trial", metric, log=False)
         section.figures.append(_Figure("trials", f"Each trial's best validation {metric}.", svg))
         svg = figures.against(scored, [t.config.get("mu", sweep.config.mu) for t in scored], "μ", metric, log=True)
         section.figures.append(_Figure("mu", f"Validation {metric} against μ. The other settings vary too.", svg))
-    if shares := importances(sweep.space, scored, metric):
+    if shares := importances(scored):
         svg = figures.bars({key: 100 * share for key, share in shares.items()}, "importance (%)", "%.0f")
-        caption = f"Parameter importance by PED-ANOVA. From {len(scored)} trials it is only a rough guide."
+        caption = f"Parameter importance by a random forest. From {len(scored)} trials it is only a rough guide."
         section.figures.append(_Figure("importance", caption, svg))
     return section
 
@@ -100,7 +99,7 @@ def _run_sections(
     splits = [list(group) for _, group in groupby(epochs, lambda epoch: epoch["split"])]
     best, others = result.runs[0].best_epoch if result else None, " Later splits are faint." * (len(splits) > 1)
     learning = _Section("Learning curves")
-    for name, caption in (("loss", "The loss without dropout."), (config.metric, f"{config.metric} by epoch.")):
+    for name, caption in (("loss", "The loss without dropout."), (config.metric, f"The {config.metric} by epoch.")):
         learning.figures.append(_Figure(name, caption + others, figures.curves(splits, name, best)))
 
     solves = _Section("Solver convergence")

@@ -5,10 +5,14 @@ import socket
 import sys
 from typing import NoReturn
 
-from dist_dignn.errors import InputError
+from mlflow import MlflowClient
+
+from dist_dignn.errors import InputError, first_line
+from dist_dignn.storage import home
 from dist_dignn.tracking.store import SQLITE, artifact_root, tracking_uri, without_passwords
 
 HOST = "127.0.0.1"
+LOG_FILE = "ui.log"
 
 
 def is_served_already() -> bool:
@@ -26,7 +30,18 @@ def serve(port: int) -> NoReturn:
         raise InputError(
             f"Cannot listen on port {port}: {os.strerror(error.errno or 0)}. Choose another --port."
         ) from error
-    print(f"Serving {without_passwords(uri)} at http://{HOST}:{port} until Ctrl-C", flush=True)
+    try:
+        MlflowClient(uri).search_experiments(max_results=1)
+    except Exception as error:
+        raise InputError(
+            without_passwords(f"Cannot open the MLflow store at {uri}: {first_line(error)}. Check MLFLOW_TRACKING_URI.")
+        ) from error
+    home().mkdir(parents=True, exist_ok=True)
+    print(f"Serving {without_passwords(uri)} until Ctrl-C, with the server's messages in {home() / LOG_FILE}")
+    print(f"http://{HOST}:{port}/#/experiments?workflowType=machine_learning", flush=True)
+    with (home() / LOG_FILE).open("w") as log:
+        for stream in (1, 2):
+            os.dup2(log.fileno(), stream)
     options = ["--host", HOST, "--port", str(port), "--workers", "1", "--no-serve-artifacts"]
     options += ["--default-artifact-root", root.as_uri()] if (root := artifact_root(uri)) else []
     # The address may hold a password, so it is no argument. Jobs are for language models, and slow to start.

@@ -1,4 +1,4 @@
-"""Optuna's part: which settings to try next, and which of them mattered."""
+"""Optuna's part: which settings to try next."""
 
 import warnings
 from collections.abc import Sequence
@@ -13,7 +13,6 @@ from dist_dignn.tuning.space import Dimension, Space, grid_point, grid_size
 
 RANDOM_TRIALS = 6
 """Before this many have a score, there is too little to learn from."""
-FEWEST_FOR_IMPORTANCE = 5
 ATTEMPTS = 200
 
 
@@ -25,7 +24,9 @@ def _distribution(dimension: Dimension) -> BaseDistribution:
     return kind(dimension.values[0], dimension.values[1], log=dimension.form == "log_uniform")
 
 
-def _study(space: Space, trials: Sequence[TrialResult], metric: str, sampler: Any = None) -> optuna.Study:
+def _study(
+    space: Space, trials: Sequence[TrialResult], metric: str, sampler: optuna.samplers.BaseSampler
+) -> optuna.Study:
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     study = optuna.create_study(direction="maximize", sampler=sampler)
     for trial in trials:
@@ -66,16 +67,3 @@ def suggest_settings(
         if settings not in tried:
             break
     return settings
-
-
-def importances(space: Space, trials: Sequence[TrialResult], metric: str) -> dict[str, float]:
-    """Shares that add up to 1, by PED-ANOVA. Empty if there are too few trials to tell."""
-    varied = {key: dimension for key, dimension in space.items() if len(dimension.values) > 1}
-    whole = [trial for trial in _study(space, trials, metric).trials if varied.keys() <= trial.params.keys()]
-    if len(whole) < FEWEST_FOR_IMPORTANCE or not varied or len({trial.value for trial in whole}) < 2:
-        return {}
-    study = optuna.create_study(direction="maximize")
-    study.add_trials(whole)
-    with warnings.catch_warnings(action="ignore"):
-        evaluator = optuna.importance.PedAnovaImportanceEvaluator(target_quantile=0.3)
-        return optuna.importance.get_param_importances(study, evaluator=evaluator, params=list(varied))

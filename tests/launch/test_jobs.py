@@ -1,16 +1,13 @@
-"""``ray job submit`` to the cluster of ``cluster/local.sh``, with the files of ``jobs/``."""
+"""Requests to the cluster of ``cluster/local.sh``, with two CPUs and one logical GPU."""
 
 import json
-import shlex
-import shutil
 import tempfile
-from pathlib import Path
 
 import pytest
+import torch
 
-from tests.support.graphs import write_penn94
 from tests.support.network import free_port
-from tests.support.processes import COMMAND, REPOSITORY, background, fails, listens, run, succeeds, wait_until
+from tests.support.processes import COMMAND, REPOSITORY, background, fails, listens, run, wait_until
 from tests.support.tracking import client
 
 
@@ -20,49 +17,35 @@ def cluster(tmp_path_factory):
     # Ray's socket paths must be short.
     with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as temp:
         ports = ["--port", port, "--dashboard-port", dashboard, "--dashboard-agent-listen-port", agent]
-        command = [REPOSITORY / "cluster/local.sh", "--num-cpus", 2, "--num-gpus", 0, "--temp-dir", temp, *ports]
+        command = [REPOSITORY / "cluster/local.sh", "--num-cpus", 2, "--num-gpus", 1, "--temp-dir", temp, *ports]
         with background(*command, log=tmp_path_factory.mktemp("cluster") / "log"):
             wait_until(lambda: listens(dashboard) and listens(agent))
-            yield {"head": f"127.0.0.1:{port}", "jobs": f"http://127.0.0.1:{dashboard}", "temp": Path(temp)}
+            yield {"head": f"127.0.0.1:{port}"}
 
 
-def test_the_cornell5_job_runs_as_its_header_says_and_uploads_only_code(cluster, tmp_path):
-    checkout = tmp_path / "checkout"
-    for folder in ("dist_dignn", "jobs"):
-        shutil.copytree(REPOSITORY / folder, checkout / folder)
-    for folder in (".venv", "data", "runs"):
-        (checkout / folder).mkdir()
-        (checkout / folder / "large").write_text("not for the cluster")
-    write_penn94(tmp_path, 500, 4000)
-    (tmp_path / "penn94").rename(tmp_path / "cornell5")
-
-    (header,) = (
-        line for line in (checkout / "jobs/cornell5.yaml").read_text().splitlines() if "ray job submit" in line
-    )
-    command = [*shlex.split(header.lstrip("# ").replace("$SHARED", str(tmp_path / "shared"))), "--epochs", 3]
-    command += ["--set", "backend=torch"]  # The upload would compile the kernels again.
-    finished = succeeds(
-        run(*command, "--data-root", tmp_path, cwd=checkout, env={"RAY_API_SERVER_ADDRESS": cluster["jobs"]})
-    )
-
-    result = json.loads((tmp_path / "shared/cornell5/result.json").read_text())
-    assert len(result["peak_rss_mib"]) == 2 and client().get_run(result["mlflow_run_id"]).info.status == "FINISHED"
-    assert "epoch 3/3  loss" in finished.stdout and "may vanish" in finished.stdout
-    (uploaded,) = cluster["temp"].glob("session_latest/runtime_resources/working_dir_files/*/dist_dignn")
-    assert (uploaded / "data/store.py").exists() and not list(uploaded.parent.rglob("large"))
+def test_rays_scheduler_shares_a_logical_gpu_between_two_trials(cluster, demo_graph, tmp_path):
+    """PyTorch has no GPU behind the logical one, so each trial ends by saying so, once Ray has placed it."""
+    if torch.cuda.is_available():
+        pytest.skip("needs a machine without a GPU")
+    arguments = ["--out", tmp_path, "--address", cluster["head"], "--gpus", 0.5, "--trials", 2]
+    finished = run(*COMMAND, "tune", demo_graph, *arguments)
+    fails(finished, "No trial has a score. Trial 0: Ray gave this worker a GPU, but PyTorch sees none")
+    assert "2 at a time, each on 1 worker with 1 CPU and 0.5 GPU" in finished.stderr and "may vanish" in finished.stderr
+    assert [json.loads(path.read_text())["gpus"] for path in tmp_path.glob("trials/*/trial.json")] == [["0"], ["0"]]
+    assert client().get_run(json.loads((tmp_path / "sweep.json").read_text())["mlflow_run_id"]).info.status == "FAILED"
 
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["--workers", 3], "needs 3 workers with 1 CPU each, but the cluster has 2 CPUs and 0 GPUs"),
-        (["--gpus", 1], "needs 1 worker with 1 CPU and 1 GPU each, but the cluster has 2 CPUs and 0 GPUs"),
+        (["train", "--workers", 3], "needs 3 workers with 1 CPU each, but the cluster has 2 CPUs and 1 GPUs"),
+        (["tune", "--workers", 2, "--gpus", 1], "needs 2 workers with 1 CPU and 1 GPU each, but the cluster has 2"),
     ],
 )
 def test_a_request_that_can_never_fit_is_refused(arguments, message, cluster, cli, tmp_path):
     cli("generate", "--nodes", 100, "--edges", 300, "--out", tmp_path / "g")
     fails(
-        run(*COMMAND, "train", tmp_path / "g", "--out", tmp_path / "r", "--address", cluster["head"], *arguments),
+        run(*COMMAND, *arguments, tmp_path / "g", "--out", tmp_path / "r", "--address", cluster["head"]),
         message,
     )
     assert not (tmp_path / "r").exists()

@@ -2,21 +2,10 @@
 
 import json
 
-import numpy as np
 import psutil
 
-import dist_dignn
-from tests.support.graphs import make_read_only, small_data, write_penn94
+from tests.support.graphs import make_read_only, write_penn94
 from tests.support.processes import COMMAND, background, fails, marked_processes, run, wait_until
-from tests.support.tracking import client
-
-
-def test_three_ray_workers_train_the_model_of_one():
-    settings = {"encoder": "linkx", "dtype": "float64", "hidden": 8, "epochs": 10, "dropout": 0.5, "splits": 2}
-    one, three = (dist_dignn.train(small_data(), workers=size, **settings) for size in (1, 3))
-    np.testing.assert_allclose([r.loss for r in three.runs], [r.loss for r in one.runs], rtol=0, atol=1e-9)
-    assert (three.val, three.test, len(three.peak_rss_mib)) == (one.val, one.test, 3)
-    assert [m.value for m in client().get_metric_history(three.mlflow_run_id, "loss")] == three.runs[0].loss
 
 
 def test_penn94_at_its_real_size_runs_on_loopback_and_leaves_nothing_behind(tmp_path):

@@ -9,13 +9,24 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pytest
+import yaml
 
-from tests.support.processes import COMMAND, background, fails, kill_tree, run, succeeds, wait_until
-from tests.support.runs import LONG_RUN, assert_recorded_once, epochs_done, options, undisturbed_losses
+import dist_dignn
+from tests.support.jobs import commands_of
+from tests.support.processes import COMMAND, REPOSITORY, background, fails, kill_tree, run, succeeds, wait_until
+from tests.support.runs import LONG_RUN, epochs_done, options
+from tests.support.tracking import LOGIN, server
 
 ADDRESSES = "10.213.0.1", "10.213.0.2"
 HEAD = f"{ADDRESSES[0]}:6379"
+JOBS = "http://127.0.0.1:8265"
+LIST_RUNS = """
+import json, mlflow
+runs = mlflow.search_runs(experiment_names=["demo"], output_format="list")
+print(json.dumps({run.info.run_name: run.info.status for run in runs}))
+"""
 
 
 @dataclass
@@ -25,6 +36,10 @@ class Cluster:
     unshared: Path
     """A folder that both nodes have, each with its own content."""
     second_node: subprocess.Popen
+    temp: Path
+
+    def listens(self, port):
+        return bool(run(*self.head, "ss", "--no-header", "--listening", "--tcp", f"sport = {port}").stdout)
 
     def bytes_received(self):
         lines = succeeds(run(*self.head, "cat", "/proc/net/dev")).stdout.splitlines()
@@ -52,31 +67,53 @@ def cluster(tmp_path_factory):
             network = f"ip link set lo up; ip address add {address}/24 dev wire{number}; ip link set wire{number} up"
             succeeds(run(*host, "sh", "-ec", f"{network}; mount -t tmpfs none {unshared}"))
         for number, (host, address) in enumerate(zip(hosts, ADDRESSES, strict=True)):
-            role = ["--address", HEAD] if number else ["--head", "--temp-dir", temp, "--include-dashboard", "false"]
+            role = ["--address", HEAD] if number else ["--head", "--temp-dir", temp, "--dashboard-host", "127.0.0.1"]
             size = ["--num-cpus", 1, "--num-gpus", 0, "--object-store-memory", 2**28, "--node-ip-address", address]
             log = logs / f"node{number}"
             node = stack.enter_context(
                 background(*host, "ray", "start", "--block", *role, *size, log=log, env={"PYTHONUNBUFFERED": "1"})
             )
             wait_until(lambda log=log: "Ray runtime started" in log.read_text())
-        yield Cluster(hosts[0], unshared, node)
+        yield Cluster(hosts[0], unshared, node, Path(temp))
 
 
-def test_workers_on_two_nodes_train_the_model_of_one(cluster, demo_graph, tmp_path):
-    shutil.copytree(demo_graph, tmp_path / "graph", ignore=shutil.ignore_patterns("partitions"))
-    # The driver cannot import the partitioner, so the run succeeds only if that step is a task.
-    driver = [
-        sys.executable,
-        "-c",
-        "import sys; sys.modules['pymetis'] = None; from dist_dignn.cli import main; main()",
-    ]
-    arguments = ["--workers", 2, "--address", HEAD, "--out", tmp_path / "run", *options(LONG_RUN | {"epochs": 5})]
-    before = cluster.bytes_received()
-    succeeds(run(*cluster.head, *driver, "train", tmp_path / "graph", *arguments))
-    assert_recorded_once(tmp_path / "run", undisturbed_losses(demo_graph, epochs=5))
-    # The head receives about half of the halo rows of each of the 20 steps.
-    halo_bytes = json.loads((tmp_path / "run/result.json").read_text())["halo_bytes_per_step"]
-    assert cluster.bytes_received() - before > 20 * halo_bytes / 3 > 10**6
+def test_a_training_job_and_a_sweep_of_jobs_use_both_nodes_and_log_to_a_server(cluster, tmp_path):
+    checkout, shared = tmp_path / "checkout", tmp_path / "shared"
+    for folder in ("dist_dignn", "jobs"):
+        shutil.copytree(REPOSITORY / folder, checkout / folder)
+    for folder in (".venv", "data", "runs"):
+        (checkout / folder).mkdir()
+        (checkout / folder / "large").write_text("not for the cluster")
+    logging = {"MLFLOW_TRACKING_URI": "http://127.0.0.1:5000", **LOGIN}
+    environment = yaml.safe_load((checkout / "jobs/runtime-env.yaml").read_text())
+    environment["env_vars"] |= logging
+    (checkout / "jobs/runtime-env.yaml").write_text(yaml.safe_dump(environment))
+    # The upload would compile the kernels again, so these jobs use PyTorch's.
+    small = {"backend": "torch", "dtype": "float64", "hidden": 4, "epochs": 5}
+
+    def submit(command, *more):
+        in_checkout = [*cluster.head, f"--wd={checkout}"]
+        return succeeds(run(*in_checkout, *command, *options(small), *more, env={"RAY_API_SERVER_ADDRESS": JOBS}))
+
+    train, tune = commands_of(checkout / "jobs/demo.yaml", shared)
+    with server(tmp_path, 5000, *cluster.head):
+        wait_until(lambda: all(cluster.listens(port) for port in (5000, 8265, 52365)))
+        before = cluster.bytes_received()
+        assert "epoch 5/5  loss" in submit(train).stdout
+        received = cluster.bytes_received() - before
+        (tmp_path / "space.yaml").write_text("mu: {log_uniform: [1, 5]}")
+        submit(tune, "--space", tmp_path / "space.yaml", "--trials", 4)
+        trained, swept = (json.loads((shared / name / "result.json").read_text()) for name in ("demo", "demo-sweep"))
+        logged = json.loads(succeeds(run(*cluster.head, sys.executable, "-c", LIST_RUNS, env=logging)).stdout)
+
+    expected = dist_dignn.train("demo", **small).runs[0].loss
+    np.testing.assert_allclose(trained["runs"][0]["loss"], expected, rtol=0, atol=1e-9)
+    # The head receives about half of the halo rows of each step.
+    assert received > 5 * trained["halo_bytes_per_step"] / 3 > 10**6
+    assert {trial["node"] for trial in swept["trials"]} == set(ADDRESSES)
+    assert logged == dict.fromkeys(["demo", "demo-sweep", "trial 0", "trial 1", "trial 2", "trial 3"], "FINISHED")
+    (uploaded,) = cluster.temp.glob("session_latest/runtime_resources/working_dir_files/*/dist_dignn")
+    assert (uploaded / "data/store.py").exists() and not list(uploaded.parent.rglob("large"))
 
 
 def test_storage_that_is_local_to_one_node_is_refused_before_training(cluster, demo_graph):
@@ -99,7 +136,10 @@ def test_storage_that_is_local_to_one_node_is_refused_before_training(cluster, d
 def test_a_node_that_is_lost_for_good_ends_the_run_and_costs_no_checkpoint(cluster, demo_graph, tmp_path):
     """It comes last, since it leaves the cluster with one node."""
     out, settings = tmp_path / "run", LONG_RUN | {"epochs": 10_000, "workers": 2, "timeout": 30, "address": HEAD}
-    command = [*cluster.head, *COMMAND, "train", demo_graph, "--out", out, *options(settings)]
+    graph = shutil.copytree(demo_graph, tmp_path / "graph", ignore=shutil.ignore_patterns("partitions"))
+    # The driver cannot import the partitioner, so the run starts only if that step is a task.
+    script = "import sys; sys.modules['pymetis'] = None; from dist_dignn.cli import main; main()"
+    command = [*cluster.head, sys.executable, "-c", script, "train", graph, "--out", out, *options(settings)]
     with background(*command, log=tmp_path / "log", env={"RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S": "20"}) as driver:
         wait_until(lambda: epochs_done(out) >= 1, 300)
         kill_tree(cluster.second_node)
