@@ -43,6 +43,19 @@ def _as_weights(value: Any) -> Any:
     raise ValueError("should be none, balanced, or positive weights by class, as in fraud:10,legit:1")
 
 
+DIGNN = ("dignn", "dignn-rw")
+MODELS = (*DIGNN, "gind", "ignn", "mlp", "gcn", "appnp", "linkx")
+
+
+def _model_name(value: Any) -> Any:
+    name = f"{value.__module__}:{value.__qualname__}" if isinstance(value, type) else value
+    if name in MODELS or (isinstance(name, str) and re.fullmatch(r"\w+(\.\w+)*:\w+", name)):
+        return name
+    if isinstance(name, str) and ":" not in name:
+        raise ValueError(f"Unknown model {name!r}. {suggest(name, MODELS)}")
+    raise ValueError("should be a model's name, package:Class, or a class that is defined at the top of a module")
+
+
 def _as_tags(value: Any) -> Any:
     if not isinstance(value, Mapping) or not all(re.fullmatch(r"\w[\w .-]{0,249}", str(key)) for key in value):
         raise ValueError("should be given as --tag KEY=VALUE or as a mapping, with letters, digits and ._- in the keys")
@@ -74,7 +87,7 @@ Fanout = Annotated[int, Field(lt=2**31), AfterValidator(_check_fanout)]
 
 class Config(Settings):
     # The model
-    model: Literal["dignn", "dignn-rw"] = "dignn"
+    model: Annotated[str, BeforeValidator(_model_name)] = "dignn"
     preset: str | None = None
     encoder: Literal["auto", "mlp", "neighbors", "ax", "linkx"] = "auto"
     laplacian: Literal["neural", "random_walk", "normalized", "unnormalized"] | None = None
@@ -83,6 +96,24 @@ class Config(Settings):
     dropout: float = Field(0.5, ge=0, lt=1)
     normalize_features: bool = False
     inductive: bool = False
+    head: Literal["linear", "residual"] = "linear"
+    layers: int | None = Field(None, ge=1, le=10_000)
+    alpha: float | None = Field(None, gt=0, le=1)
+
+    # GIND and IGNN
+    fixed_point: Literal["auto", "damped", "anderson"] = "auto"
+    iterations: int | None = Field(None, ge=1)
+    gradient: Literal["auto", "phantom", "implicit"] = "auto"
+    gradient_iterations: int = Field(4, ge=1)
+    implicit_lr: float | None = Field(None, gt=0, le=1e30)
+    implicit_weight_decay: float | None = Field(None, ge=0, le=1e30)
+    implicit_dropout: float = Field(0, ge=0, lt=1)
+    double: bool = True
+    rescale: bool = True
+    self_loops: bool = False
+    edge_norm: bool = True
+    regularizer: Literal["none", "laplacian", "decorrelation"] = "none"
+    regularizer_weight: float = Field(0.1, ge=0, le=1e30)
 
     # The solver
     solver: Literal["auto", "jacobi", "chebyshev", "cg", "picard"] = "auto"
@@ -146,6 +177,8 @@ def resolve_config(data_set: str | None, file: str | os.PathLike[str] | None, gi
     if name == "paper" and data_set not in presets:
         raise InputError(
             f"The paper has settings only for {', '.join(sorted(presets))}. Give GRAPH by one of these names."
+            if presets
+            else f"The papers give no settings for {chosen.model}. Leave the preset out."
         )
     preset = {} if name == "none" else yaml.safe_load(presets[str(data_set) if name == "paper" else name].read_text())
     tuned = preset.pop("tuned", {})
@@ -158,7 +191,8 @@ def resolve_config(data_set: str | None, file: str | os.PathLike[str] | None, gi
 
 
 def preset_files(model: str) -> dict[str, Any]:
-    files = (resources.files("dist_dignn") / "presets" / model).iterdir()
+    folder = resources.files("dist_dignn") / "presets" / model
+    files = folder.iterdir() if folder.is_dir() else ()
     return {file.name.removesuffix(".yaml"): file for file in files if file.name.endswith(".yaml")}
 
 

@@ -28,6 +28,8 @@ class Settings(BaseModel):
             return f"Unknown setting {key!r}. {suggest(key, cls.model_fields)}"
         if problem["type"] == "literal_error":
             return f"Unknown {key} {given!r}. {suggest(given, _choices(cls.model_fields[key].annotation))}"
+        if message.startswith("Unknown "):
+            return message
         return f"{key} is {given!r}, but it {message.removeprefix('Input ')}."
 
 

@@ -2,7 +2,20 @@ import ast
 
 from tests.support.processes import REPOSITORY
 
-LAYERS = ["cli", "api", "launch", "tracking", "tuning", "training", "nn", "solvers", "sampling", "parallel", "kernels"]
+LAYERS = [
+    "cli",
+    "api",
+    "analysis",
+    "launch",
+    "tracking",
+    "tuning",
+    "training",
+    "nn",
+    "solvers",
+    "sampling",
+    "parallel",
+    "kernels",
+]
 FOUNDATIONS = ["partition", "tables", "data", "config", "settings", "manifest", "storage", "errors"]
 ONLY_IN = {"ray": "launch", "mlflow": "tracking"}
 

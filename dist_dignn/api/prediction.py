@@ -19,9 +19,11 @@ from dist_dignn.data.sources import data_set_name, open_graph
 from dist_dignn.data.store import GraphInfo, GraphStore
 from dist_dignn.errors import InputError, suggest
 from dist_dignn.launch.launcher import open_launcher
-from dist_dignn.storage import Location
+from dist_dignn.partition import ensure_partition
+from dist_dignn.storage import Location, cache_root
 from dist_dignn.tables.recode import recode
 from dist_dignn.tracking.messages import messages_shown
+from dist_dignn.training.geometry import learned_geometry
 from dist_dignn.training.job import Caution, Event, Job
 from dist_dignn.training.model_store import MODEL_FOLDER, ModelInfo
 from dist_dignn.training.outputs import Outputs
@@ -87,6 +89,31 @@ class Model:
             write_predictions(file, predictions.batches())
             return predictions.scores()
 
+    def geometry(self, graph: Any = None, **settings: Any) -> tuple[pa.Table, pa.Table]:
+        """The learned W and χ of the first implicit layer: ``source``, ``target``, ``weight``; and ``id``, ``chi``.
+
+        It runs in this process.
+        """
+        config = self._placed(settings)
+        cache = cache_root()
+        with messages_shown():
+            given, store = self._open(graph, config, cache)
+            return learned_geometry(self._folder, config, ensure_partition(store, 1, cache), given.ids())
+
+    def _open(self, graph: Any, config: Config, cache: Location) -> tuple[GraphStore, GraphStore]:
+        """The graph as it was given, and as the model must see it."""
+        trained = self._info.graph
+        task = trained.task if trained.task == "regression" else None
+        given = self._own_graph(config, cache) if graph is None else open_graph(graph, cache, config.data_root, task)
+        if _same(given.info, trained):
+            return given, given
+        if config.encoder == "linkx":
+            raise InputError(
+                f"This model learned a row for each node of {trained.name}, so it cannot predict on another graph. "
+                "Train it again with --inductive."
+            )
+        return given, recode(given, trained, cache)
+
     @contextmanager
     def _predictions(
         self, graph: Any, embeddings: bool, near: Location | None, settings: dict[str, Any]
@@ -94,17 +121,8 @@ class Model:
         config, trained = self._placed(settings), self._info.graph
         cache = cache_for(config, near or self._folder.parent.parent)
         with messages_shown():
-            task = trained.task if trained.task == "regression" else None
-            given = (
-                self._own_graph(config, cache) if graph is None else open_graph(graph, cache, config.data_root, task)
-            )
+            given, store = self._open(graph, config, cache)
             same = _same(given.info, trained)
-            if not same and config.encoder == "linkx":
-                raise InputError(
-                    f"This model learned a row for each node of {trained.name}, so it cannot predict on another graph. "
-                    "Train it again with --inductive."
-                )
-            store = given if same else recode(given, trained, cache)
             scratch = cache / "predictions" / uuid.uuid4().hex
             try:
                 with open_launcher(config) as launcher:
@@ -113,7 +131,7 @@ class Model:
                     job = Job(launcher.config, shared_partition(launcher, store, cache), scratch)
                     launcher.run(partial(run_prediction, self._folder, embeddings), job, _Warner())
                 splits = same or given.info.encoding is None or bool(given.info.encoding.splits)
-                ids = given.ids()
+                ids = given.row_ids(trained.graph_level)
                 yield Predictions(trained, store, ids, Outputs.of(job), splits, {} if same else self._groups(ids))
             finally:
                 with suppress(OSError):

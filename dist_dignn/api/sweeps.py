@@ -83,7 +83,11 @@ def tune(
             raise InputError(
                 f"{place.store.info.name} has no validation nodes, so trials cannot be compared. Add some."
             )
-        searched = _read_space(space, start) if space is not None else default_space(start, given.encoder == "auto")
+        searched = (
+            _read_space(space, start)
+            if space is not None
+            else default_space(start, given.encoder == "auto" and not place.store.info.graphs)
+        )
         plan = _plan(searched, start, trials, _seconds(time_budget), grace_epochs)
         known = {"graph": place.store.info.name, "fingerprint": place.store.info.fingerprint}
         info = SweepInfo.model_validate({"config": start, "space": searched, "plan": plan, **known})

@@ -30,6 +30,7 @@ def import_(
             "--id", metavar="COLUMN", help="The nodes' ids.", rich_help_panel="Columns, by name or by number from 1"
         ),
     ] = None,
+    graph_id: Annotated[str | None, _column("For a set of graphs: which one a node belongs to.")] = None,
     label: Annotated[list[str] | None, _column("What to predict; repeat it for several 0/1 labels.")] = None,
     split: Annotated[list[str] | None, _column("Holds train, val and test; repeat it for several splits.")] = None,
     exclude: Annotated[list[str] | None, _column("No feature; repeatable.")] = None,

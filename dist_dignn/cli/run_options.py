@@ -14,7 +14,9 @@ from dist_dignn.errors import InputError
 
 def _arguments(
     out: Annotated[str, Option(metavar="DIR", help="A new or empty folder for the results and the model.")],
-    model: Annotated[str | None, Option(help="dignn (the default, with the neural Laplacian) or dignn-rw.")] = None,
+    model: Annotated[
+        str | None, Option(help="dignn (the default), dignn-rw, gind, ignn, mlp, gcn, appnp, linkx, or package:Class.")
+    ] = None,
     epochs: Annotated[int | None, Option(help="The most epochs for each split.")] = None,
     splits: Annotated[int | None, Option(help="Train on the first N splits (default 1).")] = None,
     seed: Annotated[int | None, Option(help="Seeds the weights, dropout and sampling (default 0).")] = None,
@@ -24,7 +26,7 @@ def _arguments(
     threads: Threads = None,
     gpus: Gpus = None,
     address: Address = None,
-    batch_size: Annotated[int | None, Option(help="Train by neighbor sampling, on this many seeds a step.")] = None,
+    batch_size: Annotated[int | None, Option(help="Seeds a step, by neighbor sampling; or graphs a step.")] = None,
     fanout: Annotated[str | None, Option(metavar="10,10", help="Neighbors to sample at each hop; -1 is all.")] = None,
     resume: Annotated[bool, Option("--resume", help="Continue what is in DIR, or start if it is empty.")] = False,
     experiment: Annotated[str | None, Option(metavar="NAME", help="The MLflow experiment.")] = None,
@@ -78,6 +80,10 @@ def with_run_options(command: Callable[..., None]) -> Callable[..., None]:
 
 def print_result(result: Any, **more: str) -> None:
     spread = f" ± {result.test_std:.4f} over {len(result.runs)} splits" if result.test and len(result.runs) > 1 else ""
+    if theirs := result.test_selected:
+        more["test-selected"] = (
+            f"{theirs.each_fold:.4f} as in DIGNN, {theirs.fold_mean:.4f} as in GIND (both optimistic)"
+        )
     print_facts(
         {
             f"val {result.metric}": "none" if result.val is None else f"{result.val:.4f}",

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 import scipy.sparse
 
-from dist_dignn.data.block import UNLABELLED, UNUSED, Matrix, NodeBlock, is_labelled
+from dist_dignn.data.block import UNLABELLED, UNUSED, Matrix, NodeBlock, at_first_nodes, is_labelled
 from dist_dignn.data.edges import WEIGHT_RULE, both_ways, cuts, invalid_weights, merge_repeats
 from dist_dignn.data.encoding import Task
-from dist_dignn.data.splits import random_roles
+from dist_dignn.data.splits import fold_roles, random_roles
 from dist_dignn.data.store import Cleaning, Graph
 from dist_dignn.errors import InputError
 
@@ -27,9 +27,17 @@ def graph_from_arrays(
     labels: np.ndarray,
     roles: np.ndarray | None = None,
     task: Task | None = None,
+    members: np.ndarray | None = None,
 ) -> Graph:
-    """A target aggregates over its sources. Without ``roles``, the labelled nodes get random splits."""
+    """A target aggregates over its sources. Without ``roles``, the labelled nodes get random splits.
+
+    In a set of graphs, ``members`` has each node's graph, and ``labels`` may have one row for each graph.
+    """
     task, labels, classes = _read_labels(labels, task)
+    graph_level = members is not None and len(labels) == members.max() + 1
+    if members is not None:
+        labels = at_first_nodes(labels, members) if graph_level else labels
+        roles = fold_roles(labels, members, graph_level) if roles is None else roles
     adjacency, cleaning = _adjacency(len(labels), sources, targets, weights, undirected)
     roles = random_roles(labels) if roles is None else np.where(is_labelled(labels)[:, None], roles, UNUSED)
     whole = NodeBlock(
@@ -39,9 +47,13 @@ def graph_from_arrays(
         _features(len(labels), features),
         labels,
         roles,
+        members,
     )
+    if members is not None and (across := members[sources] != members[targets]).any():
+        raise InputError(f"Edge {across.argmax()} joins two graphs.")
     featureless = features is None or 0 in features.shape
-    return Graph(name, _cut(whole), classes, (adjacency != adjacency.T).nnz == 0, cleaning, task, featureless)
+    symmetric = (adjacency != adjacency.T).nnz == 0
+    return Graph(name, _cut(whole), classes, symmetric, cleaning, task, featureless, graph_level=graph_level)
 
 
 def _read_labels(labels: np.ndarray, task: Task | None) -> tuple[Task, np.ndarray, list[str]]:

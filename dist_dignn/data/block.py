@@ -33,6 +33,8 @@ class NodeBlock:
     """int32 class numbers, an int8 matrix with a column for each class, or float64 amounts. None is −1, or NaN."""
     roles: np.ndarray
     """int8, (nodes, splits)."""
+    graphs: np.ndarray | None = None
+    """int32: in a set of graphs, the one that each node belongs to."""
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -41,13 +43,18 @@ class NodeBlock:
     def degrees(self) -> np.ndarray:
         return np.diff(self.offsets)
 
-    def take(self, rows: np.ndarray) -> "NodeBlock":
-        degrees = self.degrees[rows]
+    def entries_of(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The offsets that ``rows`` would have by themselves, and the places of their entries."""
+        degrees = self.offsets[rows + 1] - self.offsets[rows]
         offsets = offsets_of(degrees)
-        entries = np.repeat(self.offsets[rows] - offsets[:-1], degrees) + np.arange(offsets[-1])
+        return offsets, np.repeat(self.offsets[rows] - offsets[:-1], degrees) + np.arange(offsets[-1])
+
+    def take(self, rows: np.ndarray) -> "NodeBlock":
+        offsets, entries = self.entries_of(rows)
+        graphs = None if self.graphs is None else self.graphs[rows]
         weights = None if self.weights is None else self.weights[entries]
         return NodeBlock(
-            offsets, self.neighbors[entries], weights, self.features[rows], self.labels[rows], self.roles[rows]
+            offsets, self.neighbors[entries], weights, self.features[rows], self.labels[rows], self.roles[rows], graphs
         )
 
     @classmethod
@@ -55,7 +62,9 @@ class NodeBlock:
         """One block of them all. It goes through temporary files, so only one of ``blocks`` is in memory at a time."""
         columns: defaultdict[str, _Spill] = defaultdict(_Spill)
         for block in blocks:
-            arrays = {name: getattr(block, name) for name in ("degrees", "neighbors", "weights", "labels", "roles")}
+            arrays = {
+                name: getattr(block, name) for name in ("degrees", "neighbors", "weights", "labels", "roles", "graphs")
+            }
             if isinstance(features := block.features, np.ndarray):
                 arrays["features"] = features
             else:
@@ -68,7 +77,7 @@ class NodeBlock:
             joined["features"] = _sparse(
                 joined["values"], joined["columns"], offsets_of(joined["counts"]), features.shape[1]
             )
-        others = (joined.get(name) for name in ("neighbors", "weights", "features", "labels", "roles"))
+        others = (joined.get(name) for name in ("neighbors", "weights", "features", "labels", "roles", "graphs"))
         return cls(offsets_of(joined["degrees"]), *others)  # type: ignore[arg-type]
 
     def to_arrow(self) -> pa.RecordBatch:
@@ -86,6 +95,8 @@ class NodeBlock:
             kind = np.float64 if self.labels.dtype.kind == "f" else np.int32
             columns["label"] = pa.array(self.labels.astype(kind, copy=False))
         columns["roles"] = as_rows(self.roles, np.int8)
+        if self.graphs is not None:
+            columns["graph"] = pa.array(self.graphs.astype(np.int32, copy=False))
         return pa.record_batch(columns)
 
     @classmethod
@@ -114,6 +125,7 @@ class NodeBlock:
             features,
             array("label"),
             array("roles"),
+            array("graph") if "graph" in batch.schema.names else None,
         )
 
 
@@ -147,6 +159,17 @@ def is_labelled(labels: np.ndarray) -> np.ndarray:
     if labels.dtype.kind == "f":
         return ~np.isnan(labels)
     return (labels[:, 0] if labels.ndim == 2 else labels) != UNLABELLED
+
+
+def no_labels(like: np.ndarray, count: int) -> np.ndarray:
+    return np.full((count, *like.shape[1:]), np.nan if like.dtype.kind == "f" else UNLABELLED, like.dtype)
+
+
+def at_first_nodes(labels: np.ndarray, members: np.ndarray) -> np.ndarray:
+    """From a label for each graph, one for each node: a graph's first node has it, and the others none."""
+    spread = no_labels(labels, len(members))
+    spread[np.unique(members, return_index=True)[1]] = labels
+    return spread
 
 
 def offsets_of(counts: np.ndarray) -> np.ndarray:

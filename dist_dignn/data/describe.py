@@ -25,14 +25,19 @@ def describe(store: GraphStore) -> dict[str, str]:
     kind = f"{'undirected' if info.symmetric else 'directed'}, {'weighted' if info.weighted else 'unweighted'}"
     return {
         "name": info.name,
+        **(
+            {"graphs": f"{info.graphs:,}, labelled {'as wholes' if info.graph_level else 'by node'}"}
+            if info.graphs
+            else {}
+        ),
         "nodes": f"{info.nodes:,} ({((degrees == 0) & ~named).sum():,} isolated)",
         "edges": f"{info.edges:,} ({kind}; {info.self_loops:,} self-loops)",
         "cleaned": str(info.cleaning),
         "degree": f"mean {degrees.mean():.1f}, median {np.median(degrees):g}, largest {degrees.max():,}",
         "features": f"{info.features:,} ({'sparse' if info.sparse_features else 'dense'})",
         **_describe_labels(info, labels[known]),
-        "unlabelled": f"{info.nodes - info.labelled:,}",
-        "homophily": str(likeness),
+        "unlabelled": f"{info.unlabelled:,}",
+        **({} if info.graph_level else {"homophily": str(likeness)}),
         "splits": f"{len(info.splits)} (the first: {split.train:,} train, {split.val:,} val, {split.test:,} test)",
         "store": str(store.location),
     }

@@ -39,5 +39,7 @@ class Encoding(BaseModel):
     """The label's columns."""
     splits: list[str] = []
     """The split columns. Without any, the splits are random."""
+    graph_id: str | None = None
+    """The column that says which graph of a set a node belongs to."""
     label_type: Literal["text", "integer", "boolean"] = "text"
     """What predictions are written as."""

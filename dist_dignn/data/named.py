@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from dist_dignn.data.files import read_facebook, read_heterophily, reading
+from dist_dignn.data.graph_sets import PPI_PARTS, read_ppi, read_tu
 from dist_dignn.data.pickles import load_pickle
 from dist_dignn.data.pyg import graph_from_data
 from dist_dignn.data.store import Graph
@@ -33,7 +34,7 @@ class DataSet:
 
     @property
     def name(self) -> str:
-        return self.pyg_name.lower()
+        return self.pyg_name.lower().replace("-", "_")
 
     def paths(self, root: Path) -> list[Path]:
         return [root / self.folder / file for file in self.files]
@@ -48,8 +49,15 @@ class DataSet:
         def keep(dataset: Any, graphs: list[Any], path: str) -> None:
             dataset.graph = graphs[0]
 
+        kind = getattr(torch_geometric.datasets, self.pyg_class)
+        if self.pyg_class in ("TUDataset", "PPI"):  # These load their processed files as they are made.
+            bare = kind.__new__(kind)
+            vars(bare).update(
+                root=str(root / "PPI" if self.pyg_class == "PPI" else root), name=self.pyg_name, cleaned=False
+            )
+            return bare
         methods = {"_download": nothing, "_process": nothing, "load": nothing, "save": keep}
-        passive = type(self.pyg_class, (getattr(torch_geometric.datasets, self.pyg_class),), methods)
+        passive = type(self.pyg_class, (kind,), methods)
         return passive(str(root), self.pyg_name, **self.options)
 
 
@@ -99,6 +107,19 @@ def _heterophily(name: str) -> DataSet:
     return DataSet("HeterophilousGraphDataset", name, f"{name}/raw", (f"{name}.npz",), _read_heterophily)
 
 
+def _tu(name: str, *more: str) -> DataSet:
+    files = tuple(f"{name}_{part}.txt" for part in ("A", "graph_indicator", "graph_labels", *more))
+    return DataSet("TUDataset", name, f"{name}/raw", files, lambda data, root: read_tu(data.name, *data.paths(root)))
+
+
+def _ppi() -> DataSet:
+    files = (
+        f"{part}_{kind}" for part in PPI_PARTS for kind in ("graph.json", "feats.npy", "labels.npy", "graph_id.npy")
+    )
+    return DataSet("PPI", "PPI", "PPI/raw", tuple(files), lambda data, root: read_ppi(data.name, root / data.folder))
+
+
+ALIASES = {"ptc": "ptc_mr", "imdb_b": "imdb_binary", "imdb_m": "imdb_multi"}
 DATA_SETS = {
     dataset.name: dataset
     for dataset in (
@@ -108,6 +129,9 @@ DATA_SETS = {
         *map(_facebook, ("amherst41", "cornell5", "johnshopkins55", "reed98")),
         _facebook("penn94", "fb100-Penn94-splits.npy"),
         *map(_heterophily, ("amazon_ratings", "minesweeper", "questions", "roman_empire", "tolokers")),
+        *(_tu(name, "node_labels") for name in ("MUTAG", "PTC_MR", "COX2", "PROTEINS", "NCI1")),
+        *map(_tu, ("IMDB-BINARY", "IMDB-MULTI")),
+        _ppi(),
     )
 }
 

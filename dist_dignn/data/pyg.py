@@ -19,18 +19,12 @@ def graph_from_data(data: Any, name: str = "data", *, reverse: bool = False, tas
 
     if not isinstance(data, Data):
         raise InputError(
-            f"A graph is a data set's name, a path or a PyG Data object, but this is a {type(data).__name__}. "
-            "From a PyG data set, pass dataset[0]."
+            f"A graph is a name, a path, a PyG Data object or a list of them, but this is a {type(data).__name__}."
         )
-    labels, edges = _array(data, "y"), _array(data, "edge_index")
+    labels, edges = array_of(data, "y"), edges_of(data)
     if labels is None:
         labels, task = np.full(data.num_nodes or 0, UNLABELLED), None
-    if edges is None and ("adj_t" in data or "adj" in data):
-        raise InputError("The Data object holds its edges as a sparse matrix. Set data.edge_index instead.")
-    edges = np.empty((2, 0), np.int64) if edges is None else edges
-    if edges.ndim != 2 or len(edges) != 2:
-        raise InputError(f"edge_index must have shape (2, edges), but it has {edges.shape}.")
-    train, val, test = (_array(data, f"{part}_mask") for part in ("train", "val", "test"))
+    train, val, test = (array_of(data, f"{part}_mask") for part in ("train", "val", "test"))
     if train is None and (val is not None or test is not None):
         raise InputError("The Data object has a val_mask or test_mask but no train_mask. Add it, or remove them all.")
     sources, targets = edges[::-1] if reverse else edges
@@ -39,15 +33,25 @@ def graph_from_data(data: Any, name: str = "data", *, reverse: bool = False, tas
         name,
         sources=sources,
         targets=targets,
-        weights=_array(data, "edge_weight"),
-        features=_array(data, "x"),
+        weights=array_of(data, "edge_weight"),
+        features=array_of(data, "x"),
         labels=labels,
         roles=None if train is None else roles_from_masks(len(labels), train, val, test),
         task=task,
     )
 
 
-def _array(data: Any, key: str) -> Any:
+def edges_of(data: Any) -> np.ndarray:
+    edges = array_of(data, "edge_index")
+    if edges is None and ("adj_t" in data or "adj" in data):
+        raise InputError("The Data object holds its edges as a sparse matrix. Set data.edge_index instead.")
+    edges = np.empty((2, 0), np.int64) if edges is None else edges
+    if edges.ndim != 2 or len(edges) != 2:
+        raise InputError(f"edge_index must have shape (2, edges), but it has {edges.shape}.")
+    return edges
+
+
+def array_of(data: Any, key: str) -> Any:
     import torch
 
     value = getattr(data, key, None)
@@ -59,4 +63,4 @@ def _array(data: Any, key: str) -> Any:
     if tensor.layout == torch.strided:
         return tensor.numpy()
     entries = tensor.to_sparse_coo().coalesce()
-    return scipy.sparse.csr_array((entries.values().numpy(), tuple(entries.indices().numpy())), shape=entries.shape)
+    return scipy.sparse.csrarray_of((entries.values().numpy(), tuple(entries.indices().numpy())), shape=entries.shape)

@@ -12,7 +12,8 @@ from dist_dignn.data.block import checksum
 from dist_dignn.data.encoding import Task
 from dist_dignn.data.files import READERS
 from dist_dignn.data.generate import Recipe, generate
-from dist_dignn.data.named import DATA_SETS, find_root
+from dist_dignn.data.graph_sets import graph_from_list
+from dist_dignn.data.named import ALIASES, DATA_SETS, find_root
 from dist_dignn.data.pyg import graph_from_data
 from dist_dignn.data.store import Graph, GraphInfo, GraphStore, write_store
 from dist_dignn.errors import InputError, suggest
@@ -29,11 +30,12 @@ def data_set_name(graph: Any) -> str | None:
     if not isinstance(graph, str):
         return None
     name = graph.lower().replace("-", "_")
+    name = ALIASES.get(name, name)
     return name if name in (*DATA_SETS, DEMO) and not GraphInfo.is_in(Location.of(graph)) else None
 
 
 def open_graph(graph: Any, cache: Location, data_root: str | None = None, task: Task | None = None) -> GraphStore:
-    """``graph`` is a data set's name, the path of a store or of a ``.mat`` or ``.npz`` file, or a PyG ``Data``."""
+    """``graph`` is a data set's name, the path of a store or of a ``.mat`` or ``.npz`` file, or PyG ``Data``."""
     if (name := data_set_name(graph)) == DEMO:
         return _cached(cache, DEMO, repr(DEMO_RECIPE), lambda: generate(DEMO_RECIPE, DEMO))
     if name:
@@ -41,7 +43,10 @@ def open_graph(graph: Any, cache: Location, data_root: str | None = None, task: 
         root = find_root(dataset, data_root)
         return _cached(cache, name, _hash_files(dataset.paths(root)), lambda: dataset.read(dataset, root))
     if not isinstance(graph, str | os.PathLike):
-        converted = graph_from_data(graph, task=task)
+        many = isinstance(graph, list | tuple) or (hasattr(graph, "indices") and hasattr(graph, "get"))
+        if many and len(graph) == 1 and not isinstance(graph, list | tuple):
+            raise InputError("This PyG data set holds one graph. Pass dataset[0].")
+        converted = graph_from_list(graph, task) if many else graph_from_data(graph, task=task)
         blocks = list(converted.blocks)
         content = repr(([checksum(block.to_arrow()) for block in blocks], blocks[0].features.shape, converted.classes))
         return _cached(cache, converted.name, content, lambda: replace(converted, blocks=blocks))

@@ -35,6 +35,23 @@ def stratified_roles(labels: np.ndarray, seed: int) -> np.ndarray:
     return roles
 
 
+def fold_roles(labels: np.ndarray, members: np.ndarray, graph_level: bool, seed: int = 0) -> np.ndarray:
+    """Cross-validation over whole graphs: split k tests on fold k, validates on the next, and trains on the rest.
+
+    There are ten folds, or one for each graph if they are fewer. Labels of graphs stratify them.
+    """
+    labelled = np.flatnonzero(is_labelled(labels))
+    graphs = members[labelled] if graph_level else np.unique(members[labelled])
+    order = np.random.default_rng(seed).permutation(len(graphs))
+    order = order[np.argsort(_strata(labels[labelled])[order], kind="stable")] if graph_level else order
+    count, folds = max(1, min(RANDOM_SPLITS, len(graphs))), np.zeros(members.max() + 1, np.int64)
+    folds[graphs[order]] = np.arange(len(graphs)) % count
+    turns = np.array([TEST, VAL, *[TRAIN] * (count - 2)] if count > 2 else [VAL, TRAIN][-count:], np.int8)
+    roles = np.full((len(labels), count), UNUSED, np.int8)
+    roles[labelled] = turns[(folds[members[labelled], None] - np.arange(count)) % count]
+    return roles
+
+
 def _strata(labels: np.ndarray) -> np.ndarray:
     """The class; of several, the rarest; for amounts, up to ten bands of equal size."""
     if labels.ndim == 2:

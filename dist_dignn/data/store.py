@@ -77,10 +77,18 @@ class GraphInfo(Manifest):
     encoding: Encoding | None = None
     """That of an imported graph, which also has the user's ids and columns in two more files."""
     id_checksums: list[str] = []
+    graphs: int = 0
+    """Their number, in a set of graphs."""
+    graph_level: bool = False
+    """Whether the labels are those of whole graphs."""
 
     @property
     def labelled(self) -> int:
         return sum(self.class_sizes) if self.labelled_nodes is None else self.labelled_nodes
+
+    @property
+    def unlabelled(self) -> int:
+        return (self.graphs if self.graph_level else self.nodes) - self.labelled
 
     @property
     def outputs(self) -> int:
@@ -112,6 +120,7 @@ class Graph:
     encoding: Encoding | None = None
     ids: pa.Array | None = None
     columns: pa.Table | None = None
+    graph_level: bool = False
 
 
 @dataclass(frozen=True)
@@ -136,6 +145,17 @@ class GraphStore:
             return pa.array(np.arange(self.info.nodes))
         (batch,) = read_batches(self.location, _ids_file(self.info.file), self.info.id_checksums, GraphInfo)
         return batch["id"]
+
+    def members(self) -> np.ndarray:
+        """Each node's graph, in a set of graphs."""
+        return np.concatenate([block.graphs for _, block in self.blocks() if block.graphs is not None])
+
+    def row_ids(self, graph_level: bool) -> pa.Array:
+        """For each node, what a prediction at that node is listed under: its own id, or its graph's."""
+        if not graph_level:
+            return self.ids()
+        column = self.info.encoding and self.info.encoding.graph_id
+        return self.columns()[column].combine_chunks() if column else pa.array(self.members().astype(np.int64))
 
     def columns(self) -> pa.Table:
         """An imported graph's columns as they stood in its files, for a model to encode in its own way."""
@@ -242,7 +262,7 @@ class _Tally:
     """The counts in a manifest, taken as the blocks go by."""
 
     def __init__(self, classes: int) -> None:
-        self.nodes = self.entries = self.self_loops = self.labelled = 0
+        self.nodes = self.entries = self.self_loops = self.labelled = self.graphs = 0
         self.class_sizes = np.zeros(classes, np.int64)
         self.trained = np.zeros((1, classes), np.int64)
         self.by_role = np.zeros((1, TEST + 1), np.int64)
@@ -256,6 +276,7 @@ class _Tally:
         self.sample = block
         ids = np.arange(self.nodes, self.nodes + len(block), dtype=np.int32)
         self.nodes += len(block)
+        self.graphs = self.graphs if block.graphs is None else max(self.graphs, int(block.graphs.max()) + 1)
         self.entries += len(block.neighbors)
         self.self_loops += int((np.repeat(ids, block.degrees) == block.neighbors).sum())
         labelled = is_labelled(block.labels)
@@ -295,4 +316,6 @@ class _Tally:
             featureless=graph.featureless,
             encoding=graph.encoding,
             id_checksums=id_checksums,
+            graphs=self.graphs,
+            graph_level=graph.graph_level,
         )

@@ -41,6 +41,14 @@ class Kernels(Protocol):
     def weight_gradients(self, csr: Csr, u: Tensor, z: Tensor, tied: bool) -> Tensor:
         """``u_i·(z_j − z_i)``; if ``tied``, its mean over both directions, ``(u_i − u_j)·(z_j − z_i) / 2``."""
 
+    def tanh_flows(self, csr: Csr, weight: Tensor | None, h: Tensor) -> tuple[Tensor, Tensor]:
+        """``Σ_j w_ij t_ij`` and ``Σ_j w_ij t_ij²``, with ``t_ij = tanh(h_i − h_j)``."""
+
+    def tanh_flow_gradients(
+        self, csr: Csr, weight: Tensor | None, h: Tensor, g: Tensor, a: Tensor, b: Tensor
+    ) -> Tensor:
+        """``Σ_j w_ij (1 − t_ij²) (g_i − g_j + a_i t_ij + b_i)``. ``a`` and ``b`` may have one row for all."""
+
     def column_sums(self, a: Tensor, b: Tensor) -> Tensor:
         """``Σ_i a_i`` and ``Σ_i a_i b_i`` for each channel, of shape (2, channels).
 

@@ -85,3 +85,22 @@ def dropout(x: Tensor, row_keys: Tensor, rate: float) -> Tensor:
 
 def sparse_dropout(csr: Csr, values: Tensor, row_keys: Tensor, rate: float) -> Tensor:
     return _drop(values, counter.bits(row_keys[csr.entry_rows()], csr.columns.long()), rate)
+
+
+def tanh_flows(csr: Csr, weight: Tensor | None, h: Tensor) -> tuple[Tensor, Tensor]:
+    flows, squares = h.new_zeros(csr.rows, h.shape[1]), h.new_zeros(csr.rows, h.shape[1])
+    for e, i, j in _pieces(csr, h):
+        t = (h[i] - h[j]).tanh()
+        weighted = t if weight is None else weight[e, None] * t
+        flows.index_add_(0, i, weighted)
+        squares.index_add_(0, i, weighted * t)
+    return flows, squares
+
+
+def tanh_flow_gradients(csr: Csr, weight: Tensor | None, h: Tensor, g: Tensor, a: Tensor, b: Tensor) -> Tensor:
+    out, a, b = h.new_zeros(csr.rows, h.shape[1]), a.expand(csr.rows, -1), b.expand(csr.rows, -1)
+    for e, i, j in _pieces(csr, h):
+        t = (h[i] - h[j]).tanh()
+        slopes = (1 - t**2) * (g[i] - g[j] + a[i] * t + b[i])
+        out.index_add_(0, i, slopes if weight is None else weight[e, None] * slopes)
+    return out

@@ -40,6 +40,20 @@ class Batch:
     """The ids and features of those rows, for an encoder that reads its neighbors' features."""
     gain: Tensor | None = None
     """For that encoder: what turns a row's weighted sum into its mean, times the root of its number of neighbors."""
+    members: Tensor | None = None
+    """In a set of graphs, each row's graph among this worker's, from 0."""
+    firsts: Tensor | None = None
+    """The first row of each of those graphs."""
+    counted: Tensor | None = None
+    """The rows whose statistics BatchNorm takes in evaluation, if not all."""
+
+    @property
+    def graphs(self) -> int:
+        return 0 if self.firsts is None else len(self.firsts)
+
+    def first_nodes(self) -> "Batch":
+        """A row for each graph, for a head that follows the pooling."""
+        return replace(self, ids=self.ids[self.firsts])
 
     def stretch(self, rows: slice) -> "Batch":
         """Some consecutive rows, for the stages that look at no edge."""

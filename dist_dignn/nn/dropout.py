@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from dist_dignn.kernels import Kernels, counter
-from dist_dignn.nn.batch import Batch, Features, SparseRows
+from dist_dignn.nn.batch import Batch, Features
 
 
 class NodeDropout(nn.Module):
@@ -19,11 +19,15 @@ class NodeDropout(nn.Module):
     def forward(self, x: Features, batch: Batch) -> Features:
         if not self.training or self.rate == 0:
             return x
-        rows = x.csr.rows if isinstance(x, SparseRows) else len(x)
-        keys = counter.row_keys(counter.stream(*batch.noise, self.site), batch.ids[:rows])
-        if isinstance(x, SparseRows):
-            return x.with_values(batch.graph.kernels.sparse_dropout(x.csr, x.values, keys, self.rate))
-        return _Dropout.apply(x, keys, self.rate, batch.graph.kernels)
+        if isinstance(x, Tensor):
+            return drop(x, self.rate, self.site, batch)
+        keys = counter.row_keys(counter.stream(*batch.noise, self.site), batch.ids[: x.csr.rows])
+        return x.with_values(batch.graph.kernels.sparse_dropout(x.csr, x.values, keys, self.rate))
+
+
+def drop(x: Tensor, rate: float, site: str, batch: Batch) -> Tensor:
+    keys = counter.row_keys(counter.stream(*batch.noise, site), batch.ids[: len(x)])
+    return _Dropout.apply(x, keys, rate, batch.graph.kernels)
 
 
 class _Dropout(torch.autograd.Function):

@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -20,20 +21,28 @@ class SolveLog:
         self.forward: SolveStats | None = None
         self.backward: SolveStats | None = None
         self._warned = False
+        self._observer: Callable[[Tensor | None, Tensor], None] | None = None
+
+    def observe(self, weight: Tensor | None, chi: Tensor) -> None:
+        if self._observer:
+            self._observer(weight, chi)
 
     def check(self, stats: SolveStats, solver: Solver) -> SolveStats:
+        if stats.solver == "picard":
+            remedy = "Allow more iterations, or use solver 'auto'."
+        elif stats.sweeps >= solver.max_sweeps:
+            remedy = "Raise max_sweeps, mu or tol."
+        else:
+            remedy = "Rounding is the limit: use float64, or raise mu or tol."
+        return self.note(stats, solver.tol, remedy)
+
+    def note(self, stats: SolveStats, tol: float, remedy: str) -> SolveStats:
         # NaN is not a matter of tolerance, and shows in the output itself.
         if not (stats.converged or self._warned or math.isnan(stats.error)):
             self._warned = True
-            if stats.solver == "picard":
-                remedy = "Allow more iterations, or use solver 'auto'."
-            elif stats.sweeps >= solver.max_sweeps:
-                remedy = "Raise max_sweeps, mu or tol."
-            else:
-                remedy = "Rounding is the limit: use float64, or raise mu or tol."
             warnings.warn(
                 f"The {stats.solver} solve stopped after {stats.sweeps} sweeps at {stats.error:.2g} ({stats.measure}), "
-                f"short of the tolerance {solver.tol:g}. {remedy}",
+                f"short of the tolerance {tol:g}. {remedy}",
                 ConvergenceWarning,
                 stacklevel=2,
             )

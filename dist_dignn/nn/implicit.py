@@ -70,7 +70,7 @@ class ImplicitDiffusion(nn.Module):
         Args:
             x: (nodes, channels), float32 or float64.
             edge_index: (2, edges). Messages flow from ``edge_index[0]`` to ``edge_index[1]``, and repeated edges add
-                up. The trainer passes a worker's share of a partitioned graph instead.
+                up. In the trainer, a model passes its ``WorkerGraph`` instead.
             edge_weight: (edges,), finite and not negative. It may require a gradient.
         """
         if x.dim() != 2 or x.shape[1] != self.channels:
@@ -88,7 +88,17 @@ class ImplicitDiffusion(nn.Module):
             graph = graph_from_edges(x, graph, edge_weight, self.backend)
         return self._diffuse(x, graph, LAPLACIANS[self.laplacian](self, graph, x))
 
+    def geometry(
+        self, x: Tensor, edge_index: Tensor, edge_weight: Tensor | None = None
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """What the layer diffuses ``x`` with: ``edge_index`` sorted and without repeats, W on those edges, and χ."""
+        graph = graph_from_edges(x, edge_index, edge_weight, self.backend)
+        found = LAPLACIANS[self.laplacian](self, graph, x)
+        assert found.weight is not None
+        return torch.stack([graph.csr.columns.long(), graph.csr.entry_rows()]), found.weight, found.chi
+
     def _diffuse(self, x: Tensor, graph: LocalGraph, geometry: Geometry) -> Tensor:
+        self.solves.observe(geometry.weight, geometry.chi)
         if geometry.scale is not None:
             x = x / geometry.scale[:, None]
         z = equilibrium(x, geometry.weight, self.mu * geometry.chi, graph, self._solver, self.solves)

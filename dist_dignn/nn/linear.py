@@ -11,7 +11,7 @@ from torch.autograd.function import once_differentiable
 from dist_dignn.kernels import Kernels, counter
 from dist_dignn.nn.batch import Batch, Features, SparseRows
 from dist_dignn.nn.dropout import NodeDropout
-from dist_dignn.parallel import LocalGraph
+from dist_dignn.parallel.functions import product
 
 
 class FeatureLinear(nn.Module):
@@ -60,9 +60,10 @@ class AdjacencyLinear(nn.Module):
 
     def forward(self, batch: Batch) -> Tensor:
         if batch.table_rows is None:
-            return _Product.apply(self.table, batch.graph).add_(self.bias)
+            return product(batch.graph, self.table).add_(self.bias)
         # A sparse gradient names the sampled rows, and the optimizer touches no others.
-        return _Product.apply(F.embedding(batch.table_rows, self.table, sparse=True), batch.links).add_(self.bias)
+        assert batch.links is not None
+        return product(batch.links, F.embedding(batch.table_rows, self.table, sparse=True)).add_(self.bias)
 
     def band(self, batch: Batch, columns: slice) -> Tensor:
         """Some columns of the output, in evaluation."""
@@ -81,23 +82,9 @@ class NeighborLinear(nn.Module):
         assert batch.gain is not None
         source = batch.linked or batch
         projected = self.linear(self.dropout(source.features, source), source)
-        return _Product.apply(projected, batch.links or batch.graph) * batch.gain[:, None]
+        return product(batch.links or batch.graph, projected) * batch.gain[:, None]
 
     def band(self, batch: Batch, columns: slice) -> Tensor:
         """Some columns of the output, in evaluation."""
         assert batch.gain is not None
         return batch.graph.multiply(self.linear(batch.features, batch, columns)).mul_(batch.gain[:, None])
-
-
-class _Product(torch.autograd.Function):
-    """``A x``, differentiable in ``x``."""
-
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, graph: LocalGraph) -> Tensor:
-        ctx.graph = graph
-        return graph.multiply(x)
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
-        return ctx.graph.multiply_transposed(grad), None

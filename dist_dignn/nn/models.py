@@ -3,6 +3,7 @@
 from torch import Tensor, nn
 
 from dist_dignn.config import Config
+from dist_dignn.nn.base import Network
 from dist_dignn.nn.batch import Batch
 from dist_dignn.nn.dropout import NodeDropout
 from dist_dignn.nn.encoders import FeatureEncoder, LinkxEncoder
@@ -11,7 +12,20 @@ from dist_dignn.nn.linear import AdjacencyLinear, FeatureLinear, NeighborLinear
 from dist_dignn.nn.norm import GlobalBatchNorm
 
 
-class Dignn(nn.Module):
+def diffusion_layer(config: Config) -> ImplicitDiffusion:
+    picard = config.solver == "picard"
+    return ImplicitDiffusion(
+        config.hidden,
+        config.mu,
+        config.laplacian or ("neural" if config.model == "dignn" else "random_walk"),
+        config.picard_threshold if picard else config.tol,
+        solver=config.solver,
+        max_sweeps=config.picard_iterations if picard else config.max_sweeps,
+        backend=config.backend,
+    )
+
+
+class Dignn(Network):
     """Encoder, dropout, Linear + ReLU, dropout, BatchNorm, implicit layer, BatchNorm, dropout, Linear.
 
     As in the authors' experiments, ``dignn-rw`` lacks the first dropout and the second BatchNorm. ``ids`` are the nodes
@@ -22,7 +36,7 @@ class Dignn(nn.Module):
         super().__init__()
         hidden, full = config.hidden, config.model == "dignn"
         linkx = config.encoder == "linkx"
-        self.width = hidden
+        self.width, self.outputs = hidden, classes
         self.adjacency: AdjacencyLinear | NeighborLinear | None = AdjacencyLinear(ids, nodes, hidden) if linkx else None
         if config.encoder == "neighbors":
             self.adjacency = NeighborLinear(features, hidden, config.dropout if full else 0)
@@ -31,30 +45,15 @@ class Dignn(nn.Module):
         self.embed = FeatureLinear(self.encoder.width, hidden)
         self.embed_dropout = NodeDropout(config.dropout, "embedding")
         self.embed_norm = GlobalBatchNorm(hidden)
-        picard = config.solver == "picard"
-        self.diffusion = ImplicitDiffusion(
-            hidden,
-            config.mu,
-            config.laplacian or ("neural" if full else "random_walk"),
-            config.picard_threshold if picard else config.tol,
-            solver=config.solver,
-            max_sweeps=config.picard_iterations if picard else config.max_sweeps,
-            backend=config.backend,
-        )
-        self.head_norm = GlobalBatchNorm(hidden) if full else None
+        self.diffusion = diffusion_layer(config)
+        self.head_norm = GlobalBatchNorm(hidden) if full and config.head == "linear" else None
         self.head_dropout = NodeDropout(config.dropout, "head")
         self.head = nn.Linear(hidden, classes)
-
-    def forward(self, batch: Batch) -> Tensor:
-        return self.classify_rows(self.represent(batch), batch)
 
     def represent(self, batch: Batch) -> Tensor:
         """Z, for the rows that are scored."""
         x = self.embed_rows(batch, None if self.adjacency is None else self.adjacency(batch))
         return self.diffusion(x, batch.graph)[: batch.outputs]
-
-    def norms(self) -> list[GlobalBatchNorm]:
-        return [norm for norm in self.modules() if isinstance(norm, GlobalBatchNorm)]
 
     def embed_rows(self, batch: Batch, linked: Tensor | None) -> Tensor:
         """X̃, from the features and from what ``adjacency`` gave. It looks at no edge."""

@@ -35,7 +35,8 @@ class GlobalBatchNorm(nn.Module):
     def forward(self, x: Tensor, batch: Batch) -> Tensor:
         if self.frozen:
             return F.batch_norm(x, self.mean, self.variance, self.weight, self.bias, eps=EPSILON)
-        rows, mean, variance = self.statistics(batch.group.sum(self.local_sums(x, batch)))
+        counted = x if batch.counted is None else x[batch.counted]
+        rows, mean, variance = self.statistics(batch.group.sum(self.local_sums(counted, batch)))
         return _Normalize.apply(x, self.weight, self.bias, mean, (variance + EPSILON).rsqrt(), rows, batch)
 
     def local_sums(self, x: Tensor, batch: Batch) -> Tensor:

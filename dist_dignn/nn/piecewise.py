@@ -1,4 +1,4 @@
-"""The model's exact output on a large graph, in bounded memory.
+"""A model's exact output on a large graph; for DIGNN, in bounded memory.
 
 A plain pass holds about six matrices of nodes × width at once. This one holds one, which each stage overwrites: what
 acts on single nodes goes through it in stretches of rows, and the implicit layer, which acts on single channels, in
@@ -11,7 +11,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from dist_dignn.nn.base import Network
 from dist_dignn.nn.batch import Batch
+from dist_dignn.nn.heads import Reheaded
 from dist_dignn.nn.implicit import ImplicitDiffusion
 from dist_dignn.nn.laplacians import LAPLACIANS, Geometry, neural_chi
 from dist_dignn.nn.models import Dignn
@@ -23,23 +25,24 @@ NARROWEST_BAND = 8
 
 
 class Piece(NamedTuple):
-    rows: slice
+    rows: slice | Tensor
     outputs: Tensor
     embedding: Tensor
 
 
 @torch.no_grad()
-def infer(model: Dignn, batch: Batch, budget: int, most_rows: int) -> Iterator[Piece]:
+def infer(model: Network, batch: Batch, budget: int, most_rows: int) -> Iterator[Piece]:
     """The outputs of stretches of ``batch``. ``most_rows`` is the most nodes, halo included, on any worker."""
     model.eval()
-    width, dtype = model.diffusion.channels, batch.graph.degree.dtype
+    width, dtype = model.width, batch.graph.degree.dtype
     elements = budget // (MATRICES_AT_ONCE * dtype.itemsize)
-    if most_rows * width <= elements:
+    if most_rows * width <= elements or not isinstance(model, Dignn) or batch.members is not None:
         z = model.represent(batch)
-        yield Piece(slice(None), model.classify_rows(z, batch), z)
+        firsts = batch.firsts if isinstance(model, Reheaded) and model.pooled else None
+        yield Piece(slice(None) if firsts is None else firsts, model.classify_rows(z, batch), z)
         return
 
-    step = max(1, elements // (2 * max(width, model.head.out_features)))
+    step = max(1, elements // (2 * max(width, model.outputs)))
     stretches = [slice(first, first + step) for first in range(0, len(batch.ids), step)]
     columns = max(NARROWEST_BAND, 2 ** (elements // most_rows).bit_length() // 2)
     bands = [slice(first, first + columns) for first in range(0, width, columns)]

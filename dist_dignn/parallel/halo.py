@@ -17,6 +17,8 @@ class Halo:
     send_rows: Tensor
     send_counts: list[int]
     receive_counts: list[int]
+    needed: bool = True
+    """Whether any worker has a halo."""
 
     @classmethod
     def empty(cls, owned: int) -> "Halo":
@@ -44,7 +46,7 @@ class Halo:
 
     def fill(self, extended: Tensor) -> Tensor:
         """Bring the halo rows of ``extended`` up to date, in place."""
-        if self.group.size > 1:
+        if self.needed and self.group.size > 1:
             send = extended.index_select(0, self.send_rows)
             self.group.exchange(send, self.send_counts, extended[self.owned :], self.receive_counts)
             self.group.meter.halo_bytes += send.nbytes
@@ -57,7 +59,7 @@ class Halo:
     def send_home(self, extended: Tensor) -> Tensor:
         """The adjoint of ``extend``: add each halo row to its owner's row, in place. Returns the owned rows."""
         own, halo = extended[: self.owned], extended[self.owned :]
-        if self.group.size > 1:
+        if self.needed and self.group.size > 1:
             received = extended.new_empty(len(self.send_rows), *extended.shape[1:])
             self.group.exchange(halo, self.receive_counts, received, self.send_counts)
             self.group.meter.halo_bytes += halo.nbytes

@@ -12,6 +12,7 @@ from dist_dignn.errors import InputError, suggest
 from dist_dignn.partition.metis import metis
 from dist_dignn.partition.shards import Partition, PartitionInfo, write_shard
 from dist_dignn.partition.streaming import streaming
+from dist_dignn.partition.whole_graphs import whole_graphs
 from dist_dignn.storage import Location
 
 log = logging.getLogger(__name__)
@@ -31,6 +32,8 @@ def _choose(store: GraphStore, parts: int, method: str) -> str:
         raise InputError(f"{parts} workers cannot share a graph of {store.info.nodes} nodes. Use at most that many.")
     if parts == 1:
         return "whole"
+    if store.info.graphs:
+        return "graphs"
     if method == "auto":
         return "metis" if store.info.nodes + store.info.entries <= METIS_LIMIT else "streaming"
     return method
@@ -58,5 +61,9 @@ def ensure_partition(store: GraphStore, parts: int, cache: Location, method: str
 
 
 def _assign(store: GraphStore, method: str, parts: int) -> np.ndarray:
-    owners = PARTITIONERS[method](store, parts) if parts > 1 else np.zeros(store.info.nodes, np.uint8)
+    owners = (
+        {**PARTITIONERS, "graphs": whole_graphs}[method](store, parts)
+        if parts > 1
+        else np.zeros(store.info.nodes, np.uint8)
+    )
     return owners.astype(np.min_scalar_type(parts))

@@ -4,16 +4,16 @@ import logging
 import tempfile
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
-from dist_dignn.data.block import UNUSED, NodeBlock, is_labelled
+from dist_dignn.data.block import UNUSED, NodeBlock, at_first_nodes, is_labelled
 from dist_dignn.data.edges import SortedEdges
 from dist_dignn.data.encoding import Encoding
-from dist_dignn.data.splits import stratified_roles
+from dist_dignn.data.splits import fold_roles, stratified_roles
 from dist_dignn.data.store import Graph, GraphStore, check_store_target, publish_store
 from dist_dignn.errors import InputError
 from dist_dignn.storage import Location
@@ -22,7 +22,8 @@ from dist_dignn.tables.column import Column
 from dist_dignn.tables.edge_table import EdgeTable
 from dist_dignn.tables.feature_files import read_features
 from dist_dignn.tables.features import Feature, FeatureMatrix, fit
-from dist_dignn.tables.ids import NodeIndex
+from dist_dignn.tables.graph_sets import check_edges, graph_labels, read_members
+from dist_dignn.tables.ids import NodeIndex, as_integers, read_ids
 from dist_dignn.tables.labels import Labels, read_labels
 from dist_dignn.tables.node_table import NodeTable, id_values, read_node_table
 from dist_dignn.tables.nodes import Nodes, matrix_rows, settle_nodes
@@ -44,6 +45,7 @@ class _Purposes:
     split: list[str]
     exclude: list[str]
     categorical: list[str]
+    graph_id: list[str]
 
 
 def import_graph(options: ImportOptions, out: Location, *, overwrite: bool) -> tuple[GraphStore, dict[str, str]]:
@@ -82,7 +84,9 @@ def _purposes(options: ImportOptions, sources: list[NodeTable]) -> _Purposes:
         raise InputError(f"Two of the columns are named {repeated[0]!r}. Rename or remove one.")
 
     def resolve(option: str) -> list[str]:
-        if (given := getattr(options, option)) and not header:
+        given = getattr(options, option.replace("-", "_")) or ()
+        given = (given,) if isinstance(given, str) else given
+        if given and not header:
             raise InputError(f"--{option} names a column of the node table. Pass the table as --nodes.")
         file = " with ".join(source.file for source in sources if source.header)
         found = list(dict.fromkeys(header[names.find(header, name, file, f"--{option}")] for name in given))
@@ -97,7 +101,7 @@ def _purposes(options: ImportOptions, sources: list[NodeTable]) -> _Purposes:
     label = resolve("label") or [
         header[place] for place in [usual] if place is not None and header[place] not in exclude
     ]
-    return _Purposes(label, resolve("split"), exclude, resolve("categorical"))
+    return _Purposes(label, resolve("split"), exclude, resolve("categorical"), resolve("graph-id"))
 
 
 def _feature_columns(
@@ -131,13 +135,24 @@ def _assemble(
     if purposes.label:
         categorical = purposes.label[0] in purposes.categorical
         labels = read_labels([by_name[label] for label in purposes.label], reader, options.task, categorical)
+    members, shared = None, None
+    if purposes.graph_id:
+        graph_ids = by_name[purposes.graph_id[0]]
+        members = read_members(graph_ids)
+        kept = [column.having(as_integers(read_ids(column))) if column is graph_ids else column for column in kept]
+        if (shared := graph_labels(labels.values, members)) is not None:
+            labels = replace(labels, values=at_first_nodes(shared, members))
     if purposes.split:
         roles = np.stack([read_roles(by_name[split]) for split in purposes.split], axis=1)
         roles[~is_labelled(labels.values)] = UNUSED
+    elif members is not None:
+        roles = fold_roles(labels.values, members, shared is not None, options.seed)
     else:
         roles = stratified_roles(labels.values, options.seed)
 
-    candidates = [column for column in kept if column.name not in (*purposes.label, *purposes.split)]
+    candidates = [
+        column for column in kept if column.name not in (*purposes.label, *purposes.split, *purposes.graph_id)
+    ]
     selection = select_features(candidates, reader, purposes.categorical)
     selection.left_out |= dict.fromkeys(purposes.exclude, "excluded")
     degree = Column(DEGREE, pa.array(np.log1p(adjacency.degrees)), str)
@@ -152,22 +167,34 @@ def _assemble(
         columns=[f.encoding for f in features],
         labels=purposes.label,
         splits=purposes.split,
+        graph_id=next(iter(purposes.graph_id), None),
         label_type=labels.written_as,
     )
     return Graph(
         name,
-        _blocks(adjacency, FeatureMatrix(features), labels, roles),
+        _blocks(adjacency, FeatureMatrix(features), labels, roles, members, nodes.ids),
         labels.classes,
         adjacency.symmetric,
         adjacency.cleaning,
         task=labels.task,
-        featureless=not selection.used,
+        featureless=not selection.used and members is None,
+        graph_level=shared is not None,
         encoding=encoding,
         ids=nodes.ids,
         columns=pa.table({column.name: column.values for column in [*kept, degree]}),
     )
 
 
-def _blocks(adjacency: SortedEdges, features: FeatureMatrix, labels: Labels, roles: np.ndarray) -> Iterator[NodeBlock]:
+def _blocks(
+    adjacency: SortedEdges,
+    features: FeatureMatrix,
+    labels: Labels,
+    roles: np.ndarray,
+    members: np.ndarray | None,
+    ids: pa.Array,
+) -> Iterator[NodeBlock]:
     for span, offsets, neighbors, weights in adjacency.stretches(features.elements_a_node):
-        yield NodeBlock(offsets, neighbors, weights, features.rows(span), labels.values[span], roles[span])
+        if members is not None:
+            check_edges(span.start, offsets, neighbors, members, ids)
+        graphs = None if members is None else members[span]
+        yield NodeBlock(offsets, neighbors, weights, features.rows(span), labels.values[span], roles[span], graphs)

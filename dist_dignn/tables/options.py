@@ -16,6 +16,7 @@ class ImportOptions(Settings):
     features: str | None = None
 
     id: str | None = None
+    graph_id: str | None = None
     label: tuple[str, ...] = ()
     split: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import xxhash
 
-from dist_dignn.data.block import UNUSED, NodeBlock, is_labelled
+from dist_dignn.data.block import UNUSED, NodeBlock, at_first_nodes, is_labelled
 from dist_dignn.data.encoding import Encoding
 from dist_dignn.data.store import Graph, GraphInfo, GraphStore, write_store
 from dist_dignn.errors import InputError
@@ -15,6 +15,7 @@ from dist_dignn.storage import Location
 from dist_dignn.tables import names
 from dist_dignn.tables.column import Column, shown
 from dist_dignn.tables.features import Feature, FeatureMatrix
+from dist_dignn.tables.graph_sets import graph_labels
 from dist_dignn.tables.labels import Labels, read_labels
 from dist_dignn.tables.values import ValueReader
 
@@ -29,7 +30,12 @@ def recode(store: GraphStore, trained: GraphInfo, cache: Location) -> GraphStore
         log.warning(
             "%s is %s, but the model's graph was %s.", info.name, kinds[info.symmetric], kinds[trained.symmetric]
         )
-    if all(getattr(info, key) == getattr(trained, key) for key in ("encoding", "features", "task", "classes")):
+    if trained.graph_level and not info.graphs:
+        raise InputError(f"The model classifies whole graphs, but {info.name} is one graph. Give a set of graphs.")
+    if all(
+        getattr(info, key) == getattr(trained, key)
+        for key in ("encoding", "features", "task", "classes", "graph_level")
+    ):
         return store
     if trained.encoding is None:
         if info.encoding is not None or info.features != trained.features:
@@ -43,6 +49,12 @@ def recode(store: GraphStore, trained: GraphInfo, cache: Location) -> GraphStore
         raise InputError(f"The model was trained on imported tables, but {info.name} is none. Import its tables too.")
     else:
         features, labels = _encode(store, info.encoding, trained, trained.encoding)
+    if trained.graph_level:
+        if (shared := graph_labels(labels.values, members := store.members())) is None:
+            raise InputError(
+                f"The model classifies whole graphs, but the nodes of a graph of {info.name} differ in label."
+            )
+        labels = replace(labels, values=at_first_nodes(shared, members))
     match_case = trained.encoding is None or trained.encoding.spelling.match_case
     labels = labels.in_terms_of(trained.classes, match_case) if labels.task == trained.task else _none(trained, info)
     if unseen := labels.classes[len(trained.classes) :]:
@@ -55,7 +67,8 @@ def recode(store: GraphStore, trained: GraphInfo, cache: Location) -> GraphStore
     if GraphInfo.is_in(location):
         return GraphStore.open(location)
     blocks = _blocks(store, features, labels)
-    return write_store(Graph(info.name, blocks, labels.classes, info.symmetric, info.cleaning, trained.task), location)
+    graph = Graph(info.name, blocks, labels.classes, info.symmetric, info.cleaning, trained.task)
+    return write_store(replace(graph, graph_level=trained.graph_level), location)
 
 
 def _none(trained: GraphInfo, info: GraphInfo) -> Labels:

@@ -9,7 +9,7 @@ from itertools import groupby
 
 import jinja2
 
-from dist_dignn.config import Config
+from dist_dignn.config import DIGNN, Config
 from dist_dignn.errors import InputError
 from dist_dignn.storage import Location
 from dist_dignn.tracking import figures
@@ -84,6 +84,7 @@ def _sweep_section(sweep: SweepInfo, scored: list[TrialResult]) -> _Section:
     if scored:
         svg = figures.against(scored, [trial.number for trial in scored], "trial", metric, log=False)
         section.figures.append(_Figure("trials", f"Each trial's best validation {metric}.", svg))
+    if scored and sweep.config.model in DIGNN:
         svg = figures.against(scored, [t.config.get("mu", sweep.config.mu) for t in scored], "μ", metric, log=True)
         section.figures.append(_Figure("mu", f"Validation {metric} against μ. The other settings vary too.", svg))
     if shares := importances(scored):
@@ -104,11 +105,11 @@ def _run_sections(
 
     solves = _Section("Solver convergence")
     if "forward_sweeps" in epochs[0]:
-        short = sum(not (epoch["forward_converged"] and epoch["backward_converged"]) for epoch in epochs)
+        short = sum(not (epoch["forward_converged"] and epoch.get("backward_converged", 1)) for epoch in epochs)
         verdict = f"In {short:,} of {len(epochs):,} epochs, a solve fell short." if short else "Every solve converged."
         tolerance = config.picard_threshold if config.solver == "picard" else config.tol
         solves.figures += [
-            _Figure("sweeps", "Sweeps in a training step's two solves.", figures.solver(splits[0], "sweeps")),
+            _Figure("sweeps", "Sweeps in a training step's solves.", figures.solver(splits[0], "sweeps")),
             _Figure("error", f"Their relative error. {verdict}", figures.solver(splits[0], "error", tolerance)),
         ]
 

@@ -28,17 +28,26 @@ class Lesson:
     """The training nodes among those rows, over all workers."""
 
 
-def steps_per_epoch(config: Config, training_nodes: int) -> int:
-    return 1 if config.batch_size is None else -(-training_nodes // config.batch_size)
+def training_units(data: WorkerData, split: int) -> np.ndarray:
+    """What this worker's batches are made of: its training nodes, or in a set of graphs its training graphs."""
+    training = data.shard.block.roles[:, split] == TRAIN
+    return np.flatnonzero(training if data.graphs is None else data.graphs.having(training))
 
 
-def lessons(data: WorkerData, config: Config, split: int, training_nodes: int, first_step: int) -> Generator[Lesson]:
-    """One for each step from ``first_step`` on, without end. A step's lesson depends on nothing that came before."""
+def steps_per_epoch(config: Config, units: int) -> int:
+    return 1 if config.batch_size is None else -(-units // config.batch_size)
+
+
+def lessons(data: WorkerData, config: Config, split: int, units: int, first_step: int) -> Generator[Lesson]:
+    """One for each step from ``first_step`` on, without end. A step's lesson depends on nothing that came before.
+
+    ``units`` is the number of all workers' ``training_units``.
+    """
     if config.batch_size is not None:
-        return _prefetched(_sampled(data, config, split, training_nodes, config.batch_size, first_step))
+        return _prefetched(_sampled(data, config, split, units, config.batch_size, first_step))
     roles = data.roles[:, split].contiguous()
     batches = (replace(data.whole, noise=(config.seed, split, step)) for step in count(first_step))
-    return (Lesson(batch, data.labels, roles, training_nodes) for batch in batches)
+    return (Lesson(batch, data.labels, roles, units) for batch in batches)
 
 
 def make_sampler(data: WorkerData, config: Config) -> NeighborSampler:
@@ -66,18 +75,37 @@ def sampled_lesson(
     return Lesson(batch, tensor(block.labels[part.rows[:seeds]]), tensor(block.roles[part.rows[:seeds], split]), count)
 
 
+def _graph_lesson(data: WorkerData, graphs: np.ndarray, split: int, noise: tuple[int, ...]) -> Lesson:
+    assert data.graphs is not None and data.whole.gain is not None
+    block, device = data.shard.block, data.labels.device
+    rows, sizes, graph = data.graphs.take(graphs, data.whole.graph)
+    firsts = np.cumsum(sizes) - sizes
+    scored = rows[firsts] if data.graph_level else rows
+    ids, members, first_rows, places, labels, roles = (
+        torch.from_numpy(array).to(device)
+        for array in (
+            *(data.shard.ids[rows], np.repeat(np.arange(len(sizes)), sizes), firsts, rows),
+            *(block.labels[scored], block.roles[scored, split]),
+        )
+    )
+    batch = Batch(graph, ids, features_on(device, data.features[rows]), noise, gain=data.whole.gain[places])
+    count = int(data.side_group.sum((roles == TRAIN).sum()))
+    return Lesson(replace(batch, members=members, firsts=first_rows), labels, roles, count)
+
+
 def _sampled(data: WorkerData, config: Config, split: int, total: int, size: int, first_step: int) -> Iterator[Lesson]:
-    sampler, steps = make_sampler(data, config), steps_per_epoch(config, total)
-    training = np.flatnonzero(data.shard.block.roles[:, split] == TRAIN)
+    sampler, steps, units = make_sampler(data, config), steps_per_epoch(config, total), training_units(data, split)
+    ids = data.shard.ids[units if data.graphs is None else data.graphs.firsts[units]]
     for epoch in count(first_step // steps):
-        shuffle = counter.stream(config.seed, split, epoch, "order")
-        batches = seed_batches(data.shard.ids[training], total, size, shuffle, data.side_group)
+        batches = seed_batches(ids, total, size, counter.stream(config.seed, split, epoch, "order"), data.side_group)
         data.side_group.meter.reset()  # Nobody reads it, and it would grow with every step.
         for number in range(max(first_step - epoch * steps, 0), steps):
-            seeds, noise = training[batches[number]], (config.seed, split, epoch * steps + number)
-            yield sampled_lesson(
-                data, config, sampler.sample(seeds, noise), len(seeds), split, noise, min(size, total - number * size)
-            )
+            seeds, noise = units[batches[number]], (config.seed, split, epoch * steps + number)
+            if data.graphs is not None:
+                yield _graph_lesson(data, seeds, split, noise)
+                continue
+            part = sampler.sample(seeds, noise)
+            yield sampled_lesson(data, config, part, len(seeds), split, noise, min(size, total - number * size))
 
 
 def _prefetched(source: Iterator[Lesson]) -> Generator[Lesson]:

@@ -2,20 +2,26 @@
 
 import logging
 
-from dist_dignn.config import METRICS, NOT_INDUCTIVE, Config
+from dist_dignn.config import DIGNN, METRICS, MODELS, NOT_INDUCTIVE, Config
 from dist_dignn.data.store import GraphInfo
 from dist_dignn.errors import InputError, suggest
+from dist_dignn.nn.custom import find_class
 from dist_dignn.solvers import SYMMETRIC_ONLY, Solver
 
 log = logging.getLogger(__name__)
+GRAPHS_A_BATCH = 128
 
 
 def fit_to_graph(config: Config, graph: GraphInfo, earlier: Config | None = None) -> Config:
     """Decide the settings that are ``auto``. A run that is resumed keeps the encoder that it was ``earlier`` given."""
     encoder: str = config.encoder
-    if encoder == "auto":
+    if encoder == "auto" and (earlier is None or earlier.model != config.model):
         # Without features, only a row of its own can tell a node from any other of its degree.
-        encoder = earlier.encoder if earlier else "linkx" if graph.featureless and not config.inductive else "neighbors"
+        table = config.model == "linkx" or (config.model in DIGNN and graph.featureless and not config.inductive)
+        encoder = "linkx" if table else "neighbors" if config.model in DIGNN and not graph.graphs else "mlp"
+    elif encoder == "auto" and earlier:
+        encoder = earlier.encoder
+    batch_size = config.batch_size or (GRAPHS_A_BATCH if graph.graphs else None)
     metric = METRICS[graph.task][0] if config.metric == "auto" else config.metric
     weights = config.class_weights
     if isinstance(weights, dict):
@@ -23,7 +29,9 @@ def fit_to_graph(config: Config, graph: GraphInfo, earlier: Config | None = None
         weights = {
             name if name in graph.classes else spellings.get(name.lower(), name): w for name, w in weights.items()
         }
-    return config.model_copy(update={"encoder": encoder, "metric": metric, "class_weights": weights})
+    return config.model_copy(
+        update={"encoder": encoder, "metric": metric, "class_weights": weights, "batch_size": batch_size}
+    )
 
 
 def _check_task(config: Config, graph: GraphInfo) -> None:
@@ -49,15 +57,30 @@ def _check_task(config: Config, graph: GraphInfo) -> None:
             raise InputError(f"class_weights names {name!r}, which is no class. {suggest(name, graph.classes[:100])}")
 
 
+def _check_model(config: Config, graph: GraphInfo) -> None:
+    encoders = ["mlp", "ax"] + ["neighbors", "linkx"] * (config.model in DIGNN and not graph.graph_level)
+    encoders = ["linkx"] if config.model == "linkx" else encoders
+    if config.encoder not in encoders:
+        raise InputError(f"{config.model} has no {config.encoder} encoder here. Choose from: {', '.join(encoders)}.")
+    if graph.graphs and config.encoder == "linkx":
+        raise InputError(f"{graph.name} is a set of graphs, but linkx learns the nodes of one. Choose another.")
+    if config.model not in MODELS:
+        find_class(config.model)
+        if config.model.startswith("__main__:") and (config.workers > 1 or config.address):
+            raise InputError("Ray's workers cannot import a class from the running script. Move it to a module.")
+
+
 def check_settings(config: Config, graph: GraphInfo) -> None:
     _check_task(config, graph)
     if config.splits > len(graph.splits):
         raise InputError(f"splits is {config.splits}, but {graph.name} has {len(graph.splits)}. Ask for at most that.")
     if config.inductive and config.encoder == "linkx":
         raise InputError(NOT_INDUCTIVE)
-    if config.batch_size and config.solver in SYMMETRIC_ONLY:
+    _check_model(config, graph)
+    sampled = config.batch_size and not graph.graphs
+    if sampled and config.solver in SYMMETRIC_ONLY:
         raise InputError(f"A sampled graph is directed, and the {config.solver} solver can diverge on one. Use 'auto'.")
-    if config.batch_size == 1 and config.model == "dignn":
+    if sampled and config.batch_size == 1 and config.model == "dignn":
         raise InputError("dignn normalizes over a batch's seeds, so it learns nothing from one. Raise --batch-size.")
     Solver(config.solver, config.tol, config.max_sweeps).check_graph(graph.symmetric)
 
@@ -77,8 +100,10 @@ def check_trainable(config: Config, graph: GraphInfo) -> None:
         if not split.test:
             log.warning("Split %d has no test nodes, so it gets no test score.", number)
 
-    if unlabelled := graph.nodes - graph.labelled:
-        log.info("%s nodes have no label; they pass messages, but count in no loss or score", f"{unlabelled:,}")
+    if graph.unlabelled and graph.graph_level:
+        log.info("%s graphs have no label, and count in no loss or score", f"{graph.unlabelled:,}")
+    elif graph.unlabelled:
+        log.info("%s nodes have no label; they pass messages, but count in no loss or score", f"{graph.unlabelled:,}")
     if graph.cleaning.duplicate_edges or graph.cleaning.zero_weight_edges:
         log.info("Edges: %s", graph.cleaning)
     if config.encoder == "linkx":

@@ -10,7 +10,7 @@ from dist_dignn.training.job import Job
 from dist_dignn.training.model_store import MODEL_FOLDER
 from dist_dignn.training.outputs import OUTPUTS, Outputs
 from dist_dignn.training.prediction_files import write_predictions
-from dist_dignn.training.predictions import PREDICTIONS_FILE, Predictions, labelled_stretches
+from dist_dignn.training.predictions import PREDICTIONS_FILE, Predictions, answered
 
 MOST_CLASSES = 15
 """In a confusion matrix. The smaller classes share one more row."""
@@ -42,7 +42,7 @@ class Details(Manifest):
 def keep_predictions(job: Job, store: GraphStore) -> None:
     """From the outputs that the workers have left."""
     outputs, partition = Outputs.of(job), job.partition.info
-    predictions = Predictions(store.info, store, store.ids(), outputs)
+    predictions = Predictions(store.info, store, store.row_ids(store.info.graph_level), outputs)
     write_predictions(job.out / MODEL_FOLDER / PREDICTIONS_FILE, predictions.batches(scored=False))
     parts = [Part.model_validate(shard.model_dump()) for shard in partition.shards]
     Details(parts=parts, cut=partition.cut, confusion=_confusion(store, outputs)).write(job.out)
@@ -58,7 +58,7 @@ def _confusion(store: GraphStore, outputs: Outputs) -> Confusion | None:
     names = [info.classes[place] for place in largest] + ["(others)"] * (len(info.classes) > MOST_CLASSES)
     places, counts = np.full(len(info.classes), len(largest)), np.zeros((len(names),) * 2, np.int64)
     places[largest] = np.arange(len(largest))
-    for first, labels, roles in labelled_stretches(store):
-        said, chosen = outputs.rows(first, len(labels))["answers"].argmax(1), roles == role
+    for found, labels, roles in answered(store, outputs):
+        said, chosen = found["answers"].argmax(1), roles == role
         np.add.at(counts, (places[labels[chosen]], places[said[chosen]]), 1)
     return Confusion(nodes=ROLE_NAMES[role], classes=names, counts=counts.tolist())

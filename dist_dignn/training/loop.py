@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from dist_dignn.errors import TrainingError
-from dist_dignn.training.batches import Lesson, lessons, steps_per_epoch
+from dist_dignn.training.batches import Lesson, lessons, steps_per_epoch, training_units
 from dist_dignn.training.checkpoint import Checkpoints
 from dist_dignn.training.job import Caution, Job, Reporter, Step
 from dist_dignn.training.model_store import build_model, save_model
@@ -29,11 +29,13 @@ class SplitTrainer:
         self.job, self.config, self.data, self.progress = job, job.config, data, progress
         self.checkpoints, self.reporter = checkpoints, reporter
         self.group, graph = data.whole.group, job.partition.info.graph
-        self.training_nodes = graph.splits[progress.split].train
-        self.steps = steps_per_epoch(job.config, self.training_nodes)
+        self.units = int(self.group.sum(torch.tensor(len(training_units(data, progress.split)))))
+        self.steps = steps_per_epoch(job.config, self.units)
         self.model = build_model(job.config, graph, data.whole.ids, progress.split)
         self.task = make_task(job.config, graph, data.labels, data.roles[:, progress.split], self.group)
-        self.optimizer = ShardedAdam(self.model, job.config.lr, job.config.weight_decay, self.group)
+        lr, decay, own_decay = job.config.lr, job.config.weight_decay, job.config.implicit_weight_decay
+        implicit = job.config.implicit_lr or lr, decay if own_decay is None else own_decay
+        self.optimizer = ShardedAdam(self.model, lr, decay, self.group, implicit)
         self._keeps_model = checkpoints is not None and progress.split == 0
         self.best_weights: dict[str, Tensor] = {}
         # The first checkpoint is due at once, so that storage that cannot be written shows early.
@@ -42,7 +44,7 @@ class SplitTrainer:
     def run(self) -> bool:
         """Returns whether the split was finished, and not stopped on request."""
         progress, stop = self.progress, False
-        upcoming = lessons(self.data, self.config, progress.split, self.training_nodes, progress.step)
+        upcoming = lessons(self.data, self.config, progress.split, self.units, progress.step)
         done = self._done()
         while not (done or stop):
             started = time.perf_counter()
@@ -75,10 +77,8 @@ class SplitTrainer:
         loss = train_step(self.model, self.task, self.optimizer, lesson)
         progress.step += 1
         self._require_finite(loss, "The loss or its gradient")
-        solves = self.model.diffusion.solves
-        assert solves.forward and solves.backward
         costs = step_costs(self.group, time.perf_counter() - started)
-        progress.steps.append(StepRecord.of(loss, lesson.count, costs, solves.forward, solves.backward))
+        progress.steps.append(StepRecord.of(loss, lesson.count, costs, self.model.solve_log()))
         if len(progress.steps) < self.steps and time.monotonic() - self._reported_at > STEP_REPORT_S:
             self._reported_at = time.monotonic()
             self.reporter.report(Step(progress.split, progress.epoch + 1, len(progress.steps), self.steps, loss))
@@ -100,6 +100,8 @@ class SplitTrainer:
                 f"The validation labels are all alike, so {self.config.metric} is undefined and the last epoch is kept."
             )
             self.reporter.report(Caution("undefined metric", text))
+        if test is not None and self.data.graph_level:
+            self.progress.test_curves.setdefault(self.progress.split, []).append(test)
         if self.progress.improves(val, self.config.metric):
             self.progress.best = Best(epoch=epoch, val=val, test=test)
             if self._keeps_model:

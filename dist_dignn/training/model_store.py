@@ -7,7 +7,8 @@ from dist_dignn.config import Config
 from dist_dignn.data.store import GraphInfo
 from dist_dignn.kernels import counter
 from dist_dignn.manifest import Manifest
-from dist_dignn.nn.models import Dignn
+from dist_dignn.nn.base import Network
+from dist_dignn.nn.build import build_network
 from dist_dignn.parallel import Group
 from dist_dignn.storage import Location
 from dist_dignn.training.job import Job
@@ -36,11 +37,11 @@ class ModelInfo(Manifest):
         return tasks.get(self.graph.task) or Regression(self.center, self.scale)
 
 
-def build_model(config: Config, graph: GraphInfo, ids: Tensor, split: int) -> Dignn:
+def build_model(config: Config, graph: GraphInfo, ids: Tensor, split: int) -> Network:
     """The initial weights depend on the seed and the split, not on the worker, the device or the precision."""
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(counter.stream(config.seed, split, "weights"))
-        model = Dignn(config, ids, graph.nodes, graph.features, graph.outputs)
+        model = build_network(config, graph, ids)
     return model.to(ids.device, getattr(torch, config.dtype))
 
 
@@ -57,7 +58,7 @@ def save_model(job: Job, task: Task, weights: dict[str, Tensor], epoch: int, ids
     group.gather(None)  # Nobody may load it before it is whole.
 
 
-def load_model(folder: Location, ids: Tensor) -> Dignn:
+def load_model(folder: Location, ids: Tensor) -> Network:
     """The stored model, for a worker that owns the nodes ``ids``. It normalizes by the statistics stored with it."""
     info = ModelInfo.read(folder)
     model = build_model(info.config, info.graph, ids, split=0)

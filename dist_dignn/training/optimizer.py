@@ -10,7 +10,7 @@ BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
 
 def is_per_node(name: str) -> bool:
     """Whether the tensor of this dotted name has a row for each of a worker's nodes, and differs between workers."""
-    return "table" in name.split(".")
+    return ".adjacency.table." in f".{name}." and ".module." not in f".{name}"
 
 
 class ShardedAdam:
@@ -19,9 +19,17 @@ class ShardedAdam:
     Each row counts its own steps, so a row that is rarely sampled gets the same bias correction as any other.
     """
 
-    def __init__(self, model: nn.Module, lr: float, weight_decay: float, group: Group) -> None:
-        self._lr, self._weight_decay, self._group = lr, weight_decay, group
-        self._parameters = dict(model.named_parameters())
+    def __init__(
+        self,
+        model: nn.Module,
+        lr: float,
+        weight_decay: float,
+        group: Group,
+        implicit: tuple[float, float] | None = None,
+    ) -> None:
+        """``implicit`` has another rate and decay for the parameters of a module of that name."""
+        self._usual, self._implicit, self._group = (lr, weight_decay), implicit or (lr, weight_decay), group
+        self._parameters = {name: tensor for name, tensor in model.named_parameters() if tensor.requires_grad}
         self.state: dict[str, Tensor] = {}
         for name, parameter in self._parameters.items():
             self.state[f"{name}.mean"] = torch.zeros_like(parameter)
@@ -47,24 +55,28 @@ class ShardedAdam:
 
         for name, gradient in gradients.items():
             tensors = [self._parameters[name], *(self.state[f"{name}.{key}"] for key in ("mean", "square", "steps"))]
+            rates = self._implicit if "implicit" in name.split(".") else self._usual
             if gradient.is_sparse:
                 rows = gradient.indices()[0]
                 taken = [tensor.index_select(0, rows) for tensor in tensors]
-                self._update(gradient.values(), *taken)
+                _update(*rates, gradient.values(), *taken)
                 for tensor, updated in zip(tensors, taken, strict=True):
                     tensor.index_copy_(0, rows, updated)
             else:
-                self._update(gradient, *tensors)
+                _update(*rates, gradient, *tensors)
         return float(flat[0])
 
-    def _update(self, gradient: Tensor, parameter: Tensor, mean: Tensor, square: Tensor, steps: Tensor) -> None:
-        if self._weight_decay:
-            gradient = gradient.add(parameter, alpha=self._weight_decay)
-        steps += 1
-        mean.lerp_(gradient, 1 - BETA1)
-        square.mul_(BETA2).addcmul_(gradient, gradient, value=1 - BETA2)
-        first, second = ((1 - beta ** steps.double()).to(parameter.dtype) for beta in (BETA1, BETA2))
-        parameter.addcdiv_(mean, (square / second).sqrt_().add_(EPSILON).mul_(first), value=-self._lr)
+
+def _update(
+    lr: float, weight_decay: float, gradient: Tensor, parameter: Tensor, mean: Tensor, square: Tensor, steps: Tensor
+) -> None:
+    if weight_decay:
+        gradient = gradient.add(parameter, alpha=weight_decay)
+    steps += 1
+    mean.lerp_(gradient, 1 - BETA1)
+    square.mul_(BETA2).addcmul_(gradient, gradient, value=1 - BETA2)
+    first, second = ((1 - beta ** steps.double()).to(parameter.dtype) for beta in (BETA1, BETA2))
+    parameter.addcdiv_(mean, (square / second).sqrt_().add_(EPSILON).mul_(first), value=-lr)
 
 
 def _take_gradient(parameter: Tensor) -> Tensor:

@@ -24,7 +24,7 @@ def _part(job: Job, rank: int) -> Location:
 
 def write_outputs(job: Job, data: WorkerData, folder: Location, embeddings: bool) -> None:
     """``folder`` holds the model."""
-    info, model, ids = ModelInfo.read(folder), load_model(folder, data.whole.ids), data.shard.ids
+    info, model = ModelInfo.read(folder), load_model(folder, data.whole.ids)
     types = {"node": pa.int64(), "answers": pa.list_(pa.float64(), info.graph.outputs)}
     types |= {"embedding": pa.list_(pa.float32(), model.width)} if embeddings else {}
     finite = True
@@ -32,7 +32,8 @@ def write_outputs(job: Job, data: WorkerData, folder: Location, embeddings: bool
         for piece in infer(model, data.whole, job.eval_budget, job.partition.info.most_rows):
             answers = info.task.answers(piece.outputs)
             finite &= bool(answers.isfinite().all())
-            columns = [pa.array(ids[piece.rows]), as_rows(answers.cpu().numpy(), np.float64)]
+            nodes = data.whole.ids[piece.rows].cpu().numpy()
+            columns = [pa.array(nodes), as_rows(answers.cpu().numpy(), np.float64)]
             columns += [as_rows(piece.embedding.cpu().numpy(), np.float32)] if embeddings else []
             writer.write_batch(pa.record_batch(columns, pa.schema(types)))
     if data.whole.group.sum(torch.tensor(int(not finite))):
@@ -52,17 +53,19 @@ class Outputs:
     def of(cls, job: Job) -> "Outputs":
         ranks = range(len(job.partition.info.shards))
         tables = [pa.ipc.open_file(_part(job, rank).open(mapped=True)).read_all() for rank in ranks]
+        # Graphs are numbered in any order, so their first nodes need not ascend.
+        tables = [table.sort_by("node") if job.partition.info.graph.graph_level else table for table in tables]
         return cls([(table["node"].to_numpy(), table) for table in tables])
 
     def rows(self, first: int, count: int) -> dict[str, np.ndarray]:
-        """``answers``, and ``embedding`` if it was asked for, of consecutive nodes."""
+        """``node``, ``answers`` and perhaps ``embedding``, of those among consecutive nodes that have an answer."""
 
         def pieces() -> Iterator[pa.Table]:
             for nodes, table in self.parts:
                 start, stop = np.searchsorted(nodes, [first, first + count])
                 yield table.slice(start, stop - start)
 
-        table = pa.concat_tables(pieces()).sort_by("node").drop_columns("node")
-        return {
-            name: table[name].combine_chunks().flatten().to_numpy().reshape(count, -1) for name in table.column_names
-        }
+        table = pa.concat_tables(pieces()).sort_by("node")
+        rows = {name: table[name].combine_chunks() for name in table.column_names[1:]}
+        matrices = {name: row.flatten().to_numpy().reshape(-1, row.type.list_size) for name, row in rows.items()}
+        return {"node": table["node"].to_numpy(), **matrices}

@@ -18,12 +18,13 @@ PREDICTIONS_FILE = "predictions.parquet"
 """In a model's folder: what it predicts for the graph that it was trained on."""
 
 
-def labelled_stretches(store: GraphStore) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
-    """For as many nodes at a time as keep their outputs small: the first one, their labels, and their first roles."""
+def answered(store: GraphStore, outputs: Outputs) -> Iterator[tuple[dict[str, np.ndarray], np.ndarray, np.ndarray]]:
+    """For as many nodes at a time as keep them small: the outputs, and the labels and first roles of their nodes."""
     step = max(1, BLOCK_ELEMENTS // (store.info.outputs + 64))
     for start, block in store.blocks():
         for offset in range(0, len(block), step):
-            yield start + offset, block.labels[offset : offset + step], block.roles[offset : offset + step, 0]
+            found = outputs.rows(start + offset, min(step, len(block) - offset))
+            yield found, block.labels[found["node"] - start], block.roles[found["node"] - start, 0]
 
 
 class Predictions:
@@ -52,13 +53,16 @@ class Predictions:
 
     def batches(self, *, scored: bool = True) -> Iterator[pa.RecordBatch]:
         names = pa.array([ROLE_NAMES.get(role) for role in range(max(ROLE_NAMES) + 1)], pa.string())
-        for first, labels, roles in labelled_stretches(self._store):
-            roles, span = roles if self._splits else np.full_like(roles, UNUSED), slice(first, first + len(labels))
-            found = self._outputs.rows(first, len(labels))
+        for found, labels, roles in answered(self._store, self._outputs):
+            roles, nodes = roles if self._splits else np.full_like(roles, UNUSED), found["node"]
             if scored:
                 masks = {name: roles == role for role, name in ROLE_NAMES.items()}
-                self._score(found["answers"], labels, masks | {k: mask[span] for k, mask in self._groups.items()})
-            columns = {"id": self._ids[span], **self._answer_columns(found["answers"]), "split": names.take(roles)}
+                self._score(found["answers"], labels, masks | {k: mask[nodes] for k, mask in self._groups.items()})
+            columns = {
+                "id": self._ids.take(nodes),
+                **self._answer_columns(found["answers"]),
+                "split": names.take(roles),
+            }
             if "embedding" in found:
                 columns["embedding"] = as_rows(found["embedding"], np.float32)
             yield pa.record_batch(columns)

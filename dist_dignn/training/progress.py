@@ -7,10 +7,10 @@ import torch
 from pydantic import BaseModel
 
 from dist_dignn.config import LOWER_IS_BETTER
+from dist_dignn.nn.equilibrium import SolveLog
 from dist_dignn.parallel import Group
-from dist_dignn.solvers import SolveStats
 from dist_dignn.training.job import Epoch
-from dist_dignn.training.result import SplitResult
+from dist_dignn.training.result import SplitResult, TestSelected
 
 
 class Best(BaseModel):
@@ -39,9 +39,10 @@ class StepRecord(BaseModel):
     costs: dict[str, float]
 
     @classmethod
-    def of(cls, loss: float, nodes: int, costs: dict[str, float], forward: SolveStats, backward: SolveStats) -> Self:
-        for direction, stats in (("forward", forward), ("backward", backward)):
-            costs |= {f"{direction}_{name}": getattr(stats, name) for name in ("sweeps", "error", "converged")}
+    def of(cls, loss: float, nodes: int, costs: dict[str, float], solves: SolveLog | None) -> Self:
+        for direction in ("forward", "backward"):
+            if stats := solves and getattr(solves, direction):
+                costs |= {f"{direction}_{name}": getattr(stats, name) for name in ("sweeps", "error", "converged")}
         return cls(loss=loss, nodes=nodes, costs=costs)
 
 
@@ -57,6 +58,8 @@ class Progress(BaseModel):
     steps: list[StepRecord] = []
     """Those of the unfinished epoch."""
     best: Best | None = None
+    test_curves: dict[int, list[float]] = {}
+    """Of graph classification, by split. They choose nothing, and serve only ``test_selected``."""
 
     @property
     def split(self) -> int:
@@ -93,6 +96,13 @@ class Progress(BaseModel):
             SplitResult(split=self.split, best_epoch=self.best.epoch, val=self.best.val, test=self.best.test, loss=loss)
         )
         self.epoch, self.step, self.best = 0, 0, None
+
+    def test_selected(self, metric: str) -> TestSelected | None:
+        if not (curves := list(self.test_curves.values())):
+            return None
+        best = min if metric in LOWER_IS_BETTER else max
+        means = map(statistics.fmean, zip(*curves, strict=False))
+        return TestSelected(each_fold=statistics.fmean(map(best, curves)), fold_mean=best(means))
 
     def median(self, metric: str) -> float:
         return statistics.median(epoch.metrics[metric] for epoch in self.history)

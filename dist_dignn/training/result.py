@@ -28,6 +28,15 @@ class SplitResult(_Record):
     loss: list[float]
 
 
+class TestSelected(_Record):
+    """The papers' figures for graph classification, which choose the epoch on the test folds, and so are optimistic."""
+
+    each_fold: float
+    """DIGNN's: the mean of each fold's best test score."""
+    fold_mean: float
+    """GIND's: the best epoch of the mean test score."""
+
+
 class Result(_Record):
     version: int = 1
     metric: str
@@ -40,6 +49,7 @@ class Result(_Record):
     mlflow_run_id: str | None = None
     out: str
     runs: list[SplitResult]
+    test_selected: TestSelected | None = None
 
 
 class TrialResult(_Record):

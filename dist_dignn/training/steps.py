@@ -5,7 +5,7 @@ from torch import Tensor
 
 from dist_dignn.config import METRICS
 from dist_dignn.data.block import ROLE_NAMES, TRAIN
-from dist_dignn.nn.models import Dignn
+from dist_dignn.nn.base import Network
 from dist_dignn.nn.piecewise import infer
 from dist_dignn.training.batches import Lesson
 from dist_dignn.training.job import Job
@@ -15,26 +15,28 @@ from dist_dignn.training.tasks import Task
 from dist_dignn.training.worker_data import WorkerData
 
 
-def local_loss(model: Dignn, task: Task, lesson: Lesson) -> Tensor:
+def local_loss(model: Network, task: Task, lesson: Lesson) -> Tensor:
     """This worker's share of the mean loss of the lesson's training nodes."""
     chosen = (lesson.roles == TRAIN).nonzero()[:, 0]
     outputs = model.train()(lesson.batch).index_select(0, chosen)
     return task.losses(outputs, lesson.labels[chosen]).sum() / lesson.count
 
 
-def train_step(model: Dignn, task: Task, optimizer: ShardedAdam, lesson: Lesson) -> float:
+def train_step(model: Network, task: Task, optimizer: ShardedAdam, lesson: Lesson) -> float:
     loss = local_loss(model, task, lesson)
     # A worker without training nodes still runs backward, since the others need its part of the adjoint solve.
     loss.backward()
-    return optimizer.step(loss.detach())
+    total = optimizer.step(loss.detach())
+    model.constrain()
+    return total
 
 
-def evaluate(model: Dignn, task: Task, data: WorkerData, split: int, job: Job) -> dict[str, float]:
+def evaluate(model: Network, task: Task, data: WorkerData, split: int, job: Job) -> dict[str, float]:
     """``<role>_loss`` and ``<role>_<metric>`` on the full graph, for the task's usual metric and the chosen one."""
     graph = job.partition.info.graph
     metrics = dict.fromkeys((METRICS[graph.task][0], job.config.metric))
     scorers = {role: Scorer(graph, metrics, data.labels.device) for role in ROLE_NAMES}
-    for piece in infer(model, data.whole, job.eval_budget, job.partition.info.most_rows):
+    for piece in infer(model, data.for_evaluation(split), job.eval_budget, job.partition.info.most_rows):
         roles = data.roles[piece.rows, split]
         for role, scorer in scorers.items():
             chosen = torch.nonzero(roles == role)[:, 0]

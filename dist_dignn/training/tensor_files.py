@@ -24,7 +24,9 @@ def save_tensors(folder: Location, tensors: dict[str, Tensor], ids: Tensor, grou
         contents[f"rows-{group.rank}-{number}.safetensors"] = rows
     checksums = {}
     for file, content in contents.items():
-        encoded = safetensors.torch.save({name: t.detach().cpu().contiguous() for name, t in content.items()})
+        encoded = safetensors.torch.save(
+            {name: t.detach().to("cpu", copy=True).contiguous() for name, t in content.items()}
+        )
         (folder / file).write_bytes(encoded)
         checksums[file] = xxhash.xxh3_64_hexdigest(encoded)
     return {file: checksum for written in group.gather(checksums) for file, checksum in written.items()}

@@ -49,6 +49,7 @@ def run_worker(job: Job, group: Group, device: torch.device, reporter: Reporter)
         halo_bytes_per_step=round(progress.median("halo_bytes_per_step")),
         out=str(job.out),
         runs=progress.runs,
+        test_selected=progress.test_selected(job.config.metric),
     )
 
 

@@ -1,7 +1,7 @@
 """A worker's shard as tensors on its device."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy.sparse
@@ -10,11 +10,12 @@ from torch import Tensor
 
 from dist_dignn.config import Config
 from dist_dignn.data.arrays import SPARSE_BELOW
-from dist_dignn.data.block import Matrix
+from dist_dignn.data.block import TRAIN, Matrix
 from dist_dignn.kernels import Csr, select_kernels
 from dist_dignn.nn.batch import Batch, Features, SparseRows
 from dist_dignn.parallel import Group, Halo, LocalGraph
 from dist_dignn.partition import Partition, Shard
+from dist_dignn.sampling import ShardGraphs
 
 AX_ELEMENTS = 2**24
 """``A X`` is computed for as many columns at a time as keep its dense input near this size."""
@@ -31,12 +32,23 @@ class WorkerData:
     """Those of ``whole``, on the CPU, for a sampled batch to take its rows from."""
     side_group: Group
     """For the sampler's thread."""
+    graphs: ShardGraphs | None = None
+    """Of a set of graphs."""
+    graph_level: bool = False
+
+    def for_evaluation(self, split: int) -> Batch:
+        """In a set of graphs, those that are held out must not shape the normalization."""
+        if self.graphs is None:
+            return self.whole
+        training = self.graphs.having(self.shard.block.roles[:, split] == TRAIN)[self.graphs.members]
+        return replace(self.whole, counted=_tensor(training).to(self.labels.device))
 
 
 def load_worker_data(partition: Partition, config: Config, group: Group, device: torch.device) -> WorkerData:
     shard, dtype = partition.load(group.rank), getattr(torch, config.dtype)
     block, kernels = shard.block, select_kernels(config.backend, device)
     halo = Halo.plan(group, len(block), _tensor(shard.halo_owners), _tensor(shard.halo_rows)).to(device)
+    halo = replace(halo, needed=any(part.halo for part in partition.info.shards))
     csr = Csr(_tensor(block.offsets), _tensor(block.neighbors), halo.owned + halo.size).to(device)
     weight = None if block.weights is None else _tensor(block.weights).to(device, dtype)
     degree = csr.offsets.diff().to(dtype) if weight is None else kernels.row_sums(csr, weight)
@@ -51,9 +63,19 @@ def load_worker_data(partition: Partition, config: Config, group: Group, device:
         )
     gain = csr.offsets.diff().to(dtype).sqrt() / torch.where(degree > 0, degree, 1)
     whole = Batch(graph, _tensor(shard.ids).to(device), features_on(device, features), gain=gain)
+    graphs = None if block.graphs is None else ShardGraphs(shard)
+    if graphs:
+        whole = replace(whole, members=_tensor(graphs.members).to(device), firsts=_tensor(graphs.firsts).to(device))
     side_group = Group() if config.batch_size is None else group.sibling(config.timeout)
     return WorkerData(
-        whole, _tensor(block.labels).to(device), _tensor(block.roles).to(device), shard, features, side_group
+        whole,
+        _tensor(block.labels).to(device),
+        _tensor(block.roles).to(device),
+        shard,
+        features,
+        side_group,
+        graphs,
+        partition.info.graph.graph_level,
     )
 
 

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from dist_dignn.config import PLACEMENT, Config
+from dist_dignn.config import DIGNN, PLACEMENT, Config
 from dist_dignn.errors import InputError, suggest
 
 FORMS = {"grid_search": "grid", "loguniform": "log_uniform"} | {
@@ -42,6 +42,10 @@ def default_space(config: Config, choose_encoder: bool) -> Space:
         "dropout": {"uniform": [0, 0.75]},
         "weight_decay": [0, 1e-5, 1e-4, 1e-3],
     }
+    if config.model not in DIGNN:
+        del described["mu"]
+        picard = choose_encoder = False
+    described |= {"alpha": {"log_uniform": [0.01, 0.7]}} if config.model in ("gind", "appnp") else {}
     described |= {"picard_iterations": [2, 4, 10, 20, 100]} if picard else {}
     described |= {"encoder": ["neighbors", "mlp"] + ["linkx"] * (not config.inductive)} if choose_encoder else {}
     return parse_space(described, config, "The default space")

@@ -13,3 +13,4 @@ picard_iterations: 4
 tuned:
   patience: 200
   dropout: 0.5
+  hidden: 64

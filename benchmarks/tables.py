@@ -1,0 +1,87 @@
+"""The papers' tables, cell by cell. Each cell is a run in DIR, so the same command goes on where it was stopped.
+
+python -m benchmarks.tables DIR                  every cell but Penn94's and PPI's, within the budgets below
+python -m benchmarks.tables DIR cora:gind mutag  some cells, graphs or models
+python -m benchmarks.tables DIR --full           ten splits of each, for as long as its preset says
+python -m benchmarks.tables DIR --show           only print what DIR has
+"""
+
+import argparse
+import json
+import statistics
+from pathlib import Path
+from typing import Any
+
+import dist_dignn
+from benchmarks.harness import hardware, print_header, print_row
+from benchmarks.published import GRAPH_SETS, PUBLISHED, WEBKB
+
+MAIN = {("cora", "ignn"), *((graph, "gind") for graph in ("cora", "citeseer", "chameleon", *WEBKB))}
+"""With DIGNN's, these cells always get ten splits."""
+LARGE = ("cornell5", "pubmed", "squirrel")
+GRAPH_EPOCHS = {"mutag": 200, "ptc_mr": 200, "proteins": 50}
+
+
+def budget(graph: str, model: str) -> dict[str, Any]:
+    """Short enough for two cores."""
+    dignn = model.startswith("dignn")
+    if graph in GRAPH_SETS:
+        if dignn and graph in GRAPH_EPOCHS:
+            return {"splits": 10, "epochs": GRAPH_EPOCHS[graph], "patience": 0}
+        small = graph in ("mutag", "ptc_mr")
+        return {"splits": 10 if small else 2, "epochs": 20 if small else 5 if graph == "nci1" else 10, "patience": 0}
+    if dignn:
+        patience = 200 if graph in ("citeseer", "chameleon") or (graph, model) == ("cora", "dignn-rw") else 100
+        return {
+            "splits": 10,
+            "patience": 15 if (graph, model) == ("cornell5", "dignn") else 40 if graph == "squirrel" else patience,
+        }
+    if (graph, model) in MAIN:
+        return {"splits": 10, "patience": 50 if graph in WEBKB else 25}
+    if graph in LARGE or (graph, model) == ("amherst41", "gind"):
+        return {"splits": 1, "epochs": 20 if model == "gind" and graph == "cornell5" else 50, "patience": 20}
+    return {"splits": 2, "epochs": 100, "patience": 20}
+
+
+def show(folder: Path, graph: str, model: str) -> None:
+    result = json.loads((folder / "result.json").read_text())
+    epochs = round(statistics.mean(len(run["loss"]) for run in result["runs"]))
+    measured = f"{100 * result['test']:.1f}" + (f" ± {100 * result['test_std']:.1f}" if len(result["runs"]) > 1 else "")
+    compared, theirs = result["test"], ""
+    if selected := result.get("test_selected"):
+        compared = selected["each_fold" if model.startswith("dignn") else "fold_mean"]
+        theirs = f"{100 * compared:.1f}"
+    gap = f"{100 * compared - PUBLISHED[graph, model]:+.1f}".replace("-", "−")
+    print_row([graph, f"`{model}`", PUBLISHED[graph, model], measured, theirs, gap, len(result["runs"]), epochs])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("folder", type=Path, metavar="DIR")
+    parser.add_argument("cells", nargs="*", metavar="GRAPH:MODEL")
+    parser.add_argument("--full", action="store_true")
+    parser.add_argument("--show", action="store_true")
+    parser.add_argument("--threads", type=int)
+    options = parser.parse_args()
+    order = list(dict.fromkeys(graph for graph, _ in PUBLISHED))
+    cells = sorted(
+        (cell for cell in PUBLISHED if cell[0] not in ("penn94", "ppi")), key=lambda cell: order.index(cell[0])
+    )
+    if options.cells:
+        cells = list(dict.fromkeys(c for name in options.cells for c in PUBLISHED if name in (*c, ":".join(c))))
+    if not cells:
+        parser.error(f"no published cell is named {' or '.join(options.cells)}")
+    print(hardware())
+    print_header("graph", "model", "published", "measured", "test-selected", "difference", "splits", "epochs")
+    for graph, model in cells:
+        folder = options.folder / f"{graph}-{model}{'-full' * options.full}"
+        if not options.show:
+            full = {"splits": {"penn94": 5, "ppi": 1}.get(graph, 10)}
+            settings = {**(full if options.full else budget(graph, model)), "threads": options.threads}
+            dist_dignn.train(graph, model=model, out=folder, resume=True, experiment="tables", quiet=True, **settings)
+        if (folder / "result.json").exists():
+            show(folder, graph, model)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,11 @@
+# Table 6 of the DIGNN paper.
+encoder: mlp
+hidden: 64
+mu: 2.5
+dropout: 0
+lr: 0.001
+weight_decay: 0
+batch_size: 128
+epochs: 1000
+patience: 0
+picard_iterations: 10

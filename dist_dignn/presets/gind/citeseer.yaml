@@ -1,0 +1,20 @@
+# The settings of GIND's authors.
+normalize_features: true
+hidden: 128
+layers: 1
+alpha: 0.096
+implicit_dropout: 0
+dropout: 0.6
+iterations: 32
+gradient_iterations: 4
+double: false
+rescale: true
+self_loops: true
+regularizer: laplacian
+regularizer_weight: 6.9
+implicit_lr: 0.00017
+lr: 0.0223
+implicit_weight_decay: 5.0e-06
+weight_decay: 1.0e-05
+epochs: 500
+patience: 100

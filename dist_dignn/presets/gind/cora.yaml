@@ -1,0 +1,20 @@
+# The settings of GIND's authors.
+normalize_features: true
+hidden: 128
+layers: 1
+alpha: 0.145
+implicit_dropout: 0
+dropout: 0.8
+iterations: 32
+gradient_iterations: 4
+double: false
+rescale: true
+self_loops: true
+regularizer: laplacian
+regularizer_weight: 0.0208
+implicit_lr: 4.8e-06
+lr: 0.0455
+implicit_weight_decay: 1.0e-05
+weight_decay: 1.0e-05
+epochs: 500
+patience: 100

@@ -1,0 +1,14 @@
+# The settings of GIND's authors.
+hidden: 32
+layers: 3
+alpha: 0.15
+dropout: 0.2
+iterations: 8
+gradient_iterations: 1
+double: true
+rescale: true
+lr: 0.033
+weight_decay: 0
+batch_size: 128
+epochs: 1000
+patience: 0

@@ -1,0 +1,39 @@
+"""Batches of whole graphs. No edge leaves a graph, and no graph its worker, so a batch has no halo."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from dist_dignn.data.block import offsets_of
+from dist_dignn.kernels import Csr
+from dist_dignn.parallel import LocalGraph
+from dist_dignn.partition import Shard
+
+
+class ShardGraphs:
+    """The graphs of one shard, numbered from 0."""
+
+    def __init__(self, shard: Shard) -> None:
+        assert shard.block.graphs is not None
+        self._block = shard.block
+        _, self.firsts, self.members, self._sizes = np.unique(
+            shard.block.graphs, return_index=True, return_inverse=True, return_counts=True
+        )
+        self._rows, self._starts = np.argsort(self.members, kind="stable"), offsets_of(self._sizes)
+        self._number = np.empty(len(shard.ids), np.int32)
+
+    def having(self, marked: np.ndarray) -> np.ndarray:
+        """Whether each graph has any of the ``marked`` rows."""
+        return np.bincount(self.members[marked], minlength=len(self.firsts)) > 0
+
+    def take(self, graphs: np.ndarray, whole: LocalGraph) -> tuple[np.ndarray, np.ndarray, LocalGraph]:
+        """The shard's rows that make up ``graphs``, how many each has, and their adjacency."""
+        sizes, device = self._sizes[graphs], whole.degree.device
+        rows = self._rows[np.repeat(self._starts[graphs] - offsets_of(sizes)[:-1], sizes) + np.arange(sizes.sum())]
+        self._number[rows] = np.arange(len(rows))
+        offsets, entries = self._block.entries_of(rows)
+        csr = Csr(torch.from_numpy(offsets), torch.from_numpy(self._number[self._block.neighbors[entries]]), len(rows))
+        weight = None if whole.weight is None else whole.weight[torch.from_numpy(entries).to(device)]
+        degree, halo = whole.degree[torch.from_numpy(rows).to(device)], replace(whole.halo, owned=len(rows))
+        return rows, sizes, replace(whole, csr=csr.to(device), weight=weight, degree=degree, halo=halo)
