@@ -2,7 +2,9 @@ import re
 
 import pytest
 
+from benchmarks.published import PUBLISHED
 from dist_dignn.config import Config, preset_files, resolve_config
+from dist_dignn.data.named import DATA_SETS
 from dist_dignn.errors import InputError
 from tests.support.processes import REPOSITORY
 
@@ -11,10 +13,16 @@ PAPER_GRAPHS = {"chameleon", "squirrel", "penn94", "cornell5", "amherst41", "cor
 
 @pytest.mark.parametrize("model", ["dignn", "dignn-rw"])
 def test_every_graph_of_the_paper_has_a_preset(model):
-    assert set(preset_files(model)) == PAPER_GRAPHS
+    assert set(preset_files(model)) == {graph for graph, published_for in PUBLISHED if published_for == model}
     assert all(resolve_config(name, None, {"model": model}).preset == name for name in PAPER_GRAPHS)
     penn94 = resolve_config("penn94", None, {"model": model})
     assert (penn94.encoder, penn94.hidden, penn94.mu) == ("linkx", 32, 1.25 if model == "dignn" else 2.1)
+
+
+@pytest.mark.parametrize("model", ["dignn", "dignn-rw", "gind"])
+def test_every_preset_is_valid_and_belongs_to_a_data_set(model):
+    for name in preset_files(model):
+        assert name in DATA_SETS and resolve_config(name, None, {"model": model, "preset": "paper"}).model == model
 
 
 def test_arguments_beat_the_file_which_beats_the_preset(tmp_path):

@@ -100,6 +100,23 @@ def test_next_months_graph_is_encoded_as_the_models_was(trained, imported, capsy
         model.predict(imported(edges, nodes.assign(AGE=["old", "young"] * 250)).path)
 
 
+def test_a_later_graph_that_is_written_otherwise_is_matched_or_warned_of(imported, capsys):
+    edges, nodes = customers(100)
+    nodes = nodes.assign(churn=(nodes["label"] == "left").astype(int), label="x", zip=["01234", "56789"] * 50)
+    nodes["day"] = pd.date_range("2024-01-01", periods=100)
+    model = dist_dignn.load(dist_dignn.train(imported(edges, nodes, label="churn").path, **SMALL).out)
+    later = imported(edges, nodes.assign(churn=nodes["churn"] == 1, zip=nodes["zip"].astype(int))).path
+    assert model.predict(later)["prediction"] == model.predict()["prediction"]
+    assert model.score(later)["all_accuracy"] == (model.predict()["prediction"].to_numpy() == nodes["churn"]).mean()
+    assert not capsys.readouterr().err
+
+    model.predict(imported(edges.assign(w=2), nodes.assign(age=12 * nodes["age"]), weight="w").path)
+    said = capsys.readouterr().err
+    assert "The values of 'age' are far from" in said and "has edge weights" in said
+    with pytest.raises(InputError, match="'day' holds int64, where dates are needed"):
+        model.predict(imported(edges, pa.table(nodes.assign(day=20240101))).path)
+
+
 def test_a_model_with_a_table_serves_its_own_graph_only(tmp_path):
     model = dist_dignn.load(dist_dignn.train(small_data(), encoder="linkx", **SMALL).out)
     assert model.predict(small_data()) == model.predict() and model.predict()["id"].to_pylist() == list(range(120))

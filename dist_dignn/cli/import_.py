@@ -34,6 +34,7 @@ def import_(
     label: Annotated[list[str] | None, _column("What to predict; repeat it for several 0/1 labels.")] = None,
     split: Annotated[list[str] | None, _column("Holds train, val and test; repeat it for several splits.")] = None,
     exclude: Annotated[list[str] | None, _column("No feature; repeatable.")] = None,
+    include: Annotated[list[str] | None, _column("A feature, even if it looks like an id; repeatable.")] = None,
     categorical: Annotated[list[str] | None, _column("Categories, whatever they look like; repeatable.")] = None,
     source: Annotated[str | None, _column("Where an edge starts.")] = None,
     target: Annotated[str | None, _column("Where an edge ends.")] = None,

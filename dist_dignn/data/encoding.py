@@ -41,5 +41,7 @@ class Encoding(BaseModel):
     """The split columns. Without any, the splits are random."""
     graph_id: str | None = None
     """The column that says which graph of a set a node belongs to."""
+    unnamed_columns: int = 0
+    """How many the node table had, if it had no header."""
     label_type: Literal["text", "integer", "boolean"] = "text"
     """What predictions are written as."""

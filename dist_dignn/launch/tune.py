@@ -136,7 +136,7 @@ class _Bookkeeper(_Local, tune.Callback):
         if (number := trial.config["number"]) in self._sweep.running:
             cause = first_line(getattr(error := trial.get_pickled_error(), "cause", error) or Exception("unknown"))
             self._sweep.end(
-                number, "failed", f"Its process ended ({cause}). If memory ran out, lower --max-concurrent."
+                number, "failed", f"Its process ended ({cause}). If memory ran out, lower --max-concurrent.", lost=True
             )
 
 

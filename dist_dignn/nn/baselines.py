@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from dist_dignn.config import Config
 from dist_dignn.nn.base import LinearHead, Network
-from dist_dignn.nn.batch import Batch
+from dist_dignn.nn.batch import Batch, Features
 from dist_dignn.nn.dropout import NodeDropout
 from dist_dignn.nn.encoders import LinkxEncoder
 from dist_dignn.nn.linear import AdjacencyLinear, FeatureLinear
@@ -24,13 +24,13 @@ class Mlp(Network):
         )
         self.head = LinearHead(self.width, outputs, config.dropout)
 
-    def mix(self, x: Tensor, batch: Batch) -> Tensor:
-        return x
+    def layer(self, linear: FeatureLinear, x: Features, batch: Batch) -> Tensor:
+        return linear(x, batch)
 
     def hidden(self, batch: Batch) -> Tensor:
         x = batch.features
         for dropout, linear in zip(self.dropouts, self.linears, strict=True):
-            x = self.mix(linear(dropout(x, batch), batch), batch).relu()
+            x = self.layer(linear, dropout(x, batch), batch).relu()  # type: ignore[arg-type]
         assert isinstance(x, Tensor)
         return x
 
@@ -46,8 +46,8 @@ class Gcn(Mlp):
         self.last_dropout = NodeDropout(config.dropout, "last layer")
         self.head = LinearHead(self.width, outputs, 0)
 
-    def mix(self, x: Tensor, batch: Batch) -> Tensor:
-        return propagate(batch.graph, x)
+    def layer(self, linear: FeatureLinear, x: Features, batch: Batch) -> Tensor:
+        return propagate(batch.graph, linear(x, batch) - linear.bias) + linear.bias
 
     def represent(self, batch: Batch) -> Tensor:
         return propagate(batch.graph, self.last_dropout(self.hidden(batch), batch))[: batch.outputs]

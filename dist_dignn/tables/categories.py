@@ -58,6 +58,8 @@ class Words:
     def among(self, known: list[str], match_case: bool) -> np.ndarray:
         """For each name, its place in ``known``, or −1."""
         number = {word_key(word, match_case): place for place, word in enumerate(known)}
+        # A spreadsheet drops the zeros that a postal code starts with.
+        number = {key.lstrip("0"): place for key, place in number.items() if key.isdecimal()} | number
         return np.array([number.get(word_key(word, match_case), -1) for word in self.names], np.int32)
 
     @property

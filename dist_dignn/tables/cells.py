@@ -18,7 +18,7 @@ WHITESPACE = " "
 SPACES = " \t\xa0\u200b\ufeff\x1a"
 FILLER = SPACES + ',;|"'
 RULE = r'^[-=_+|,;"\s]*(---|===|___|```\w*)[-=_+|,;"\s]*$'
-COMMENT = r"^(#|%|//)([\s#%]|$)"
+COMMENT = r"^(#|%|//)([ #%]|$)"
 """A mark that is followed by something else may also start an id, such as a hashtag."""
 MARKED = ("#", "%", "//")
 CELL_ERROR = r"#(N/A|[A-Z/0]+[!?])"
@@ -103,6 +103,9 @@ class Splitter:
                 if len(record) > 1:
                     # A stray quotation mark would otherwise swallow the rows up to the next one.
                     list(parse(record, self._separator, strict=True))
+                    whole_rows = len(row) > 1 and all(line.count(self._separator) == len(row) - 1 for line in record)
+                    if whole_rows and (len(record) > 2 or re.search(r'(^|[,;|\t])"\n', record[0])):
+                        raise self._unclosed(start, record[0])
                 rows.append([cell.strip(SPACES) for cell in row])
                 numbers.append(start)
                 record.clear()

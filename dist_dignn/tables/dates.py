@@ -9,7 +9,7 @@ from dist_dignn.tables.column import Column, as_mask
 from dist_dignn.tables.numbers import MOSTLY, NO_NUMBER, drop_tokens
 
 LOOKS_LIKE = (
-    r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/]\d\d?[-/](\d\d|\d{4})|\d\d?\.\d\d?\.\d{4}|\d\d\.\d\d\.\d\d"
+    r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|(19|20)\d\d-(0[1-9]|1[0-2])|\d\d?[-/]\d\d?[-/](\d\d|\d{4})|\d\d?\.\d\d?\.\d{4}|\d\d\.\d\d\.\d\d"
     r"|\d\d?[- ][A-Za-z]{3,9}[- ](\d\d|\d{4})|[A-Za-z]{3,9} \d\d?, \d{4})([ T]\d.*)?$"
 )
 DAYS = [
@@ -68,7 +68,9 @@ def _parse(values: list[str], form: str) -> np.ndarray:
     import pandas
 
     try:
-        moments = pandas.to_datetime(values, format=form, utc=True, errors="coerce")
+        moments = pandas.to_datetime(
+            [value.removesuffix(" UTC") for value in values], format=form, utc=True, errors="coerce"
+        )
     except ValueError as error:
         raise InputError(
             f"--date-format {form} cannot be used: {first_line(error)}. Write it as for strptime."

@@ -13,6 +13,7 @@ from dist_dignn.errors import InputError
 from dist_dignn.storage import Location
 from dist_dignn.tables import names
 from dist_dignn.tables.column import TEXT, Column, as_mask
+from dist_dignn.tables.edge_columns import choose_columns
 from dist_dignn.tables.ids import NodeIndex, read_ids
 from dist_dignn.tables.layout import Hints
 from dist_dignn.tables.numbers import Numerals
@@ -39,7 +40,7 @@ class EdgeTable:
         self._table = open_table(Location.of(options.edges), hints, options.encoding)
         self.file, self.rows = self._table.name, 0
         self.typed_text = False
-        self._places, self._spelling = self._choose_columns(), options.spelling(self._table.separator)
+        self._places, self._spelling = choose_columns(self._table, options), options.spelling(self._table.separator)
         self._scratch = tempfile.TemporaryFile()  # noqa: SIM115  # `close` closes it.
 
     def close(self) -> None:
@@ -49,26 +50,6 @@ class EdgeTable:
         if not len(self._index):
             return None
         return bool(pc.any(pc.is_in(self._index.ids.cast(TEXT), pa.array(cells[:2], TEXT))).as_py())
-
-    def _choose_columns(self) -> list[int]:
-        header, options = self._table.names, self._options
-        source, target, weight = (
-            None if (name := getattr(options, option)) is None else names.find(header, name, self.file, f"--{option}")
-            for option in ("source", "target", "weight")
-        )
-        usual = names.edge_ends(header) or ()
-        rest = [place for place in range(len(header)) if place not in (source, target, weight)]
-        if len(rest) > 2 - (source is not None) - (target is not None):
-            rest = [p for p in rest if names.key(header[p]) not in (*names.ROW_NUMBERS, "id", "edgeid")] or rest
-        free = [place for place in dict.fromkeys([*usual, *rest]) if place not in (source, target, weight)]
-        source = free.pop(0) if source is None and free else source
-        target = free.pop(0) if target is None and free else target
-        if source is None or target is None or len({source, target, weight}) < 3:
-            raise InputError(
-                f"{self.file} ({self._table.describe()}) has the columns {', '.join(map(repr, header[:10]))}, but an "
-                "edge needs one for its source and another for its target. Pass --separator, or --source and --target."
-            )
-        return [source, target] + ([] if weight is None else [weight])
 
     def describe(self) -> str:
         header = self._table.names

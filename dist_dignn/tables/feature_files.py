@@ -8,15 +8,17 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import scipy.sparse
 
 from dist_dignn.errors import InputError, first_line
 from dist_dignn.storage import Location
 from dist_dignn.tables import names
 from dist_dignn.tables.column import TEXT, Column, shown
+from dist_dignn.tables.ids import without_formatting
 from dist_dignn.tables.layout import Hints
 from dist_dignn.tables.lines import first_bytes, read_pieces
-from dist_dignn.tables.node_table import NodeTable, distinct
+from dist_dignn.tables.node_table import NodeTable, could_be_ids, distinct, id_values
 from dist_dignn.tables.options import ImportOptions
 from dist_dignn.tables.source import is_parquet, open_table, read_whole
 from dist_dignn.tables.values import sparse_column
@@ -25,20 +27,38 @@ FEATURES = "--features"
 """The name of the one column that a matrix or a JSON file gives, so that next month's file may have another name."""
 
 
-def read_features(place: Location, options: ImportOptions, id_name: str | None) -> NodeTable:
+def read_features(place: Location, options: ImportOptions, nodes: NodeTable | None) -> NodeTable:
     if not is_parquet(place):
         if first_bytes(place).startswith((b"\x93NUMPY", b"PK\x03\x04")):
             return _read_matrix(place)
         start = next(read_pieces(place, options.encoding, 0), (0, ""))[1].lstrip()
         if start.startswith(("{", "[")) or ".json" in place.name.lower():
             return _read_json(place, options)
+    id_name = nodes.ids.name if nodes and nodes.ids else None
     wanted = [names.key(name) for name in (id_name, options.id) if name] + list(names.IDS)
-    hints = Hints(usual=lambda cells: names.matching(cells, wanted) is not None, separator=options.separator)
+    hints = Hints(
+        usual=lambda cells: names.matching(cells, wanted) is not None,
+        separator=options.separator,
+        header=options.header,
+    )
     table = open_table(place, hints, options.encoding)
     columns, key = read_whole(table, list(range(len(table.names)))), names.matching(table.names, wanted)
+    key = (
+        next((place for place, column in enumerate(columns) if _holds_ids(column, nodes)), None) if key is None else key
+    )
     ids = None if key is None else columns.pop(key)
     read = NodeTable(table.name, table.describe(), ids, columns, list(table.names), table.separator)
     return read if ids is None else distinct(read, options)
+
+
+def _holds_ids(column: Column, nodes: NodeTable | None) -> bool:
+    """Under whatever name. If such a table were taken row by row, its features would land on other nodes."""
+    if not could_be_ids(column):
+        return False
+    if nodes is None:
+        return True
+    known = pc.is_in(without_formatting(column.values.cast(TEXT)), without_formatting(id_values(nodes).cast(TEXT)))
+    return pc.mean(known).as_py() > 0.5
 
 
 @contextmanager

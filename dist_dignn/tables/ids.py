@@ -65,6 +65,11 @@ def without_formatting(ids: pa.Array) -> pa.Array:
     """If all ids are integers, but some were written like 7.0 or 1,234, their digits alone."""
     if ids.type != TEXT or pc.all(pc.ascii_is_decimal(ids)).as_py():
         return ids
+    if pc.any(pc.match_substring(ids[-1:], "e+")).as_py():
+        saved = pc.match_substring_regex(ids, r"^-?\d\.\d{18}e\+(0\d|1[0-4])$")  # By numpy.savetxt.
+        numbers = pc.if_else(saved, ids, pa.scalar(None, TEXT)).cast(pa.float64())
+        if pc.all(pc.equal(numbers, pc.floor(numbers))).as_py():
+            ids = pc.coalesce(numbers.cast(pa.int64()).cast(TEXT), ids)
     if not all(pc.all(pc.match_substring_regex(some, FORMATTED_INTEGER)).as_py() for some in (ids[:100], ids)):
         return ids
     return pc.replace_substring_regex(pc.replace_substring_regex(ids, "[.,]00?$", ""), r"[^-\d]", "")

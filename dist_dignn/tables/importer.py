@@ -46,14 +46,14 @@ class _Purposes:
     exclude: list[str]
     categorical: list[str]
     graph_id: list[str]
+    include: list[str]
 
 
 def import_graph(options: ImportOptions, out: Location, *, overwrite: bool) -> tuple[GraphStore, dict[str, str]]:
     """Returns the store, and what was understood of the files."""
     check_store_target(out, overwrite)
     table = read_node_table(Location.of(options.nodes), options) if options.nodes else None
-    id_name = table.ids.name if table and table.ids else None
-    features = read_features(Location.of(options.features), options, id_name) if options.features else None
+    features = read_features(Location.of(options.features), options, table) if options.features else None
     purposes = _purposes(options, [source for source in (table, features) if source])
     if table is None and features and features.ids:
         table, features = features, None
@@ -101,7 +101,7 @@ def _purposes(options: ImportOptions, sources: list[NodeTable]) -> _Purposes:
     label = resolve("label") or [
         header[place] for place in [usual] if place is not None and header[place] not in exclude
     ]
-    return _Purposes(label, resolve("split"), exclude, resolve("categorical"), resolve("graph-id"))
+    return _Purposes(label, resolve("split"), exclude, resolve("categorical"), resolve("graph-id"), resolve("include"))
 
 
 def _feature_columns(
@@ -153,7 +153,7 @@ def _assemble(
     candidates = [
         column for column in kept if column.name not in (*purposes.label, *purposes.split, *purposes.graph_id)
     ]
-    selection = select_features(candidates, reader, purposes.categorical)
+    selection = select_features(candidates, reader, purposes.categorical, purposes.include)
     selection.left_out |= dict.fromkeys(purposes.exclude, "excluded")
     degree = Column(DEGREE, pa.array(np.log1p(adjacency.degrees)), str)
     features = [feature for feature, _ in selection.used]
@@ -169,6 +169,7 @@ def _assemble(
         splits=purposes.split,
         graph_id=next(iter(purposes.graph_id), None),
         label_type=labels.written_as,
+        unnamed_columns=len(table.header) if table and table.header == names.positions(len(table.header)) else 0,
     )
     return Graph(
         name,

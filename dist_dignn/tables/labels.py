@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -11,7 +11,7 @@ import pyarrow as pa
 from dist_dignn.data.block import UNLABELLED
 from dist_dignn.data.encoding import Task
 from dist_dignn.errors import InputError
-from dist_dignn.tables import limits
+from dist_dignn.tables import limits, lists, numbers
 from dist_dignn.tables.categories import Words, word_key
 from dist_dignn.tables.column import Column, as_mask
 from dist_dignn.tables.values import FLOAT_MAX, ValueReader
@@ -38,6 +38,12 @@ class Labels:
         """With the classes of a model first. Those that it has not seen follow, unless a node may have several."""
         if self.task == "regression":
             return self
+        flags = {**dict.fromkeys(["1", *numbers.TRUE], True), **dict.fromkeys(["0", *numbers.FALSE], False)}
+        if self.task == "classification" and all(name.lower() in flags for name in (*known, *self.classes)):
+            # Yes and no, however each graph writes them.
+            said = {flags[name.lower()]: name for name in known}
+            if len(said) == len(known):
+                self = replace(self, classes=[said.get(flags[name.lower()], name) for name in self.classes])
         number = {word_key(name, match_case): place for place, name in enumerate(known)}
         new = [name for name in self.classes if word_key(name, match_case) not in number]
         number |= {word_key(name, match_case): len(known) + place for place, name in enumerate(new)}
@@ -55,6 +61,8 @@ def read_labels(columns: Sequence[Column], reader: ValueReader, task: Task | Non
             raise InputError(f"Several --label columns make a multi-label task, but --task is {task}. Give one column.")
         return _flags(columns, [reader.numbers(column, REMEDY) for column in columns], [c.name for c in columns])
     (column,) = columns
+    if column.is_text and not categorical and reader.kind(column) == "number":
+        column = numbers.drop_tokens(column, numbers.NO_NUMBER)
     if column.values.null_count == len(column.values):
         return Labels.none(len(column.values))
     task = task or ("classification" if categorical else _guess_task(column, reader))
@@ -78,8 +86,14 @@ def _may_be_typed(column: Column, reader: ValueReader) -> bool:
 
 def _guess_task(column: Column, reader: ValueReader) -> Task:
     kind = reader.kind(column)
+    joined = column.is_text and lists.joins_values(column)
     if kind != "number":
-        return "multilabel" if kind == "list" else "classification"
+        return "multilabel" if joined or (kind == "list" and not column.is_text) else "classification"
+    if joined and not (reader.spelling.decimal or reader.spelling.separator == ";"):
+        raise InputError(
+            f"The label column {column.name!r} has values like 0,3, which may be fractions or two classes each. "
+            "Pass --task regression or --task multilabel."
+        )
     values = reader.numbers(column, REMEDY)
     values = values[~np.isnan(values)]
     distinct = np.unique(values)
@@ -126,6 +140,8 @@ def _sets(column: Column, reader: ValueReader) -> Labels:
         width = values.matrix.shape[1]
         return _flags([column] * width, list(values.matrix.T), [str(place) for place in range(width)])
     assert values.words is not None
+    if not values.words.names:
+        return Labels.none(len(column.values))
     _check_classes(column, values.words, reader)
     flags = values.matrix.astype(np.int8).toarray()
     flags[as_mask(reader.lists(column).values.is_null())] = UNLABELLED

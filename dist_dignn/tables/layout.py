@@ -14,6 +14,7 @@ from dist_dignn.tables.cells import CELL_ERROR, COMMENT, MARKED, SPACES, WHITESP
 SEPARATORS = {"\t": "tab", ";": "semicolon", "|": "pipe", ",": "comma", WHITESPACE: "whitespace"}
 """Of two that fit equally, the first is taken: the later ones are likelier to stand inside a cell."""
 MOST_TITLE_ROWS = 40
+ATTRIBUTES = r" \{.*\}$"
 NUMBER = re.compile(r"[-+−(]?[.,]?\d([\d.,'\xa0\u202f]*\d)?([eE][-+]?\d+)?\)?")
 
 
@@ -42,8 +43,12 @@ class Layout:
     """Where the rows start."""
     titles: list[int]
     """The lines above the table that were skipped, without comments and empty ones."""
+    comments: int
+    """Those above the table."""
     numbered: bool
     """Whether the first column holds numbers."""
+    attributes: bool
+    """Whether the lines end in a dictionary of attributes, as NetworkX writes them."""
 
 
 @dataclass(frozen=True)
@@ -73,6 +78,8 @@ def sniff(file: str, lines: list[str], hints: Hints) -> Layout:
     lines = ["" if place + 1 in comments or is_filler(line) else line for place, line in enumerate(lines)]
     if not any(lines):
         raise InputError(f"{file} has no rows. Check that it was written whole.")
+    if attributes := hints.repeats_ids and all(re.fullmatch(r"\S+ \S+ \{.*\}", line) for line in lines if line):
+        lines = [re.sub(ATTRIBUTES, "", line) for line in lines]
     separator = separator or _choose_separator(lines, hints)
     rows = _rows(lines, separator)
     width = _usual_width(rows)
@@ -82,7 +89,15 @@ def sniff(file: str, lines: list[str], hints: Hints) -> Layout:
             "Put wide features in a .npy or .npz file, and pass it as --features."
         )
     marked = list(takewhile(lambda row: _is_marked(row.cells[0]), rows))
-    if len(marked) < len(rows) and not any(map(_is_marked, (c for row in rows[len(marked) :] for c in row.filled))):
+    later = {cell for row in rows[len(marked) :] for cell in row.filled}
+    # Comments, unless such marks start other ids too, or the row is as wide as the others and names one of them.
+    while (
+        marked
+        and len(marked[-1].cells) == width
+        and any(c in later and not NUMBER.fullmatch(c) for c in marked[-1].cells)
+    ):
+        marked.pop()
+    if later and not any(map(_is_marked, later)):
         comments |= {row.line: lines[row.line - 1] for row in marked}
         rows = rows[len(marked) :]
 
@@ -98,10 +113,13 @@ def sniff(file: str, lines: list[str], hints: Hints) -> Layout:
     titles = [row.line for row in rows if row.line < (header.line if header else first_line)]
     # Trailing separators make columns that have neither a name nor a value.
     below = [row.reach for row in rows if row.line >= first_line and len(row.cells) == width]
-    if header:
-        count = max([header.reach, *(reach for reach in below if reach <= len(header.cells))])
-        return Layout(separator, header.cells[:count], True, first_line, titles, 0 in numeric)
-    return Layout(separator, names.positions(max(below, default=width)), False, first_line, titles, 0 in numeric)
+    titled = names.positions(max(below, default=width))
+    if header and len(header.cells) == width - 1 and below and min(below) == width:
+        titled = ["", *header.cells]  # R leaves the row names without a heading.
+    elif header:
+        titled = header.cells[: max([header.reach, *(reach for reach in below if reach <= len(header.cells))])]
+    above = sum(line < (header.line if header else first_line) for line in comments)
+    return Layout(separator, titled, header is not None, first_line, titles, above, 0 in numeric, attributes)
 
 
 def _rows(lines: list[str], separator: str) -> list[_Row]:
@@ -149,7 +167,7 @@ def _choose_separator(lines: list[str], hints: Hints) -> str:
 
 
 def _is_marked(cell: str) -> bool:
-    return cell.startswith(MARKED) and not re.fullmatch(CELL_ERROR, cell)
+    return cell.startswith(MARKED) and cell not in MARKED and not re.fullmatch(CELL_ERROR, cell)
 
 
 def _mostly_numbers(cells: list[str]) -> bool:
@@ -214,9 +232,19 @@ def _is_header(file: str, rows: list[_Row], numeric: list[int], hints: Hints) ->
         return hints.header
     if first == ["", *map(str, range(len(first) - 1))]:  # What pandas writes above unnamed columns.
         return True
+    counts_up = first == [str(place) for place in range(len(first))] and len(first) > 1
+    if (
+        counts_up
+        and rest
+        and not hints.repeats_ids
+        and any(not row.cells[0].isdecimal() or row.cells[0] == "0" for row in rest)
+    ):
+        return True
     if hints.is_data(first):
         return False
-    if _heads_numbers(rows[0], numeric):
+    # A node table's columns may be named by years, say, beside others that have words for names.
+    some = [[place] for place in numeric] if not hints.repeats_ids else [numeric]
+    if any(_heads_numbers(rows[0], places) for places in some):
         return True
     if hints.repeats_ids and hints.is_data(first) is False and not any(map(NUMBER.fullmatch, first)):
         # Unless its ids look like the others, and so are nodes that the node table lacks.
@@ -225,7 +253,8 @@ def _is_header(file: str, rows: list[_Row], numeric: list[int], hints: Hints) ->
         return False
     if any(not name.isdecimal() for name in hints.given):
         return True
-    if {cell for row in rest for cell in row.filled} & set(first) or _alike(first, rest):
+    numbered_pair = bool(re.fullmatch(r"([^\W\d]{4,})1 \1[2]", " ".join(first[:2])))
+    if {cell for row in rest for cell in row.filled} & set(first) or (_alike(first, rest) and not numbered_pair):
         return False
     if rest and all(re.search(r"\d", row.cells[0]) for row in rest) and not re.search(r"\d", first[0]):
         return True

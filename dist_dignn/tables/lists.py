@@ -4,6 +4,7 @@ import ast
 import json
 import re
 import warnings
+from collections import Counter
 from contextlib import suppress
 
 import numpy as np
@@ -27,9 +28,23 @@ def _share(column: Column, pattern: str) -> float:
     return float(as_mask(pc.match_substring_regex(present, pattern)).mean()) if len(present) else 0.0
 
 
+def joins_values(column: Column) -> bool:
+    """Whether its cells are in brackets, or are made of parts that also stand alone or in other company."""
+    if _share(column, BRACKETED) >= MOSTLY:
+        return True
+    cells = pc.unique(column.values.drop_null())[:5000].to_pylist()
+    for mark in ("|", ";", ",", " "):
+        joined = [cell for cell in cells if mark in cell]
+        if joined and (mark != " " or all(re.fullmatch(r"[\d ]+", cell) for cell in cells)):
+            counts = Counter(part for cell in cells for part in {part.strip() for part in cell.split(mark)})
+            parts = {part.strip() for cell in joined for part in cell.split(mark)}
+            return sum(counts[part] > 1 for part in parts) >= len(parts) / 2
+    return False
+
+
 def looks_like_lists(column: Column) -> bool:
     """``[a, b]``, ``a|b``, ``a;b``, or numbers like ``1,2,3``."""
-    if _share(column, BRACKETED) >= MOSTLY or _share(column, "[|;]") > 0.05:
+    if joins_values(column) or _share(column, "[|;]") > 0.05:
         return True
     return _share(column, NUMBERS) == 1 and _share(column, r"[, ]\d{1,2}[, ]|\.\d+[, ].*\.") > 0
 

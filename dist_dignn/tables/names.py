@@ -8,8 +8,16 @@ from dist_dignn.errors import InputError, suggest
 
 IDS = ("id", "nodeid", "node", "vertexid", "vertex", "nid")
 LABELS = ("label", "labels")
-SOURCES = ("source", "src", "from", "start", "head", "origin")
-TARGETS = ("target", "dst", "dest", "destination", "to", "end", "tail")
+ENDS = [
+    (
+        r"(source|src|origin)(?!.*(time|date|type|port|label))\w*",
+        r"(target|dst|dest)(?!.*(time|date|type|port|label))\w*",
+    ),
+    (r"from(user|account)?", r"to(user|account)?"),
+    *(("sender", "(receiver|recipient)"), ("caller", "callee"), ("payer", "payee"), ("citing", "cited")),
+    *(("follower", "followe[ed]"), ("parent", "child"), ("head", "tail"), ("start(node|id)", "end(node|id)")),
+]
+"""The usual names of an edge's source and target, which may end in ``node`` and ``id``."""
 ROW_NUMBERS = ("", "index", "unnamed0", "unnamed1", "indexlevel0", "row", "rowid", "rownumber")
 
 
@@ -26,10 +34,16 @@ def matching(names: list[str], wanted: Iterable[str]) -> int | None:
 
 def edge_ends(names: list[str]) -> tuple[int, int] | None:
     """The source and target columns, if their names tell: ``from`` and ``to``, ``src_id`` and ``dst_id``, and so on."""
-    bare = [re.sub(r"(node|vertex)?(id)?$", "", key(name)) for name in names]
-    source, target = matching(bare, SOURCES), matching(bare, TARGETS)
-    if source is not None and target is not None:
-        return source, target
+    for patterns in ENDS:
+        ends = [
+            next(
+                (place for place, name in enumerate(names) if re.fullmatch(f"{pattern}(node|vertex)?(id)?", key(name))),
+                -1,
+            )
+            for pattern in patterns
+        ]
+        if min(ends) >= 0:
+            return ends[0], ends[1]
     stems = [
         found.groups() if (found := re.fullmatch(r"(.*(?:node|vertex|id))([12])", key(n))) else None for n in names
     ]

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from dist_dignn.errors import InputError
 from dist_dignn.storage import Location
@@ -42,14 +43,27 @@ def read_node_table(file: Location, options: ImportOptions) -> NodeTable:
     table = open_table(file, Hints(given, usual, separator=options.separator, header=options.header), options.encoding)
     header = list(table.names)
     key = names.find(header, options.id, table.name, "--id") if options.id else names.matching(header, names.IDS)
-    key = next((place for place, name in enumerate(header) if name), 0) if key is None else key
     columns = read_whole(table, list(range(len(header))))
+    if key is None:
+        # A first column without a name is pandas' or R's index, which either only counts the rows or holds the ids.
+        counts = not header[0] and columns[0].values.to_pylist() in (
+            [str(k + one) for k in range(len(columns[0].values))] for one in (0, 1)
+        )
+        key = int(counts and len(columns) > 1 and could_be_ids(columns[1]))
     for place, column in enumerate(columns):
         if column.name and column.name in header[:place]:
             raise InputError(f"{table.name} has two columns named {column.name!r}. Rename or remove one.")
     columns = [c if c.name else Column(f"unnamed {k + 1}", c.values, c.where) for k, c in enumerate(columns)]
     header, ids = [column.name for column in columns], columns.pop(key)
     return distinct(NodeTable(table.name, table.describe(), ids, columns, header, table.separator), options)
+
+
+def could_be_ids(column: Column) -> bool:
+    """Whether its values all differ, and are words or whole numbers."""
+    values = column.values
+    if not (column.is_text or pa.types.is_integer(values.type)) or pc.count_distinct(values).as_py() < len(values):
+        return False
+    return not column.is_text or not pc.any(pc.match_substring_regex(values, r"^[\[{]|^-?\d*[.,]\d*[1-9]")).as_py()
 
 
 def distinct(table: NodeTable, options: ImportOptions) -> NodeTable:

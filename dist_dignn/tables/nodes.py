@@ -1,6 +1,7 @@
 """Which nodes the graph has: matching the ids of the node table, the features and the edges with each other."""
 
 import logging
+import shlex
 from dataclasses import dataclass
 
 import numpy as np
@@ -62,6 +63,8 @@ def settle_nodes(
     if (spoiled := node_ids.spoiled(ids)).any():
         raise refusal(spoiled, "is what a spreadsheet leaves of an id", "Export the ids again, formatted as text.")
     unknown = np.arange(len(ids)) >= listed if table else node_ids.strays(ids)
+    if not table and unknown.any() and edges.first_naming(unknown[merged])[2] > edges.rows / 2:
+        unknown[:] = False  # Not strays, but one end of most edges.
     if unknown.any() and options.unknown_nodes in (None, "error"):
         if table:
             remedy = "Add the missing nodes, or pass --unknown-nodes drop or --unknown-nodes add."
@@ -105,7 +108,7 @@ def _hint(node: object, ids: pa.Array, table: NodeTable) -> str:
         if column.is_text or pa.types.is_integer(column.values.type):
             values = column.values.cast(TEXT)
             if pc.index(values, str(node)).as_py() >= 0 and pc.count_distinct(values).as_py() == len(values):
-                return f" Its column {column.name!r} has that id: --id {column.name} would use it."
+                return f" Its column {column.name!r} has that id: --id {shlex.quote(column.name)} would use it."
     return ""
 
 
@@ -121,11 +124,13 @@ def matrix_rows(features: NodeTable, nodes: Nodes, table: NodeTable | None, choi
             f"The rows of {features.file} may follow the node table's rows, or row i may be the node with id i. "
             "Pass --feature-rows table or --feature-rows ids."
         )
+    if choice is None and table and not fits["table"] and numbers is not None and count > numbers.max() + 1:
+        fits["ids"] = by_id = False  # Rows to spare may be a header, or another graph's.
     choice = choice or ("table" if fits["table"] else "ids")
     if not fits[choice]:
         has = f"{table.file} lists {nodes.listed + table.repeats:,} nodes" if table else "there is no node table"
         raise InputError(
-            f"{features.file} has {count:,} rows, but {has}, and the ids are{'' if by_id else ' not'} numbers "
+            f"{features.file} has {count:,} rows, but {has}, and the ids are{'' if by_id else ' not'} the numbers "
             f"from 0 to {count - 1:,}. Give it a row for each row of a node table that lists no node twice."
         )
     return by_table if choice == "table" or numbers is None else numbers

@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 from dist_dignn.data.encoding import Spelling
 from dist_dignn.tables.column import TEXT, Column, as_mask
 
-NO_VALUE = ["na", "n/a", "#n/a", "nan", "-nan", "null", "<na>", "nat", "\\n"]
-NO_NUMBER = [*NO_VALUE, "none", "nil", "-", "--", "?", "."]
+NO_VALUE = ["na", "n/a", "#n/a", "nan", "-nan", "null", "<na>", "nat", "\\n", "?"]
+NO_NUMBER = [*NO_VALUE, "none", "nil", "-", "--", "."]
 """Among words, these others may be meant as they are."""
 TRUE, FALSE = ["true", "t", "yes", "y"], ["false", "f", "no", "n"]
 MOSTLY = 0.6

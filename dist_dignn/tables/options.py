@@ -20,6 +20,7 @@ class ImportOptions(Settings):
     label: tuple[str, ...] = ()
     split: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
+    include: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
     source: str | None = None
     target: str | None = None

@@ -30,6 +30,8 @@ def recode(store: GraphStore, trained: GraphInfo, cache: Location) -> GraphStore
         log.warning(
             "%s is %s, but the model's graph was %s.", info.name, kinds[info.symmetric], kinds[trained.symmetric]
         )
+    if info.weighted != trained.weighted:
+        log.warning("Only one of %s and the model's graph has edge weights. Import both alike (--weight).", info.name)
     if trained.graph_level and not info.graphs:
         raise InputError(f"The model classifies whole graphs, but {info.name} is one graph. Give a set of graphs.")
     if all(
@@ -92,19 +94,29 @@ def _encode(store: GraphStore, own: Encoding, trained: GraphInfo, wanted: Encodi
     """The values are read as this graph's files write them, and encoded as the model's were."""
     table, ids, name = store.columns(), store.ids(), store.info.name
 
+    lacks_last_label = (
+        wanted.labels == [str(wanted.unnamed_columns)] and own.unnamed_columns == wanted.unnamed_columns - 1
+    )
+    if own.unnamed_columns != wanted.unnamed_columns and not lacks_last_label:
+        raise InputError(
+            f"Without headers, columns are matched by number, but {name} does not have those that the model was "
+            "trained on. Give both tables headers, or the same columns."
+        )
+
     def where(row: int) -> str:
         return f"{name}, node {shown(ids[row].as_py())}"
 
     columns = [Column(title, table[title].combine_chunks(), where) for title in table.column_names]
     spelling = own.spelling.model_copy(
-        update={"match_case": wanted.spelling.match_case, "missing": own.spelling.missing or wanted.spelling.missing}
+        update={"match_case": wanted.spelling.match_case, "missing": own.spelling.missing + wanted.spelling.missing}
     )
-    reader, features = ValueReader(columns, spelling), []
+    reader, features = ValueReader(columns, spelling, wanted.spelling.decimal), []
     for encoding in wanted.columns:
         if not (found := names.lookup(table.column_names, encoding.name)):
             raise InputError(f"The model needs the column {encoding.name!r}, which {name} lacks. Import it with that.")
         values = reader.read(columns[found[0]], encoding.kind, width=encoding.width, literally=True)
         features.append(Feature.of(encoding, values, spelling.match_case))
+        _warn_of_drift(features[-1])
         if features[-1].unseen:
             log.info(
                 "%r has %d values that the model has not seen; they count as missing",
@@ -113,13 +125,35 @@ def _encode(store: GraphStore, own: Encoding, trained: GraphInfo, wanted: Encodi
             )
 
     # A graph that was imported without --label may still have the model's label column.
-    places = [names.lookup(table.column_names, title) for title in own.labels or wanted.labels]
-    if not places or not all(places):
+    places = [names.lookup(table.column_names, title) for title in wanted.labels]
+    if any(places) and not all(places):
+        raise InputError(
+            f"{name} lacks the label column {wanted.labels[places.index([])]!r}. Give all of them, or none."
+        )
+    places = places if all(places) else [names.lookup(table.column_names, title) for title in own.labels]
+    if not places:
         return FeatureMatrix(features), Labels.none(store.info.nodes)
     literally = any(name.lower() in ("na", "n/a", "null", "nan") for name in trained.classes)
     return FeatureMatrix(features), read_labels(
         [columns[found[0]] for found in places], reader, trained.task, literally
     )
+
+
+def _warn_of_drift(feature: Feature) -> None:
+    """Another unit, say, would otherwise show only as poor predictions."""
+    encoding, matrix = feature.encoding, feature.matrix
+    if not isinstance(matrix, np.ndarray) or len(matrix) < 20:
+        return
+    some = slice(None, None, 1 + matrix.size // 10**6)
+    known = ~np.isnan(matrix[some]).any(1)
+    if not known.any():
+        log.warning("The column %r is empty, but the model was trained with it.", encoding.name)
+    elif any(encoding.center) and encoding.kind != "date":
+        values = np.asarray(feature.rows(some))[known, : encoding.width]
+        if abs(values.mean()) > 3 or not 0.1 < values.std() < 10:
+            log.warning(
+                "The values of %r are far from those that the model was trained on. Check their unit.", encoding.name
+            )
 
 
 def _blocks(store: GraphStore, features: FeatureMatrix | None, labels: Labels) -> Iterator[NodeBlock]:

@@ -5,6 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dist_dignn.data.block import TEST, TRAIN, UNUSED, VAL
+from dist_dignn.errors import InputError
 from dist_dignn.tables.categories import as_words
 from dist_dignn.tables.column import TEXT, Column, as_mask
 
@@ -27,6 +28,8 @@ def names_roles(column: Column) -> bool:
 
 
 def read_roles(column: Column) -> np.ndarray:
+    if not column.is_text and not pa.types.is_null(column.values.type):
+        raise InputError(f"The column {column.name!r} holds {column.values.type}. A split is train, val or test.")
     places = _places(column)
     if places.null_count:
         raise column.refusal(as_mask(places.is_null()), "is no split", "Write train, val or test, or leave it empty.")

@@ -1,5 +1,6 @@
 """Which columns become features, and why the others do not."""
 
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
@@ -23,10 +24,20 @@ class Selection:
     """The reason, by the column's name."""
 
 
-def select_features(columns: Sequence[Column], reader: ValueReader, categorical: Collection[str]) -> Selection:
+def select_features(
+    columns: Sequence[Column], reader: ValueReader, categorical: Collection[str], included: Collection[str]
+) -> Selection:
     selection = Selection()
     for column in columns:
-        values = _read(column, reader, forced=column.name in categorical)
+        kind = reader.kind(column)
+        if kind is None:
+            values: Values | str = f"of type {column.values.type}"
+        elif column.name in categorical:
+            values = reader.read(column, "set" if kind == "list" and not column.is_text else "category", literally=True)
+        elif column.name in included:
+            values = reader.read(column, kind)
+        else:
+            values = _read_if_useful(column, kind, reader)
         if isinstance(values, str):
             selection.left_out[column.name] = values
         else:
@@ -34,16 +45,18 @@ def select_features(columns: Sequence[Column], reader: ValueReader, categorical:
     return selection
 
 
-def _read(column: Column, reader: ValueReader, forced: bool) -> Values | str:
-    kind = reader.kind(column)
-    if kind is None:
-        return f"of type {column.values.type}"
-    if forced:
-        return reader.read(column, "set" if kind == "list" and not column.is_text else "category", literally=True)
+def _read_if_useful(column: Column, kind: str, reader: ValueReader) -> Values | str:
+    """Or the reason why it is not."""
     present = len(column.values) - column.values.null_count
     if not present:
         return "empty"
-    if kind in ("number", "category"):
+    if re.fullmatch(
+        r"(is|in)?(train|val|valid|validation|test)(ing)?mask|is(train|val|valid|test)", names.key(column.name)
+    ):
+        return "a split's mask; --split takes one column of train, val and test"
+    values = reader.read(column, kind) if kind == "number" else None
+    whole = values is not None and not (values.matrix % 1 > 0).any()
+    if whole or kind == "category":
         distinct, named = pc.count_distinct(column.values).as_py(), names.names_an_id(column.name)
         if named and distinct > 0.9 * present:
             return "a second id"
@@ -53,12 +66,12 @@ def _read(column: Column, reader: ValueReader, forced: bool) -> Values | str:
             return "a split; pass it as --split to use it"
         # The ids of other things, such as city_id, have no order.
         kind = "category" if named else kind
-    values = reader.read(column, kind)
+    values = values if values and kind == "number" else reader.read(column, kind)
     matrix = values.matrix
     if isinstance(matrix, np.ndarray):
         if np.isnan(matrix[:1]).all() and np.isnan(matrix).all():
             return "empty"
-        if kind == "number" and len(matrix) >= FEWEST_TO_JUDGE and (np.diff(np.sort(matrix[:, 0])) == 1).all():
+        if whole and len(matrix) >= FEWEST_TO_JUDGE and (np.diff(np.sort(matrix[:, 0])) == 1).all():
             return "a second id"
         return "constant" if len(matrix) > 1 and (matrix.min(0) == matrix.max(0)).all() else values
     if not matrix.nnz:

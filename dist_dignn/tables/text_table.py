@@ -12,7 +12,7 @@ from dist_dignn.errors import InputError
 from dist_dignn.storage import Location
 from dist_dignn.tables.cells import CELL_ERROR, MARKED, Records, Splitter
 from dist_dignn.tables.column import TEXT, Column, as_mask
-from dist_dignn.tables.layout import SEPARATORS, Hints, sniff
+from dist_dignn.tables.layout import ATTRIBUTES, SEPARATORS, Hints, sniff
 from dist_dignn.tables.lines import Lines, read_lines
 
 SAMPLE_LINES, SAMPLE_BYTES = 1000, 2**19
@@ -35,16 +35,19 @@ class TextTable:
         facts = [f"{SEPARATORS.get(self.separator, repr(self.separator))}-separated"]
         facts += [] if layout.has_header else ["no header"]
         facts += [f"line {', '.join(map(str, layout.titles))} skipped as a title"] if layout.titles else []
+        facts += ["attributes in braces left out"] * layout.attributes
         facts += [f"comment lines skipped: {self._comments:,}"] if self._comments else []
         return ", ".join([*facts, self._total] if self._total else facts)
 
     def batches(self, places: list[int]) -> Iterator[list[Column]]:
         """The columns at ``places``, a few megabytes of the file at a time."""
         pieces, self._pieces = self._pieces or read_lines(self._file, self._encoding), None
-        splitter, held, self._comments = Splitter(self.name, self.separator), None, 0
+        splitter, held, self._comments = Splitter(self.name, self.separator), None, self._layout.comments
         for lines in pieces:
             skip = max(0, self._layout.first_line - lines.first)
-            records = self._drop_comments(splitter.split(Lines(lines.text[skip:], lines.first + skip, lines.quoted)))
+            text = lines.text[skip:]
+            text = pc.replace_substring_regex(text, ATTRIBUTES, "") if self._layout.attributes else text
+            records = self._drop_comments(splitter.split(Lines(text, lines.first + skip, lines.quoted)))
             if len(records.lines):
                 if held:
                     yield self._columns(held, places)

@@ -32,14 +32,15 @@ class Values:
 class ValueReader:
     """Reads the columns of one import, which share a way of writing numbers."""
 
-    def __init__(self, columns: Sequence[Column], spelling: Spelling) -> None:
-        self._columns, self.spelling = columns, spelling
+    def __init__(self, columns: Sequence[Column], spelling: Spelling, usual_decimal: str | None = None) -> None:
+        """``usual_decimal`` settles what no column does."""
+        self._columns, self.spelling, self._usual_decimal = columns, spelling, usual_decimal
 
     @cached_property
     def _decimal(self) -> str | None:
         texts = (Numerals.of(self.present(column)) for column in self._columns if column.is_text)
         marks = {numerals.decimal for numerals in texts if numerals.share == 1} - {None}
-        return marks.pop() if len(marks) == 1 else None
+        return marks.pop() if len(marks) == 1 else self._usual_decimal
 
     def present(self, column: Column) -> Column:
         """Without the values that the user has declared missing."""
@@ -66,7 +67,7 @@ class ValueReader:
         share = Numerals.of(sample).share
         if dates.looks_like_dates(sample, self.spelling.date_format):
             return "date"
-        if share < 1 and lists.looks_like_lists(sample):
+        if share < 1 and not _numbers_with_mistakes(share, sample) and lists.looks_like_lists(sample):
             return "list"
         if share < MOSTLY or (whole := Numerals.of(column)).share < MOSTLY or whole.are_codes:
             return "category"
@@ -118,12 +119,24 @@ class ValueReader:
             matrix = dates.read_dates(self.present(column), self.spelling.date_format)[:, None]
         elif kind == "date" and dates.is_temporal(column.values.type):
             matrix = dates.seconds_of(column.values)[:, None]
+        elif kind == "date" and column.values.null_count < len(column.values):
+            raise InputError(
+                f"The column {column.name!r} holds {column.values.type}, where dates are needed. Convert it."
+            )
         else:
             matrix = self.numbers(column)[:, None]
         if (huge := np.fmax(np.fmax.reduce(matrix, 1), -np.fmin.reduce(matrix, 1)) > FLOAT_MAX).any():
             named = column if matrix.shape[1] == 1 else column.having(pa.array(np.fmax.reduce(abs(matrix), 1)))
             raise named.refusal(huge, "is not finite in float32", NOT_A_NUMBER)
         return Values(kind, matrix)
+
+
+def _numbers_with_mistakes(share: float, column: Column) -> bool:
+    """The two sides of a decimal comma recur, as the items of lists do."""
+    return (
+        share >= MOSTLY
+        and not pc.any(pc.match_substring_regex(column.values, r"[|;\[]|\d[, ]+\d+[, ]+\d|\d \d")).as_py()
+    )
 
 
 def _indicators(counts: np.ndarray, words: Words) -> scipy.sparse.csr_array:

@@ -21,7 +21,8 @@ class Lookup:
             if "id" not in model_input and len(model_input.keys()) != 1:
                 raise ValueError(f"Give the nodes in a column named 'id'; there are only {list(model_input.keys())}.")
             model_input = model_input["id" if "id" in model_input else next(iter(model_input))]
-        ids = [str(node) for node in np.asarray(model_input, object).ravel()]
+        nodes = np.asarray(model_input, object).ravel()
+        ids = [str(int(node) if isinstance(node, float) and node.is_integer() else node) for node in nodes]
         rows = self._rows.get_indexer(ids)
         if (rows < 0).any():
             raise ValueError(

@@ -51,6 +51,8 @@ class Trial(Manifest):
     node: str | None = None
     gpus: list[str] | None = None
     error: str | None = None
+    lost: bool = False
+    """Whether it failed because its process ended."""
 
     def folder(self, out: Location) -> Location:
         return out / TRIALS / f"{self.number:04d}"
@@ -62,7 +64,7 @@ class Trial(Manifest):
     def result(self, metric: str) -> TrialResult:
         curve = [] if self.status == "failed" else self.curve(metric)
         best_epoch, val = max(curve, key=lambda point: goodness(point[1], metric), default=(None, None))
-        own = self.model_dump(exclude={"history", "settings"})
+        own = self.model_dump(exclude={"history", "settings", "lost"})
         return TrialResult(**own, config=self.settings, val=val, best_epoch=best_epoch, epochs=len(self.history))
 
 

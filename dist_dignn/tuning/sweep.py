@@ -13,6 +13,8 @@ from dist_dignn.tuning.search import suggest_settings
 from dist_dignn.tuning.space import grid_size
 
 log = logging.getLogger(__name__)
+MOST_FAILURES = 10
+"""If this many trials fail before any has succeeded, the sweep gives up."""
 
 
 class Sweep:
@@ -21,6 +23,11 @@ class Sweep:
     def __init__(self, out: Location, info: SweepInfo, changed: Callable[[Trial], None] = lambda trial: None) -> None:
         self.out, self.info, self.metric, self._changed = out, info, info.config.metric, changed
         self.trials = {trial.number: trial for trial in read_trials(out)}
+        if info.winner is None:
+            # Where a process was lost, or nothing worked at all, the cause may have been mended since.
+            hopeless = all(trial.status in ("failed", "running") for trial in self.trials.values())
+            again: dict[str, Any] = {"status": "running", "history": [], "error": None, "lost": False}
+            self.trials |= {n: t.model_copy(update=again) for n, t in self.trials.items() if t.lost or hopeless}
         self._unfinished = [trial for trial in self.trials.values() if trial.status == "running"]
         self.running: dict[int, float] = {}
         """When each began."""
@@ -33,7 +40,10 @@ class Sweep:
     @property
     def remaining(self) -> int:
         """Trials that are still to begin."""
-        return 0 if self.out_of_time else max(0, self.info.plan.trials - len(self.ended) - len(self.running))
+        hopeless = len(self.ended) >= MOST_FAILURES and all(trial.status == "failed" for trial in self.ended)
+        return (
+            0 if self.out_of_time or hopeless else max(0, self.info.plan.trials - len(self.ended) - len(self.running))
+        )
 
     @property
     def seconds(self) -> float:
@@ -73,10 +83,10 @@ class Sweep:
         trial.history.extend(epochs)
         self._changed(trial)
 
-    def end(self, number: int, status: str, error: str | None = None) -> None:
+    def end(self, number: int, status: str, error: str | None = None, *, lost: bool = False) -> None:
         seconds = round(time.monotonic() - self.running.pop(number), 2)
         result = self._keep(
-            self.trials[number].model_copy(update={"status": status, "error": error, "seconds": seconds})
+            self.trials[number].model_copy(update={"status": status, "error": error, "lost": lost, "seconds": seconds})
         )
         self.save()
         settings = " ".join(f"{key}={value}" for key, value in result.settings.items())
@@ -103,7 +113,9 @@ class Sweep:
         for number in list(self.running):
             self.end(number, "stopped")
         for trial in self._unfinished:
-            self._keep(trial.model_copy(update={"status": "stopped"}))
+            self.trials.pop(trial.number).folder(self.out).remove()
+        if (unrun := grid_size(self.info.space) - len(self.ended)) > 0:
+            log.warning("%d points of the grid were not run.", unrun)
         best = ranked(self.ended, self.metric)[0]
         if best.val is None:
             cause = best.error or f"Its {self.metric} is undefined on the validation nodes."

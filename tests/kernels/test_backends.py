@@ -31,6 +31,8 @@ def run_all(kernels, csr, channels, dtype):
         "scores": kernels.edge_scores(slopes),
         "score_gradients": kernels.score_gradients(csr, weight, slopes, p, q),
         "weight_gradients": [kernels.weight_gradients(csr, p, q, tied) for tied in (False, True)],
+        "tanh_flows": [kernels.tanh_flows(csr, w, 9 * p) for w in (weight, None)],
+        "tanh_flow_gradients": [kernels.tanh_flow_gradients(csr, weight, p, q, a, -a) for a in (q[:1], q[: csr.rows])],
         "column_sums": kernels.column_sums(p, q),
         "dropout": kernels.dropout(p[: csr.rows], keys, 0.3),
         "sparse_dropout": kernels.sparse_dropout(csr, weight, keys, 0.3),

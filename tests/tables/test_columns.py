@@ -66,6 +66,7 @@ MAY = [datetime.datetime(2024, 5, day, tzinfo=datetime.UTC).timestamp() for day 
     [
         ["2024-05-03", "2024-05-20 00:00:00"],
         ["2024-05-03T02:00:00+02:00", "2024-05-20T00:00:00Z"],
+        ["2024-05-03 00:00:00 UTC", "2024-05-20 00:00:00 UTC"],
         ["2024/05/03", "2024/05/20"],
         ["03/05/2024", "20/05/2024"],
         ["5/3/24", "5/20/24 12:00 AM"],
@@ -178,7 +179,11 @@ def test_only_a_column_that_gives_the_label_away_is_warned_of(imported, caplog):
         (["3", "4", "3"], {"task": "regression"}, "regression", [], [3, 4, 3]),
         (["a|b", "b", ""], {}, "multilabel", ["a", "b"], [[1, 1], [0, 1], [-1, -1]]),
         (["[a]", "[]", "[b]"], {}, "multilabel", ["a", "b"], [[1, 0], [0, 0], [0, 1]]),
-        (["a, b", "b"], {"task": "multilabel"}, "multilabel", ["a", "b"], [[1, 1], [0, 1]]),
+        (["0", "1", "?", "None"], {}, "classification", ["0", "1"], [0, 1, -1, -1]),
+        (["Arts; Law", "Maths"], {}, "classification", ["Arts; Law", "Maths"], [0, 1]),
+        (["[]", "[]"], {}, "classification", [], [-1, -1]),
+        (["0 3", "3"], {}, "multilabel", ["0", "3"], [[1, 1], [0, 1]]),
+        (["a, b", "b"], {}, "multilabel", ["a", "b"], [[1, 1], [0, 1]]),
     ],
 )
 def test_the_label_sets_the_task(labels, options, task, classes, values, imported):
@@ -220,6 +225,7 @@ def test_a_split_column_is_followed(imported):
         (["train", "tarin"], {"split": "x"}, "line 3: 'tarin' in column 'x' is no split"),
         ([*range(0, 300, 10)] * 3, {"label": "x"}, "may be classes or amounts"),
         (["a", "b"], {"label": "x", "task": "regression"}, "line 2: 'a' in column 'x' is not a number"),
+        (["0,3", "3", "0"], {"label": "x"}, "may be fractions or two classes each"),
         (["a", "b"], {"label": "id"}, "holds the ids"),
     ],
 )
@@ -242,6 +248,29 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_of_features_lands_on_its_node(form, imported):
     np.testing.assert_array_equal(imported("from,to\nc,a\n", "id\na\nb\nc\n", FORMS[form]).x, MATRIX)
+
+
+@pytest.mark.parametrize(
+    "features",
+    ["user,x\nc,2.5\na,0.5\nb,1.5\n", "c,2.5\na,0.5\nb,1.5\n", pa.table({"x": [2.5, 0.5, 1.5], "key": list("cab")})],
+)
+def test_a_feature_table_is_joined_on_its_ids_whatever_they_are_called(features, imported):
+    for nodes in ("id\na\nb\nc\n", None):
+        graph = imported("from,to\nc,a\n", nodes, features)
+        assert [graph.ids[row] for row in graph.x[:, 0].argsort()] == ["a", "b", "c"]
+
+
+def test_the_header_that_pandas_gives_a_matrix_is_no_row(imported):
+    graph = imported(EDGE, "id\n0\n1\n", pd.DataFrame([[0.5, 1.5], [2.5, 0.5]]))
+    np.testing.assert_allclose([graph.numbers(name) for name in "01"], [[0.5, 2.5], [1.5, 0.5]])
+
+
+def test_fractions_are_never_ids_and_include_keeps_what_looks_like_one(imported):
+    rows = np.arange(30)
+    nodes = table(index=rows + 0.5, rank=rows + 1, train_mask=rows % 2 == 0)
+    assert imported(EDGE, nodes).facts["standardized"] == "index"
+    assert imported(EDGE, nodes, include=["rank"]).facts["standardized"] == "index, rank"
+    assert "train_mask (a split's mask" in imported(EDGE, nodes).facts["left out"]
 
 
 def test_json_lists_are_feature_ids(imported, caplog):

@@ -103,6 +103,17 @@ def test_a_file_as_people_save_it_gives_the_same_graph(way, piece, imported, mon
         ("edge_id,buyer,seller\n1,5,6\n2,6,7\n", {(5, 6), (6, 7)}),
         ("dst_id,src_id\nb,a\nc,b\n", {("a", "b"), ("b", "c")}),
         ("ann bob\nbob cy\n", {("ann", "bob"), ("bob", "cy")}),
+        ("id,friend_id,since\n5,6,2001\n5,7,2002\n", {(5, 6), (5, 7)}),
+        ("caller,callee,start,end\n5,6,10,20\n", {(5, 6)}),
+        ("day,from_user,to_user\n2024-01-02,5,6\n", {(5, 6)}),
+        ("day,who,whom\n2024-01-02,5,6\n", {(5, 6)}),
+        ("no,who,whom\n" + "".join(f"{k},5,6\n" for k in range(6)), {(5, 6)}),
+        ("#py,ann\nbob,ann\ncy,bob\n", {("#py", "ann"), ("bob", "ann"), ("cy", "bob")}),
+        ("from\tto\nof\tthe\n%\tof\n#\tthe\n", {("of", "the"), ("%", "of"), ("#", "the")}),
+        ("0 1 {'weight': 1, 'c': 'a'}\n1 2 {}\n", {(0, 1), (1, 2)}),
+        (f"{5:.18e} {60:.18e}\n", {(5, 60)}),
+        ('"from" "to"\n"1" 5 6\n"2" 6 7\n', {(5, 6), (6, 7)}),
+        ("tag,user\n" + "".join(f"ai,{k}\n" for k in range(9)), {("ai", str(k)) for k in range(9)}),
         ("a b\nb c\n", {("a", "b"), ("b", "c")}),
         ("go,to\nfrom,to\ngo,on\n", {("go", "to"), ("from", "to"), ("go", "on")}),
         ("u-1,u-2\nu-3,u-4\n", {("u-1", "u-2"), ("u-3", "u-4")}),
@@ -127,6 +138,15 @@ def test_columns_without_a_header_go_by_number(imported):
     graph = imported("7 8 2.5\n8 9 1\n", "7,cat,0.5\n8,dog,1.5\n9,cat,4\n", label="2", weight="3")
     assert graph.labels == ["cat", "dog", "cat"] and graph.edges[8, 7] == 2.5
     np.testing.assert_allclose(graph.numbers("3"), [0.5, 1.5, 4], atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    ["#,size,label\n5,1.5,x\n6,2.5,y\n", ",size,label\n5,1.5,x\n6,2.5,y\n", "who,2023,label\n5,1.5,0\n6,2.5,1\n"],
+)
+def test_a_node_tables_first_column_holds_the_ids_whatever_it_is_called(nodes, imported):
+    graph = imported("5,6\n", nodes)
+    assert (graph.ids, len(graph.info.classes), graph.info.features) == ([5, 6], 2, 1)
 
 
 def test_the_options_settle_what_is_ambiguous(imported):
@@ -154,6 +174,14 @@ def test_a_guessed_encoding_is_said(imported, caplog):
         ('from,to\n"x\ny",z\nq,\n', {}, "edges.csv, line 4: the empty cell in column 'to' names no node"),
         ('from,to\n1,2\n3,"4\n5,6\n', {}, "edges.csv, line 3: a quotation mark in '3,\"4' is not closed"),
         ('from,to\n1,2\n3,"4\n5,6\n7,"8"\n', {}, "edges.csv, line 3: a quotation mark"),
+        ('from\tto\tnote\n1\t2\t"\n2\t3\tx\n3\t4\t"\n', {}, "edges.csv, line 2: a quotation mark"),
+        ("0,1,0,0,1\n" * 5, {}, "it looks like a matrix"),
+        ("user1,user2\nuser10,user11\n", {}, "may be the header or the first row"),
+        (
+            "ref,who,whom\n" + "".join(f"t{k},{k * 7 % 30},{k * 11 % 30}\n" for k in range(30)),
+            {},
+            "'ref' and 'who' share no ids, but 'who' and 'whom' do",
+        ),
         ("1,2\n3,4\n5,6\nNA,7\n", {}, "edges.csv, line 4: node 'NA' is a word among ids that are numbers"),
         ("1,2\n3,1.23457E+11\n", {}, "line 2: node '1.23457E+11' is what a spreadsheet leaves of an id"),
         ("1,2\n3,4\n#N/A,4\n", {}, "line 3: node '#N/A' is what a spreadsheet leaves"),

@@ -13,6 +13,8 @@ from dist_dignn.training.worker_data import load_worker_data
 from tests.support.graphs import small_data
 from tests.support.workers import run_job
 
+GIND = {"model": "gind", "iterations": 5, "gradient_iterations": 2, "epochs": 4}
+IMPLICIT = {"gradient": "implicit", "fixed_point": "anderson", "iterations": 500, "tol": 1e-12, "epochs": 2}
 CASES = {
     "neural": ({}, {}),
     "linkx": ({"sparse": True}, {"encoder": "linkx"}),
@@ -39,6 +41,15 @@ CASES = {
     "weighted classes, ROC-AUC": ({}, {"class_weights": "balanced", "metric": "roc_auc"}),
     "multi-label, PR-AUC": ({"task": "multilabel"}, {"class_weights": "balanced", "metric": "pr_auc"}),
     "sampled regression": ({"task": "regression"}, {"metric": "r2", "batch_size": 16, "fanout": 3, "epochs": 4}),
+    "gind": ({"weighted": True}, {**GIND, "regularizer": "laplacian", "self_loops": True, "implicit_dropout": 0.3}),
+    "gind, directed": ({"directed": True}, {**GIND, "regularizer": "decorrelation", "double": False, "layers": 2}),
+    "gind, implicit gradient": ({}, {**GIND, **IMPLICIT, "edge_norm": False, "rescale": False, "alpha": 0.2}),
+    "sampled gind": ({}, {**GIND, "regularizer": "laplacian", "batch_size": 30, "fanout": "3,2"}),
+    "ignn, directed": ({"directed": True, "sparse": True}, {"model": "ignn", **IMPLICIT}),
+    **{name: ({"directed": True, "weighted": True}, {"model": name, "epochs": 5}) for name in ("mlp", "gcn", "appnp")},
+    "the linkx model": ({"sparse": True}, {"model": "linkx", "encoder": "linkx", "epochs": 5}),
+    "the example's Laplacian": ({"sparse": True}, {"model": "examples.heat:Heat", "epochs": 5}),
+    "the example's Laplacian, directed": ({"directed": True}, {"model": "examples.heat:Heat", "epochs": 5}),
     "torch backend": ({"directed": True}, {"backend": "torch", "encoder": "linkx"}),
 }
 
@@ -61,7 +72,7 @@ def test_two_and_three_workers_give_the_loss_curve_of_one_in_float64(case, make_
     for size in (2, 3):
         many = workers(size).call(run_job, make_job(graph, size, **settings))[0]
         assert_same_run(many, one)
-        assert many.halo_bytes_per_step > 0 and len(many.peak_rss_mib) == size
+        assert (many.halo_bytes_per_step > 0) == (case != "mlp") and len(many.peak_rss_mib) == size
 
 
 @pytest.mark.parametrize("case", ["neural", "linkx", "linkx, directed, weighted", "random walk"])
@@ -104,7 +115,9 @@ LOPSIDED = {
 
 
 @pytest.mark.parametrize("owners", LOPSIDED)
-@pytest.mark.parametrize("case", ["linkx", "ax, directed", "sampled linkx, directed", "evaluated in pieces"])
+@pytest.mark.parametrize(
+    "case", ["linkx", "ax, directed", "sampled linkx, directed", "evaluated in pieces", "gind, directed"]
+)
 def test_lopsided_partitions_change_nothing(owners, case, make_job, workers):
     masks = {f"{name}_mask": torch.tensor(k == NODES // 40) for k, name in enumerate(("train", "val", "test"))}
     graph, settings = small_data(**CASES[case][0], **masks), {"dtype": "float64", "epochs": 4, **CASES[case][1]}

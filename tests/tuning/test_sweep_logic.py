@@ -96,6 +96,21 @@ def test_the_time_budget_waits_for_one_score_and_counts_across_resumes(tmp_path)
     assert Sweep(sweep.out, spent).out_of_time
 
 
+def test_a_sweep_in_which_nothing_works_gives_up_and_resuming_runs_lost_trials_again(tmp_path):
+    sweep = new_sweep(tmp_path, SPACE, 1000)
+    while sweep.remaining:
+        sweep.end(sweep.begin().number, "failed", "No GPU.")
+    assert len(sweep.ended) == 10
+    resumed = new_sweep(tmp_path, SPACE, 10)
+    play(resumed, distance, 8)
+    (
+        resumed.end(resumed.begin().number, "failed", "NaN."),
+        resumed.end(resumed.begin().number, "failed", "Gone.", lost=True),
+    )
+    last = new_sweep(tmp_path, SPACE, 10)
+    assert (last.remaining, last.begin().number) == (1, 9)
+
+
 def test_a_failed_trial_cannot_win_and_if_all_fail_the_cause_is_given(tmp_path):
     sweep = new_sweep(tmp_path, SPACE, 1)
     sweep.advance(sweep.begin().number, [{"val_accuracy": 0.99}], "here", [])

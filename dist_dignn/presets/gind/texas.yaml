@@ -1,5 +1,5 @@
 # The settings of GIND's authors.
-normalize_features: true
+normalize_features: false
 hidden: 128
 layers: 1
 alpha: 0.02
