@@ -26,7 +26,8 @@ def generate(folder: Path, nodes: int, edges: int) -> tuple[Path, Cost]:
 
 def train(folder: Path, graph: object, *options: object) -> tuple[dict[str, Any], Cost]:
     out = folder / uuid.uuid4().hex
-    cost = command("train", graph, "--out", out, "--experiment", "benchmarks", *options)
+    encoder = () if isinstance(graph, str) else ("--set", "encoder=mlp")
+    cost = command("train", graph, "--out", out, "--experiment", "benchmarks", *encoder, *options)
     return json.loads((out / "result.json").read_text()), cost
 
 

@@ -45,7 +45,7 @@ def test_the_spectrum_lies_within_the_bound_of_theorem_3(graph):
     c_chi, c_phi = (float(torch.linalg.matrix_norm(theta.weight, 2)) for theta in (layer.theta_chi, layer.theta_phi))
     reach = c_chi * float(x.norm(dim=1).max())
     assert spectrum.min() > -1e-12 and spectrum.max() <= 2 * c_phi**2 * reach * math.cosh(reach)
-    assert analysis.largest_eigenvalue(edges, weight, chi) == pytest.approx(spectrum.max(), rel=1e-6)
+    assert analysis.largest_eigenvalue(edges, weight, chi) == pytest.approx(float(spectrum.max()), rel=1e-6)
 
 
 @pytest.mark.parametrize("known", [torch.ones(NODES, dtype=torch.bool), torch.arange(NODES) % 4 == 0])

@@ -15,14 +15,20 @@ from dist_dignn.partition import ensure_partition
 from dist_dignn.storage import Location
 from dist_dignn.training.model_store import ModelInfo, load_model
 from dist_dignn.training.worker_data import load_worker_data
-from tests.support.graphs import adjacency, whole
+from dist_dignn.tuning.records import SweepInfo
+from dist_dignn.tuning.sweep import Sweep
+from tests.support.graphs import adjacency, small_data, whole
 from tests.support.processes import REPOSITORY
 
 
-@pytest.fixture(params=sorted((REPOSITORY / "tests/stored").iterdir()), ids=lambda path: path.name)
-def stored(request, tmp_path):
-    folder = shutil.copytree(request.param, tmp_path / "stored")
+def copy_of(version, tmp_path):
+    folder = shutil.copytree(REPOSITORY / "tests/stored" / str(version), tmp_path / "stored")
     return Location.of(folder), json.loads((folder / "expected.json").read_text())
+
+
+@pytest.fixture
+def stored(tmp_path):
+    return copy_of(1, tmp_path)
 
 
 def stored_partition(graph, parts, cache):
@@ -48,6 +54,7 @@ def test_a_model_scores_as_it_did(stored, cache):
     data = load_worker_data(stored_partition(folder / "sparse", 1, cache), config, Group(), torch.device("cpu"))
     right = load_model(folder / "run/model", data.whole.ids)(data.whole).argmax(1) == data.labels
     assert right[data.roles[:, 0] == TEST].double().mean() == expected["run"]["test"]
+    assert dist_dignn.load(f"{folder}/run").score(f"{folder}/sparse")["test_accuracy"] == expected["run"]["test"]
 
 
 def test_a_checkpoint_resumes_to_the_curve_of_its_release(stored):
@@ -56,3 +63,28 @@ def test_a_checkpoint_resumes_to_the_curve_of_its_release(stored):
     result = dist_dignn.train(f"{folder}/sparse", out=f"{folder}/run", resume=True, epochs=6, **settings)
     assert result.runs[0].loss[:3] == expected["run"]["loss"][:3]
     np.testing.assert_allclose(result.runs[0].loss, expected["run"]["loss"], rtol=0, atol=1e-9)
+
+
+def test_a_run_that_was_started_under_another_default_encoder_keeps_it(tmp_path):
+    first = dist_dignn.train(small_data(), out=tmp_path, encoder="mlp", hidden=4, epochs=2)
+    assert dist_dignn.train(small_data(), out=tmp_path, resume=True, hidden=4, epochs=2) == first
+
+
+@pytest.mark.parametrize("name", ["classes", "amounts", "tags", "graphs"])
+def test_version_2_stores_partitions_models_and_checkpoints_open(name, tmp_path, cache):
+    folder, expected = copy_of(2, tmp_path)
+    graph, run, expected = folder / name / "graph", f"{folder}/{name}/run", expected[name]
+    assert (
+        sum(len(stored_partition(graph, 2, cache).load(part).ids) for part in range(2))
+        == GraphStore.open(graph).info.nodes
+    )
+    assert dist_dignn.load(run).score() == pytest.approx(expected["scores"], rel=1e-9)
+    assert dist_dignn.load(run).predict()["id"].to_pylist() == expected["ids"]
+    result = dist_dignn.train(graph.uri, out=run, resume=True, epochs=4, quiet=True, **expected["settings"])
+    np.testing.assert_allclose(result.runs[0].loss, expected["loss"], rtol=0, atol=1e-9)
+
+
+def test_a_sweep_goes_on_from_its_records(tmp_path):
+    folder, expected = copy_of(2, tmp_path)
+    sweep = Sweep(folder / "sweep", SweepInfo.read(folder / "sweep"))
+    assert [trial.settings for trial in (*sweep.ended, sweep.begin())] == expected["sweep"] and sweep.remaining == 1
