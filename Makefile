@@ -1,14 +1,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder --durations 10
 
-.PHONY: run test lint format lock
+.PHONY: run test test-all lint format lock
 
 run: $(INSTALLED)  ## Train on two Ray workers, on a generated graph.
 	$(BIN)/dist-dignn train demo --workers 2 --epochs 100 --out runs/demo-$$(date +%Y%m%d-%H%M%S)
 
 test: lint  ## Lint, type-check and test. The tests on real graphs need DIST_DIGNN_DATA.
-	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder --durations 10
+	$(PYTEST) -m "not slow"
+
+test-all: lint  ## The same, with the tests that are marked slow.
+	$(PYTEST)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -95,6 +95,7 @@ class Config(Settings):
     mu: float = Field(2.1, gt=0, le=1e30)
     dropout: float = Field(0.5, ge=0, lt=1)
     normalize_features: bool = False
+    undirected: bool = False
     inductive: bool = False
     head: Literal["linear", "residual"] = "linear"
     layers: int | None = Field(None, ge=1, le=10_000)
@@ -160,8 +161,13 @@ class Config(Settings):
     registered_model: Annotated[str, AfterValidator(_check_model_name)] | None = None
 
 
-def resolve_config(data_set: str | None, file: str | os.PathLike[str] | None, given: Mapping[str, Any]) -> Config:
-    """A data set brings the preset of its name, unless ``preset`` names another, or is ``none`` or ``paper``."""
+def resolve_config(
+    data_set: str | None, file: str | os.PathLike[str] | None, given: Mapping[str, Any], earlier: Config | None = None
+) -> Config:
+    """A data set brings the preset of its name, unless ``preset`` names another, or is ``none`` or ``paper``.
+
+    A run that is resumed keeps what its preset said ``earlier``, perhaps in another release.
+    """
     from_file = read_config(Path(file)) if file else {}
     values = {**from_file, **given}
     if isinstance(from_file.get("tags"), Mapping) and isinstance(given.get("tags"), Mapping):
@@ -183,6 +189,8 @@ def resolve_config(data_set: str | None, file: str | os.PathLike[str] | None, gi
     preset = {} if name == "none" else yaml.safe_load(presets[str(data_set) if name == "paper" else name].read_text())
     tuned = preset.pop("tuned", {})
     preset |= {} if name == "paper" else tuned
+    if earlier and (earlier.preset, earlier.model) == (name, chosen.model):
+        preset |= {key: getattr(earlier, key) for key in preset if key != "epochs"}
     if chosen.inductive and "linkx" in (chosen.encoder, preset.get("encoder")):
         if chosen.encoder == "linkx":
             raise InputError(NOT_INDUCTIVE)

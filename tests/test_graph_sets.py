@@ -116,6 +116,20 @@ def test_tables_with_a_graph_id_column_are_a_set_of_graphs(imported):
         imported(pd.concat([edges, pd.DataFrame({"from": ["0/0"], "to": ["1/0"]})]), nodes, graph_id="molecule")
 
 
+def test_gind_answers_alike_for_a_graph_and_for_a_set_that_holds_it():
+    model = dist_dignn.load(dist_dignn.train(tissue(0, 40), model="gind", iterations=3, epochs=2, **SMALL).out)
+    alone, in_a_set = (model.predict(graph)["probability_0"][:40] for graph in (None, [tissue(0, 40), tissue(1, 9)]))
+    np.testing.assert_allclose(in_a_set, alone, atol=1e-5)
+
+
+def test_a_graphs_split_may_stand_on_any_of_its_rows(imported):
+    nodes = "id,g,label,part\n1,a,x,\n2,a,,train\n3,b,,test\n4,b,y,\n"
+    graph = imported("1,2\n", nodes, graph_id="g", split="part", exclude="g")
+    assert graph.block.roles[:, 0].tolist() == [TRAIN, 0, TEST, 0] and graph.store.row_ids(True).to_pylist() == list(
+        "aabb"
+    )
+
+
 def test_ppis_layout_is_learned_without_a_look_at_the_graphs_held_out(tmp_path):
     parts = {"train": [tissue(seed) for seed in range(8)], "valid": [tissue(8)], "test": [tissue(9)]}
     write_ppi(tmp_path / "a", parts)

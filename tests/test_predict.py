@@ -117,6 +117,15 @@ def test_a_later_graph_that_is_written_otherwise_is_matched_or_warned_of(importe
         model.predict(imported(edges, pa.table(nodes.assign(day=20240101))).path)
 
 
+def test_undirected_trains_and_predicts_as_on_the_undirected_import(imported):
+    edges, nodes = customers(60)
+    edges["w"] = np.arange(len(edges)) % 3 + 1
+    directed, plain = (imported(edges, nodes, weight="w", directed=flag).path for flag in (True, False))
+    result, expected = dist_dignn.train(directed, undirected=True, **SMALL), dist_dignn.train(plain, **SMALL)
+    assert result.runs == expected.runs != dist_dignn.train(directed, **SMALL).runs
+    assert dist_dignn.load(result.out).predict(directed) == dist_dignn.load(expected.out).predict()
+
+
 def test_a_model_with_a_table_serves_its_own_graph_only(tmp_path):
     model = dist_dignn.load(dist_dignn.train(small_data(), encoder="linkx", **SMALL).out)
     assert model.predict(small_data()) == model.predict() and model.predict()["id"].to_pylist() == list(range(120))

@@ -65,6 +65,11 @@ def test_a_checkpoint_resumes_to_the_curve_of_its_release(stored):
     np.testing.assert_allclose(result.runs[0].loss, expected["run"]["loss"], rtol=0, atol=1e-9)
 
 
+def test_a_run_that_was_started_under_another_version_of_its_preset_keeps_that(tmp_path):
+    first = dist_dignn.train(small_data(), out=tmp_path, preset="cora", mu=2.1, dropout=0.75, patience=0, epochs=2)
+    assert dist_dignn.train(small_data(), out=tmp_path, resume=True, preset="cora", epochs=2) == first
+
+
 def test_a_run_that_was_started_under_another_default_encoder_keeps_it(tmp_path):
     first = dist_dignn.train(small_data(), out=tmp_path, encoder="mlp", hidden=4, epochs=2)
     assert dist_dignn.train(small_data(), out=tmp_path, resume=True, hidden=4, epochs=2) == first

@@ -13,9 +13,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet
 
-from dist_dignn.api.workplace import cache_for, shared_partition
+from dist_dignn.api.workplace import cache_for, open_for, shared_partition
 from dist_dignn.config import PLACEMENT, Config
-from dist_dignn.data.sources import data_set_name, open_graph
+from dist_dignn.data.sources import data_set_name
 from dist_dignn.data.store import GraphInfo, GraphStore
 from dist_dignn.errors import InputError, suggest
 from dist_dignn.launch.launcher import open_launcher
@@ -104,7 +104,7 @@ class Model:
         """The graph as it was given, and as the model must see it."""
         trained = self._info.graph
         task = trained.task if trained.task == "regression" else None
-        given = self._own_graph(config, cache) if graph is None else open_graph(graph, cache, config.data_root, task)
+        given = self._own_graph(config, cache) if graph is None else open_for(config, graph, cache, task)
         if _same(given.info, trained):
             return given, given
         if config.encoder == "linkx":
@@ -155,7 +155,7 @@ class Model:
                 continue
             place = os.path.normpath(os.path.join(run.uri, place)) if relative else place
             if data_set_name(place) or GraphInfo.is_in(Location.of(place)) or Location.of(place).is_file():
-                if _same((store := open_graph(place, cache, config.data_root)).info, trained):
+                if _same((store := open_for(config, place, cache, None)).info, trained):
                     return store
                 changed = changed or place
         if changed:

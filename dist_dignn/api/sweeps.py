@@ -22,7 +22,7 @@ from dist_dignn.launch.signals import stop_on_signals
 from dist_dignn.storage import Location
 from dist_dignn.tracking.messages import messages_shown
 from dist_dignn.training.checkpoint import saved_progress
-from dist_dignn.training.checks import check_trainable, fit_to_graph
+from dist_dignn.training.checks import NOT_FROM_A_SCRIPT, check_trainable, fit_to_graph, varied
 from dist_dignn.training.result import RESULT_FILE, SweepResult, read_result
 from dist_dignn.training.run_folder import RunInfo, changed_settings, check_out, exclusive
 from dist_dignn.tuning.records import Plan, SweepInfo, ranked
@@ -74,8 +74,11 @@ def tune(
         if value is not None and (not isinstance(value, int) or value < 1):
             raise InputError(f"{name} is {value!r}, but it should be a whole number of at least 1.")
     with messages_shown(quiet):
-        given, folder = resolve_config(data_set_name(graph), config, settings), default_out(out)
+        folder = default_out(out)
         earlier = _check_folder(folder, resume)
+        given = resolve_config(data_set_name(graph), config, settings, earlier.config if earlier else None)
+        if given.model.startswith("__main__:"):
+            raise InputError(NOT_FROM_A_SCRIPT)
         place = Workplace.open(graph, given, folder)
         start = fit_to_graph(given, place.store.info, earlier.config if earlier else None)
         check_trainable(start, place.store.info)
@@ -227,6 +230,6 @@ def _portable(config: Config) -> dict[str, Any]:
 
 
 def _winner(config: Config, settings: dict[str, Any], graph: GraphInfo, out: Location) -> Config:
-    best = fit_to_graph(Config.checked(config.model_dump() | settings), graph)
+    best = varied(config, settings, graph)
     (out / BEST_FILE).write_bytes(yaml.safe_dump(_portable(best), sort_keys=False, allow_unicode=True).encode())
     return best

@@ -59,10 +59,11 @@ def train(
         DistDignnError: For bad input or a failed run, with the cause and the remedy.
     """
     with messages_shown(quiet):
-        resolved, folder = resolve_config(data_set_name(graph), config, settings), default_out(out)
+        folder = default_out(out)
         if SweepInfo.is_in(folder):
             raise InputError(f"{folder} holds a sweep. Continue it with `tune --resume`, or choose another --out.")
         earlier = check_out(folder, resume)
+        resolved = resolve_config(data_set_name(graph), config, settings, earlier.config if earlier else None)
         place = Workplace.open(graph, resolved, folder)
         resolved = fit_to_graph(resolved, place.store.info, earlier.config if earlier else None)
         check_trainable(resolved, place.store.info)

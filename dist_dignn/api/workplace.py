@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from dist_dignn.config import Config
+from dist_dignn.data.encoding import Task
 from dist_dignn.data.sources import data_set_name, open_graph
 from dist_dignn.data.store import GraphStore
+from dist_dignn.data.undirected import as_undirected
 from dist_dignn.launch.launcher import Launcher, cluster_address
 from dist_dignn.partition import Partition, ensure_partition, partition_location
 from dist_dignn.storage import Location, cache_root
@@ -22,6 +24,11 @@ CLUSTER_CACHE = ".dist-dignn-cache"
 def cache_for(config: Config, shared: Location) -> Location:
     """All nodes must read the cache, so on a cluster it goes into a folder that they must see anyway."""
     return cache_root(shared / CLUSTER_CACHE if cluster_address(config) else None)
+
+
+def open_for(config: Config, graph: Any, cache: Location, task: Task | None) -> GraphStore:
+    store = open_graph(graph, cache, config.data_root, task)
+    return as_undirected(store, cache) if config.undirected else store
 
 
 def shared_partition(launcher: Launcher, store: GraphStore, cache: Location) -> Partition:
@@ -42,7 +49,7 @@ class Workplace:
     @classmethod
     def open(cls, graph: Any, config: Config, out: Location) -> "Workplace":
         cache = cache_for(config, out.parent)
-        store = open_graph(graph, cache, config.data_root, config.task)
+        store = open_for(config, graph, cache, config.task)
         log.info("%s: %s nodes, %s edges", store.info.name, f"{store.info.nodes:,}", f"{store.info.edges:,}")
         partition_location(store, config.workers, cache, config.partitioner)  # Refuses more workers than nodes.
         return cls(store, out, cache, _places(graph, store, out))

@@ -124,7 +124,10 @@ class SortedEdges:
 
     def stretches(self, elements_a_node: int) -> Iterator[tuple[slice, np.ndarray, np.ndarray, np.ndarray | None]]:
         """For each block: its nodes, and their offsets, neighbors and weights."""
-        ends = cuts(self.degrees + elements_a_node)
+        return self.between(cuts(self.degrees + elements_a_node))
+
+    def between(self, ends: np.ndarray) -> Iterator[tuple[slice, np.ndarray, np.ndarray, np.ndarray | None]]:
+        """``stretches``, cut at ``ends``."""
         with self._file("rows", 0).open("rb") as neighbors, self._file("weights", 0).open("rb") as weights:
             for span in map(slice, ends[:-1], ends[1:]):
                 offsets = np.concatenate([[0], np.cumsum(self.degrees[span])])

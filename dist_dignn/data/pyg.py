@@ -63,4 +63,4 @@ def array_of(data: Any, key: str) -> Any:
     if tensor.layout == torch.strided:
         return tensor.numpy()
     entries = tensor.to_sparse_coo().coalesce()
-    return scipy.sparse.csrarray_of((entries.values().numpy(), tuple(entries.indices().numpy())), shape=entries.shape)
+    return scipy.sparse.csr_array((entries.values().numpy(), tuple(entries.indices().numpy())), shape=entries.shape)

@@ -8,11 +8,10 @@ from typing import Any
 import ray
 from ray import tune
 
-from dist_dignn.config import Config
 from dist_dignn.launch.in_process import InProcess
 from dist_dignn.launch.resources import check_cuda
 from dist_dignn.storage import Location
-from dist_dignn.training.checks import check_settings, fit_to_graph
+from dist_dignn.training.checks import check_settings, varied
 from dist_dignn.training.job import Job, Listener
 from dist_dignn.training.worker import run_trial
 from dist_dignn.tuning.records import goodness
@@ -36,8 +35,8 @@ class TrialActor(tune.Trainable):
     def _train(self, number: int, settings: dict[str, Any], listener: Listener) -> None:
         graph = self._job.partition.info.graph
         # A trial has no checkpoint to restart from.
-        config = Config.checked(self._job.config.model_dump() | settings | {"splits": 1, "max_failures": 0})
-        job = replace(self._job, config=fit_to_graph(config, graph), out=self._scratch / f"trial-{number}")
+        config = varied(self._job.config, settings | {"splits": 1, "max_failures": 0}, graph)
+        job = replace(self._job, config=config, out=self._scratch / f"trial-{number}")
         check_settings(job.config, graph)
         if config.workers == 1:
             check_cuda(config)

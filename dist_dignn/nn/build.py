@@ -15,7 +15,6 @@ from dist_dignn.nn.ignn import Ignn
 from dist_dignn.nn.models import Dignn
 
 MODELS: dict[str, Callable[[Config, int, int], Network]] = {
-    "gind": Gind,
     "ignn": Ignn,
     "mlp": Mlp,
     "gcn": Gcn,
@@ -30,6 +29,8 @@ def build_network(config: Config, graph: GraphInfo, ids: Tensor) -> Network:
         return Reheaded(GraphDignn(config, graph.features), DeepHead(hidden, outputs, 3, nn.ReLU, GRAPH_DROPOUT), True)
     if config.model in (*DIGNN, "linkx"):
         body: Network = (Linkx if config.model == "linkx" else Dignn)(config, ids, graph.nodes, graph.features, outputs)
+    elif config.model == "gind":
+        body = Gind(config, graph.features, outputs, graph.graph_level)
     elif config.model in MODELS:
         body = MODELS[config.model](config, graph.features, outputs)
     else:

@@ -18,15 +18,16 @@ from dist_dignn.parallel.functions import summed
 from dist_dignn.solvers.fixed_point import FixedPoint
 
 ALPHA, LAYERS, ITERATIONS = 0.1, 1, 32
-EPSILON = 1e-10
+EPSILON, GRAPH_EPSILON = 1e-10, 1e-5
+"""Added to a variance. In one channel of a small graph, rounding may be all the variance there is."""
 
 
 class Block(nn.Module):
     """``z ← (1 − α) z − α n Gᵀ norm(tanh(G h)) K``."""
 
-    def __init__(self, config: Config, number: int) -> None:
+    def __init__(self, config: Config, number: int, per_channel: bool) -> None:
         super().__init__()
-        hidden, self._config = config.hidden, config
+        hidden, self._config, self._per_channel = config.hidden, config, per_channel
         self.k = nn.Linear(hidden, hidden, bias=False)
         self.u = nn.Linear(hidden, hidden) if config.double else None
         self.gain = nn.Parameter(torch.full((hidden,), 1.0 if hidden < 256 else 0.5)) if config.edge_norm else None
@@ -46,7 +47,7 @@ class Block(nn.Module):
                 )
             flow, sums = tanh_flow(torch.addcmul(source, n, self.k(z)), batch)
             if self.gain is not None and entries is not None:
-                flow = flow * _scale(self.gain, sums, entries, batch)
+                flow = flow * _scale(self.gain, sums, entries, batch, self._per_channel)
             return torch.addcmul((1 - alpha) * z, n, self.dropout(flow @ self.k.weight, batch), value=-alpha)
 
         return step
@@ -63,20 +64,21 @@ def _entries(batch: Batch, self_loops: bool) -> Tensor:
     return weights.new_zeros(batch.graphs).index_add_(0, batch.members, weights).clamp(min=EPSILON)[:, None]
 
 
-def _scale(gain: Tensor, sums: Tensor, entries: Tensor, batch: Batch) -> Tensor:
-    """The gain over the edge values' standard deviation: that of all channels, or of each graph's each channel."""
-    mean, square = (summed(batch.group, sums.mean((1, 2))) if batch.members is None else sums) / entries
-    scale = gain * ((square - mean**2).clamp(min=0) + EPSILON).rsqrt()
+def _scale(gain: Tensor, sums: Tensor, entries: Tensor, batch: Batch, per_channel: bool) -> Tensor:
+    """The gain over the standard deviation of each graph's edge values: those of all channels, or of each."""
+    sums = sums if per_channel else sums.mean(2, keepdim=True)
+    mean, square = (summed(batch.group, sums) if batch.members is None else sums) / entries
+    scale = gain * ((square - mean**2).clamp(min=0) + (GRAPH_EPSILON if per_channel else EPSILON)).rsqrt()
     return scale if batch.members is None else scale[batch.members]
 
 
 class Gind(Network):
-    def __init__(self, config: Config, features: int, outputs: int) -> None:
+    def __init__(self, config: Config, features: int, outputs: int, graph_level: bool = False) -> None:
         super().__init__()
         self.width, self._config, self.solves = config.hidden, config, SolveLog()
         self.input_dropout = NodeDropout(config.dropout, "input")
         self.embed = FeatureLinear(features, config.hidden)
-        self.implicit = nn.ModuleList(Block(config, number) for number in range(config.layers or LAYERS))
+        self.implicit = nn.ModuleList(Block(config, number, graph_level) for number in range(config.layers or LAYERS))
         self.head = LinearHead(config.hidden, outputs, config.dropout)
         nn.init.kaiming_normal_(self.embed.weight, mode="fan_out")  # It is stored transposed.
         nn.init.zeros_(self.embed.bias)

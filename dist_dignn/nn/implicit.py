@@ -86,6 +86,8 @@ class ImplicitDiffusion(nn.Module):
         graph = edge_index
         if not isinstance(graph, LocalGraph):
             graph = graph_from_edges(x, graph, edge_weight, self.backend)
+        elif edge_weight is not None:
+            raise InputError("A WorkerGraph brings its own edge weights. For other weights, use `diffuse`.")
         return self._diffuse(x, graph, LAPLACIANS[self.laplacian](self, graph, x))
 
     def geometry(

@@ -45,6 +45,8 @@ class WorkerGraph(LocalGraph):
 
     def dropout(self, x: Tensor, rate: float) -> Tensor:
         """Dropout on a matrix with a row for each node. It does nothing in evaluation."""
+        if x.dim() != 2 or len(x) != self.csr.rows:
+            raise InputError(f"graph.dropout takes a matrix of {self.csr.rows} rows, but got shape {tuple(x.shape)}.")
         self._draws.append(len(self._draws))
         return drop(x, rate, f"own {self._draws[-1]}", self._batch) if self._training and rate else x
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from dist_dignn.data.block import is_labelled, no_labels
+from dist_dignn.data.block import UNUSED, is_labelled, no_labels
 from dist_dignn.errors import InputError
 from dist_dignn.tables.column import Column, shown
 from dist_dignn.tables.ids import NodeIndex, read_ids
@@ -20,6 +20,15 @@ def graph_labels(labels: np.ndarray, members: np.ndarray) -> np.ndarray | None:
     shared = no_labels(labels, members.max() + 1)
     shared[members[known]] = labels[known]
     return shared if np.array_equal(shared[members[known]], labels[known]) else None
+
+
+def graph_roles(roles: np.ndarray, members: np.ndarray) -> np.ndarray:
+    """Each node gets its graph's role, on whichever of its rows that stands."""
+    shared = np.zeros((members.max() + 1, roles.shape[1]), np.int8)
+    np.maximum.at(shared, members, roles)
+    if ((roles != UNUSED) & (roles != shared[members])).any():
+        raise InputError("The nodes of one graph are in different splits. Give each graph one.")
+    return shared[members]
 
 
 def check_edges(first: int, offsets: np.ndarray, neighbors: np.ndarray, members: np.ndarray, ids: pa.Array) -> None:

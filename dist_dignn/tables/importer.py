@@ -22,7 +22,7 @@ from dist_dignn.tables.column import Column
 from dist_dignn.tables.edge_table import EdgeTable
 from dist_dignn.tables.feature_files import read_features
 from dist_dignn.tables.features import Feature, FeatureMatrix, fit
-from dist_dignn.tables.graph_sets import check_edges, graph_labels, read_members
+from dist_dignn.tables.graph_sets import check_edges, graph_labels, graph_roles, read_members
 from dist_dignn.tables.ids import NodeIndex, as_integers, read_ids
 from dist_dignn.tables.labels import Labels, read_labels
 from dist_dignn.tables.node_table import NodeTable, id_values, read_node_table
@@ -127,7 +127,8 @@ def _assemble(
     facts: dict[str, str],
 ) -> Graph:
     by_name = {column.name: column for column in columns}
-    kept = [column for column in columns if column.name in purposes.label or column.name not in purposes.exclude]
+    dropped = set(purposes.exclude) - {*purposes.label, *purposes.graph_id}
+    kept = [column for column in columns if column.name not in dropped]
     spelling = options.spelling(table.separator if table else None)
     reader = ValueReader(kept, spelling)
 
@@ -144,6 +145,7 @@ def _assemble(
             labels = replace(labels, values=at_first_nodes(shared, members))
     if purposes.split:
         roles = np.stack([read_roles(by_name[split]) for split in purposes.split], axis=1)
+        roles = roles if members is None or shared is None else graph_roles(roles, members)
         roles[~is_labelled(labels.values)] = UNUSED
     elif members is not None:
         roles = fold_roles(labels.values, members, shared is not None, options.seed)

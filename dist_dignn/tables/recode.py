@@ -32,6 +32,8 @@ def recode(store: GraphStore, trained: GraphInfo, cache: Location) -> GraphStore
         )
     if info.weighted != trained.weighted:
         log.warning("Only one of %s and the model's graph has edge weights. Import both alike (--weight).", info.name)
+    if info.graph_level and info.labelled and not trained.graph_level and info.encoding is None:
+        raise InputError(f"The model labels nodes, but {info.name} has a label for each graph. Leave those out.")
     if trained.graph_level and not info.graphs:
         raise InputError(f"The model classifies whole graphs, but {info.name} is one graph. Give a set of graphs.")
     if all(

@@ -131,6 +131,7 @@ def against(trials: Sequence[TrialResult], values: Sequence[float], name: str, m
             if chosen := [(x, t.val) for x, t in zip(values, trials, strict=True) if t.status == status]:
                 axes.scatter(*zip(*chosen, strict=True), facecolors=face, edgecolors=BLUE, label=label)
         axes.scatter(values[0], trials[0].val or 0, 160, ORANGE, marker="*", label="best")
+        axes.xaxis.set_major_locator(matplotlib.ticker.MaxNLocator(integer=True))
         if log:
             _plain_log(axes, "x")
             axes.xaxis.set_major_locator(matplotlib.ticker.LogLocator(subs=(1, 2, 5)))

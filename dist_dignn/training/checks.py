@@ -1,6 +1,8 @@
 """What can be known to be wrong, or worth saying, before any worker starts."""
 
 import logging
+from collections.abc import Mapping
+from typing import Any
 
 from dist_dignn.config import DIGNN, METRICS, MODELS, NOT_INDUCTIVE, Config
 from dist_dignn.data.store import GraphInfo
@@ -10,6 +12,7 @@ from dist_dignn.solvers import SYMMETRIC_ONLY, Solver
 
 log = logging.getLogger(__name__)
 GRAPHS_A_BATCH = 128
+NOT_FROM_A_SCRIPT = "Ray's workers cannot import a class from the running script. Move it to a module."
 
 
 def fit_to_graph(config: Config, graph: GraphInfo, earlier: Config | None = None) -> Config:
@@ -31,6 +34,15 @@ def fit_to_graph(config: Config, graph: GraphInfo, earlier: Config | None = None
         }
     return config.model_copy(
         update={"encoder": encoder, "metric": metric, "class_weights": weights, "batch_size": batch_size}
+    )
+
+
+def varied(config: Config, settings: Mapping[str, Any], graph: GraphInfo) -> Config:
+    """A trial's settings. The encoder that was decided for one kind of model is decided anew for another."""
+    model = settings.get("model", config.model)
+    alike = model == config.model or {model, config.model} <= set(DIGNN)
+    return fit_to_graph(
+        Config.checked({**config.model_dump(), **({} if alike else {"encoder": "auto"}), **settings}), graph
     )
 
 
@@ -64,10 +76,12 @@ def _check_model(config: Config, graph: GraphInfo) -> None:
         raise InputError(f"{config.model} has no {config.encoder} encoder here. Choose from: {', '.join(encoders)}.")
     if graph.graphs and config.encoder == "linkx":
         raise InputError(f"{graph.name} is a set of graphs, but linkx learns the nodes of one. Choose another.")
+    if graph.graphs and config.model == "gind" and config.regularizer != "none":
+        raise InputError(f"A regularizer would tie the graphs of {graph.name} to each other. Set regularizer=none.")
     if config.model not in MODELS:
         find_class(config.model)
         if config.model.startswith("__main__:") and (config.workers > 1 or config.address):
-            raise InputError("Ray's workers cannot import a class from the running script. Move it to a module.")
+            raise InputError(NOT_FROM_A_SCRIPT)
 
 
 def check_settings(config: Config, graph: GraphInfo) -> None:

@@ -10,7 +10,8 @@ BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
 
 def is_per_node(name: str) -> bool:
     """Whether the tensor of this dotted name has a row for each of a worker's nodes, and differs between workers."""
-    return ".adjacency.table." in f".{name}." and ".module." not in f".{name}"
+    parts = name.split(".")
+    return "table" in parts and "module" not in parts  # A user's own module may call anything a table.
 
 
 class ShardedAdam:

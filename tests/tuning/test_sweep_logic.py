@@ -7,8 +7,10 @@ import pytest
 
 import dist_dignn
 from dist_dignn.config import Config
+from dist_dignn.data.sources import open_graph
 from dist_dignn.errors import InputError, TrainingError
 from dist_dignn.storage import Location
+from dist_dignn.training.checks import varied
 from dist_dignn.tuning.importance import importances
 from dist_dignn.tuning.records import Plan, SweepInfo, ranked
 from dist_dignn.tuning.space import default_space, parse_space
@@ -94,6 +96,12 @@ def test_the_time_budget_waits_for_one_score_and_counts_across_resumes(tmp_path)
     assert (sweep.info.winner, sweep.trials[0].status) == (0, "stopped")
     spent = sweep.info.model_copy(update={"seconds": 100, "plan": Plan(trials=10, seconds=99, grace_epochs=1)})
     assert Sweep(sweep.out, spent).out_of_time
+
+
+def test_a_trial_of_another_model_gets_that_models_encoder(demo_graph, cache):
+    graph, start = open_graph(demo_graph, cache).info, Config(encoder="neighbors")
+    encoders = [varied(start, {"model": model}, graph).encoder for model in ("dignn-rw", "gcn", "linkx")]
+    assert encoders == ["neighbors", "mlp", "linkx"]
 
 
 def test_a_sweep_in_which_nothing_works_gives_up_and_resuming_runs_lost_trials_again(tmp_path):

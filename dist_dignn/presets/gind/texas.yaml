@@ -1,5 +1,6 @@
 # The settings of GIND's authors.
-normalize_features: false
+undirected: true
+normalize_features: true
 hidden: 128
 layers: 1
 alpha: 0.02
