@@ -1,4 +1,4 @@
-"""Full-graph beside sampled training, with each graph's preset.
+"""Full-graph beside sampled training, with the paper's widths and μ.
 
 python -m benchmarks.accuracy [GRAPH ...] [--splits N]
 """
@@ -9,6 +9,7 @@ import statistics
 import dist_dignn
 from benchmarks.harness import hardware, print_header, print_row
 
+BASE = {"cornell5": {"hidden": 32}, "cora": {"preset": "paper"}}
 # A sampled epoch has several steps, so it is given fewer of them.
 SAMPLED = {
     "cornell5": {"batch_size": 1024, "patience": 20},
@@ -25,7 +26,8 @@ def main() -> None:
     print_header("graph", "training", "val (%)", "test (%)", "best epoch", "step (ms)")
     for graph in options.graphs:
         for settings in ({}, SAMPLED.get(graph, {"batch_size": 1024})):
-            result = dist_dignn.train(graph, splits=options.splits, experiment="benchmarks", quiet=True, **settings)
+            shared = {"splits": options.splits, "experiment": "benchmarks", "quiet": True, **BASE.get(graph, {})}
+            result = dist_dignn.train(graph, **shared, **settings)
             scores = f"{100 * result['val']:.1f}", f"{100 * result['test']:.1f} ± {100 * result['test_std']:.1f}"
             best = round(statistics.mean(run.best_epoch for run in result.runs))
             training = " ".join(f"{key}={value}" for key, value in settings.items()) or "full graph"

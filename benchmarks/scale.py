@@ -26,8 +26,8 @@ def generate(folder: Path, nodes: int, edges: int) -> tuple[Path, Cost]:
 
 def train(folder: Path, graph: object, *options: object) -> tuple[dict[str, Any], Cost]:
     out = folder / uuid.uuid4().hex
-    encoder = () if isinstance(graph, str) else ("--set", "encoder=mlp")
-    cost = command("train", graph, "--out", out, "--experiment", "benchmarks", *encoder, *options)
+    model = "--set", "hidden=32" if graph == "cornell5" else "encoder=mlp"
+    cost = command("train", graph, "--out", out, "--experiment", "benchmarks", *model, *options)
     return json.loads((out / "result.json").read_text()), cost
 
 

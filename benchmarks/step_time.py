@@ -115,6 +115,7 @@ def compare_memory(partition: Partition, config: Config) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--hidden", type=int, default=32)
     parser.add_argument("graph", nargs="?", default="cornell5")
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
     parser.add_argument("--repeats", type=int, default=40)
@@ -124,7 +125,8 @@ def main() -> None:
     torch.set_num_threads(options.threads)
     partition = ensure_partition(open_graph(options.graph, cache_root(), options.data_root), 1, cache_root())
     configs = {
-        model: resolve_config(data_set_name(options.graph), None, {"model": model}) for model in ("dignn", "dignn-rw")
+        model: resolve_config(data_set_name(options.graph), None, {"model": model, "hidden": options.hidden})
+        for model in ("dignn", "dignn-rw")
     }
     print(f"{options.graph}, width {configs['dignn'].hidden}, tolerance {configs['dignn'].tol:g}")
     print(f"{options.threads} threads; {hardware()}; median of {options.repeats} steps")

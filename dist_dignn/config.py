@@ -1,9 +1,7 @@
 """The settings of a run. Later sources win: the defaults here, a preset, a config file, then the arguments."""
 
 import os
-import re
 from collections.abc import Mapping
-from contextlib import suppress
 from importlib import resources
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -13,60 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from dist_dignn.errors import InputError, first_line, suggest
 from dist_dignn.settings import Settings
-
-
-def _as_list(value: Any) -> Any:
-    return value.strip("[]() ").split(",") if isinstance(value, str) else [value] if isinstance(value, int) else value
-
-
-def _check_fanout(fanout: int) -> int:
-    if fanout < 1 and fanout != -1:
-        raise ValueError("should be at least 1, or -1 for all neighbors")
-    return fanout
-
-
-def _metric_name(value: Any) -> Any:
-    name = value.strip().lower().replace("-", "_") if isinstance(value, str) else value
-    return {"auc": "roc_auc", "average_precision": "pr_auc"}.get(name, name) if isinstance(name, str) else name
-
-
-def _as_weights(value: Any) -> Any:
-    """From ``fraud:10,legit:1``, or from a mapping whose keys YAML has made numbers or booleans of."""
-    if isinstance(value, str) and value not in ("none", "balanced"):
-        value = {name.strip(): weight for name, _, weight in (p.rpartition(":") for p in value.strip("{} ").split(","))}
-    if not isinstance(value, Mapping):
-        return "none" if value is None else value
-    with suppress(ValueError, TypeError):
-        weights = {str(name): float(weight) for name, weight in value.items()}
-        if all(name and 0 < weight < 1e30 for name, weight in weights.items()):
-            return weights
-    raise ValueError("should be none, balanced, or positive weights by class, as in fraud:10,legit:1")
-
-
-DIGNN = ("dignn", "dignn-rw")
-MODELS = (*DIGNN, "gind", "ignn", "mlp", "gcn", "appnp", "linkx")
-
-
-def _model_name(value: Any) -> Any:
-    name = f"{value.__module__}:{value.__qualname__}" if isinstance(value, type) else value
-    if name in MODELS or (isinstance(name, str) and re.fullmatch(r"\w+(\.\w+)*:\w+", name)):
-        return name
-    if isinstance(name, str) and ":" not in name:
-        raise ValueError(f"Unknown model {name!r}. {suggest(name, MODELS)}")
-    raise ValueError("should be a model's name, package:Class, or a class that is defined at the top of a module")
-
-
-def _as_tags(value: Any) -> Any:
-    if not isinstance(value, Mapping) or not all(re.fullmatch(r"\w[\w .-]{0,249}", str(key)) for key in value):
-        raise ValueError("should be given as --tag KEY=VALUE or as a mapping, with letters, digits and ._- in the keys")
-    return {str(key): str(tag) for key, tag in value.items()}
-
-
-def _check_model_name(name: str) -> str:
-    if not re.fullmatch(r"\w[\w .-]{0,249}", name):
-        raise ValueError("should have only letters, digits, spaces and ._-")
-    return name
-
+from dist_dignn.spellings import as_list, as_metric, as_model, as_tags, as_weights, check_fanout, check_registry_name
 
 METRICS = {
     "classification": ("accuracy", "macro_f1", "micro_f1", "roc_auc", "pr_auc"),
@@ -82,12 +27,12 @@ PLACEMENT = frozenset(
     | {"timeout", "max_failures", "checkpoint_seconds", "eval_memory", "run_name", "tags", "registered_model"}
 )
 """The settings that do not decide what is learned, and so may change when a run is resumed."""
-Fanout = Annotated[int, Field(lt=2**31), AfterValidator(_check_fanout)]
+Fanout = Annotated[int, Field(lt=2**31), AfterValidator(check_fanout)]
 
 
 class Config(Settings):
     # The model
-    model: Annotated[str, BeforeValidator(_model_name)] = "dignn"
+    model: Annotated[str, BeforeValidator(as_model)] = "dignn"
     preset: str | None = None
     encoder: Literal["auto", "mlp", "neighbors", "ax", "linkx"] = "auto"
     laplacian: Literal["neural", "random_walk", "normalized", "unnormalized"] | None = None
@@ -129,8 +74,8 @@ class Config(Settings):
     lr: float = Field(0.01, gt=0, le=1e30)
     weight_decay: float = Field(1e-5, ge=0, le=1e30)
     task: Literal["classification", "multilabel", "regression"] | None = None
-    metric: Annotated[Metric, BeforeValidator(_metric_name)] = "auto"
-    class_weights: Annotated[Literal["none", "balanced"] | dict[str, float], BeforeValidator(_as_weights)] = "none"
+    metric: Annotated[Metric, BeforeValidator(as_metric)] = "auto"
+    class_weights: Annotated[Literal["none", "balanced"] | dict[str, float], BeforeValidator(as_weights)] = "none"
     splits: int = Field(1, ge=1)
     seed: int = Field(0, ge=0)
     dtype: Literal["float32", "float64"] = "float32"
@@ -139,7 +84,7 @@ class Config(Settings):
 
     # Neighbor sampling
     batch_size: int | None = Field(None, ge=1, lt=2**31)
-    fanout: Annotated[tuple[Fanout, ...], BeforeValidator(_as_list), Field(min_length=1)] = (10, 10)
+    fanout: Annotated[tuple[Fanout, ...], BeforeValidator(as_list), Field(min_length=1)] = (10, 10)
     table_fanout: Fanout = 64
 
     # Where it runs
@@ -157,8 +102,8 @@ class Config(Settings):
     # In MLflow
     experiment: str = Field("dist-dignn", min_length=1)
     run_name: str | None = Field(None, min_length=1, max_length=250)
-    tags: Annotated[dict[str, str], BeforeValidator(_as_tags)] = Field({}, max_length=80)
-    registered_model: Annotated[str, AfterValidator(_check_model_name)] | None = None
+    tags: Annotated[dict[str, str], BeforeValidator(as_tags)] = Field({}, max_length=80)
+    registered_model: Annotated[str, AfterValidator(check_registry_name)] | None = None
 
 
 def resolve_config(

@@ -81,7 +81,7 @@ def make_job(tmp_path, cache):
     from dist_dignn.partition import ensure_partition
     from dist_dignn.partition.shards import Partition, PartitionInfo, write_shard
     from dist_dignn.storage import Location
-    from dist_dignn.training.checks import fit_to_graph
+    from dist_dignn.training.defaults import fit_to_graph
     from dist_dignn.training.job import Job
 
     numbers = itertools.count()

@@ -16,7 +16,7 @@ LAYERS = [
     "parallel",
     "kernels",
 ]
-FOUNDATIONS = ["partition", "tables", "data", "config", "settings", "manifest", "storage", "errors"]
+FOUNDATIONS = ["partition", "tables", "data", "config", "spellings", "settings", "manifest", "storage", "errors"]
 ONLY_IN = {"ray": "launch", "mlflow": "tracking"}
 
 

@@ -15,8 +15,9 @@ import pyarrow.parquet
 
 from dist_dignn.api.workplace import cache_for, open_for, shared_partition
 from dist_dignn.config import PLACEMENT, Config
+from dist_dignn.data.info import GraphInfo
 from dist_dignn.data.sources import data_set_name
-from dist_dignn.data.store import GraphInfo, GraphStore
+from dist_dignn.data.store import GraphStore
 from dist_dignn.errors import InputError, suggest
 from dist_dignn.launch.launcher import open_launcher
 from dist_dignn.partition import ensure_partition

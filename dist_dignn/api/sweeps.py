@@ -2,19 +2,17 @@
 
 import logging
 import os
-import re
 from collections.abc import Mapping
 from contextlib import ExitStack
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import yaml
 
 from dist_dignn.api.training import default_out, run_recorded
 from dist_dignn.api.workplace import Workplace
-from dist_dignn.config import PLACEMENT, Config, read_config, resolve_config
+from dist_dignn.config import PLACEMENT, Config, resolve_config
+from dist_dignn.data.info import GraphInfo
 from dist_dignn.data.sources import data_set_name
-from dist_dignn.data.store import GraphInfo
 from dist_dignn.errors import InputError, TrainingError
 from dist_dignn.launch.launcher import cluster_address, open_launcher
 from dist_dignn.launch.resources import request
@@ -22,22 +20,19 @@ from dist_dignn.launch.signals import stop_on_signals
 from dist_dignn.storage import Location
 from dist_dignn.tracking.messages import messages_shown
 from dist_dignn.training.checkpoint import saved_progress
-from dist_dignn.training.checks import NOT_FROM_A_SCRIPT, check_trainable, fit_to_graph, varied
+from dist_dignn.training.checks import NOT_FROM_A_SCRIPT, check_trainable
+from dist_dignn.training.defaults import fit_to_graph, varied
 from dist_dignn.training.result import RESULT_FILE, SweepResult, read_result
-from dist_dignn.training.run_folder import RunInfo, changed_settings, check_out, exclusive
-from dist_dignn.tuning.records import Plan, SweepInfo, ranked
-from dist_dignn.tuning.space import Space, default_space, distinct_points, grid_size, parse_space
+from dist_dignn.training.run_folder import RunInfo, check_out, exclusive
+from dist_dignn.tuning.plan import BEST_FILE, make_plan, read_seconds, read_space, resumed
+from dist_dignn.tuning.records import SweepInfo, ranked
+from dist_dignn.tuning.space import default_space
 
 if TYPE_CHECKING:
     from dist_dignn.tracking.experiment import Experiment
     from dist_dignn.tuning.sweep import Sweep
 
 log = logging.getLogger(__name__)
-BEST_FILE = "best.yaml"
-DEFAULT_TRIALS = 20
-WITH_A_BUDGET = 1000
-"""The trials, if only a time budget is given."""
-UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 def tune(
@@ -87,14 +82,14 @@ def tune(
                 f"{place.store.info.name} has no validation nodes, so trials cannot be compared. Add some."
             )
         searched = (
-            _read_space(space, start)
+            read_space(space, start)
             if space is not None
             else default_space(start, given.encoder == "auto" and not place.store.info.graphs)
         )
-        plan = _plan(searched, start, trials, _seconds(time_budget), grace_epochs)
+        plan = make_plan(searched, start, trials, read_seconds(time_budget), grace_epochs)
         known = {"graph": place.store.info.name, "fingerprint": place.store.info.fingerprint}
         info = SweepInfo.model_validate({"config": start, "space": searched, "plan": plan, **known})
-        info = _resumed(info, earlier, folder) if earlier else info
+        info = resumed(info, earlier, folder) if earlier else info
         experiment = Experiment(start.experiment)
         if (folder / RESULT_FILE).is_file() and (
             experiment.status_of(info.mlflow_run_id) == "FINISHED" or not saved_progress(folder)
@@ -114,56 +109,6 @@ def _check_folder(out: Location, resume: bool) -> SweepInfo | None:
         raise InputError(f"{out} holds a run of `train`, and no sweep. Choose another --out.")
     check_out(out, resume=False)
     return None
-
-
-def _seconds(budget: str | float | None) -> float | None:
-    if budget is None:
-        return None
-    text = str(budget).lower().replace(" ", "").replace("min", "m")
-    if re.fullmatch(r"(\d+\.?\d*[smhd])+|\d+\.?\d*", text):
-        parts = re.findall(r"([\d.]+)([smhd]?)", text)
-        if seconds := sum(float(number) * UNITS[unit or "s"] for number, unit in parts):
-            return seconds
-    raise InputError(f"The time budget is {budget!r}, but it should be a positive time, such as 90s, 45m or 1h30m.")
-
-
-def _read_space(space: str | os.PathLike[str] | Mapping[str, Any], config: Config) -> Space:
-    if isinstance(space, Mapping):
-        return parse_space(space, config, "The space")
-    return parse_space(read_config(Path(space), "space"), config, str(space))
-
-
-def _plan(space: Space, config: Config, trials: int | None, seconds: float | None, grace: int | None) -> Plan:
-    grid, points = grid_size(space), distinct_points(space)
-    if trials is not None and trials < grid:
-        raise InputError(f"The grid has {grid} points, but --trials is {trials}. Raise it, or leave it out.")
-    trials = trials or grid or (WITH_A_BUDGET if seconds else DEFAULT_TRIALS)
-    # Without a grid, the first trial has the user's own values, which may be one more point.
-    own = config.model_dump(mode="json")
-    points += not grid and any(len(d.values) > 1 and own[key] not in d.values for key, d in space.items())
-    if points < trials:
-        log.info("The space has only %d points, so there are as many trials", points)
-    return Plan(
-        trials=int(min(trials, points)), seconds=seconds, grace_epochs=grace or min(20, max(1, config.epochs // 9))
-    )
-
-
-def _resumed(info: SweepInfo, earlier: SweepInfo, out: Location) -> SweepInfo:
-    changes = [f"{key}={getattr(earlier.config, key)}" for key in changed_settings(earlier.config, info.config)]
-    changes += ["another graph"] * (info.fingerprint != earlier.fingerprint) + ["another space"] * (
-        info.space != earlier.space
-    )
-    changes += [f"--grace-epochs {earlier.plan.grace_epochs}"] * (info.plan.grace_epochs != earlier.plan.grace_epochs)
-    if changes:
-        raise InputError(
-            f"The sweep in {out} was started with {', '.join(changes)}. Repeat its command, or choose another --out."
-        )
-    if earlier.winner is not None and info.plan != earlier.plan:
-        raise InputError(
-            f"The sweep in {out} has chosen its winner, so its trials and its time budget cannot change. "
-            f"To search on from there, start another with --config {out / BEST_FILE}."
-        )
-    return info.model_copy(update=earlier.model_dump(include={"mlflow_run_id", "seconds", "winner"}))
 
 
 def _sweep(

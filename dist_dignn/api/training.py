@@ -19,7 +19,8 @@ from dist_dignn.launch.signals import stop_on_signals
 from dist_dignn.storage import Location, home
 from dist_dignn.tracking.messages import messages_shown
 from dist_dignn.training.checkpoint import saved_progress
-from dist_dignn.training.checks import check_trainable, fit_to_graph
+from dist_dignn.training.checks import check_trainable
+from dist_dignn.training.defaults import fit_to_graph
 from dist_dignn.training.details import keep_predictions
 from dist_dignn.training.job import Job
 from dist_dignn.training.result import RESULT_FILE, R, Result, read_result

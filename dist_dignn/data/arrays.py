@@ -8,8 +8,9 @@ import scipy.sparse
 from dist_dignn.data.block import UNLABELLED, UNUSED, Matrix, NodeBlock, at_first_nodes, is_labelled
 from dist_dignn.data.edges import WEIGHT_RULE, both_ways, cuts, invalid_weights, merge_repeats
 from dist_dignn.data.encoding import Task
+from dist_dignn.data.info import Cleaning
 from dist_dignn.data.splits import fold_roles, random_roles
-from dist_dignn.data.store import Cleaning, Graph
+from dist_dignn.data.store import Graph
 from dist_dignn.errors import InputError
 
 SPARSE_BELOW = 0.25

@@ -3,7 +3,8 @@
 import numpy as np
 
 from dist_dignn.data.block import is_labelled
-from dist_dignn.data.store import BLOCK_ELEMENTS, GraphInfo, GraphStore
+from dist_dignn.data.info import GraphInfo
+from dist_dignn.data.store import BLOCK_ELEMENTS, GraphStore
 
 CLASSES_SHOWN = 10
 

@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 import scipy.sparse
 
-from dist_dignn.data.store import BLOCK_ELEMENTS, Cleaning
+from dist_dignn.data.info import Cleaning
+from dist_dignn.data.store import BLOCK_ELEMENTS
 from dist_dignn.errors import InputError
 
 EDGE = np.dtype([("source", np.int32), ("target", np.int32), ("weight", np.float32)])

@@ -13,9 +13,10 @@ from dist_dignn.data.encoding import Task
 from dist_dignn.data.files import READERS
 from dist_dignn.data.generate import Recipe, generate
 from dist_dignn.data.graph_sets import graph_from_list
+from dist_dignn.data.info import GraphInfo
 from dist_dignn.data.named import ALIASES, DATA_SETS, find_root
 from dist_dignn.data.pyg import graph_from_data
-from dist_dignn.data.store import Graph, GraphInfo, GraphStore, write_store
+from dist_dignn.data.store import Graph, GraphStore, write_store
 from dist_dignn.errors import InputError, suggest
 from dist_dignn.storage import Location
 

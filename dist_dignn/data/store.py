@@ -9,11 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-import xxhash
-from pydantic import BaseModel
 
 from dist_dignn.data.block import TEST, TRAIN, VAL, NodeBlock, checksum, is_labelled
 from dist_dignn.data.encoding import Encoding, Task
+from dist_dignn.data.info import Cleaning, GraphInfo, SplitSizes
 from dist_dignn.errors import InputError, first_line
 from dist_dignn.manifest import Manifest
 from dist_dignn.storage import Location
@@ -23,87 +22,6 @@ PARTITIONS = "partitions"
 MAX_NODES = 2**31 - 1
 BLOCK_ELEMENTS = 2**22
 """Roughly how many neighbors and feature values a block holds."""
-
-
-class Cleaning(BaseModel):
-    """The rows of the source's edge list that did not become edges of their own."""
-
-    duplicate_edges: int = 0
-    zero_weight_edges: int = 0
-    mirrored_edges: int = 0
-    """Undirected edges that an imported table lists in both directions."""
-
-    def __str__(self) -> str:
-        mirrored = f", {self.mirrored_edges:,} listed in both directions" if self.mirrored_edges else ""
-        return (
-            f"{self.duplicate_edges:,} duplicates merged, {self.zero_weight_edges:,} of zero weight dropped{mirrored}"
-        )
-
-
-class SplitSizes(BaseModel):
-    train: int
-    val: int
-    test: int
-    untrained_classes: int
-    """Classes that have nodes, but none for training."""
-
-
-class GraphInfo(Manifest):
-    KIND, VERSION, FILE = "graph store", 2, "graph.json"
-    REMEDY = "Make it again from its source; if it lies in the cache, deleting it is enough."
-
-    name: str
-    nodes: int
-    entries: int
-    """Nonzeros of the adjacency matrix: an undirected edge is two."""
-    self_loops: int
-    symmetric: bool
-    weighted: bool
-    features: int
-    sparse_features: bool
-    classes: list[str]
-    class_sizes: list[int]
-    splits: list[SplitSizes]
-    cleaning: Cleaning
-    file: str
-    checksums: list[str]
-    """One for each block."""
-
-    # Version 1 lacks the rest, and had classes only.
-    task: Task = "classification"
-    labelled_nodes: int | None = None
-    featureless: bool = False
-    """Whether the source had no features, so that these are a stand-in."""
-    encoding: Encoding | None = None
-    """That of an imported graph, which also has the user's ids and columns in two more files."""
-    id_checksums: list[str] = []
-    graphs: int = 0
-    """Their number, in a set of graphs."""
-    graph_level: bool = False
-    """Whether the labels are those of whole graphs."""
-
-    @property
-    def labelled(self) -> int:
-        return sum(self.class_sizes) if self.labelled_nodes is None else self.labelled_nodes
-
-    @property
-    def unlabelled(self) -> int:
-        return (self.graphs if self.graph_level else self.nodes) - self.labelled
-
-    @property
-    def outputs(self) -> int:
-        """The numbers that a model gives for each node."""
-        return 1 if self.task == "regression" else len(self.classes)
-
-    @property
-    def edges(self) -> int:
-        return (self.entries + self.self_loops) // 2 if self.symmetric else self.entries
-
-    @property
-    def fingerprint(self) -> str:
-        """Equal for equal content, wherever it is stored and under whatever name."""
-        content = self.checksums + self.id_checksums, self.features, self.classes, self.symmetric
-        return xxhash.xxh3_64_hexdigest(repr(content).encode())
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,8 @@ import numpy as np
 
 from dist_dignn.data.block import NodeBlock, offsets_of
 from dist_dignn.data.edges import EDGE, SortedEdges
-from dist_dignn.data.store import Graph, GraphInfo, GraphStore, write_store
+from dist_dignn.data.info import GraphInfo
+from dist_dignn.data.store import Graph, GraphStore, write_store
 from dist_dignn.storage import Location
 
 

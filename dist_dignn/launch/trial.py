@@ -11,7 +11,8 @@ from ray import tune
 from dist_dignn.launch.in_process import InProcess
 from dist_dignn.launch.resources import check_cuda
 from dist_dignn.storage import Location
-from dist_dignn.training.checks import check_settings, varied
+from dist_dignn.training.checks import check_settings
+from dist_dignn.training.defaults import varied
 from dist_dignn.training.job import Job, Listener
 from dist_dignn.training.worker import run_trial
 from dist_dignn.tuning.records import goodness

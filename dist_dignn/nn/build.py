@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from torch import Tensor, nn
 
-from dist_dignn.config import DIGNN, Config
-from dist_dignn.data.store import GraphInfo
+from dist_dignn.config import Config
+from dist_dignn.data.info import GraphInfo
 from dist_dignn.nn.base import Network
 from dist_dignn.nn.baselines import Appnp, Gcn, Linkx, Mlp
 from dist_dignn.nn.custom import Custom
@@ -13,6 +13,7 @@ from dist_dignn.nn.gind import Gind
 from dist_dignn.nn.heads import GRAPH_DROPOUT, DeepHead, GraphDignn, Reheaded, ResidualHead
 from dist_dignn.nn.ignn import Ignn
 from dist_dignn.nn.models import Dignn
+from dist_dignn.spellings import DIGNN
 
 MODELS: dict[str, Callable[[Config, int, int], Network]] = {
     "ignn": Ignn,

@@ -8,7 +8,8 @@ import pyarrow as pa
 from pydantic import BaseModel
 
 from dist_dignn.data.block import NodeBlock
-from dist_dignn.data.store import GraphInfo, GraphStore, read_batches, write_batches
+from dist_dignn.data.info import GraphInfo
+from dist_dignn.data.store import GraphStore, read_batches, write_batches
 from dist_dignn.manifest import Manifest
 from dist_dignn.storage import Location
 

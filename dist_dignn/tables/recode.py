@@ -9,7 +9,8 @@ import xxhash
 
 from dist_dignn.data.block import UNUSED, NodeBlock, at_first_nodes, is_labelled
 from dist_dignn.data.encoding import Encoding
-from dist_dignn.data.store import Graph, GraphInfo, GraphStore, write_store
+from dist_dignn.data.info import GraphInfo
+from dist_dignn.data.store import Graph, GraphStore, write_store
 from dist_dignn.errors import InputError
 from dist_dignn.storage import Location
 from dist_dignn.tables import names

@@ -9,8 +9,9 @@ from itertools import groupby
 
 import jinja2
 
-from dist_dignn.config import DIGNN, Config
+from dist_dignn.config import Config
 from dist_dignn.errors import InputError
+from dist_dignn.spellings import DIGNN
 from dist_dignn.storage import Location
 from dist_dignn.tracking import figures
 from dist_dignn.tracking.journal import METRICS_FILE

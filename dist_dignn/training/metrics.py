@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
-from dist_dignn.data.store import GraphInfo
+from dist_dignn.data.info import GraphInfo
 from dist_dignn.parallel import Group
 
 RANKED = ("roc_auc", "pr_auc")

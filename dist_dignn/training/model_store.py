@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from dist_dignn.config import Config
-from dist_dignn.data.store import GraphInfo
+from dist_dignn.data.info import GraphInfo
 from dist_dignn.kernels import counter
 from dist_dignn.manifest import Manifest
 from dist_dignn.nn.base import Network

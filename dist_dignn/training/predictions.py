@@ -9,7 +9,8 @@ import torch
 
 from dist_dignn.config import METRICS
 from dist_dignn.data.block import ROLE_NAMES, UNUSED, as_rows, is_labelled, offsets_of
-from dist_dignn.data.store import BLOCK_ELEMENTS, GraphInfo, GraphStore
+from dist_dignn.data.info import GraphInfo
+from dist_dignn.data.store import BLOCK_ELEMENTS, GraphStore
 from dist_dignn.parallel import Group
 from dist_dignn.training.metrics import Scorer
 from dist_dignn.training.outputs import Outputs

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from filelock import FileLock, Timeout
 
 from dist_dignn.config import PLACEMENT, Config
-from dist_dignn.data.store import GraphInfo
+from dist_dignn.data.info import GraphInfo
 from dist_dignn.errors import InputError
 from dist_dignn.manifest import Manifest
 from dist_dignn.storage import Location

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from dist_dignn.config import Config
 from dist_dignn.data.block import TRAIN
-from dist_dignn.data.store import GraphInfo
+from dist_dignn.data.info import GraphInfo
 from dist_dignn.parallel import Group
 
 

@@ -7,8 +7,9 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from dist_dignn.config import DIGNN, PLACEMENT, Config
+from dist_dignn.config import PLACEMENT, Config
 from dist_dignn.errors import InputError, suggest
+from dist_dignn.spellings import DIGNN
 
 FORMS = {"grid_search": "grid", "loguniform": "log_uniform"} | {
     form: form for form in ("choice", "grid", "uniform", "log_uniform")

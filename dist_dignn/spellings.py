@@ -1,0 +1,60 @@
+"""The ways in which a setting may be typed on the command line or in YAML, each turned into its one form."""
+
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from dist_dignn.errors import suggest
+
+DIGNN = ("dignn", "dignn-rw")
+MODELS = (*DIGNN, "gind", "ignn", "mlp", "gcn", "appnp", "linkx")
+
+
+def as_list(value: Any) -> Any:
+    return value.strip("[]() ").split(",") if isinstance(value, str) else [value] if isinstance(value, int) else value
+
+
+def check_fanout(fanout: int) -> int:
+    if fanout < 1 and fanout != -1:
+        raise ValueError("should be at least 1, or -1 for all neighbors")
+    return fanout
+
+
+def as_metric(value: Any) -> Any:
+    name = value.strip().lower().replace("-", "_") if isinstance(value, str) else value
+    return {"auc": "roc_auc", "average_precision": "pr_auc"}.get(name, name) if isinstance(name, str) else name
+
+
+def as_weights(value: Any) -> Any:
+    """From ``fraud:10,legit:1``, or from a mapping whose keys YAML has made numbers or booleans of."""
+    if isinstance(value, str) and value not in ("none", "balanced"):
+        value = {name.strip(): weight for name, _, weight in (p.rpartition(":") for p in value.strip("{} ").split(","))}
+    if not isinstance(value, Mapping):
+        return "none" if value is None else value
+    with suppress(ValueError, TypeError):
+        weights = {str(name): float(weight) for name, weight in value.items()}
+        if all(name and 0 < weight < 1e30 for name, weight in weights.items()):
+            return weights
+    raise ValueError("should be none, balanced, or positive weights by class, as in fraud:10,legit:1")
+
+
+def as_model(value: Any) -> Any:
+    name = f"{value.__module__}:{value.__qualname__}" if isinstance(value, type) else value
+    if name in MODELS or (isinstance(name, str) and re.fullmatch(r"\w+(\.\w+)*:\w+", name)):
+        return name
+    if isinstance(name, str) and ":" not in name:
+        raise ValueError(f"Unknown model {name!r}. {suggest(name, MODELS)}")
+    raise ValueError("should be a model's name, package:Class, or a class that is defined at the top of a module")
+
+
+def as_tags(value: Any) -> Any:
+    if not isinstance(value, Mapping) or not all(re.fullmatch(r"\w[\w .-]{0,249}", str(key)) for key in value):
+        raise ValueError("should be given as --tag KEY=VALUE or as a mapping, with letters, digits and ._- in the keys")
+    return {str(key): str(tag) for key, tag in value.items()}
+
+
+def check_registry_name(name: str) -> str:
+    if not re.fullmatch(r"\w[\w .-]{0,249}", name):
+        raise ValueError("should have only letters, digits, spaces and ._-")
+    return name

@@ -1,0 +1,41 @@
+"""The settings whose defaults depend on the graph."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from dist_dignn.config import METRICS, Config
+from dist_dignn.data.info import GraphInfo
+from dist_dignn.spellings import DIGNN
+
+GRAPHS_A_BATCH = 128
+
+
+def fit_to_graph(config: Config, graph: GraphInfo, earlier: Config | None = None) -> Config:
+    """Decide the settings that are ``auto``. A run that is resumed keeps the encoder that it was ``earlier`` given."""
+    encoder: str = config.encoder
+    if encoder == "auto" and (earlier is None or earlier.model != config.model):
+        # Without features, only a row of its own can tell a node from any other of its degree.
+        table = config.model == "linkx" or (config.model in DIGNN and graph.featureless and not config.inductive)
+        encoder = "linkx" if table else "neighbors" if config.model in DIGNN and not graph.graphs else "mlp"
+    elif encoder == "auto" and earlier:
+        encoder = earlier.encoder
+    batch_size = config.batch_size or (GRAPHS_A_BATCH if graph.graphs else None)
+    metric = METRICS[graph.task][0] if config.metric == "auto" else config.metric
+    weights = config.class_weights
+    if isinstance(weights, dict):
+        spellings = {name.lower(): name for name in graph.classes}
+        weights = {
+            name if name in graph.classes else spellings.get(name.lower(), name): w for name, w in weights.items()
+        }
+    return config.model_copy(
+        update={"encoder": encoder, "metric": metric, "class_weights": weights, "batch_size": batch_size}
+    )
+
+
+def varied(config: Config, settings: Mapping[str, Any], graph: GraphInfo) -> Config:
+    """A trial's settings. The encoder that was decided for one kind of model is decided anew for another."""
+    model = settings.get("model", config.model)
+    alike = model == config.model or {model, config.model} <= set(DIGNN)
+    return fit_to_graph(
+        Config.checked({**config.model_dump(), **({} if alike else {"encoder": "auto"}), **settings}), graph
+    )
