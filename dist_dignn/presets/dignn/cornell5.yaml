@@ -10,6 +10,7 @@ epochs: 1000
 patience: 0
 picard_iterations: 4
 # What differs, unless the preset is `paper`. The table overfits long before the last epoch.
+# The width and the dropout were chosen on validation.
 tuned:
   patience: 200
   dropout: 0.5
