@@ -133,6 +133,8 @@ def resolve_config(
         )
     preset = {} if name == "none" else yaml.safe_load(presets[str(data_set) if name == "paper" else name].read_text())
     tuned = preset.pop("tuned", {})
+    if chosen.solver == "picard":
+        tuned.pop("mu", None)  # The paper's iteration diverges at the small μ that the exact solvers allow.
     preset |= {} if name == "paper" else tuned
     if earlier and (earlier.preset, earlier.model) == (name, chosen.model):
         preset |= {key: getattr(earlier, key) for key in preset if key != "epochs"}

@@ -98,3 +98,9 @@ def test_a_bad_file_is_explained(text, message, tmp_path):
 def test_the_manual_lists_every_setting():
     listed = re.findall(r"^\| `(\w+)` \|", (REPOSITORY / "docs/settings.md").read_text(), re.MULTILINE)
     assert sorted(name for name in listed if name.islower()) == sorted(Config.model_fields)
+
+
+def test_the_papers_iteration_keeps_the_papers_mu_where_the_preset_has_lowered_it():
+    assert resolve_config("cora", None, {}).mu == 0.3
+    assert resolve_config("cora", None, {"solver": "picard"}).mu == 2.1
+    assert resolve_config("cora", None, {"solver": "picard", "mu": 3}).mu == 3
