@@ -9,6 +9,7 @@ from dist_dignn.errors import suggest
 
 DIGNN = ("dignn", "dignn-rw")
 MODELS = (*DIGNN, "gind", "ignn", "mlp", "gcn", "appnp", "linkx")
+MLFLOW_NAME = r"\w[\w .-]{0,249}"
 
 
 def as_list(value: Any) -> Any:
@@ -49,12 +50,12 @@ def as_model(value: Any) -> Any:
 
 
 def as_tags(value: Any) -> Any:
-    if not isinstance(value, Mapping) or not all(re.fullmatch(r"\w[\w .-]{0,249}", str(key)) for key in value):
+    if not isinstance(value, Mapping) or not all(re.fullmatch(MLFLOW_NAME, str(key)) for key in value):
         raise ValueError("should be given as --tag KEY=VALUE or as a mapping, with letters, digits and ._- in the keys")
     return {str(key): str(tag) for key, tag in value.items()}
 
 
 def check_registry_name(name: str) -> str:
-    if not re.fullmatch(r"\w[\w .-]{0,249}", name):
+    if not re.fullmatch(MLFLOW_NAME, name):
         raise ValueError("should have only letters, digits, spaces and ._-")
     return name

@@ -5,8 +5,8 @@ from typer import Option
 from dist_dignn.cli.options import given, print_facts
 
 
-def _column(text: str) -> Any:
-    return Option(metavar="COLUMN", help=text, rich_help_panel="Columns, by name or by number from 1")
+def _column(text: str, *names: str) -> Any:
+    return Option(*names, metavar="COLUMN", help=text, rich_help_panel="Columns, by name or by number from 1")
 
 
 def _rule(text: str, *names: str, metavar: str | None = None) -> Any:
@@ -24,12 +24,7 @@ def import_(
     ] = None,
     seed: Annotated[int | None, Option(help="Seeds the splits (default 0).")] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace a graph store that is already there.")] = False,
-    id_: Annotated[
-        str | None,
-        Option(
-            "--id", metavar="COLUMN", help="The nodes' ids.", rich_help_panel="Columns, by name or by number from 1"
-        ),
-    ] = None,
+    id_: Annotated[str | None, _column("The nodes' ids.", "--id")] = None,
     graph_id: Annotated[str | None, _column("For a set of graphs: which one a node belongs to.")] = None,
     label: Annotated[list[str] | None, _column("What to predict; repeat it for several 0/1 labels.")] = None,
     split: Annotated[list[str] | None, _column("Holds train, val and test; repeat it for several splits.")] = None,

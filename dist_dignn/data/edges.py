@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import scipy.sparse
 
+from dist_dignn.data.block import offsets_of
 from dist_dignn.data.info import Cleaning
 from dist_dignn.data.store import BLOCK_ELEMENTS
 from dist_dignn.errors import InputError
@@ -131,6 +132,6 @@ class SortedEdges:
         """``stretches``, cut at ``ends``."""
         with self._file("rows", 0).open("rb") as neighbors, self._file("weights", 0).open("rb") as weights:
             for span in map(slice, ends[:-1], ends[1:]):
-                offsets = np.concatenate([[0], np.cumsum(self.degrees[span])])
+                offsets = offsets_of(self.degrees[span])
                 values = np.fromfile(weights, np.float32, offsets[-1]) if self._weighted else None
                 yield span, offsets, np.fromfile(neighbors, np.int32, offsets[-1]), values

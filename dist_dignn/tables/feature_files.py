@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import scipy.sparse
 
+from dist_dignn.data.block import as_rows
 from dist_dignn.errors import InputError, first_line
 from dist_dignn.storage import Location
 from dist_dignn.tables import names
@@ -89,7 +90,7 @@ def _read_matrix(place: Location) -> NodeTable:
             raise ValueError(f"it holds {matrix.dtype} of shape {matrix.shape}")
         kind = np.float64 if matrix.dtype.itemsize > 4 else np.float32
         if isinstance(matrix, np.ndarray):
-            values = pa.FixedSizeListArray.from_arrays(np.ascontiguousarray(matrix, kind).ravel(), matrix.shape[1])
+            values = as_rows(matrix, kind)
         else:
             matrix.check_format(full_check=True)
             values = sparse_column(matrix.astype(kind))

@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dist_dignn.data.block import offsets_of
 from dist_dignn.tables.column import TEXT, Column, as_mask
 from dist_dignn.tables.numbers import MOSTLY, is_numeric
 
@@ -70,7 +71,7 @@ def split_lists(column: Column) -> Column:
     if len(items) and pc.all(pc.match_substring_regex(items, rf"(?i)^({_NUMBER}|nan)$")).as_py():
         fractions = pc.any(pc.match_substring_regex(items, "[.eEnN]")).as_py()
         items = pc.utf8_ltrim(items, "+").cast(pa.float64()) if fractions else items
-    offsets = np.concatenate([[0], np.cumsum(kept)])[lists.offsets.to_numpy()]
+    offsets = offsets_of(kept)[lists.offsets.to_numpy()]
     return column.having(pa.LargeListArray.from_arrays(offsets, items, mask=lists.is_null()))
 
 

@@ -18,7 +18,7 @@ ATTEMPTS = 200
 
 def _distribution(dimension: Dimension) -> BaseDistribution:
     """A choice is made among places, since Optuna takes only simple values."""
-    if dimension.form in ("choice", "grid"):
+    if dimension.listed:
         return CategoricalDistribution(range(len(dimension.values)))
     kind = IntDistribution if isinstance(dimension.values[0], int) else FloatDistribution
     return kind(dimension.values[0], dimension.values[1], log=dimension.form == "log_uniform")
@@ -35,7 +35,7 @@ def _study(
         # The first trial has the user's own values, which may lie outside the space.
         params = {}
         for key, value in trial.config.items():
-            listed, values = space[key].form in ("choice", "grid"), space[key].values
+            listed, values = space[key].listed, space[key].values
             if value in values if listed else value is not None and values[0] <= value <= values[1]:
                 params[key] = values.index(value) if listed else value
         distributions = {key: _distribution(space[key]) for key in params}

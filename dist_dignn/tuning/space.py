@@ -24,8 +24,13 @@ class Dimension(BaseModel):
     values: list[Any]
     """The choices, or the two ends of the range."""
 
+    @property
+    def listed(self) -> bool:
+        """Whether ``values`` are the choices, and not a range."""
+        return self.form in ("choice", "grid")
+
     def __str__(self) -> str:
-        if self.form in ("choice", "grid"):
+        if self.listed:
             return ("each of " if self.form == "grid" else "") + ", ".join(map(str, self.values))
         return f"{self.values[0]:g} to {self.values[1]:g}" + (" (log)" if self.form == "log_uniform" else "")
 
@@ -102,4 +107,4 @@ def grid_point(space: Space, number: int) -> dict[str, Any]:
 
 def distinct_points(space: Space) -> float:
     """Infinite if any setting has a range."""
-    return math.prod(len(d.values) if d.form in ("choice", "grid") else math.inf for d in space.values())
+    return math.prod(len(d.values) if d.listed else math.inf for d in space.values())
