@@ -10,10 +10,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import psutil
 import torch
 
+from dist_dignn.data.block import TEST, TRAIN, VAL, NodeBlock
+from dist_dignn.data.sources import open_graph
 from dist_dignn.launch.resources import this_machine
+from dist_dignn.storage import cache_root
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,18 @@ def median_seconds(tasks: Mapping[str, Callable[[], object]], repeats: int, warm
             task()
             times[name].append(time.perf_counter() - started)
     return {name: statistics.median(taken[warmup:]) for name, taken in times.items()}
+
+
+def as_pyg(graph: str):
+    """Anything that GRAPH can be, as a PyG ``Data`` object with dense features."""
+    from torch_geometric.data import Data
+
+    block = NodeBlock.join(block for _, block in open_graph(graph, cache_root()).blocks())
+    x = block.features if isinstance(block.features, np.ndarray) else block.features.toarray()
+    edges = np.stack([block.neighbors, np.repeat(np.arange(len(block)), block.degrees)])
+    masks = {f"{name}_mask": block.roles == role for name, role in (("train", TRAIN), ("val", VAL), ("test", TEST))}
+    arrays = {"x": x, "edge_index": edges, "y": block.labels.astype(np.int64), **masks}
+    return Data(**{name: torch.tensor(array) for name, array in arrays.items()})
 
 
 def hardware() -> str:

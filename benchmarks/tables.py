@@ -19,7 +19,7 @@ from benchmarks.published import GRAPH_SETS, PUBLISHED, WEBKB
 MAIN = {("cora", "ignn"), *((graph, "gind") for graph in ("cora", "citeseer", "chameleon", *WEBKB))}
 """With DIGNN's, these cells always get ten splits."""
 LARGE = ("cornell5", "pubmed", "squirrel")
-GRAPH_EPOCHS = {"mutag": 200, "ptc_mr": 200, "proteins": 50}
+GRAPH_EPOCHS = {"mutag": 1000, "ptc_mr": 1000, "proteins": 100}
 
 
 def budget(graph: str, model: str) -> dict[str, Any]:
@@ -37,7 +37,7 @@ def budget(graph: str, model: str) -> dict[str, Any]:
             "patience": 15 if (graph, model) == ("cornell5", "dignn") else 40 if graph == "squirrel" else patience,
         }
     if (graph, model) in MAIN:
-        return {"splits": 10, "patience": 50 if graph in WEBKB else 25}
+        return {"splits": 10, "patience": 200 if graph in WEBKB else 25}
     if graph in LARGE or (graph, model) == ("amherst41", "gind"):
         return {"splits": 1, "epochs": 20 if model == "gind" and graph == "cornell5" else 50, "patience": 20}
     return {"splits": 2, "epochs": 100, "patience": 20}

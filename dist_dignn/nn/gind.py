@@ -86,6 +86,7 @@ class Gind(Network):
             nn.init.kaiming_normal_(linear.weight)
             if linear.bias is not None:
                 nn.init.zeros_(linear.bias)
+        nn.init.xavier_normal_(self.head.linear.weight)
 
     def represent(self, batch: Batch) -> Tensor:
         x = self.embed(self.input_dropout(batch.features, batch), batch)

@@ -39,6 +39,16 @@ class DeepHead(nn.Module):
         return self.last(self.layers(z), batch)
 
 
+class GraphDignnHead(DeepHead):
+    """As in the authors' experiments, the dropout falls on the outputs themselves."""
+
+    def __init__(self, width: int, outputs: int) -> None:
+        super().__init__(width, outputs, 3, nn.ReLU, GRAPH_DROPOUT)
+
+    def forward(self, z: Tensor, batch: Batch) -> Tensor:
+        return self.last.dropout(self.last.linear(self.layers(z)), batch)
+
+
 def _stack(width: int, layers: int, activation: type[nn.Module]) -> nn.Sequential:
     return nn.Sequential(*(part for _ in range(layers) for part in (nn.Linear(width, width), activation())))
 
