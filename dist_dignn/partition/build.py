@@ -9,6 +9,7 @@ import numpy as np
 
 from dist_dignn.data.store import PARTITIONS, GraphStore
 from dist_dignn.errors import InputError, suggest
+from dist_dignn.partition.locality import clusters
 from dist_dignn.partition.metis import metis
 from dist_dignn.partition.shards import Partition, PartitionInfo, write_shard
 from dist_dignn.partition.streaming import streaming
@@ -53,17 +54,17 @@ def ensure_partition(store: GraphStore, parts: int, cache: Location, method: str
         return Partition(folder, PartitionInfo.read(folder).model_copy(update={"graph": store.info}))
     if parts > 1:
         log.info("Splitting %s into %d parts (%s)", store.info.name, parts, method)
-    (owners,) = run(partial(_assign, store, method), [parts])
-    shards = list(run(partial(write_shard, store, owners, folder=folder), range(parts)))
+    ((owners, near),) = run(partial(_assign, store, method), [parts])
+    shards = list(run(partial(write_shard, store, owners, folder=folder, clusters=near), range(parts)))
     info = PartitionInfo(graph=store.info, method=method, shards=shards)
     info.write(folder)
     return Partition(folder, info)
 
 
-def _assign(store: GraphStore, method: str, parts: int) -> np.ndarray:
+def _assign(store: GraphStore, method: str, parts: int) -> tuple[np.ndarray, np.ndarray | None]:
     owners = (
         {**PARTITIONERS, "graphs": whole_graphs}[method](store, parts)
         if parts > 1
         else np.zeros(store.info.nodes, np.uint8)
     )
-    return owners.astype(np.min_scalar_type(parts))
+    return owners.astype(np.min_scalar_type(parts)), clusters(store)

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from dist_dignn.data.block import NodeBlock
 from dist_dignn.data.info import GraphInfo
-from dist_dignn.data.store import GraphStore, read_batches, write_batches
+from dist_dignn.data.store import BLOCK_ELEMENTS, GraphStore, read_batches, write_batches
 from dist_dignn.manifest import Manifest
 from dist_dignn.storage import Location
 
@@ -25,7 +25,7 @@ class ShardInfo(BaseModel):
 
 
 class PartitionInfo(Manifest):
-    KIND, VERSION, FILE = "partition", 2, "partition.json"
+    KIND, VERSION, FILE = "partition", 3, "partition.json"
     REMEDY = "Delete that folder; it will be made again."
 
     graph: GraphInfo
@@ -51,7 +51,7 @@ class PartitionInfo(Manifest):
 @dataclass(frozen=True, eq=False)
 class Shard:
     ids: np.ndarray
-    """The global id of each owned node, ascending."""
+    """The global id of each owned node."""
     block: NodeBlock
     """Neighbors are numbered locally, owned nodes first and then the halo. Within a row they keep the store's order."""
     halo_owners: np.ndarray
@@ -81,15 +81,20 @@ def _halo_file(part: int) -> str:
     return f"halo-{part}.arrow"
 
 
-def write_shard(store: GraphStore, owners: np.ndarray, part: int, folder: Location) -> ShardInfo:
-    """Stream the store past twice, for the halo and then for the rows. It holds a block and a few numbers a node."""
+def write_shard(
+    store: GraphStore, owners: np.ndarray, part: int, folder: Location, clusters: np.ndarray | None = None
+) -> ShardInfo:
+    """Stream the store past twice, for the halo and then for the rows. It holds a block and a few numbers a node.
+
+    The nodes of each of the ``clusters`` get consecutive rows.
+    """
 
     def pieces() -> Iterator[NodeBlock]:
         return (
             block.take(np.flatnonzero(owners[first : first + len(block)] == part)) for first, block in store.blocks()
         )
 
-    by_owner = np.argsort(owners, kind="stable")
+    by_owner = np.lexsort([owners] if clusters is None else [clusters, owners])
     rows = np.empty(len(owners), np.int32)
     rows[by_owner] = np.arange(len(owners)) - np.searchsorted(owners[by_owner], owners[by_owner])
 
@@ -103,6 +108,10 @@ def write_shard(store: GraphStore, owners: np.ndarray, part: int, folder: Locati
 
     rows[halo] = len(ids) + np.arange(len(halo))
     block = NodeBlock.join(replace(piece, neighbors=rows[piece.neighbors]) for piece in pieces())
+    if clusters is not None and len(ids):
+        order = np.argsort(clusters[ids], kind="stable")
+        stretches = np.array_split(order, 1 + (len(block.neighbors) + block.features.size) // BLOCK_ELEMENTS)
+        ids, block = ids[order], NodeBlock.join(map(block.take, stretches))
     return ShardInfo(
         nodes=len(ids),
         entries=len(block.neighbors),

@@ -29,5 +29,7 @@ def learned_geometry(
         raise InputError(f"{config.model} has no linear implicit layer, and so neither W nor χ.")
     (weight, chi), csr = seen[0], batch.graph.csr
     weight = chi.new_ones(csr.entries) if weight is None else weight
-    ends = {"source": ids.take(csr.columns.numpy()), "target": ids.take(csr.entry_rows().numpy())}
-    return pa.table({**ends, "weight": weight.numpy()}), pa.table({"id": ids, "chi": chi.numpy()})
+    nodes = batch.ids.numpy()
+    sources, targets, rows = nodes[csr.columns.numpy()], nodes[csr.entry_rows().numpy()], nodes.argsort()
+    edges = pa.table({"source": ids.take(sources), "target": ids.take(targets), "weight": weight.numpy()})
+    return edges.take(targets.argsort(kind="stable")), pa.table({"id": ids, "chi": chi.numpy()[rows]})

@@ -33,8 +33,8 @@ def save_tensors(folder: Location, tensors: dict[str, Tensor], ids: Tensor, grou
 
 
 def load_tensors(folder: Location, files: dict[str, str], ids: Tensor, kind: type[Manifest]) -> dict[str, Tensor]:
-    """The shared tensors, and the rows of the nodes ``ids`` (ascending), whichever workers wrote them."""
-    ids, tensors = ids.cpu(), {}
+    """The shared tensors, and the rows of the nodes ``ids``, whichever workers wrote them."""
+    (ids, places), tensors = ids.cpu().sort(), {}
     for file, checksum in files.items():
         encoded = (folder / file).read_bytes() if (folder / file).is_file() else b""
         if xxhash.xxh3_64_hexdigest(encoded) != checksum:
@@ -48,5 +48,5 @@ def load_tensors(folder: Location, files: dict[str, str], ids: Tensor, kind: typ
         for name, rows in content.items():
             if name not in tensors:
                 tensors[name] = rows.new_empty(len(ids), *rows.shape[1:])
-            tensors[name][torch.searchsorted(ids, stored_ids[mine])] = rows[mine]
+            tensors[name][places[torch.searchsorted(ids, stored_ids[mine])]] = rows[mine]
     return tensors
