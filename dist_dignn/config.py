@@ -24,7 +24,16 @@ LOWER_IS_BETTER = ("rmse", "mae")
 Metric = Literal["auto", "accuracy", "macro_f1", "micro_f1", "roc_auc", "pr_auc", "rmse", "mae", "r2"]
 PLACEMENT = frozenset(
     {"workers", "threads", "gpus", "address", "backend", "partitioner", "data_root", "experiment", "preset"}
-    | {"timeout", "max_failures", "checkpoint_seconds", "eval_memory", "run_name", "tags", "registered_model"}
+    | {
+        "timeout",
+        "max_failures",
+        "checkpoint_seconds",
+        "eval_memory",
+        "exchange",
+        "run_name",
+        "tags",
+        "registered_model",
+    }
 )
 """The settings that do not decide what is learned, and so may change when a run is resumed."""
 Fanout = Annotated[int, Field(lt=2**31), AfterValidator(check_fanout)]
@@ -79,6 +88,7 @@ class Config(Settings):
     splits: int = Field(1, ge=1)
     seed: int = Field(0, ge=0)
     dtype: Literal["float32", "float64"] = "float32"
+    matmul: Literal["exact", "bfloat16"] = "exact"
     eval_every: int = Field(1, ge=1)
     eval_memory: float = Field(1024, gt=0, le=2**30)
 
@@ -88,7 +98,8 @@ class Config(Settings):
     table_fanout: Fanout = 64
 
     # Where it runs
-    backend: Literal["auto", "numba", "torch"] = "auto"
+    backend: Literal["auto", "numba", "triton", "torch", "torch_sparse"] = "auto"
+    exchange: Literal["plain", "overlap", "16bit", "8bit"] = "plain"
     workers: int = Field(1, ge=1)
     threads: int | None = Field(None, ge=1, le=1024)
     gpus: float | None = Field(None, ge=0, le=1)

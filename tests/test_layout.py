@@ -16,7 +16,18 @@ LAYERS = [
     "parallel",
     "kernels",
 ]
-FOUNDATIONS = ["partition", "tables", "data", "config", "spellings", "settings", "manifest", "storage", "errors"]
+FOUNDATIONS = [
+    "partition",
+    "tables",
+    "data",
+    "config",
+    "spellings",
+    "settings",
+    "manifest",
+    "storage",
+    "allocation",
+    "errors",
+]
 ONLY_IN = {"ray": "launch", "mlflow": "tracking"}
 
 

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from dist_dignn import __version__
+from dist_dignn.allocation import HUGE_PAGES
 from dist_dignn.cli import generate, import_, info, partition, predict, report, train, tune, ui
 from dist_dignn.errors import DistDignnError, first_line
 
@@ -40,6 +41,7 @@ def _root(
 
 
 def main() -> None:
+    os.environ.setdefault(*HUGE_PAGES)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A job's log may be plain ASCII.
     try:

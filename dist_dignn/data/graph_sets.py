@@ -15,7 +15,7 @@ from dist_dignn.data.arrays import graph_from_arrays
 from dist_dignn.data.block import TEST, TRAIN, UNLABELLED, VAL
 from dist_dignn.data.encoding import Task
 from dist_dignn.data.files import reading
-from dist_dignn.data.pyg import array_of, edges_of
+from dist_dignn.data.pyg import array_of, edges_of, with_edge_index
 from dist_dignn.data.store import Graph
 from dist_dignn.errors import InputError
 
@@ -39,6 +39,7 @@ def graph_from_list(graphs: Sequence[Any], task: Task | None = None) -> Graph:
     graphs = list(graphs)
     if not graphs or not all(isinstance(data, Data) and data.num_nodes for data in graphs):
         raise InputError("A list of graphs must hold PyG Data objects, each with at least one node.")
+    graphs = [with_edge_index(data) for data in graphs]
     sizes, edges = np.array([data.num_nodes for data in graphs]), [edges_of(data) for data in graphs]
     if (
         bad := next((k for k, pairs in enumerate(edges) if ((pairs < 0) | (pairs >= sizes[k])).any()), None)

@@ -1,5 +1,6 @@
 """From a PyG ``Data`` object to a ``Graph``."""
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import scipy.sparse
 from dist_dignn.data.arrays import graph_from_arrays
 from dist_dignn.data.block import UNLABELLED
 from dist_dignn.data.encoding import Task
+from dist_dignn.data.sparse_adjacency import as_edges, is_sparse
 from dist_dignn.data.splits import roles_from_masks
 from dist_dignn.data.store import Graph
 from dist_dignn.errors import InputError
@@ -21,6 +23,7 @@ def graph_from_data(data: Any, name: str = "data", *, reverse: bool = False, tas
         raise InputError(
             f"A graph is a name, a path, a PyG Data object or a list of them, but this is a {type(data).__name__}."
         )
+    data = with_edge_index(data)
     labels, edges = array_of(data, "y"), edges_of(data)
     if labels is None:
         labels, task = np.full(data.num_nodes or 0, UNLABELLED), None
@@ -41,10 +44,21 @@ def graph_from_data(data: Any, name: str = "data", *, reverse: bool = False, tas
     )
 
 
+def with_edge_index(data: Any) -> Any:
+    """``data``; or if it holds its edges as a sparse ``adj_t``, a copy that has them as an ``edge_index``."""
+    if getattr(data, "edge_index", None) is not None or not is_sparse(getattr(data, "adj_t", None)):
+        return data
+    data = copy.copy(data)
+    data.edge_index, data.edge_weight = as_edges(data.adj_t, data.num_nodes)
+    return data
+
+
 def edges_of(data: Any) -> np.ndarray:
     edges = array_of(data, "edge_index")
     if edges is None and ("adj_t" in data or "adj" in data):
-        raise InputError("The Data object holds its edges as a sparse matrix. Set data.edge_index instead.")
+        raise InputError(
+            "The Data object holds its edges as a matrix that cannot be read. Set data.edge_index instead."
+        )
     edges = np.empty((2, 0), np.int64) if edges is None else edges
     if edges.ndim != 2 or len(edges) != 2:
         raise InputError(f"edge_index must have shape (2, edges), but it has {edges.shape}.")

@@ -1,15 +1,22 @@
 """The passes over the edges that carry the cost, behind one interface. A backend is a module."""
 
+import os
 from importlib import import_module
+from importlib.util import find_spec
 from typing import Protocol, cast
 
 import torch
 from torch import Tensor
 
-from dist_dignn.errors import InputError, suggest
+from dist_dignn.errors import InputError, first_line, suggest
 from dist_dignn.kernels.csr import Csr
 
-BACKENDS = ("auto", "numba", "torch")
+BACKENDS = ("auto", "numba", "triton", "torch", "torch_sparse")
+RUNS_ON = {"numba": "cpu", "triton": "cuda"}
+INSTALL = {
+    "triton": "Run `pip install triton`, or use backend 'auto'.",
+    "torch_sparse": "Run `pip install --no-build-isolation torch-sparse torch-scatter`, or use backend 'auto'.",
+}
 
 
 class Kernels(Protocol):
@@ -35,8 +42,11 @@ class Kernels(Protocol):
     def edge_scores(self, measures: Tensor) -> Tensor:
         """``tanh|s| · tanh(1 / (r + ε))``. The measures are replaced by the *slopes* ``∂/∂s`` and ``(∂/∂r) / r``."""
 
-    def score_gradients(self, csr: Csr, grad: Tensor, slopes: Tensor, p: Tensor, q: Tensor) -> tuple[Tensor, Tensor]:
-        """What each score sends to its row: ``Σ_j g_ij slope0_ij p_j`` and ``Σ_j g_ij slope1_ij (q_i − q_j)``."""
+    def score_gradients(self, csr: Csr, a: Tensor, b: Tensor, p: Tensor, q: Tensor) -> tuple[Tensor, Tensor]:
+        """What each score sends to its row: ``Σ_j a_ij p_j`` and ``Σ_j b_ij (q_i − q_j)``.
+
+        ``a`` and ``b`` are the slopes, times the gradient of the score.
+        """
 
     def weight_gradients(self, csr: Csr, u: Tensor, z: Tensor, tied: bool) -> Tensor:
         """``u_i·(z_j − z_i)``; if ``tied``, its mean over both directions, ``(u_i − u_j)·(z_j − z_i) / 2``."""
@@ -55,21 +65,36 @@ class Kernels(Protocol):
         They are float64, so that how the rows are shared among workers does not show in float32.
         """
 
-    def dropout(self, x: Tensor, row_keys: Tensor, rate: float) -> Tensor:
-        """Zero element (i, c) where ``counter.bits(row_keys[i], c)`` falls under ``rate``; scale up the rest."""
+    def dropout(self, x: Tensor, row_keys: Tensor, rate: float, affine: Tensor | None = None) -> Tensor:
+        """Zero element (i, c) where ``counter.bits(row_keys[i], c)`` falls under ``rate``; scale up the rest.
+
+        With ``affine``, the elements are those of ``affine[0] + affine[1] · x``.
+        """
 
     def sparse_dropout(self, csr: Csr, values: Tensor, row_keys: Tensor, rate: float) -> Tensor:
         """``dropout`` on the stored entries of a sparse matrix."""
 
 
-def select_kernels(backend: str, device: torch.device) -> Kernels:
+def check_backend(backend: str) -> None:
     if backend not in BACKENDS:
         raise InputError(f"Unknown backend {backend!r}. {suggest(backend, BACKENDS)}")
+
+
+def select_kernels(backend: str, device: torch.device) -> Kernels:
+    check_backend(backend)
     if backend == "auto":
-        backend = "numba" if device.type == "cpu" else "torch"
-    if backend == "numba" and device.type != "cpu":
-        raise InputError(f"The numba backend runs on the CPU, but the graph is on {device}. Use backend 'auto'.")
-    return cast(Kernels, import_module(f"dist_dignn.kernels.{backend}_backend"))
+        backend = {"cpu": "numba", "cuda": "triton" if find_spec("triton") else "torch"}.get(device.type, "torch")
+    interpreted = backend == "triton" and os.environ.get("TRITON_INTERPRET") == "1"
+    if backend in RUNS_ON and device.type != RUNS_ON[backend] and not interpreted:
+        raise InputError(
+            f"The {backend} backend runs on {RUNS_ON[backend]}, but the graph is on {device}. Use backend 'auto'."
+        )
+    try:
+        return cast(Kernels, import_module(f"dist_dignn.kernels.{backend}_backend"))
+    except (ImportError, OSError) as error:
+        if backend not in INSTALL:
+            raise
+        raise InputError(f"The {backend} backend cannot be loaded ({first_line(error)}). {INSTALL[backend]}") from error
 
 
-__all__ = ["BACKENDS", "Csr", "Kernels", "select_kernels"]
+__all__ = ["BACKENDS", "Csr", "Kernels", "check_backend", "select_kernels"]

@@ -8,6 +8,9 @@ import scipy.sparse
 import torch
 from torch import Tensor
 
+from dist_dignn.kernels.halves import halve
+from dist_dignn.kernels.transfer import upload
+
 DISTANCE_EPSILON = 1e-6
 """The ε of the paper's equation 10."""
 
@@ -44,13 +47,31 @@ class Csr:
         return Csr(offsets - entries.start, self.columns[entries], self.width), entries
 
     def to(self, device: torch.device) -> "Csr":
-        return Csr(self.offsets.to(device), self.columns.to(device), self.width)
+        return Csr(upload(self.offsets, device), upload(self.columns, device), self.width)
+
+    @property
+    def _position_type(self) -> type[np.signedinteger]:
+        return np.int32 if self.entries < 2**31 else np.int64
+
+    @cached_property
+    def half(self) -> tuple["Csr", Tensor]:
+        """Of a symmetric graph: a pattern with each edge once, and for each entry here its edge's position there."""
+        places, device = np.empty(self.entries, self._position_type), self.columns.device
+        offsets, columns = map(torch.from_numpy, halve(self.offsets.cpu().numpy(), self.columns.cpu().numpy(), places))
+        return Csr(offsets, columns, self.width).to(device), torch.from_numpy(places).to(device)
+
+    @cached_property
+    def remote(self) -> tuple["Csr", Tensor]:
+        """The entries that name the halo, with its columns numbered from 0, and their positions in this pattern."""
+        places = torch.nonzero(self.columns >= self.rows)[:, 0]
+        offsets = torch.searchsorted(places, self.offsets)
+        return Csr(offsets, self.columns[places] - self.rows, self.width - self.rows), places
 
     @cached_property
     def transpose(self) -> tuple["Csr", Tensor]:
         """The transposed pattern, and for each of its entries the position in this one."""
         # SciPy transposes by counting, several times faster than a sort.
-        positions = np.arange(self.entries, dtype=np.int32 if self.entries < 2**31 else np.int64)
+        positions = np.arange(self.entries, dtype=self._position_type)
         flipped = scipy.sparse.csr_matrix(
             (positions, self.columns.cpu().numpy(), self.offsets.cpu().numpy()), shape=(self.rows, self.width)
         ).tocsc()

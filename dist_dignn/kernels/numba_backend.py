@@ -36,8 +36,8 @@ def _array(tensor: Tensor) -> np.ndarray:
     return tensor.detach().contiguous().numpy()
 
 
-def _weights(weight: Tensor | None) -> np.ndarray | None:
-    return None if weight is None else _array(weight)
+def _optional(tensor: Tensor | None) -> np.ndarray | None:
+    return None if tensor is None else _array(tensor)
 
 
 def _padded(x: Tensor) -> Tensor:
@@ -63,13 +63,13 @@ def row_sums(csr: Csr, weight: Tensor) -> Tensor:
 
 def aggregate(csr: Csr, weight: Tensor | None, x: Tensor) -> Tensor:
     out = _output(csr, x)
-    loops.aggregate(*_pattern(csr), _weights(weight), _tiles(x), _tiles(out))
+    loops.aggregate(*_pattern(csr), _optional(weight), _tiles(x), _tiles(out))
     return out if out.shape[1] == x.shape[1] else out[:, : x.shape[1]].clone()
 
 
 def sweep(csr: Csr, weight: Tensor | None, z: Tensor, start: Tensor, scale: Tensor, omega: float, out: Tensor) -> None:
     target = _padded(out)
-    loops.sweep(*_pattern(csr), _weights(weight), _tiles(z), _tiles(start), _array(scale), omega, _tiles(target))
+    loops.sweep(*_pattern(csr), _optional(weight), _tiles(z), _tiles(start), _array(scale), omega, _tiles(target))
     if target.data_ptr() != out.data_ptr():
         out.copy_(target[:, : out.shape[1]])
 
@@ -86,9 +86,9 @@ def edge_scores(measures: Tensor) -> Tensor:
     return scores
 
 
-def score_gradients(csr: Csr, grad: Tensor, slopes: Tensor, p: Tensor, q: Tensor) -> tuple[Tensor, Tensor]:
+def score_gradients(csr: Csr, a: Tensor, b: Tensor, p: Tensor, q: Tensor) -> tuple[Tensor, Tensor]:
     grad_p, grad_q = _output(csr, p), _output(csr, q)
-    loops.score_gradients(*_pattern(csr), _array(grad), _array(slopes), *map(_tiles, (p, q, grad_p, grad_q)))
+    loops.score_gradients(*_pattern(csr), _array(a), _array(b), *map(_tiles, (p, q, grad_p, grad_q)))
     return grad_p[:, : p.shape[1]], grad_q[:, : q.shape[1]]
 
 
@@ -105,16 +105,18 @@ def column_sums(a: Tensor, b: Tensor) -> Tensor:
     return partial_sums.sum(0)
 
 
-def _drop(loop: Callable[..., None], pattern: list[Tensor], values: Tensor, row_keys: Tensor, rate: float) -> Tensor:
+def _drop(
+    loop: Callable[..., None], more: list[Tensor | None], values: Tensor, row_keys: Tensor, rate: float
+) -> Tensor:
     _use_threads()
     source, out = _array(values), values.new_empty(values.shape)
     gain = source.dtype.type(1 / (1 - rate))
-    loop(*map(_array, pattern), source, _array(row_keys), counter.threshold(rate), gain, out.numpy())
+    loop(*map(_optional, more), source, _array(row_keys), counter.threshold(rate), gain, out.numpy())
     return out
 
 
-def dropout(x: Tensor, row_keys: Tensor, rate: float) -> Tensor:
-    return _drop(loops.dropout, [], x, row_keys, rate)
+def dropout(x: Tensor, row_keys: Tensor, rate: float, affine: Tensor | None = None) -> Tensor:
+    return _drop(loops.dropout, [affine], x, row_keys, rate)
 
 
 def sparse_dropout(csr: Csr, values: Tensor, row_keys: Tensor, rate: float) -> Tensor:
@@ -123,11 +125,11 @@ def sparse_dropout(csr: Csr, values: Tensor, row_keys: Tensor, rate: float) -> T
 
 def tanh_flows(csr: Csr, weight: Tensor | None, h: Tensor) -> tuple[Tensor, Tensor]:
     flows, squares = h.new_zeros(csr.rows, h.shape[1]), h.new_zeros(csr.rows, h.shape[1])
-    numba_tanh.tanh_flows(*_pattern(csr), _weights(weight), _array(h), flows.numpy(), squares.numpy())
+    numba_tanh.tanh_flows(*_pattern(csr), _optional(weight), _array(h), flows.numpy(), squares.numpy())
     return flows, squares
 
 
 def tanh_flow_gradients(csr: Csr, weight: Tensor | None, h: Tensor, g: Tensor, a: Tensor, b: Tensor) -> Tensor:
     out = h.new_zeros(csr.rows, h.shape[1])
-    numba_tanh.tanh_flow_gradients(*_pattern(csr), _weights(weight), *map(_array, (h, g, a, b)), out.numpy())
+    numba_tanh.tanh_flow_gradients(*_pattern(csr), _optional(weight), *map(_array, (h, g, a, b)), out.numpy())
     return out

@@ -13,7 +13,7 @@ from numba.extending import overload
 
 from dist_dignn.kernels import counter
 from dist_dignn.kernels.csr import DISTANCE_EPSILON
-from dist_dignn.kernels.simd import FAST_MATH, load, store, total, zeros
+from dist_dignn.kernels.simd import FAST_MATH, load, prefetch, store, total, zeros
 
 Array = np.ndarray
 _OPTIONS = {"fastmath": set(FAST_MATH), "error_model": "numpy", "nogil": True}
@@ -23,6 +23,8 @@ _bits = _inlined(counter.bits)
 
 ROW_COST = 8
 """What starting a row costs, in entries."""
+LOOKAHEAD = 16
+"""How many entries ahead a neighbor's row is asked for."""
 
 
 @njit(cache=True)
@@ -50,10 +52,17 @@ def _between(offsets: Array, first: int, last: int) -> range:
 
 
 @_inlined
+def _neighbor(x: Array, columns: Array, e: Any, tile: int) -> Any:
+    """The tile of ``x`` that entry ``e`` names."""
+    prefetch(x, columns[min(e + np.uint64(LOOKAHEAD), np.uint64(len(columns) - 1))], tile)
+    return load(x, columns[e], tile)
+
+
+@_inlined
 def _weighted_sum(offsets: Array, columns: Array, weight: Array | None, x: Array, i: int, tile: int) -> Any:
     result = zeros(x)
     for e in _between(offsets, i, i + 1):
-        neighbor = load(x, columns[e], tile)
+        neighbor = _neighbor(x, columns, e, tile)
         result = result + (neighbor if weight is None else weight[e] * neighbor)
     return result
 
@@ -145,8 +154,8 @@ def measure_edges(
                 own_p, own_q = load(p, i, tile), load(q, i, tile)
                 for e in _between(offsets, i, i + 1):
                     # The expanded form |a|² − 2a·b + |b|² cancels in float32 when neighbors are alike.
-                    difference = own_q - load(q, columns[e], tile)
-                    dots[e] += total(own_p * load(p, columns[e], tile))
+                    difference = own_q - _neighbor(q, columns, e, tile)
+                    dots[e] += total(own_p * _neighbor(p, columns, e, tile))
                     squares[e] += total(difference * difference)
 
 
@@ -155,8 +164,8 @@ def score_gradients(
     spans: Array,
     offsets: Array,
     columns: Array,
-    grad: Array,
-    slopes: Array,
+    a: Array,
+    b: Array,
     p: Array,
     q: Array,
     grad_p: Array,
@@ -167,8 +176,8 @@ def score_gradients(
             for tile in range(p.shape[1]):
                 own, to_p, to_q = load(q, i, tile), zeros(p), zeros(q)
                 for e in _between(offsets, i, i + 1):
-                    to_p = to_p + grad[e] * slopes[0, e] * load(p, columns[e], tile)
-                    to_q = to_q + grad[e] * slopes[1, e] * (own - load(q, columns[e], tile))
+                    to_p = to_p + a[e] * _neighbor(p, columns, e, tile)
+                    to_q = to_q + b[e] * (own - _neighbor(q, columns, e, tile))
                 store(grad_p, i, tile, to_p)
                 store(grad_q, i, tile, to_q)
 
@@ -181,8 +190,8 @@ def weight_gradients(spans: Array, offsets: Array, columns: Array, u: Array, z: 
             for tile in range(z.shape[1]):
                 own_u, own_z = load(u, i, tile), load(z, i, tile)
                 for e in _between(offsets, i, i + 1):
-                    left = own_u - load(u, columns[e], tile) if tied else own_u
-                    result = share * total(left * (load(z, columns[e], tile) - own_z))
+                    left = own_u - _neighbor(u, columns, e, tile) if tied else own_u
+                    result = share * total(left * (_neighbor(z, columns, e, tile) - own_z))
                     out[e] = out[e] + result if tile else result
 
 
@@ -202,12 +211,13 @@ def column_sums(a: Array, b: Array, out: Array) -> None:
 
 
 @_threaded
-def dropout(x: Array, row_keys: Array, threshold: int, gain: Any, out: Array) -> None:
+def dropout(affine: Array | None, x: Array, row_keys: Array, threshold: int, gain: Any, out: Array) -> None:
     zero = out.dtype.type(0)
     for i in prange(x.shape[0]):
         key = row_keys[i]
         for c in range(x.shape[1]):
-            out[i, c] = x[i, c] * gain if np.uint32(_bits(key, c)) >= np.uint32(threshold) else zero
+            value = x[i, c] if affine is None else affine[0, c] + affine[1, c] * x[i, c]
+            out[i, c] = value * gain if np.uint32(_bits(key, c)) >= np.uint32(threshold) else zero
 
 
 @_threaded

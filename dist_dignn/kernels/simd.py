@@ -18,6 +18,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
 NARROWEST_TILE = 8
+CACHE_LINE = 64
 # Only fused multiply-adds: NaN must stay visible, and an edge must round alike wherever a thread's span begins.
 FAST_MATH = ("contract",)
 
@@ -73,6 +74,22 @@ def store(typing: Any, tiles: Any, row: Any, tile: Any, value: Any) -> Any:
         return context.get_dummy_value()
 
     return types.none(tiles, row, tile, value), build
+
+
+@intrinsic
+def prefetch(typing: Any, tiles: Any, row: Any, tile: Any) -> Any:
+    """Start bringing a tile into the cache."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        word, start = ir.IntType(32), builder.bitcast(_address(context, builder, signature, args), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [start.type, word, word, word])
+        hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        for offset in range(0, tiles.dtype.size, CACHE_LINE):
+            # For reading, into all levels, as data.
+            builder.call(hint, [builder.gep(start, [word(offset)]), word(0), word(3), word(1)])
+        return context.get_dummy_value()
+
+    return types.none(tiles, row, tile), build
 
 
 @intrinsic

@@ -57,11 +57,11 @@ def edge_scores(measures: Tensor) -> Tensor:
     return scores
 
 
-def score_gradients(csr: Csr, grad: Tensor, slopes: Tensor, p: Tensor, q: Tensor) -> tuple[Tensor, Tensor]:
+def score_gradients(csr: Csr, a: Tensor, b: Tensor, p: Tensor, q: Tensor) -> tuple[Tensor, Tensor]:
     grad_q = q.new_zeros(csr.rows, q.shape[1])
     for e, i, j in _pieces(csr, q):
-        grad_q.index_add_(0, i, (grad[e] * slopes[1, e])[:, None] * (q[i] - q[j]))
-    return aggregate(csr, grad * slopes[0], p), grad_q
+        grad_q.index_add_(0, i, b[e, None] * (q[i] - q[j]))
+    return aggregate(csr, a, p), grad_q
 
 
 def weight_gradients(csr: Csr, u: Tensor, z: Tensor, tied: bool) -> Tensor:
@@ -79,7 +79,8 @@ def _drop(values: Tensor, bits: Tensor, rate: float) -> Tensor:
     return torch.where(bits >= counter.threshold(rate), values * (1 / (1 - rate)), 0)
 
 
-def dropout(x: Tensor, row_keys: Tensor, rate: float) -> Tensor:
+def dropout(x: Tensor, row_keys: Tensor, rate: float, affine: Tensor | None = None) -> Tensor:
+    x = x if affine is None else torch.addcmul(affine[0], x, affine[1])
     return _drop(x, counter.bits(row_keys[:, None], torch.arange(x.shape[1], device=x.device)), rate)
 
 

@@ -16,6 +16,7 @@ import ray
 from ray._private import ray_constants
 from ray._private.authentication.authentication_token_setup import ensure_token_if_auth_enabled
 
+from dist_dignn.allocation import HUGE_PAGES
 from dist_dignn.errors import InputError, first_line
 
 CONNECT_TIMEOUT_S = 5
@@ -37,7 +38,7 @@ PRIVATE_ENVIRONMENT = {
 def private_ray(cpus: int) -> Iterator[Path]:
     """Yields a scratch folder that lasts as long as this Ray."""
     with ExitStack() as stack:
-        stack.enter_context(environment(PRIVATE_ENVIRONMENT))
+        stack.enter_context(environment({HUGE_PAGES[0]: os.environ.get(*HUGE_PAGES), **PRIVATE_ENVIRONMENT}))
         stack.enter_context(patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="dist-dignn-")))
         stand_in = _home_with_bootstrap_file(scratch / "home")

@@ -12,12 +12,12 @@ import torch
 import torch.distributed as dist
 from ray.exceptions import RayActorError
 
+from dist_dignn.allocation import return_large_blocks
 from dist_dignn.errors import DistDignnError
 from dist_dignn.launch.resources import check_cuda
 from dist_dignn.parallel import Group
 from dist_dignn.storage import Location
 from dist_dignn.training.job import Job, Work
-from dist_dignn.training.memory import return_large_blocks
 
 POLL_S = 0.25
 FAIL_TOGETHER_S = 3

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from dist_dignn.data.sparse_adjacency import as_edges, is_sparse
 from dist_dignn.errors import InputError
 from dist_dignn.kernels import Csr, select_kernels
 from dist_dignn.parallel import Halo, LocalGraph
@@ -11,6 +12,10 @@ from dist_dignn.parallel import Halo, LocalGraph
 def graph_from_edges(x: Tensor, edge_index: Tensor, edge_weight: Tensor | None, backend: str) -> LocalGraph:
     """Column ``(j, i)`` of ``edge_index`` is the entry A_ij. Repeated edges add up, as messages do in PyG."""
     nodes = len(x)
+    if is_sparse(edge_index):
+        if edge_weight is not None:
+            raise InputError("A sparse adjacency brings its own weights. Leave edge_weight out, or give an edge_index.")
+        edge_index, edge_weight = as_edges(edge_index, nodes)
     _check(nodes, edge_index, edge_weight)
     source, target = edge_index.as_subclass(Tensor).long()
     given = x.new_ones(len(source)) if edge_weight is None else edge_weight.to(x.dtype)
@@ -33,8 +38,8 @@ def graph_from_edges(x: Tensor, edge_index: Tensor, edge_weight: Tensor | None, 
 
 
 def _check(nodes: int, edge_index: Tensor, edge_weight: Tensor | None) -> None:
-    if not isinstance(edge_index, Tensor) or edge_index.layout != torch.strided or edge_index.is_floating_point():
-        raise InputError("edge_index must be a dense integer tensor of shape (2, edges).")
+    if not isinstance(edge_index, Tensor) or edge_index.is_floating_point():
+        raise InputError("edge_index must be an integer tensor of shape (2, edges), or a sparse adjacency.")
     if edge_index.dim() != 2 or len(edge_index) != 2:
         raise InputError(f"edge_index must have shape (2, edges), but it has {tuple(edge_index.shape)}.")
     outside = ((edge_index < 0) | (edge_index >= nodes)).any(0)

@@ -16,18 +16,25 @@ class NodeDropout(nn.Module):
         super().__init__()
         self.rate, self.site = rate, site
 
+    @property
+    def active(self) -> bool:
+        return self.training and self.rate > 0
+
     def forward(self, x: Features, batch: Batch) -> Features:
-        if not self.training or self.rate == 0:
+        if not self.active:
             return x
         if isinstance(x, Tensor):
             return drop(x, self.rate, self.site, batch)
-        keys = counter.row_keys(counter.stream(*batch.noise, self.site), batch.ids[: x.csr.rows])
+        keys = mask_keys(x.csr.rows, self.site, batch)
         return x.with_values(batch.graph.kernels.sparse_dropout(x.csr, x.values, keys, self.rate))
 
 
+def mask_keys(rows: int, site: str, batch: Batch) -> Tensor:
+    return counter.row_keys(counter.stream(*batch.noise, site), batch.ids[:rows])
+
+
 def drop(x: Tensor, rate: float, site: str, batch: Batch) -> Tensor:
-    keys = counter.row_keys(counter.stream(*batch.noise, site), batch.ids[: len(x)])
-    return _Dropout.apply(x, keys, rate, batch.graph.kernels)
+    return _Dropout.apply(x, mask_keys(len(x), site, batch), rate, batch.graph.kernels)
 
 
 class _Dropout(torch.autograd.Function):

@@ -37,5 +37,5 @@ class LinkxEncoder(nn.Module):
 
     def forward(self, batch: Batch, a: Tensor) -> Tensor:
         b = self.features(self.feature_dropout(batch.features, batch), batch)
-        mixed = self.mix_norm(self.mix(torch.cat([a, b], dim=1)).relu_(), batch)
-        return torch.add(self.reduce(self.mix_dropout(mixed, batch)).relu_(), a + b, alpha=0.5)
+        mixed = self.mix_norm(self.mix(torch.cat([a, b], dim=1)).relu_(), batch, then=self.mix_dropout)
+        return torch.add(self.reduce(mixed).relu_(), a + b, alpha=0.5)

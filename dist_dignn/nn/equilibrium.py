@@ -76,7 +76,8 @@ class _Equilibrium(torch.autograd.Function):
         system: DiffusionSystem = ctx.system
         graph = system.graph
         x, z = ctx.saved_tensors
-        adjoint = ctx.solver(system.adjoint(), grad.contiguous())
+        transposed = system.adjoint()
+        adjoint = ctx.solver(transposed, grad.contiguous())
         ctx.log.backward = ctx.log.check(adjoint.stats, ctx.solver)
         u = adjoint.z
         del adjoint
@@ -84,8 +85,9 @@ class _Equilibrium(torch.autograd.Function):
         grad_weight = None
         if ctx.needs_input_grad[1]:
             # Rebinding lets the solver's buffer go, so that only two halos are held at once.
-            u = graph.halo.extend(u) if graph.tied else u
-            grad_weight = graph.kernels.weight_gradients(graph.csr, u, graph.halo.extend(z), graph.tied)
+            u = transposed.extend(u) if graph.tied else u
+            grad_weight = graph.kernels.weight_gradients(graph.edges, u, system.extend(z), graph.tied)
+            grad_weight = graph.for_each_entry(grad_weight)
             u = u[: len(z)]
         grad_mass = (x - z).mul_(u).sum(1) if ctx.needs_input_grad[2] else None
         return system.mass[:, None] * u, grad_weight, grad_mass, None, None, None

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from dist_dignn.errors import InputError, suggest
-from dist_dignn.kernels import select_kernels
+from dist_dignn.kernels import check_backend
 from dist_dignn.nn.adjacency import graph_from_edges
 from dist_dignn.nn.equilibrium import SolveLog, equilibrium
 from dist_dignn.nn.laplacians import LAPLACIANS, Geometry
@@ -27,7 +27,7 @@ class ImplicitDiffusion(nn.Module):
         tol: The relative error at which both solves stop.
         solver: ``"auto"``, ``"jacobi"``, ``"chebyshev"``, ``"cg"``, or ``"picard"``, the paper's iteration.
         max_sweeps: The cap on a solve. Reaching it raises a ``ConvergenceWarning``, once.
-        backend: The kernels: ``"auto"``, ``"numba"`` or ``"torch"``.
+        backend: The kernels: ``"auto"``, ``"numba"``, ``"triton"``, ``"torch"`` or ``"torch_sparse"``.
 
     Attributes:
         solves: ``solves.forward`` and ``solves.backward`` hold the statistics of the latest solves.
@@ -51,7 +51,7 @@ class ImplicitDiffusion(nn.Module):
             raise InputError(f"mu must be positive and finite, but it is {mu}.")
         if laplacian not in LAPLACIANS:
             raise InputError(f"Unknown Laplacian {laplacian!r}. {suggest(laplacian, LAPLACIANS)}")
-        select_kernels(backend, torch.device("cpu"))
+        check_backend(backend)
         self.channels, self.mu, self.laplacian, self.backend = channels, mu, laplacian, backend
         self._solver = Solver(solver, tol, max_sweeps)
         self.solves = SolveLog()
@@ -70,7 +70,8 @@ class ImplicitDiffusion(nn.Module):
         Args:
             x: (nodes, channels), float32 or float64.
             edge_index: (2, edges). Messages flow from ``edge_index[0]`` to ``edge_index[1]``, and repeated edges add
-                up. In the trainer, a model passes its ``WorkerGraph`` instead.
+                up. Or PyG's ``adj_t``, as a sparse tensor of PyTorch or of torch-sparse. In the trainer, a model
+                passes its ``WorkerGraph`` instead.
             edge_weight: (edges,), finite and not negative. It may require a gradient.
         """
         if x.dim() != 2 or x.shape[1] != self.channels:

@@ -39,7 +39,11 @@ def normalized(layer: "ImplicitDiffusion", graph: LocalGraph, x: Tensor) -> Geom
 def neural(layer: "ImplicitDiffusion", graph: LocalGraph, x: Tensor) -> Geometry:
     """Equations 8 to 11."""
     projected = layer.theta_chi(x)
-    scores = edge_scores(graph, p=layer.theta_phi(projected), q=layer.theta_varphi(x))
+    with torch.no_grad():
+        # Projecting the halo here is cheaper than receiving both of its projections.
+        halo = graph.halo.receive(x)
+        halo_p, halo_q = layer.theta_phi(layer.theta_chi(halo)), layer.theta_varphi(halo)
+    scores = edge_scores(graph, layer.theta_phi(projected), layer.theta_varphi(x), halo_p, halo_q)
     return Geometry(scores if graph.weight is None else graph.weight * scores, neural_chi(graph.degree, projected))
 
 

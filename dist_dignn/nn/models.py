@@ -32,6 +32,8 @@ class Dignn(Network):
     that this worker owns, out of ``nodes``.
     """
 
+    head: nn.Linear
+
     def __init__(self, config: Config, ids: Tensor, nodes: int, features: int, classes: int) -> None:
         super().__init__()
         hidden, full = config.hidden, config.model == "dignn"
@@ -63,6 +65,18 @@ class Dignn(Network):
 
     def classify_rows(self, z: Tensor, batch: Batch) -> Tensor:
         """The logits of the first rows of ``batch``. It looks at no edge."""
-        if self.head_norm is not None:
-            z = self.head_norm(z, batch)
-        return self.head(self.head_dropout(z, batch))
+        if self.head_norm is None:
+            return self.head(self.head_dropout(z, batch))
+        return self.head(self.head_norm(z, batch, then=self.head_dropout))
+
+    def folded_head(self) -> tuple[Tensor, Tensor] | None:
+        """The head in evaluation as ``z @ matrix + bias``, if that is known before z is, and is narrower than z.
+
+        The solve acts on each channel alone, so the matrix may go before it.
+        """
+        if self.outputs >= self.width or not (self.head_norm is None or self.head_norm.frozen):
+            return None
+        if self.head_norm is None:
+            return self.head.weight.T, self.head.bias
+        gain, shift = self.head_norm.stored_map()
+        return (self.head.weight * gain).T, self.head(shift)

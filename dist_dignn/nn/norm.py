@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
 from dist_dignn.nn.batch import Batch
+from dist_dignn.nn.dropout import NodeDropout, mask_keys
 
 EPSILON = 1e-5
 
@@ -32,12 +33,20 @@ class GlobalBatchNorm(nn.Module):
         self.frozen = False
         """Whether to use the stored statistics instead."""
 
-    def forward(self, x: Tensor, batch: Batch) -> Tensor:
+    def forward(self, x: Tensor, batch: Batch, *, then: NodeDropout | None = None) -> Tensor:
+        """``then`` is a dropout to apply in the same pass."""
         if self.frozen:
-            return F.batch_norm(x, self.mean, self.variance, self.weight, self.bias, eps=EPSILON)
+            x = F.batch_norm(x, self.mean, self.variance, self.weight, self.bias, eps=EPSILON)
+            return x if then is None else then(x, batch)
         counted = x if batch.counted is None else x[batch.counted]
         rows, mean, variance = self.statistics(batch.group.sum(self.local_sums(counted, batch)))
-        return _Normalize.apply(x, self.weight, self.bias, mean, (variance + EPSILON).rsqrt(), rows, batch)
+        mask = (mask_keys(len(x), then.site, batch), then.rate) if then is not None and then.active else None
+        return _Normalize.apply(x, self.weight, self.bias, mean, (variance + EPSILON).rsqrt(), rows, batch, mask)
+
+    def stored_map(self) -> tuple[Tensor, Tensor]:
+        """Each channel's factor and shift under the stored statistics."""
+        gain = self.weight * (self.variance + EPSILON).rsqrt()
+        return gain, self.bias - self.mean * gain
 
     def local_sums(self, x: Tensor, batch: Batch) -> Tensor:
         """For each channel, the sum, the sum of squares and the number of rows."""
@@ -60,21 +69,31 @@ class _Normalize(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, mean: Tensor, inverse_std: Tensor, rows: Tensor, batch: Batch
+        ctx: Any,
+        x: Tensor,
+        weight: Tensor,
+        bias: Tensor,
+        mean: Tensor,
+        inverse_std: Tensor,
+        rows: Tensor,
+        batch: Batch,
+        mask: tuple[Tensor, float] | None,
     ) -> Tensor:
         gain = weight * inverse_std
         ctx.save_for_backward(x, gain, mean, inverse_std, rows)
-        ctx.batch = batch
-        return torch.addcmul((bias - mean * gain).to(x.dtype), x, gain.to(x.dtype))
+        ctx.batch, ctx.mask = batch, mask
+        affine = torch.stack([bias - mean * gain, gain]).to(x.dtype)
+        return batch.graph.kernels.dropout(x, *mask, affine) if mask else torch.addcmul(affine[0], x, affine[1])
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         x, gain, mean, inverse_std, rows = ctx.saved_tensors
+        grad = ctx.batch.graph.kernels.dropout(grad, *ctx.mask) if ctx.mask else grad
         # The parameters get local sums, like every replicated weight; the input needs the global ones.
         grad_bias, products = ctx.batch.graph.kernels.column_sums(grad, x)
         grad_weight = (products - mean * grad_bias) * inverse_std
         along, shift = ctx.batch.group.sum(torch.stack([grad_weight * inverse_std, grad_bias])) * gain / rows
         constant, slope, gain = torch.stack([along * mean - shift, -along, gain]).to(x.dtype)
-        grad_x = torch.addcmul(constant, x, slope).addcmul_(grad, gain)
-        return grad_x, grad_weight.to(x.dtype), grad_bias.to(x.dtype), None, None, None, None
+        grad_x = torch.addcmul(constant, grad, gain, out=grad if ctx.mask else None).addcmul_(x, slope)
+        return grad_x, grad_weight.to(x.dtype), grad_bias.to(x.dtype), None, None, None, None, None

@@ -27,19 +27,30 @@ NARROWEST_BAND = 8
 class Piece(NamedTuple):
     rows: slice | Tensor
     outputs: Tensor
-    embedding: Tensor
+    embedding: Tensor | None
 
 
 @torch.no_grad()
-def infer(model: Network, batch: Batch, budget: int, most_rows: int) -> Iterator[Piece]:
-    """The outputs of stretches of ``batch``. ``most_rows`` is the most nodes, halo included, on any worker."""
+def infer(model: Network, batch: Batch, budget: int, most_rows: int, *, embeddings: bool = False) -> Iterator[Piece]:
+    """The outputs of stretches of ``batch``. ``most_rows`` is the most nodes, halo included, on any worker.
+
+    Unless ``embeddings`` are asked for, a piece may lack them.
+    """
     model.eval()
     width, dtype = model.width, batch.graph.degree.dtype
     elements = budget // (MATRICES_AT_ONCE * dtype.itemsize)
-    if most_rows * width <= elements or not isinstance(model, Dignn) or batch.members is not None:
+    fits = most_rows * width <= elements or batch.members is not None
+    folded = model.folded_head() if isinstance(model, Dignn) and not embeddings else None
+    if not isinstance(model, Dignn) or (fits and folded is None):
         z = model.represent(batch)
         firsts = batch.firsts if isinstance(model, Reheaded) and model.pooled else None
         yield Piece(slice(None) if firsts is None else firsts, model.classify_rows(z, batch), z)
+        return
+
+    if fits and folded is not None:
+        x = model.embed_rows(batch, None if model.adjacency is None else model.adjacency(batch))
+        geometry = LAPLACIANS[model.diffusion.laplacian](model.diffusion, batch.graph, x)
+        yield Piece(slice(None), model.diffusion._diffuse(x @ folded[0], batch.graph, geometry) + folded[1], None)
         return
 
     step = max(1, elements // (2 * max(width, model.outputs)))
@@ -67,11 +78,16 @@ def infer(model: Network, batch: Batch, budget: int, most_rows: int) -> Iterator
                 _calibrate(norm, embed, stretches, batch)
         for rows in stretches:
             x[rows] = embed(rows)
-        _diffuse_in_place(model.diffusion, x, batch.graph, stretches, bands)
+        geometry = _geometry(model.diffusion, x, batch.graph, stretches, bands)
+        x = x if folded is None else x @ folded[0]
+        for band in bands:
+            if band.start < x.shape[1]:
+                x[:, band] = model.diffusion._diffuse(x[:, band], batch.graph, geometry)
+        del geometry
         if model.head_norm is not None and model.head_norm in norms:
             _calibrate(model.head_norm, classify, stretches, batch)
         for rows in stretches:
-            yield Piece(rows, classify(rows), x[rows])
+            yield Piece(rows, classify(rows), x[rows]) if folded is None else Piece(rows, x[rows] + folded[1], None)
     finally:
         for norm in norms:
             norm.frozen = False
@@ -90,29 +106,20 @@ def _calibrate(norm: GlobalBatchNorm, stage: Callable[[slice], Tensor], stretche
     norm.statistics(batch.group.sum(sums))
 
 
-def _diffuse_in_place(
-    layer: ImplicitDiffusion, x: Tensor, graph: LocalGraph, stretches: list[slice], bands: list[slice]
-) -> None:
-    if layer.laplacian == "neural":
-        geometry = _neural_geometry(layer, x, graph, stretches, bands)
-    else:
-        geometry = LAPLACIANS[layer.laplacian](layer, graph, x)
-    for band in bands:
-        x[:, band] = layer._diffuse(x[:, band], graph, geometry)
-
-
-def _neural_geometry(
+def _geometry(
     layer: ImplicitDiffusion, x: Tensor, graph: LocalGraph, stretches: list[slice], bands: list[slice]
 ) -> Geometry:
-    """``laplacians.neural``. Dot products and squared distances are sums over channels, so bands add up to them."""
+    """The layer's Laplacian. Dot products and squared distances are sums over channels, so bands add up to them."""
+    if layer.laplacian != "neural":
+        return LAPLACIANS[layer.laplacian](layer, graph, x)
     chi = torch.empty_like(graph.degree)
     for rows in stretches:
         chi[rows] = neural_chi(graph.degree[rows], layer.theta_chi(x[rows]))
     projections = layer.theta_phi.weight @ layer.theta_chi.weight, layer.theta_varphi.weight
-    measures = x.new_zeros(2, graph.csr.entries)
+    measures = x.new_zeros(2, graph.edges.entries)
     for band in bands:
         p, q = (graph.halo.extend(x @ theta[band].T) for theta in projections)
-        graph.kernels.measure_edges(graph.csr, p, q, measures)
+        graph.kernels.measure_edges(graph.edges, p, q, measures)
         del p, q
-    scores = graph.kernels.edge_scores(measures)
+    scores = graph.for_each_entry(graph.kernels.edge_scores(measures))
     return Geometry(scores if graph.weight is None else scores.mul_(graph.weight), chi)

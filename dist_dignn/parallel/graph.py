@@ -30,6 +30,15 @@ class LocalGraph:
         """
         return self.symmetric and not (self.weight is not None and self.weight.requires_grad)
 
+    @property
+    def edges(self) -> Csr:
+        """Where to compute what is the same in both directions of an edge: if ``tied``, in one direction only."""
+        return self.csr.half[0] if self.tied else self.csr
+
+    def for_each_entry(self, values: Tensor) -> Tensor:
+        """From a value for each of ``edges``."""
+        return values.index_select(0, self.csr.half[1]) if self.tied else values
+
     def multiply(self, x: Tensor) -> Tensor:
         """This worker's rows of ``A x``."""
         return self.kernels.aggregate(self.csr, self.weight, self.halo.extend(x))

@@ -1,6 +1,7 @@
 """The workers of one run. Every worker must make the same calls in the same order."""
 
 import time
+from collections.abc import Callable
 from datetime import timedelta
 from typing import Any, TypeVar
 
@@ -20,7 +21,7 @@ class Meter:
     def reset(self) -> None:
         self.halo_bytes, self.seconds = 0, 0.0
         self.exchanges: list[float] = []
-        """The seconds of each exchange. ``seconds`` has those of the reductions too."""
+        """The seconds spent waiting for each exchange. ``seconds`` has those of the reductions too."""
 
 
 class Group:
@@ -59,16 +60,27 @@ class Group:
 
     def exchange(self, send: Tensor, send_counts: list[int], receive: Tensor, receive_counts: list[int]) -> None:
         """Send worker ``k`` the next ``send_counts[k]`` rows, and fill ``receive`` likewise in order of rank."""
+        self.start_exchange(send, send_counts, receive, receive_counts)()
+
+    def start_exchange(
+        self, send: Tensor, send_counts: list[int], receive: Tensor, receive_counts: list[int]
+    ) -> Callable[[], object]:
+        """Begin an ``exchange``, and return the call that waits for its end."""
         if self.size == 1:
-            receive.copy_(send)
-            return
+            return lambda: receive.copy_(send)
         arrived = receive if receive.device == self._wire else torch.empty_like(receive, device=self._wire)
-        send, started = send.to(self._wire).contiguous(), time.perf_counter()
-        dist.all_to_all_single(arrived, send, receive_counts, send_counts, self._processes)
-        self.meter.exchanges.append(time.perf_counter() - started)
-        self.meter.seconds += self.meter.exchanges[-1]
-        if arrived is not receive:
-            receive.copy_(arrived)
+        send = send.to(self._wire).contiguous()
+        work = dist.all_to_all_single(arrived, send, receive_counts, send_counts, self._processes, async_op=True)
+
+        def wait() -> None:
+            started = time.perf_counter()
+            work.wait()
+            self.meter.exchanges.append(time.perf_counter() - started)
+            self.meter.seconds += self.meter.exchanges[-1]
+            if arrived is not receive:
+                receive.copy_(arrived)
+
+        return wait
 
     def route(self, send: Tensor, send_counts: list[int]) -> tuple[Tensor, list[int]]:
         """``exchange``, when the receivers do not know how much to expect."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
+from dist_dignn.parallel.changes import CODES, Changes, Code
 from dist_dignn.parallel.group import Group
 
 
@@ -19,6 +20,8 @@ class Halo:
     receive_counts: list[int]
     needed: bool = True
     """Whether any worker has a halo."""
+    exchange: str = "plain"
+    """How a solve keeps its halo up to date: with ``fill``, or with the ``Changes`` of this name."""
 
     @classmethod
     def empty(cls, owned: int) -> "Halo":
@@ -44,12 +47,28 @@ class Halo:
         extended[: self.owned] = x
         return extended
 
-    def fill(self, extended: Tensor) -> Tensor:
-        """Bring the halo rows of ``extended`` up to date, in place."""
+    @property
+    def code(self) -> Code | None:
+        return CODES.get(self.exchange) if self.needed and self.group.size > 1 else None
+
+    def changes(self, like: Tensor, *, homeward: bool = False) -> Changes:
+        """Of the rows that ``fill`` sends, or of those that ``send_home`` does."""
+        assert self.code is not None
+        counts = (self.receive_counts, self.send_counts) if homeward else (self.send_counts, self.receive_counts)
+        return Changes(self.code, self.group, *counts, like)
+
+    def receive(self, x: Tensor, out: Tensor | None = None, outbox: Tensor | None = None) -> Tensor:
+        """The halo of the owned rows ``x``. Given ``out`` and an ``outbox`` for what is sent, it allocates nothing."""
+        out = x.new_empty(self.size, *x.shape[1:]) if out is None else out
         if self.needed and self.group.size > 1:
-            send = extended.index_select(0, self.send_rows)
-            self.group.exchange(send, self.send_counts, extended[self.owned :], self.receive_counts)
+            send = torch.index_select(x, 0, self.send_rows, out=outbox)
+            self.group.exchange(send, self.send_counts, out, self.receive_counts)
             self.group.meter.halo_bytes += send.nbytes
+        return out
+
+    def fill(self, extended: Tensor, outbox: Tensor | None = None) -> Tensor:
+        """Bring the halo rows of ``extended`` up to date, in place."""
+        self.receive(extended, extended[self.owned :], outbox)
         return extended
 
     def extend(self, x: Tensor) -> Tensor:

@@ -8,6 +8,7 @@ import torch
 
 from dist_dignn.data.block import offsets_of
 from dist_dignn.kernels import Csr, counter
+from dist_dignn.kernels.transfer import upload
 from dist_dignn.parallel import Group, Halo, LocalGraph
 from dist_dignn.partition import Shard
 from dist_dignn.sampling.draw import draw_entries, mark_unseen
@@ -104,13 +105,14 @@ class NeighborSampler:
         self._seen[named] = False
         self._number[named] = np.arange(len(named))
         plan = Halo.plan(self._group, len(owned), *self._whereabouts(halo))
-        plan = replace(plan, group=whole.halo.group, send_rows=torch.from_numpy(self._number[plan.send_rows.numpy()]))
+        send_rows = torch.from_numpy(self._number[plan.send_rows.numpy()])
+        plan = replace(plan, group=whole.halo.group, send_rows=send_rows, exchange=whole.halo.exchange)
 
         offsets = offsets_of(np.concatenate([hop.counts for hop in edges]))
         columns = self._number[np.concatenate([hop.columns for hop in edges])]
         device = whole.degree.device
         csr = Csr(torch.from_numpy(offsets), torch.from_numpy(columns), len(named)).to(device)
         _ = csr.transpose  # Backward will need it, and here it is off the training thread.
-        weight = torch.from_numpy(np.concatenate([hop.weights for hop in edges])).to(device)
-        degree = torch.from_numpy(self._degree[rows]).to(device)
+        weight = upload(torch.from_numpy(np.concatenate([hop.weights for hop in edges])), device)
+        degree = upload(torch.from_numpy(self._degree[rows]), device)
         return LocalGraph(csr, weight, degree, False, plan.to(device), whole.kernels)

@@ -8,7 +8,7 @@ from dist_dignn.solvers.system import DiffusionSystem
 
 def accelerated_rate(system: DiffusionSystem) -> float:
     """``r = ρ / (1 + √(1 − ρ²))``."""
-    return system.rate / (1 + math.sqrt(system.gap * (2 - system.gap)))
+    return system.slowed(system.rate / (1 + math.sqrt(system.gap * (2 - system.gap))))
 
 
 def chebyshev_sweeps(system: DiffusionSystem, tol: float, max_sweeps: int) -> int:
@@ -27,4 +27,4 @@ def chebyshev(system: DiffusionSystem, rhs: Tensor, *, tol: float, max_sweeps: i
         omega = 1 / (1 - system.rate**2 * (omega / 4 if sweep else 1 / 2))
     bound = 2 * system.rate * accelerated_rate(system) ** sweeps
     measure = "bound on the relative error, in the 2-norm weighted by μχ + d"
-    return Solution(system.value(z), SolveStats("chebyshev", sweeps, bound, measure, bound <= tol))
+    return Solution(system.finish(z), SolveStats("chebyshev", sweeps, bound, measure, bound <= tol))

@@ -4,6 +4,9 @@ from torch import Tensor
 from dist_dignn.solvers.solution import Solution, SolveStats
 from dist_dignn.solvers.system import DiffusionSystem
 
+DEVICE_STRIDE = 8
+"""Reading the error makes the host wait for a GPU, so there it is read once in this many steps."""
+
 
 def conjugate_gradient(system: DiffusionSystem, rhs: Tensor, *, tol: float, max_sweeps: int) -> Solution:
     """Conjugate gradients on each channel, preconditioned by the diagonal. W is symmetric."""
@@ -22,7 +25,8 @@ def conjugate_gradient(system: DiffusionSystem, rhs: Tensor, *, tol: float, max_
     direction = system.precondition(residual)
     energy = system.dots(residual, direction)
     sweeps = 1
-    while sweeps + 1 < max_sweeps and error_bound(z, residual) > tol / 2:
+    stride = 1 if z.is_cpu else DEVICE_STRIDE
+    while sweeps + 1 < max_sweeps and ((sweeps - 1) % stride or error_bound(z, residual) > tol / 2):
         image = system.apply(direction)
         step = _ratio(energy, system.dots(direction, image)).to(z.dtype)
         z.addcmul_(step, direction)

@@ -6,12 +6,13 @@ from dist_dignn.solvers.system import DiffusionSystem
 
 def jacobi(system: DiffusionSystem, rhs: Tensor, *, tol: float, max_sweeps: int) -> Solution:
     """Iterate ``z ← (rhs + W z) / diagonal``. The error shrinks by ρ each sweep, for any μ > 0 and any direction."""
-    sweeps = sweeps_needed(system.rate, system.rate, tol, max_sweeps)
+    rate = system.slowed(system.rate)
+    sweeps = sweeps_needed(system.rate, rate, tol, max_sweeps)
     start = system.precondition(rhs)
     z, spare = system.iterate(start), system.iterate(start)
     for _ in range(sweeps):
         system.sweep(z, start, out=spare)
         z, spare = spare, z
-    bound = system.rate ** (sweeps + 1)
+    bound = system.rate * rate**sweeps
     measure = "bound on the relative error, in the max norm (the weighted 1-norm for an adjoint)"
-    return Solution(system.value(z), SolveStats("jacobi", sweeps, bound, measure, bound <= tol))
+    return Solution(system.finish(z), SolveStats("jacobi", sweeps, bound, measure, bound <= tol))

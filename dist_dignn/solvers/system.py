@@ -1,11 +1,13 @@
 """The linear system behind the implicit layer, as solvers see it. All that is distributed stays in here."""
 
+import copy
 from functools import cached_property
 
 import torch
 from torch import Tensor
 
 from dist_dignn.parallel import LocalGraph
+from dist_dignn.parallel.changes import Changes
 
 
 class DiffusionSystem:
@@ -28,13 +30,22 @@ class DiffusionSystem:
         gap = float(graph.halo.group.min(torch.cat([gaps.nan_to_num(-1), gaps.new_ones(1)]).min()))
         self.gap = gap if gap >= 0 else float("nan")
         self.rate = 1 - self.gap
+        self._changes: Changes | None = None
+        self._outbox: Tensor | None = None
 
     @property
     def symmetric(self) -> bool:
         return self.graph.symmetric
 
     def adjoint(self) -> "DiffusionSystem":
-        return self if self.symmetric else _TransposedSystem(self)
+        adjoint = copy.copy(self) if self.symmetric else _TransposedSystem(self)
+        adjoint._changes = None
+        return adjoint
+
+    def slowed(self, rate: float) -> float:
+        """What becomes of a solver's ``rate`` when the halo is rounded on its way."""
+        code = self.graph.halo.code
+        return rate + code.loss * (1 - rate) if code else rate
 
     def precondition(self, x: Tensor) -> Tensor:
         """``x / diagonal``. Of the right-hand side, this is the first iterate: its relative error is at most ρ."""
@@ -49,17 +60,44 @@ class DiffusionSystem:
         return self.graph.halo.group.sum(self.graph.kernels.column_sums(a, b)[1])
 
     def iterate(self, z: Tensor) -> Tensor:
-        """A copy of ``z`` for ``sweep`` to work on; ``value`` reads it."""
+        """A copy of ``z`` for ``sweep`` to work on; ``finish`` reads it."""
         return self.graph.halo.with_room(z)
 
-    def value(self, iterate: Tensor) -> Tensor:
+    def finish(self, iterate: Tensor) -> Tensor:
+        """The owned rows of the last iterate. What the sweeps needed is let go."""
+        self._outbox = None
+        vars(self).pop("_remote_weight", None)
         return iterate[: self.graph.csr.rows]
 
     def sweep(self, z: Tensor, start: Tensor, out: Tensor, omega: float = 1.0) -> None:
         """Move the iterate ``out`` by the fraction ``omega`` to ``start + W z / diagonal``."""
-        graph = self.graph
-        graph.halo.fill(z)
-        graph.kernels.sweep(graph.csr, self.weight, z, start, self._inverse_diagonal, omega, self.value(out))
+        graph, halo, out = self.graph, self.graph.halo, out[: self.graph.csr.rows]
+        if self._outbox is None:
+            self._outbox = z.new_empty(len(halo.send_rows), z.shape[1])
+        if halo.code is None:
+            halo.fill(z, self._outbox)
+            graph.kernels.sweep(graph.csr, self.weight, z, start, self._inverse_diagonal, omega, out)
+            return
+        # Sweep with the halo as it was while its change is on the way, and then add what the change brings.
+        self._changes = self._changes or halo.changes(z)
+        self._changes.send(torch.index_select(z, 0, halo.send_rows, out=self._outbox))
+        z[halo.owned :] = self._changes.known
+        graph.kernels.sweep(graph.csr, self.weight, z, start, self._inverse_diagonal, omega, out)
+        change, scale = self._changes.receive(), omega * self._inverse_diagonal
+        graph.kernels.sweep(graph.csr.remote[0], self._remote_weight, change, out, scale, 1.0, out)
+
+    def extend(self, z: Tensor) -> Tensor:
+        """The solution ``z`` and its halo."""
+        halo, changes, self._changes = self.graph.halo, self._changes, None
+        if changes is None:
+            return halo.extend(z)
+        changes.send(z.index_select(0, halo.send_rows))
+        changes.receive()
+        return torch.cat([z, changes.known])
+
+    @cached_property
+    def _remote_weight(self) -> Tensor | None:
+        return None if self.weight is None else self.weight.index_select(0, self.graph.csr.remote[1])
 
     def _neighbors(self, z: Tensor) -> Tensor:
         return self.graph.kernels.aggregate(self.graph.csr, self.weight, self.graph.halo.extend(z))
@@ -75,12 +113,22 @@ class _TransposedSystem(DiffusionSystem):
         return z.clone()
 
     def sweep(self, z: Tensor, start: Tensor, out: Tensor, omega: float = 1.0) -> None:
-        out.lerp_(self.precondition(self._neighbors(z)).add_(start), omega)
+        halo, sums = self.graph.halo, self._sums(z)
+        if halo.code is None:
+            own = halo.send_home(sums)
+        else:
+            self._changes = self._changes or halo.changes(z, homeward=True)
+            self._changes.send(sums[halo.owned :])
+            self._changes.receive()
+            own = sums[: halo.owned].index_add_(0, halo.send_rows, self._changes.known)
+        out.lerp_(own.mul_(self._inverse_diagonal[:, None]).add_(start), omega)
 
     @cached_property
     def _transposed_weight(self) -> Tensor | None:
         return None if self.weight is None else self.weight.index_select(0, self.graph.csr.transpose[1])
 
     def _neighbors(self, z: Tensor) -> Tensor:
-        graph = self.graph
-        return graph.halo.send_home(graph.kernels.aggregate(graph.csr.transpose[0], self._transposed_weight, z))
+        return self.graph.halo.send_home(self._sums(z))
+
+    def _sums(self, z: Tensor) -> Tensor:
+        return self.graph.kernels.aggregate(self.graph.csr.transpose[0], self._transposed_weight, z)

@@ -12,6 +12,7 @@ from torch import Tensor
 from dist_dignn.config import Config
 from dist_dignn.data.block import TRAIN
 from dist_dignn.kernels import counter
+from dist_dignn.kernels.transfer import upload
 from dist_dignn.nn.batch import Batch
 from dist_dignn.sampling import NeighborSampler, Subgraph, seed_batches
 from dist_dignn.training.worker_data import WorkerData, features_on
@@ -62,7 +63,7 @@ def sampled_lesson(
     block, device = data.shard.block, data.labels.device
 
     def tensor(array: np.ndarray) -> Tensor:
-        return torch.from_numpy(array).to(device)
+        return upload(torch.from_numpy(array), device)
 
     def batch_of(rows: np.ndarray) -> Batch:
         return Batch(part.graph, tensor(data.shard.ids[rows]), features_on(device, data.features[rows]), noise)
@@ -82,7 +83,7 @@ def _graph_lesson(data: WorkerData, graphs: np.ndarray, split: int, noise: tuple
     firsts = np.cumsum(sizes) - sizes
     scored = rows[firsts] if data.graph_level else rows
     ids, members, first_rows, places, labels, roles = (
-        torch.from_numpy(array).to(device)
+        upload(torch.from_numpy(array), device)
         for array in (
             *(data.shard.ids[rows], np.repeat(np.arange(len(sizes)), sizes), firsts, rows),
             *(block.labels[scored], block.roles[scored, split]),

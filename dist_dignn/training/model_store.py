@@ -8,6 +8,7 @@ from dist_dignn.data.info import GraphInfo
 from dist_dignn.kernels import counter
 from dist_dignn.manifest import Manifest
 from dist_dignn.nn.base import Network
+from dist_dignn.nn.bfloat16 import multiply_in_bfloat16
 from dist_dignn.nn.build import build_network
 from dist_dignn.parallel import Group
 from dist_dignn.storage import Location
@@ -42,6 +43,8 @@ def build_model(config: Config, graph: GraphInfo, ids: Tensor, split: int) -> Ne
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(counter.stream(config.seed, split, "weights"))
         model = build_network(config, graph, ids)
+    if config.matmul == "bfloat16":
+        multiply_in_bfloat16(model)
     return model.to(ids.device, getattr(torch, config.dtype))
 
 

@@ -1,5 +1,7 @@
 """Adam across workers: replicated weights move together, and a per-node table moves with its owner."""
 
+from collections import defaultdict
+
 import torch
 from torch import Tensor, nn
 
@@ -54,6 +56,7 @@ class ShardedAdam:
         for name, summed in zip(shared, flat[1:].split([gradients[name].numel() for name in shared]), strict=True):
             gradients[name] = summed.view(gradients[name].shape)
 
+        dense: defaultdict[tuple[float, float], list[list[Tensor]]] = defaultdict(list)
         for name, gradient in gradients.items():
             tensors = [self._parameters[name], *(self.state[f"{name}.{key}"] for key in ("mean", "square", "steps"))]
             rates = self._implicit if "implicit" in name.split(".") else self._usual
@@ -63,8 +66,12 @@ class ShardedAdam:
                 _update(*rates, gradient.values(), *taken)
                 for tensor, updated in zip(tensors, taken, strict=True):
                     tensor.index_copy_(0, rows, updated)
-            else:
+            elif not (tensors[0].is_contiguous() and gradient.numel()):
                 _update(*rates, gradient, *tensors)
+            else:
+                dense[rates].append([gradient.contiguous(), *tensors])
+        for rates, members in dense.items():
+            _update_fused(*rates, *map(list, zip(*members, strict=True)))
         return float(flat[0])
 
 
@@ -78,6 +85,19 @@ def _update(
     square.mul_(BETA2).addcmul_(gradient, gradient, value=1 - BETA2)
     first, second = ((1 - beta ** steps.double()).to(parameter.dtype) for beta in (BETA1, BETA2))
     parameter.addcdiv_(mean, (square / second).sqrt_().add_(EPSILON).mul_(first), value=-lr)
+
+
+def _update_fused(lr: float, weight_decay: float, *lists: list[Tensor]) -> None:
+    """``_update`` of many tensors in one pass, by the operator behind ``torch.optim.Adam(fused=True)``.
+
+    It takes one count of steps for a tensor. A table with a dense gradient has the same count in every row.
+    """
+    gradients, parameters, means, squares, steps = lists
+    counts = [count.add_(1).view(-1)[0].float() for count in steps]
+    settings = {"lr": lr, "beta1": BETA1, "beta2": BETA2, "weight_decay": weight_decay, "eps": EPSILON}
+    torch.ops.aten._fused_adam_(
+        parameters, gradients, means, squares, [], counts, **settings, amsgrad=False, maximize=False
+    )
 
 
 def _take_gradient(parameter: Tensor) -> Tensor:

@@ -29,12 +29,13 @@ def write_outputs(job: Job, data: WorkerData, folder: Location, embeddings: bool
     types |= {"embedding": pa.list_(pa.float32(), model.width)} if embeddings else {}
     finite = True
     with _part(job, data.whole.group.rank).create() as file, pa.ipc.new_file(file, pa.schema(types)) as writer:
-        for piece in infer(model, data.whole, job.eval_budget, job.partition.info.most_rows):
+        for piece in infer(model, data.whole, job.eval_budget, job.partition.info.most_rows, embeddings=embeddings):
             answers = info.task.answers(piece.outputs)
             finite &= bool(answers.isfinite().all())
             nodes = data.whole.ids[piece.rows].cpu().numpy()
             columns = [pa.array(nodes), as_rows(answers.cpu().numpy(), np.float64)]
-            columns += [as_rows(piece.embedding.cpu().numpy(), np.float32)] if embeddings else []
+            if embeddings and piece.embedding is not None:
+                columns.append(as_rows(piece.embedding.cpu().numpy(), np.float32))
             writer.write_batch(pa.record_batch(columns, pa.schema(types)))
     if data.whole.group.sum(torch.tensor(int(not finite))):
         raise TrainingError(
@@ -47,25 +48,32 @@ def write_outputs(job: Job, data: WorkerData, folder: Location, embeddings: bool
 class Outputs:
     """What the workers of a job wrote, mapped into memory."""
 
-    parts: list[tuple[np.ndarray, pa.Table]]
+    parts: list[tuple[np.ndarray, np.ndarray, pa.Table]]
+    """Each worker's nodes in ascending order, their rows, and its table."""
 
     @classmethod
     def of(cls, job: Job) -> "Outputs":
         ranks = range(len(job.partition.info.shards))
         tables = [pa.ipc.open_file(_part(job, rank).open(mapped=True)).read_all() for rank in ranks]
-        # Graphs are numbered in any order, so their first nodes need not ascend.
-        tables = [table.sort_by("node") if job.partition.info.graph.graph_level else table for table in tables]
-        return cls([(table["node"].to_numpy(), table) for table in tables])
+        nodes = [table["node"].to_numpy() for table in tables]
+        orders = [np.argsort(numbers) for numbers in nodes]
+        return cls(
+            [(numbers[order], order, table) for numbers, order, table in zip(nodes, orders, tables, strict=True)]
+        )
 
     def rows(self, first: int, count: int) -> dict[str, np.ndarray]:
         """``node``, ``answers`` and perhaps ``embedding``, of those among consecutive nodes that have an answer."""
 
-        def pieces() -> Iterator[pa.Table]:
-            for nodes, table in self.parts:
-                start, stop = np.searchsorted(nodes, [first, first + count])
-                yield table.slice(start, stop - start)
+        def pieces() -> Iterator[pa.RecordBatch]:
+            for nodes, order, table in self.parts:
+                wanted, start = np.sort(order[slice(*np.searchsorted(nodes, [first, first + count]))]), 0
+                # Batch by batch, since a take from the whole table would first copy it.
+                for batch in table.to_batches():
+                    here = wanted[slice(*np.searchsorted(wanted, [start, start + len(batch)]))]
+                    yield batch.take(here - start)
+                    start += len(batch)
 
-        table = pa.concat_tables(pieces()).sort_by("node")
+        table = pa.Table.from_batches(pieces(), self.parts[0][2].schema).sort_by("node")
         rows = {name: table[name].combine_chunks() for name in table.column_names[1:]}
         matrices = {name: row.flatten().to_numpy().reshape(-1, row.type.list_size) for name, row in rows.items()}
         return {"node": table["node"].to_numpy(), **matrices}

@@ -12,6 +12,7 @@ from dist_dignn.config import Config
 from dist_dignn.data.arrays import SPARSE_BELOW
 from dist_dignn.data.block import TRAIN, Matrix
 from dist_dignn.kernels import Csr, select_kernels
+from dist_dignn.kernels.transfer import upload
 from dist_dignn.nn.batch import Batch, Features, SparseRows
 from dist_dignn.parallel import Group, Halo, LocalGraph
 from dist_dignn.partition import Partition, Shard
@@ -48,7 +49,7 @@ def load_worker_data(partition: Partition, config: Config, group: Group, device:
     shard, dtype = partition.load(group.rank), getattr(torch, config.dtype)
     block, kernels = shard.block, select_kernels(config.backend, device)
     halo = Halo.plan(group, len(block), _tensor(shard.halo_owners), _tensor(shard.halo_rows)).to(device)
-    halo = replace(halo, needed=any(part.halo for part in partition.info.shards))
+    halo = replace(halo, needed=any(part.halo for part in partition.info.shards), exchange=config.exchange)
     csr = Csr(_tensor(block.offsets), _tensor(block.neighbors), halo.owned + halo.size).to(device)
     weight = None if block.weights is None else _tensor(block.weights).to(device, dtype)
     degree = csr.offsets.diff().to(dtype) if weight is None else kernels.row_sums(csr, weight)
@@ -88,9 +89,9 @@ def _tensor(array: np.ndarray) -> Tensor:
 
 def features_on(device: torch.device, features: Matrix) -> Features:
     if isinstance(features, np.ndarray):
-        return _tensor(features).to(device)
+        return upload(_tensor(features), device)
     csr = Csr(_tensor(features.indptr).long(), _tensor(features.indices).int(), features.shape[1])
-    return SparseRows(csr.to(device), _tensor(features.data).to(device))
+    return SparseRows(csr.to(device), upload(_tensor(features.data), device))
 
 
 def _normalize_rows(features: Matrix) -> Matrix:

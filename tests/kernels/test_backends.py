@@ -5,38 +5,7 @@ import torch
 from torch.testing import assert_close
 
 from dist_dignn.kernels import Csr, counter, numba_backend, numba_loops, torch_backend
-
-
-def pattern(rows=50, width=70):
-    matrix = scipy.sparse.random(rows, width, density=0.15, format="lil", rng=0)
-    matrix[3], matrix[7] = 0, 1
-    matrix = matrix.tocsr()
-    return Csr(torch.from_numpy(matrix.indptr).long(), torch.from_numpy(matrix.indices), width)
-
-
-def run_all(kernels, csr, channels, dtype):
-    torch.manual_seed(0)
-    p, q = torch.randn(2, csr.width, channels, dtype=dtype) / channels**0.5
-    weight, scale = torch.rand(csr.entries, dtype=dtype), torch.rand(csr.rows, dtype=dtype)
-    slopes, swept = torch.rand(2, csr.entries, dtype=dtype), q[: csr.rows].clone()
-    keys = counter.row_keys(counter.stream(1, "site"), torch.arange(csr.rows))
-    kernels.sweep(csr, weight, p, p[: csr.rows], scale, 1.3, swept)
-    kernels.measure_edges(csr, p, q, slopes)
-    return {
-        "row_sums": kernels.row_sums(csr, weight),
-        "aggregate": kernels.aggregate(csr, weight, p),
-        "aggregate_ones": kernels.aggregate(csr, None, p),
-        "sweep": swept,
-        "measures": slopes.clone(),
-        "scores": kernels.edge_scores(slopes),
-        "score_gradients": kernels.score_gradients(csr, weight, slopes, p, q),
-        "weight_gradients": [kernels.weight_gradients(csr, p, q, tied) for tied in (False, True)],
-        "tanh_flows": [kernels.tanh_flows(csr, w, 9 * p) for w in (weight, None)],
-        "tanh_flow_gradients": [kernels.tanh_flow_gradients(csr, weight, p, q, a, -a) for a in (q[:1], q[: csr.rows])],
-        "column_sums": kernels.column_sums(p, q),
-        "dropout": kernels.dropout(p[: csr.rows], keys, 0.3),
-        "sparse_dropout": kernels.sparse_dropout(csr, weight, keys, 0.3),
-    }
+from tests.support.kernels import pattern, run_all
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
@@ -98,3 +67,15 @@ def test_dropout_masks_are_fair_and_independent():
     assert a.float().mean() == pytest.approx(0.75, abs=0.003)
     for left, right in [(a, b), (a[1:], a[:-1]), (a[:, 1:], a[:, :-1])]:
         assert (left & right).float().mean() == pytest.approx(0.75**2, abs=0.004)
+
+
+@pytest.mark.parametrize("halo", [0, 25])
+def test_half_a_pattern_has_each_edge_once_in_any_order_of_a_row(halo):
+    upper = scipy.sparse.random(60, 60, density=0.1, rng=0)
+    matrix = (upper + upper.T).tocsr()[: 60 - halo]
+    rows = np.repeat(np.arange(60 - halo), np.diff(matrix.indptr))
+    columns = matrix.indices[np.lexsort([np.random.default_rng(0).random(matrix.nnz), rows])]
+    half, places = Csr(torch.from_numpy(matrix.indptr).long(), torch.from_numpy(columns), 60).half
+    assert half.entries == (columns >= rows).sum()
+    assert half.entry_rows()[places].tolist() == np.minimum(rows, columns).tolist()
+    assert half.columns[places].tolist() == np.maximum(rows, columns).tolist()

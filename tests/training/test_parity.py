@@ -50,6 +50,8 @@ CASES = {
     "the linkx model": ({"sparse": True}, {"model": "linkx", "encoder": "linkx", "epochs": 5}),
     "the example's Laplacian": ({"sparse": True}, {"model": "examples.heat:Heat", "epochs": 5}),
     "the example's Laplacian, directed": ({"directed": True}, {"model": "examples.heat:Heat", "epochs": 5}),
+    "overlapped": ({"weighted": True}, {"exchange": "overlap", "encoder": "linkx", "epochs": 5}),
+    "overlapped, sampled": ({}, {"exchange": "overlap", "batch_size": 30, "fanout": "3,2", "epochs": 2}),
     "torch backend": ({"directed": True}, {"backend": "torch", "encoder": "linkx"}),
 }
 
@@ -84,7 +86,7 @@ def test_five_epochs_agree_in_float32(case, make_job, workers):
 
 
 def run_without_exchange(group, job):
-    def leave_empty(halo, extended):
+    def leave_empty(halo, extended, outbox=None):
         extended[halo.owned :] = 0
         return extended
 

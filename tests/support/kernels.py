@@ -1,0 +1,43 @@
+"""Every kernel of a backend, on one awkward pattern."""
+
+import scipy.sparse
+import torch
+
+from dist_dignn.kernels import Csr, counter
+
+
+def pattern(rows=50, width=70):
+    """Row 3 is empty, and row 7 is full."""
+    matrix = scipy.sparse.random(rows, width, density=10 / width, format="lil", rng=0)
+    matrix[3], matrix[7] = 0, 1
+    matrix = matrix.tocsr()
+    return Csr(torch.from_numpy(matrix.indptr).long(), torch.from_numpy(matrix.indices), width)
+
+
+def run_all(kernels, csr, channels, dtype, device="cpu"):
+    torch.manual_seed(0)
+    p, q = torch.randn(2, csr.width, channels, dtype=dtype) / channels**0.5
+    weight, scale = torch.rand(csr.entries, dtype=dtype), torch.rand(csr.rows, dtype=dtype)
+    slopes, swept = torch.rand(2, csr.entries, dtype=dtype), q[: csr.rows].clone()
+    keys = counter.row_keys(counter.stream(1, "site"), torch.arange(csr.rows))
+    csr, p, q, weight, scale, slopes, swept, keys = (
+        item.to(torch.device(device)) for item in (csr, p, q, weight, scale, slopes, swept, keys)
+    )
+    kernels.sweep(csr, weight, p, p[: csr.rows], scale, 1.25, swept)
+    kernels.measure_edges(csr, p, q, slopes)
+    return {
+        "row_sums": kernels.row_sums(csr, weight),
+        "aggregate": kernels.aggregate(csr, weight, p),
+        "aggregate_ones": kernels.aggregate(csr, None, p),
+        "sweep": swept,
+        "measures": slopes.clone(),
+        "scores": kernels.edge_scores(slopes),
+        "score_gradients": kernels.score_gradients(csr, *(weight * slopes), p, q),
+        "weight_gradients": [kernels.weight_gradients(csr, p, q, tied) for tied in (False, True)],
+        "tanh_flows": [kernels.tanh_flows(csr, w, 9 * p) for w in (weight, None)],
+        "tanh_flow_gradients": [kernels.tanh_flow_gradients(csr, weight, p, q, a, -a) for a in (q[:1], q[: csr.rows])],
+        "column_sums": kernels.column_sums(p, q),
+        "dropout": kernels.dropout(p[: csr.rows], keys, 0.3),
+        "affine_dropout": kernels.dropout(p[: csr.rows], keys, 0.3, q[:2]),
+        "sparse_dropout": kernels.sparse_dropout(csr, weight, keys, 0.3),
+    }
