@@ -1,7 +1,8 @@
-"""Why two published cells are not reached: each is run again on the data that its authors had.
+"""Why some published cells are not reached: each is run again under the conditions that its authors had.
 
 python -m benchmarks.causes cornell      GIND on Cornell's edges and splits, with Texas's features and labels
 python -m benchmarks.causes amherst41    DIGNN on the splits that its authors' program draws; also cornell5
+python -m benchmarks.causes mutag        DIGNN trained and scored as its authors' program does; also ptc_mr
 """
 
 import argparse
@@ -11,6 +12,7 @@ import numpy as np
 import torch
 
 import dist_dignn
+from benchmarks.authors_protocol import test_selected
 from benchmarks.harness import as_pyg, hardware
 from benchmarks.published import PUBLISHED
 from benchmarks.tables import budget
@@ -32,8 +34,11 @@ def with_authors_splits(data):
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("graph", choices=["cornell", "amherst41", "cornell5"])
+    parser.add_argument("graph", choices=["cornell", "amherst41", "cornell5", "mutag", "ptc_mr"])
     graph = parser.parse_args().graph
+    print(hardware())
+    if graph in ("mutag", "ptc_mr"):
+        return test_selected(graph)
     data, model = as_pyg(graph), "gind" if graph == "cornell" else "dignn"
     if graph == "cornell":
         texas = as_pyg("texas")
@@ -41,9 +46,8 @@ def main() -> None:
     else:
         data = with_authors_splits(data)
     with tempfile.TemporaryDirectory() as out:
-        settings = {"model": model, "preset": graph, "experiment": "tables", **budget(graph, model)}
+        settings = {"model": model, "preset": graph, "experiment": "tables", "threads": 1, **budget(graph, model)}
         result = dist_dignn.train(data, out=out, quiet=True, **settings)
-    print(hardware())
     print(f"{graph}, {model}: {100 * result.test:.1f} ± {100 * result.test_std:.1f}", end="; ")
     print(f"published {PUBLISHED[graph, model]}")
 

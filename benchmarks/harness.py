@@ -1,9 +1,13 @@
 """What the benchmarks share: timing, a description of the machine, and Markdown tables."""
 
+import ctypes
+import functools
+import gc
 import platform
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
@@ -16,8 +20,11 @@ import torch
 
 from dist_dignn.data.block import TEST, TRAIN, VAL, NodeBlock
 from dist_dignn.data.sources import open_graph
-from dist_dignn.launch.resources import this_machine
+from dist_dignn.partition import Partition, ensure_partition
 from dist_dignn.storage import cache_root
+from dist_dignn.training.memory import peak_rss_mib
+
+PENN94 = 41_554, 1_362_229
 
 
 @dataclass(frozen=True)
@@ -48,8 +55,41 @@ def median_seconds(tasks: Mapping[str, Callable[[], object]], repeats: int, warm
         for name, task in tasks.items():
             started = time.perf_counter()
             task()
+            if torch.cuda.is_initialized():
+                torch.cuda.synchronize()
             times[name].append(time.perf_counter() - started)
     return {name: statistics.median(taken[warmup:]) for name, taken in times.items()}
+
+
+class PeakMemory:
+    """How far the resident memory, or a GPU's, rose inside the block. It needs Linux and glibc."""
+
+    def __init__(self, device: torch.device) -> None:
+        self._peak = peak_rss_mib if device.type == "cpu" else lambda: torch.cuda.max_memory_allocated() / 2**20
+
+    def __enter__(self) -> "PeakMemory":
+        gc.collect()
+        ctypes.CDLL(None).malloc_trim(0)
+        Path("/proc/self/clear_refs").write_text("5")
+        if torch.cuda.is_initialized():
+            torch.cuda.reset_peak_memory_stats()
+        self._before = self._peak()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.mib = self._peak() - self._before
+
+
+@functools.cache
+def open_whole(graph: str) -> Partition:
+    """In one part. `penn94-sized` is generated, in the layout of Penn94's files."""
+    from tests.support.graphs import write_penn94
+
+    with tempfile.TemporaryDirectory() as root:
+        if graph == "penn94-sized":
+            write_penn94(Path(root), *PENN94)
+        store = open_graph("penn94", cache_root(), root) if graph == "penn94-sized" else open_graph(graph, cache_root())
+    return ensure_partition(store, 1, cache_root())
 
 
 def as_pyg(graph: str):
@@ -61,6 +101,7 @@ def as_pyg(graph: str):
     edges = np.stack([block.neighbors, np.repeat(np.arange(len(block)), block.degrees)])
     masks = {f"{name}_mask": block.roles == role for name, role in (("train", TRAIN), ("val", VAL), ("test", TEST))}
     arrays = {"x": x, "edge_index": edges, "y": block.labels.astype(np.int64), **masks}
+    arrays |= {} if block.graphs is None else {"batch": block.graphs.astype(np.int64)}
     return Data(**{name: torch.tensor(array) for name, array in arrays.items()})
 
 
@@ -68,7 +109,7 @@ def hardware() -> str:
     cpuinfo = Path("/proc/cpuinfo")
     models = [line for line in cpuinfo.read_text().splitlines() if "model name" in line] if cpuinfo.exists() else []
     cpu = models[0].partition(":")[2].strip() if models else platform.machine()
-    return f"{cpu}, {this_machine().cpus:g} cores, PyTorch {torch.__version__}"
+    return f"{cpu}, {len(psutil.Process().cpu_affinity())} cores, PyTorch {torch.__version__}"
 
 
 def print_row(cells: Iterable[object]) -> None:

@@ -13,9 +13,8 @@ import uuid
 from pathlib import Path
 from typing import Any
 
-from benchmarks.harness import Cost, command, hardware, print_header, print_row
+from benchmarks.harness import PENN94, Cost, command, hardware, print_header, print_row
 
-PENN94 = 41_554, 1_362_229
 BATCH_SIZE = 1024
 
 

@@ -19,13 +19,15 @@ from benchmarks.published import GRAPH_SETS, PUBLISHED, WEBKB
 MAIN = {("cora", "ignn"), *((graph, "gind") for graph in ("cora", "citeseer", "chameleon", *WEBKB))}
 """With DIGNN's, these cells always get ten splits."""
 LARGE = ("cornell5", "pubmed", "squirrel")
-GRAPH_EPOCHS = {"mutag": 1000, "ptc_mr": 1000, "proteins": 100}
+GRAPH_EPOCHS = {"mutag": 200, "ptc_mr": 200, "proteins": 100}
 
 
 def budget(graph: str, model: str) -> dict[str, Any]:
     """Short enough for two cores."""
     dignn = model.startswith("dignn")
     if graph in GRAPH_SETS:
+        if (graph, model) == ("mutag", "dignn"):
+            return {"splits": 10, "epochs": 1000, "patience": 0}
         if dignn and graph in GRAPH_EPOCHS:
             return {"splits": 10, "epochs": GRAPH_EPOCHS[graph], "patience": 0}
         small = graph in ("mutag", "ptc_mr")
