@@ -3,19 +3,26 @@
 #   docker build --file cluster/Dockerfile --tag YOUR_REGISTRY/dist-dignn .
 #
 # PyPI's PyTorch brings its own CUDA libraries, so a GPU host needs only its driver and the NVIDIA Container Toolkit.
+FROM python:3.11 AS sparse
+# torch-sparse is compiled against the PyTorch that it will run with. With no CUDA compiler here, its SpMM is for the CPU.
+COPY constraints.txt /
+RUN pip install --no-cache-dir --constraint /constraints.txt torch numpy setuptools wheel \
+    && pip wheel --no-build-isolation --no-deps --wheel-dir /wheels torch-scatter torch-sparse
+
 FROM python:3.11-slim
 
-# The cluster launcher needs rsync and ssh, and KubeRay's probes wget.
+# The cluster launcher needs rsync and ssh, KubeRay's probes wget, and Triton a C compiler.
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends libgomp1 openssh-client rsync wget \
+    && apt-get install --yes --no-install-recommends gcc libc6-dev libgomp1 openssh-client rsync wget \
     && rm -rf /var/lib/apt/lists/*
 
 COPY constraints.txt pyproject.toml README.md /opt/dist-dignn/
 COPY dist_dignn /opt/dist-dignn/dist_dignn
 # The autoscaler on the head calls the cloud's API.
-RUN pip install --no-cache-dir --constraint /opt/dist-dignn/constraints.txt \
-    /opt/dist-dignn boto3 google-api-python-client
+RUN --mount=from=sparse,source=/wheels,target=/wheels \
+    pip install --no-cache-dir --constraint /opt/dist-dignn/constraints.txt \
+    /wheels/*.whl '/opt/dist-dignn[sparse]' boto3 google-api-python-client
 
-ENV RAY_USAGE_STATS_ENABLED=0 RAY_GRAFANA_HOST=DISABLED MLFLOW_DISABLE_TELEMETRY=true
+ENV RAY_USAGE_STATS_ENABLED=0 RAY_GRAFANA_HOST=DISABLED MLFLOW_DISABLE_TELEMETRY=true THP_MEM_ALLOC_ENABLE=1
 WORKDIR /opt/dist-dignn
 COPY jobs jobs

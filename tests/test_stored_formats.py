@@ -93,3 +93,12 @@ def test_a_sweep_goes_on_from_its_records(tmp_path):
     folder, expected = copy_of(2, tmp_path)
     sweep = Sweep(folder / "sweep", SweepInfo.read(folder / "sweep"))
     assert [trial.settings for trial in (*sweep.ended, sweep.begin())] == expected["sweep"] and sweep.remaining == 1
+
+
+def test_a_version_3_partition_has_its_nodes_in_any_order(cache):
+    graph = Location.of(REPOSITORY / "tests/stored/3/graph")
+    block, shards = whole(GraphStore.open(graph)), [stored_partition(graph, 2, cache).load(part) for part in range(2)]
+    assert (np.diff(shards[0].ids) < 0).any()
+    for shard, other in (shards, shards[::-1]):
+        named = np.concatenate([shard.ids, other.ids[shard.halo_rows]])[shard.block.neighbors]
+        np.testing.assert_array_equal(named, block.take(shard.ids).neighbors)

@@ -1,6 +1,7 @@
 """The passes over the edges that carry the cost, behind one interface. A backend is a module."""
 
 import os
+import shutil
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Protocol, cast
@@ -80,10 +81,15 @@ def check_backend(backend: str) -> None:
         raise InputError(f"Unknown backend {backend!r}. {suggest(backend, BACKENDS)}")
 
 
+def _has_triton() -> bool:
+    """Triton builds its launcher with the machine's C compiler."""
+    return bool(find_spec("triton") and (os.environ.get("CC") or shutil.which("gcc") or shutil.which("clang")))
+
+
 def select_kernels(backend: str, device: torch.device) -> Kernels:
     check_backend(backend)
     if backend == "auto":
-        backend = {"cpu": "numba", "cuda": "triton" if find_spec("triton") else "torch"}.get(device.type, "torch")
+        backend = {"cpu": "numba", "cuda": "triton" if _has_triton() else "torch"}.get(device.type, "torch")
     interpreted = backend == "triton" and os.environ.get("TRITON_INTERPRET") == "1"
     if backend in RUNS_ON and device.type != RUNS_ON[backend] and not interpreted:
         raise InputError(

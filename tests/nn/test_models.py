@@ -11,11 +11,12 @@ from torch.testing import assert_close
 from dist_dignn.nn.batch import SparseRows
 from dist_dignn.nn.piecewise import infer
 from dist_dignn.parallel import Group
-from dist_dignn.training.model_store import build_model
+from dist_dignn.training.model_store import MODEL_FOLDER, build_model, load_model
 from dist_dignn.training.worker_data import load_worker_data
 from tests.support import dense
 from tests.support.allocations import Allocations
 from tests.support.graphs import small_data
+from tests.support.workers import run_job
 
 
 def reference_logits(model, config, data):
@@ -102,3 +103,22 @@ def test_evaluation_stores_its_own_statistics(make_job):
     embedded = model.embed(batch.features, batch).relu().detach().numpy()
     np.testing.assert_allclose(model.embed_norm.mean, embedded.mean(0))
     np.testing.assert_allclose(model.embed_norm.variance, embedded.var(0))
+
+
+@pytest.mark.parametrize("budget", [2**30, 20_000])
+@pytest.mark.parametrize("model", ["dignn", "dignn-rw"])
+def test_a_stored_model_solves_for_its_classes_alone(model, budget, make_job, monkeypatch):
+    job = make_job(small_data(), model=model, encoder="neighbors", hidden=20, dtype="float64", epochs=3)
+    run_job(Group(), job)
+    batch = load_worker_data(job.partition, job.config, Group(), torch.device("cpu")).whole
+    stored, widths, sweep = load_model(job.out / MODEL_FOLDER, batch.ids), set(), batch.graph.kernels.sweep
+    expected = stored(batch)
+    monkeypatch.setattr(batch.graph.kernels, "sweep", lambda *given: (widths.add(given[2].shape[1]), sweep(*given)))
+    torch.testing.assert_close(torch.cat([piece.outputs for piece in infer(stored, batch, budget, 120)]), expected)
+    assert widths == {3}
+
+
+def test_products_in_bfloat16_change_the_loss_a_little(make_job):
+    jobs = (make_job(small_data(), encoder="linkx", matmul=kind, epochs=3) for kind in ("exact", "bfloat16"))
+    exact, rounded = (run_job(Group(), job).runs[0].loss for job in jobs)
+    assert rounded != exact and rounded == pytest.approx(exact, abs=0.02)

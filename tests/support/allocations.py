@@ -15,7 +15,9 @@ class Allocations(TorchDispatchMode):
 
     def __torch_dispatch__(self, func, types, args=(), kwargs=None):
         result = func(*args, **(kwargs or {}))
-        self._known.update(arg.untyped_storage() for arg in args if isinstance(arg, torch.Tensor))
+        self._known.update(
+            arg.untyped_storage() for arg in (*args, *(kwargs or {}).values()) if isinstance(arg, torch.Tensor)
+        )
         if isinstance(result, torch.Tensor):
             self.largest = max(self.largest, result.numel())
             if (storage := result.untyped_storage()) not in self._known:

@@ -1,4 +1,4 @@
-"""Halos in 16 or 8 bits keep the solver's tolerance."""
+"""How a solve keeps its halo up to date. In 16 or 8 bits, it keeps its tolerance."""
 
 import numpy as np
 import pytest
@@ -7,7 +7,9 @@ import torch
 from dist_dignn.nn import ImplicitDiffusion
 from dist_dignn.parallel import Group
 from dist_dignn.parallel.changes import CODES
+from dist_dignn.solvers import DiffusionSystem
 from dist_dignn.training.worker_data import load_worker_data
+from tests.support.allocations import Allocations
 from tests.support.graphs import small_data
 from tests.support.workers import run_job
 
@@ -53,3 +55,17 @@ def test_zeros_stay_zeros_and_nan_stays_visible(exchange):
     rows = code.decode(code.encode(torch.tensor([[0.0, 0, 0], [1, torch.nan, 0], [1e30, -1e30, 0]]))).float()
     assert not rows[0].any() and rows[1].isnan().any()
     assert rows[2].tolist() == pytest.approx([1e30, -1e30, 0], rel=0.01)
+
+
+def bytes_allocated_in_a_sweep(group, job):
+    graph = load_worker_data(job.partition, job.config, group, torch.device("cpu")).whole.graph
+    system, start = DiffusionSystem(graph, None, graph.degree), torch.ones(graph.csr.rows, 8)
+    z, out = system.iterate(start), system.iterate(start)
+    system.sweep(z, start, out)
+    with Allocations() as watch:
+        system.sweep(z, start, out)
+    return watch.peak
+
+
+def test_a_plain_sweep_allocates_no_tensor(make_job, workers):
+    assert workers(2).call(bytes_allocated_in_a_sweep, make_job(small_data(), 2)) == [0, 0]
