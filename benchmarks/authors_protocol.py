@@ -42,8 +42,8 @@ def batch_of(data, labels, graphs):
     return inputs, labels[graphs]
 
 
-def test_selected(name):
-    data, config, generator = as_pyg(name), resolve_config(name, None, {}), np.random.default_rng(0)
+def test_selected(name, changes):
+    data, config, generator = as_pyg(name), resolve_config(name, None, changes), np.random.default_rng(0)
     labels, curves = data.y[data.y >= 0], []
     torch.manual_seed(0)
     for train, test in StratifiedKFold(10, shuffle=True, random_state=0).split(labels, labels):

@@ -35,10 +35,12 @@ def with_authors_splits(data):
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("graph", choices=["cornell", "amherst41", "cornell5", "mutag", "ptc_mr"])
-    graph = parser.parse_args().graph
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="in place of the preset's")
+    options = parser.parse_args()
+    graph, changes = options.graph, dict(pair.split("=") for pair in options.set)
     print(hardware())
     if graph in ("mutag", "ptc_mr"):
-        return test_selected(graph)
+        return test_selected(graph, changes)
     data, model = as_pyg(graph), "gind" if graph == "cornell" else "dignn"
     if graph == "cornell":
         texas = as_pyg("texas")
@@ -46,7 +48,7 @@ def main() -> None:
     else:
         data = with_authors_splits(data)
     with tempfile.TemporaryDirectory() as out:
-        settings = {"model": model, "preset": graph, "experiment": "tables", "threads": 1, **budget(graph, model)}
+        settings = {"model": model, "preset": graph, "experiment": "tables", "threads": 1, **budget(graph, model), **changes}
         result = dist_dignn.train(data, out=out, quiet=True, **settings)
     print(f"{graph}, {model}: {100 * result.test:.1f} ± {100 * result.test_std:.1f}", end="; ")
     print(f"published {PUBLISHED[graph, model]}")

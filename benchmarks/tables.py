@@ -26,7 +26,7 @@ def budget(graph: str, model: str) -> dict[str, Any]:
     """Short enough for two cores."""
     dignn = model.startswith("dignn")
     if graph in GRAPH_SETS:
-        if (graph, model) == ("mutag", "dignn"):
+        if model == "dignn" and graph in ("mutag", "ptc_mr"):
             return {"splits": 10, "epochs": 1000, "patience": 0}
         if dignn and graph in GRAPH_EPOCHS:
             return {"splits": 10, "epochs": GRAPH_EPOCHS[graph], "patience": 0}
@@ -36,10 +36,12 @@ def budget(graph: str, model: str) -> dict[str, Any]:
         patience = 200 if graph in ("citeseer", "chameleon") or (graph, model) == ("cora", "dignn-rw") else 100
         return {
             "splits": 10,
-            "patience": 15 if (graph, model) == ("cornell5", "dignn") else 40 if graph == "squirrel" else patience,
+            "patience": 40 if graph == "squirrel" or (graph, model) == ("cornell5", "dignn") else patience,
         }
     if (graph, model) in MAIN:
         return {"splits": 10, "patience": 200 if graph in WEBKB else 25}
+    if model == "gcn":
+        return {"splits": 2, "epochs": 600, "patience": 100}
     if graph in LARGE or (graph, model) == ("amherst41", "gind"):
         return {"splits": 1, "epochs": 20 if model == "gind" and graph == "cornell5" else 50, "patience": 20}
     return {"splits": 2, "epochs": 100, "patience": 20}
@@ -57,6 +59,12 @@ def show(folder: Path, graph: str, model: str) -> None:
     print_row([graph, f"`{model}`", PUBLISHED[graph, model], measured, theirs, gap, len(result["runs"]), epochs])
 
 
+def is_named(cell: tuple[str, str], names: list[str]) -> bool:
+    """The two largest graphs run only if they are named themselves."""
+    graph, model = cell
+    return graph in names or f"{graph}:{model}" in names or (graph not in ("penn94", "ppi") and model in (names or cell))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path, metavar="DIR")
@@ -66,11 +74,7 @@ def main() -> None:
     parser.add_argument("--threads", type=int)
     options = parser.parse_args()
     order = list(dict.fromkeys(graph for graph, _ in PUBLISHED))
-    cells = sorted(
-        (cell for cell in PUBLISHED if cell[0] not in ("penn94", "ppi")), key=lambda cell: order.index(cell[0])
-    )
-    if options.cells:
-        cells = list(dict.fromkeys(c for name in options.cells for c in PUBLISHED if name in (*c, ":".join(c))))
+    cells = [cell for cell in sorted(PUBLISHED, key=lambda cell: order.index(cell[0])) if is_named(cell, options.cells)]
     if not cells:
         parser.error(f"no published cell is named {' or '.join(options.cells)}")
     print(hardware())
