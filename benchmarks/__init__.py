@@ -2,6 +2,7 @@
 
 import os
 
-from dist_dignn.allocation import HUGE_PAGES
+from dist_dignn.allocation import HUGE_PAGES, reuse_blocks
 
 os.environ.setdefault(*HUGE_PAGES)
+reuse_blocks()

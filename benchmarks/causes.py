@@ -48,7 +48,14 @@ def main() -> None:
     else:
         data = with_authors_splits(data)
     with tempfile.TemporaryDirectory() as out:
-        settings = {"model": model, "preset": graph, "experiment": "tables", "threads": 1, **budget(graph, model), **changes}
+        settings = {
+            "model": model,
+            "preset": graph,
+            "experiment": "tables",
+            "threads": 1,
+            **budget(graph, model),
+            **changes,
+        }
         result = dist_dignn.train(data, out=out, quiet=True, **settings)
     print(f"{graph}, {model}: {100 * result.test:.1f} ± {100 * result.test_std:.1f}", end="; ")
     print(f"published {PUBLISHED[graph, model]}")

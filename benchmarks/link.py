@@ -17,7 +17,7 @@ import torch
 import torch.distributed as dist
 
 from benchmarks.harness import hardware, print_header, print_row
-from dist_dignn.allocation import return_large_blocks
+from dist_dignn.allocation import reuse_blocks
 from dist_dignn.config import resolve_config
 from dist_dignn.data.sources import data_set_name, open_graph
 from dist_dignn.parallel import Group
@@ -46,7 +46,7 @@ def worker(rank, partition, options, folder, meeting):
     ):
         subprocess.run(line.split(), check=True)
     meeting.wait()
-    return_large_blocks()
+    reuse_blocks(beside_halos=True)
     torch.set_num_threads(1)
     dist.init_process_group("gloo", f"file://{folder}/meeting", timedelta(seconds=120), 2, rank)
     plain = None

@@ -62,7 +62,9 @@ def show(folder: Path, graph: str, model: str) -> None:
 def is_named(cell: tuple[str, str], names: list[str]) -> bool:
     """The two largest graphs run only if they are named themselves."""
     graph, model = cell
-    return graph in names or f"{graph}:{model}" in names or (graph not in ("penn94", "ppi") and model in (names or cell))
+    return (
+        graph in names or f"{graph}:{model}" in names or (graph not in ("penn94", "ppi") and model in (names or cell))
+    )
 
 
 def main() -> None:

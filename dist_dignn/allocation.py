@@ -8,12 +8,13 @@ HUGE_PAGES = "THP_MEM_ALLOC_ENABLE", "1"
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 
-def return_large_blocks() -> None:
-    """Have glibc give every freed block of 8 MiB or more back to the system. It is for a process of our own.
+def reuse_blocks(*, beside_halos: bool = False) -> None:
+    """Have glibc keep freed blocks for the next step, since memory that goes back to the system must fault in again.
 
-    By default it keeps those under 32 MiB in its heaps, where a large shard's halos fragment into hundreds of MiB.
+    It can keep those under 32 MiB. A large shard's halos would fragment its heaps by hundreds of MiB, so there the
+    limit is lower.
     """
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
-        libc.mallopt(M_MMAP_THRESHOLD, 2**23)
-        libc.mallopt(M_TRIM_THRESHOLD, 2**26)
+        libc.mallopt(M_MMAP_THRESHOLD, 2**23 if beside_halos else 2**25)
+        libc.mallopt(M_TRIM_THRESHOLD, 2**28)

@@ -1,5 +1,6 @@
 from typing import Any
 
+from dist_dignn.allocation import reuse_blocks
 from dist_dignn.cli.options import Graph
 from dist_dignn.cli.run_options import print_result, with_run_options
 
@@ -9,4 +10,5 @@ def train(graph: Graph, arguments: dict[str, Any]) -> None:
     """Train a model on GRAPH, and record the run in DIR and in MLflow."""
     from dist_dignn import api
 
+    reuse_blocks()
     print_result(api.train(graph, **arguments))

@@ -29,6 +29,9 @@ class Kernels(Protocol):
     def row_sums(self, csr: Csr, weight: Tensor) -> Tensor:
         """``Σ_j w_ij``."""
 
+    def take(self, values: Tensor, places: Tensor, factor: Tensor | None = None) -> Tensor:
+        """``values[places]``, times ``factor``. All three are vectors."""
+
     def aggregate(self, csr: Csr, weight: Tensor | None, x: Tensor) -> Tensor:
         """``Σ_j w_ij x_j``."""
 

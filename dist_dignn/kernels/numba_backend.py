@@ -61,6 +61,13 @@ def row_sums(csr: Csr, weight: Tensor) -> Tensor:
     return out
 
 
+def take(values: Tensor, places: Tensor, factor: Tensor | None = None) -> Tensor:
+    _use_threads()
+    out = values.new_empty(len(places))
+    loops.take(_array(values), _array(places), _optional(factor), out.numpy())
+    return out
+
+
 def aggregate(csr: Csr, weight: Tensor | None, x: Tensor) -> Tensor:
     out = _output(csr, x)
     loops.aggregate(*_pattern(csr), _optional(weight), _tiles(x), _tiles(out))

@@ -78,6 +78,13 @@ def row_sums(spans: Array, offsets: Array, weight: Array, out: Array) -> None:
 
 
 @_threaded
+def take(values: Array, places: Array, factor: Array | None, out: Array) -> None:
+    for e in prange(len(places)):
+        value = values[np.uint64(places[e])]
+        out[e] = value if factor is None else value * factor[e]
+
+
+@_threaded
 def aggregate(spans: Array, offsets: Array, columns: Array, weight: Array | None, x: Array, out: Array) -> None:
     for thread in prange(len(spans) - 1):
         for i in range(spans[thread], spans[thread + 1]):

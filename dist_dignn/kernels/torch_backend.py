@@ -27,6 +27,11 @@ def row_sums(csr: Csr, weight: Tensor) -> Tensor:
     return sums.index_add_(0, csr.entry_rows(), weight.double()).to(weight.dtype)
 
 
+def take(values: Tensor, places: Tensor, factor: Tensor | None = None) -> Tensor:
+    taken = values.index_select(0, places)
+    return taken if factor is None else taken.mul_(factor)
+
+
 def aggregate(csr: Csr, weight: Tensor | None, x: Tensor) -> Tensor:
     out = x.new_zeros(csr.rows, x.shape[1])
     for e, i, j in _pieces(csr, x):

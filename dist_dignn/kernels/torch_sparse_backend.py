@@ -14,6 +14,7 @@ from dist_dignn.kernels.torch_backend import (  # noqa: F401
     row_sums,
     score_gradients,
     sparse_dropout,
+    take,
     tanh_flow_gradients,
     tanh_flows,
     weight_gradients,

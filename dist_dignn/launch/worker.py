@@ -12,7 +12,7 @@ import torch
 import torch.distributed as dist
 from ray.exceptions import RayActorError
 
-from dist_dignn.allocation import return_large_blocks
+from dist_dignn.allocation import reuse_blocks
 from dist_dignn.errors import DistDignnError
 from dist_dignn.launch.resources import check_cuda
 from dist_dignn.parallel import Group
@@ -56,8 +56,7 @@ def serve(work: Work, job: Job, mailbox: Any) -> None:
         return
     try:
         check_cuda(job.config)
-        if job.config.batch_size is None:  # Sampled steps are small and many, and gain from the reuse.
-            return_large_blocks()
+        reuse_blocks(beside_halos=job.config.batch_size is None and job.config.workers > 1)
         group = Group(dist.group.WORLD)
         reporter = _MailReporter(mailbox, group)
         device = ray.train.torch.get_device() if job.config.gpus else torch.device("cpu")

@@ -42,7 +42,7 @@ class _SparseProduct(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
         csr, order = ctx.x.csr.transpose
-        return ctx.kernels.aggregate(csr, ctx.x.values.index_select(0, order), grad), None, None
+        return ctx.kernels.aggregate(csr, ctx.kernels.take(ctx.x.values, order), grad), None, None
 
 
 class AdjacencyLinear(nn.Module):

@@ -31,11 +31,13 @@ class _EdgeScores(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         graph: LocalGraph = ctx.graph
         slopes, p, q = ctx.saved_tensors
-        a, b = (graph.for_each_entry(slope).mul_(grad) if graph.tied else slope * grad for slope in slopes)
+        a, b = (graph.for_each_entry(slope, grad) for slope in slopes)
         grad_p, grad_q = graph.kernels.score_gradients(graph.csr, a, b, p, q)
         if graph.tied:
             # Entry (j, i) has the gradient of (i, j), and would send node i the same again.
             return grad_p.mul_(2), grad_q.mul_(2), None, None, None
         csr, order = graph.csr.transpose
-        far_p, far_q = graph.kernels.score_gradients(csr, a.index_select(0, order), b.index_select(0, order), p, q)
+        far_p, far_q = graph.kernels.score_gradients(
+            csr, graph.kernels.take(a, order), graph.kernels.take(b, order), p, q
+        )
         return grad_p + graph.halo.send_home(far_p), grad_q + graph.halo.send_home(far_q), None, None, None

@@ -35,9 +35,11 @@ class LocalGraph:
         """Where to compute what is the same in both directions of an edge: if ``tied``, in one direction only."""
         return self.csr.half[0] if self.tied else self.csr
 
-    def for_each_entry(self, values: Tensor) -> Tensor:
-        """From a value for each of ``edges``."""
-        return values.index_select(0, self.csr.half[1]) if self.tied else values
+    def for_each_entry(self, values: Tensor, factor: Tensor | None = None) -> Tensor:
+        """From a value for each of ``edges``; times a ``factor`` for each entry."""
+        if self.tied:
+            return self.kernels.take(values, self.csr.half[1], factor)
+        return values if factor is None else values * factor
 
     def multiply(self, x: Tensor) -> Tensor:
         """This worker's rows of ``A x``."""

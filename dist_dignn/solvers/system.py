@@ -97,7 +97,7 @@ class DiffusionSystem:
 
     @cached_property
     def _remote_weight(self) -> Tensor | None:
-        return None if self.weight is None else self.weight.index_select(0, self.graph.csr.remote[1])
+        return None if self.weight is None else self.graph.kernels.take(self.weight, self.graph.csr.remote[1])
 
     def _neighbors(self, z: Tensor) -> Tensor:
         return self.graph.kernels.aggregate(self.graph.csr, self.weight, self.graph.halo.extend(z))
@@ -125,7 +125,7 @@ class _TransposedSystem(DiffusionSystem):
 
     @cached_property
     def _transposed_weight(self) -> Tensor | None:
-        return None if self.weight is None else self.weight.index_select(0, self.graph.csr.transpose[1])
+        return None if self.weight is None else self.graph.kernels.take(self.weight, self.graph.csr.transpose[1])
 
     def _neighbors(self, z: Tensor) -> Tensor:
         return self.graph.halo.send_home(self._sums(z))

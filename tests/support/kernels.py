@@ -27,6 +27,7 @@ def run_all(kernels, csr, channels, dtype, device="cpu"):
     kernels.measure_edges(csr, p, q, slopes)
     return {
         "row_sums": kernels.row_sums(csr, weight),
+        "take": [kernels.take(p[:, 0], csr.columns, factor) for factor in (None, weight)],
         "aggregate": kernels.aggregate(csr, weight, p),
         "aggregate_ones": kernels.aggregate(csr, None, p),
         "sweep": swept,
