@@ -110,7 +110,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path, metavar="DIR")
     parser.add_argument("graphs", nargs="*", metavar="GRAPH", default=GRAPHS)
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
-    parser.add_argument("--repeats", type=int, default=7)
+    parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--device", type=torch.device, default="cpu")
     parser.add_argument("--library", choices=["torch", "torch-sparse"], default="torch", help="of the peers' adjacency")
     parser.add_argument("--no-layer", action="store_true", help="leave out the direct layer, which takes about 10 GiB")

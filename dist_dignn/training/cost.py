@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 
 FLOAT = 4
-IDLE_BYTES = 530 * 2**20
-"""A worker's process before it has a graph."""
+IDLE_BYTES = 680 * 2**20
+"""A worker's process before it has a graph, and what its allocator keeps between steps."""
 REDUCTIONS = 10
 MOST_WORKERS = 1024
 
