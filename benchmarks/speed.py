@@ -23,14 +23,14 @@ GRAPHS = ["amherst41", "cornell5", "squirrel", "penn94-sized"]
 PEERS = list(itertools.product(["GCN", "APPNP"], ["dense", "sparse"]))
 
 
-def preset(graph, model="dignn"):
-    return resolve_config(graph.removesuffix("-sized"), None, {"model": model})
+def preset(graph, width=None, model="dignn"):
+    return resolve_config(graph.removesuffix("-sized"), None, {"model": model, **({"hidden": width} if width else {})})
 
 
 def compare_models(graph, options):
     """Prints a row for each model, and returns the seconds of a step on the most threads. All have `dignn`'s width."""
-    partition, config, models, memory = open_whole(graph), preset(graph), {}, {}
-    walk = preset(graph, "dignn-rw").model_copy(update={"hidden": config.hidden})
+    partition, config, models, memory = open_whole(graph), preset(graph, options.width), {}, {}
+    walk = preset(graph, config.hidden, "dignn-rw")
     makers = {"`dignn`": partial(Ours, partition, config), "`dignn-rw`": partial(Ours, partition, walk)}
     for kind, features in PEERS:
         makers[f"{kind}, {features}"] = partial(
@@ -56,9 +56,9 @@ def compare_models(graph, options):
     return times["step", options.threads[-1]]
 
 
-def compare_layers(graph, device):
+def compare_layers(graph, width, device):
     """Forward and backward, on the graph as the trainer holds it and as an ``edge_index``."""
-    config = preset(graph)
+    config = preset(graph, width)
     held = Ours(open_whole(graph), config.model_copy(update={"encoder": "mlp"}), device).data.whole.graph
     edge_index = torch.stack([held.csr.columns.long(), held.csr.entry_rows()])
     x, probe = torch.randn(2, held.csr.rows, config.hidden, device=device)
@@ -110,10 +110,11 @@ def main() -> None:
     parser.add_argument("folder", type=Path, metavar="DIR")
     parser.add_argument("graphs", nargs="*", metavar="GRAPH", default=GRAPHS)
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
+    parser.add_argument("--width", type=int, help="in place of the preset's")
     parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--device", type=torch.device, default="cpu")
     parser.add_argument("--library", choices=["torch", "torch-sparse"], default="torch", help="of the peers' adjacency")
-    parser.add_argument("--no-layer", action="store_true", help="leave out the direct layer, which takes about 10 GiB")
+    parser.add_argument("--no-layer", action="store_true", help="leave out the direct layer, which takes about 4 GiB")
     options = parser.parse_args()
     warnings.filterwarnings("ignore", "Sparse")
     print(f"{hardware()}; {' / '.join(map(str, options.threads))} threads; median of {options.repeats}")
@@ -125,7 +126,7 @@ def main() -> None:
         times = "ours (ms)", "direct (ms)", "speed-up", "with `edge_index`"
         print_header("graph", *times, "ours (MiB)", "direct (MiB)", "memory ratio")
         for graph in options.graphs:
-            compare_layers(graph, options.device)
+            compare_layers(graph, options.width, options.device)
 
 
 if __name__ == "__main__":
