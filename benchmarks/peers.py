@@ -53,9 +53,10 @@ class Pyg(nn.Module):
         if isinstance(x, SparseRows):
             x = torch.sparse_csr_tensor(x.csr.offsets, x.csr.columns.long(), x.values, (x.csr.rows, x.csr.width))
         self.x = x.to_sparse_csr() if features == "sparse" else x.to_dense()
-        self.adjacency = torch.sparse_csr_tensor(
-            csr.offsets, csr.columns.long(), torch.ones(csr.entries, device=device), (csr.rows,) * 2
-        )
+        # A shard keeps a row's entries in the store's order, and the libraries want them by column.
+        columns = csr.columns.long()[(csr.entry_rows() * csr.rows + csr.columns).argsort()]
+        ones = torch.ones(csr.entries, device=device)
+        self.adjacency = torch.sparse_csr_tensor(csr.offsets, columns, ones, (csr.rows,) * 2, check_invariants=True)
         if library == "torch-sparse":
             from torch_sparse import SparseTensor
 

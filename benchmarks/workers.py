@@ -31,7 +31,7 @@ CORE = Machine(gathered_bytes=40e9, streamed_bytes=15e9, flops=75e9, sent_bytes=
 """One core of the machine in docs/benchmarks.md, with its loopback."""
 PAST_THE_CACHE = replace(CORE, gathered_bytes=29e9, streamed_bytes=6e9)
 GPU = Machine(gathered_bytes=1e12, streamed_bytes=1e12, flops=10e12, sent_bytes=12.5e9, latency=5e-5)
-"""Assumed: half the memory bandwidth and the float32 rate that an A100's data sheet gives, and 100 Gbit/s a GPU."""
+"""Assumed: about half the memory bandwidth and half the float32 rate of an A100, and 100 Gbit/s a GPU."""
 
 
 def on_ray(graph, partition, settings, out):
