@@ -34,13 +34,13 @@ class Piece(NamedTuple):
 def infer(model: Network, batch: Batch, budget: int, most_rows: int, *, embeddings: bool = False) -> Iterator[Piece]:
     """The outputs of stretches of ``batch``. ``most_rows`` is the most nodes, halo included, on any worker.
 
-    Unless ``embeddings`` are asked for, a piece may lack them.
+    Unless ``embeddings`` are asked for, a piece may lack them. Asking changes no bit of the outputs.
     """
     model.eval()
     width, dtype = model.width, batch.graph.degree.dtype
     elements = budget // (MATRICES_AT_ONCE * dtype.itemsize)
     fits = most_rows * width <= elements or batch.members is not None
-    folded = model.folded_head() if isinstance(model, Dignn) and not embeddings else None
+    folded = model.folded_head() if isinstance(model, Dignn) else None
     if not isinstance(model, Dignn) or (fits and folded is None):
         z = model.represent(batch)
         firsts = batch.firsts if isinstance(model, Reheaded) and model.pooled else None
@@ -50,7 +50,8 @@ def infer(model: Network, batch: Batch, budget: int, most_rows: int, *, embeddin
     if fits and folded is not None:
         x = model.embed_rows(batch, None if model.adjacency is None else model.adjacency(batch))
         geometry = LAPLACIANS[model.diffusion.laplacian](model.diffusion, batch.graph, x)
-        yield Piece(slice(None), model.diffusion._diffuse(x @ folded[0], batch.graph, geometry) + folded[1], None)
+        outputs = model.diffusion._diffuse(x @ folded[0], batch.graph, geometry) + folded[1]
+        yield Piece(slice(None), outputs, model.diffusion._diffuse(x, batch.graph, geometry) if embeddings else None)
         return
 
     step = max(1, elements // (2 * max(width, model.outputs)))
@@ -79,15 +80,16 @@ def infer(model: Network, batch: Batch, budget: int, most_rows: int, *, embeddin
         for rows in stretches:
             x[rows] = embed(rows)
         geometry = _geometry(model.diffusion, x, batch.graph, stretches, bands)
-        x = x if folded is None else x @ folded[0]
-        for band in bands:
-            if band.start < x.shape[1]:
-                x[:, band] = model.diffusion._diffuse(x[:, band], batch.graph, geometry)
+        narrow, wide = x[:, :0] if folded is None else x @ folded[0], embeddings or folded is None
+        for matrix in (narrow, x) if wide else (narrow,):
+            for band in (band for band in bands if band.start < matrix.shape[1]):
+                matrix[:, band] = model.diffusion._diffuse(matrix[:, band], batch.graph, geometry)
         del geometry
         if model.head_norm is not None and model.head_norm in norms:
             _calibrate(model.head_norm, classify, stretches, batch)
         for rows in stretches:
-            yield Piece(rows, classify(rows), x[rows]) if folded is None else Piece(rows, x[rows] + folded[1], None)
+            outputs = classify(rows) if folded is None else narrow[rows] + folded[1]
+            yield Piece(rows, outputs, x[rows] if wide else None)
     finally:
         for norm in norms:
             norm.frozen = False
