@@ -118,10 +118,11 @@ def _geometry(
     for rows in stretches:
         chi[rows] = neural_chi(graph.degree[rows], layer.theta_chi(x[rows]))
     projections = layer.theta_phi.weight @ layer.theta_chi.weight, layer.theta_varphi.weight
-    measures = x.new_zeros(2, graph.edges.entries)
+    # Both directions of each edge, since the pattern of one direction would have to be kept.
+    measures = x.new_zeros(2, graph.csr.entries)
     for band in bands:
         p, q = (graph.halo.extend(x @ theta[band].T) for theta in projections)
-        graph.kernels.measure_edges(graph.edges, p, q, measures)
+        graph.kernels.measure_edges(graph.csr, p, q, measures)
         del p, q
-    scores = graph.for_each_entry(graph.kernels.edge_scores(measures))
+    scores = graph.kernels.edge_scores(measures)
     return Geometry(scores if graph.weight is None else scores.mul_(graph.weight), chi)
