@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Protocol, cast
@@ -84,6 +85,7 @@ def check_backend(backend: str) -> None:
         raise InputError(f"Unknown backend {backend!r}. {suggest(backend, BACKENDS)}")
 
 
+@cache
 def _has_triton() -> bool:
     """Triton builds its launcher with the machine's C compiler."""
     return bool(find_spec("triton") and (os.environ.get("CC") or shutil.which("gcc") or shutil.which("clang")))
@@ -92,7 +94,7 @@ def _has_triton() -> bool:
 def select_kernels(backend: str, device: torch.device) -> Kernels:
     check_backend(backend)
     if backend == "auto":
-        backend = {"cpu": "numba", "cuda": "triton" if _has_triton() else "torch"}.get(device.type, "torch")
+        backend = "numba" if device.type == "cpu" else "triton" if device.type == "cuda" and _has_triton() else "torch"
     interpreted = backend == "triton" and os.environ.get("TRITON_INTERPRET") == "1"
     if backend in RUNS_ON and device.type != RUNS_ON[backend] and not interpreted:
         raise InputError(

@@ -48,8 +48,12 @@ class Halo:
         return extended
 
     @property
+    def _active(self) -> bool:
+        return self.needed and self.group.size > 1
+
+    @property
     def code(self) -> Code | None:
-        return CODES.get(self.exchange) if self.needed and self.group.size > 1 else None
+        return CODES.get(self.exchange) if self._active else None
 
     def changes(self, like: Tensor, *, homeward: bool = False) -> Changes:
         """Of the rows that ``fill`` sends, or of those that ``send_home`` does."""
@@ -60,7 +64,7 @@ class Halo:
     def receive(self, x: Tensor, out: Tensor | None = None, outbox: Tensor | None = None) -> Tensor:
         """The halo of the owned rows ``x``. Given ``out`` and an ``outbox`` for what is sent, it allocates nothing."""
         out = x.new_empty(self.size, *x.shape[1:]) if out is None else out
-        if self.needed and self.group.size > 1:
+        if self._active:
             send = torch.index_select(x, 0, self.send_rows, out=outbox)
             self.group.exchange(send, self.send_counts, out, self.receive_counts)
             self.group.meter.halo_bytes += send.nbytes
@@ -78,7 +82,7 @@ class Halo:
     def send_home(self, extended: Tensor) -> Tensor:
         """The adjoint of ``extend``: add each halo row to its owner's row, in place. Returns the owned rows."""
         own, halo = extended[: self.owned], extended[self.owned :]
-        if self.needed and self.group.size > 1:
+        if self._active:
             received = extended.new_empty(len(self.send_rows), *extended.shape[1:])
             self.group.exchange(halo, self.receive_counts, received, self.send_counts)
             self.group.meter.halo_bytes += halo.nbytes
