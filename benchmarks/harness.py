@@ -96,13 +96,17 @@ def as_pyg(graph: str):
     """Anything that GRAPH can be, as a PyG ``Data`` object with dense features."""
     from torch_geometric.data import Data
 
-    block = NodeBlock.join(block for _, block in open_graph(graph, cache_root()).blocks())
+    block = whole(graph)
     x = block.features if isinstance(block.features, np.ndarray) else block.features.toarray()
     edges = np.stack([block.neighbors, np.repeat(np.arange(len(block)), block.degrees)])
     masks = {f"{name}_mask": block.roles == role for name, role in (("train", TRAIN), ("val", VAL), ("test", TEST))}
     arrays = {"x": x, "edge_index": edges, "y": block.labels.astype(np.int64), **masks}
     arrays |= {} if block.graphs is None else {"batch": block.graphs.astype(np.int64)}
     return Data(**{name: torch.tensor(array) for name, array in arrays.items()})
+
+
+def whole(graph: object) -> NodeBlock:
+    return NodeBlock.join([block for _, block in open_graph(graph, cache_root()).blocks()])
 
 
 def hardware() -> str:

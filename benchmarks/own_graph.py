@@ -19,16 +19,10 @@ from sklearn.metrics import roc_auc_score
 from torch_geometric.nn import GCN
 
 import dist_dignn
-from benchmarks.harness import command, hardware, print_header, print_row
+from benchmarks.harness import command, hardware, print_header, print_row, whole
 from dist_dignn.data.block import ROLE_NAMES, TEST, TRAIN, VAL, NodeBlock
-from dist_dignn.data.sources import open_graph
-from dist_dignn.storage import cache_root
 
 QUIET = {"experiment": "benchmarks", "quiet": True}
-
-
-def whole(graph: object) -> NodeBlock:
-    return NodeBlock.join([block for _, block in open_graph(graph, cache_root()).blocks()])
 
 
 def gcn_roc_auc(block: NodeBlock, split: int, seed: int) -> float:
