@@ -19,7 +19,10 @@ METRICS = {
     "regression": ("rmse", "mae", "r2"),
 }
 """Those of each task, with the default first."""
-NOT_INDUCTIVE = "The linkx encoder learns a row for each node, so it is not inductive. Use neighbors, mlp or ax."
+TABLES = ("linkx", "table")
+"""The encoders that learn a row for each node."""
+ONE_HOP = ("neighbors", *TABLES)
+"""Those that multiply by A in every pass."""
 LOWER_IS_BETTER = ("rmse", "mae")
 Metric = Literal["auto", "accuracy", "macro_f1", "micro_f1", "roc_auc", "pr_auc", "rmse", "mae", "r2"]
 PLACEMENT = frozenset(
@@ -43,7 +46,9 @@ class Config(Settings):
     # The model
     model: Annotated[str, BeforeValidator(as_model)] = "dignn"
     preset: str | None = None
-    encoder: Literal["auto", "mlp", "neighbors", "ax", "linkx"] = "auto"
+    encoder: Literal["auto", "mlp", "neighbors", "ax", "linkx", "table"] = "auto"
+    own_weight: float = Field(1, ge=0, le=1e30)
+    label_inputs: float = Field(0, ge=0, lt=1)
     laplacian: Literal["neural", "random_walk", "normalized", "unnormalized"] | None = None
     hidden: int = Field(64, ge=1, le=2**14)
     mu: float = Field(2.1, gt=0, le=1e30)
@@ -51,7 +56,7 @@ class Config(Settings):
     normalize_features: bool = False
     undirected: bool = False
     inductive: bool = False
-    head: Literal["linear", "residual"] = "linear"
+    head: Literal["linear", "contrast", "residual"] = "linear"
     layers: int | None = Field(None, ge=1, le=10_000)
     alpha: float | None = Field(None, gt=0, le=1)
 
@@ -117,6 +122,19 @@ class Config(Settings):
     registered_model: Annotated[str, AfterValidator(check_registry_name)] | None = None
 
 
+def tie_to_graph(config: Config) -> str | None:
+    """Why a model of these settings is transductive, if it is."""
+    if config.encoder in TABLES:
+        return f"The {config.encoder} encoder learns a row for each node"
+    return "label_inputs makes the training labels part of the model" if config.label_inputs else None
+
+
+def check_inductive(config: Config) -> None:
+    if config.inductive and (tie := tie_to_graph(config)):
+        remedy = "Use neighbors, mlp or ax" if config.encoder in TABLES else "Leave it out"
+        raise InputError(f"{tie}, so it is not inductive. {remedy}.")
+
+
 def resolve_config(
     data_set: str | None, file: str | os.PathLike[str] | None, given: Mapping[str, Any], earlier: Config | None = None
 ) -> Config:
@@ -149,9 +167,8 @@ def resolve_config(
     preset |= {} if name == "paper" else tuned
     if earlier and (earlier.preset, earlier.model) == (name, chosen.model):
         preset |= {key: getattr(earlier, key) for key in preset if key != "epochs"}
-    if chosen.inductive and "linkx" in (chosen.encoder, preset.get("encoder")):
-        if chosen.encoder == "linkx":
-            raise InputError(NOT_INDUCTIVE)
+    check_inductive(chosen)
+    if chosen.inductive and preset.get("encoder") in TABLES:
         preset["encoder"] = "ax"
     return Config.checked({**preset, **values, "preset": name})
 

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet
 
 from dist_dignn.api.workplace import cache_for, open_for, shared_partition
-from dist_dignn.config import PLACEMENT, Config
+from dist_dignn.config import PLACEMENT, TABLES, Config, tie_to_graph
 from dist_dignn.data.info import GraphInfo
 from dist_dignn.data.sources import data_set_name
 from dist_dignn.data.store import GraphStore
@@ -26,7 +26,7 @@ from dist_dignn.tables.recode import recode
 from dist_dignn.tracking.messages import messages_shown
 from dist_dignn.training.geometry import learned_geometry
 from dist_dignn.training.job import Caution, Event, Job
-from dist_dignn.training.model_store import MODEL_FOLDER, ModelInfo
+from dist_dignn.training.model_store import INDUCTIVE_FOLDER, MODEL_FOLDER, ModelInfo
 from dist_dignn.training.outputs import Outputs
 from dist_dignn.training.prediction_files import check_target, write_predictions
 from dist_dignn.training.predictions import PREDICTIONS_FILE, Predictions
@@ -98,22 +98,31 @@ class Model:
         config = self._placed(settings)
         cache = cache_root()
         with messages_shown():
-            given, store = self._open(graph, config, cache)
-            return learned_geometry(self._folder, config, ensure_partition(store, 1, cache), given.ids())
+            model, given, store = self._open(graph, config, cache)
+            partition = ensure_partition(store, 1, cache)
+            return learned_geometry(model._folder, model._placed(settings), partition, given.ids())
 
-    def _open(self, graph: Any, config: Config, cache: Location) -> tuple[GraphStore, GraphStore]:
-        """The graph as it was given, and as the model must see it."""
+    def _open(self, graph: Any, config: Config, cache: Location) -> tuple["Model", GraphStore, GraphStore]:
+        """The model that serves the graph; the graph as it was given; and as the model must see it."""
         trained = self._info.graph
         task = trained.task if trained.task == "regression" else None
         given = self._own_graph(config, cache) if graph is None else open_for(config, graph, cache, task)
         if _same(given.info, trained):
-            return given, given
-        if config.encoder == "linkx":
+            return self, given, given
+        if not tie_to_graph(config):
+            return self, given, recode(given, trained, cache)
+        if not ModelInfo.is_in(self._folder / INDUCTIVE_FOLDER):
+            tie = "learned a row for each node of" if config.encoder in TABLES else "reads the training labels of"
             raise InputError(
-                f"This model learned a row for each node of {trained.name}, so it cannot predict on another graph. "
+                f"This model {tie} {trained.name}, so it cannot predict on another graph. "
                 "Train it again with --inductive."
             )
-        return given, recode(given, trained, cache)
+        log.warning(
+            "This model learned a row for each node of %s, so on another graph its runner-up answers, which was "
+            "trained briefly and scored lower. For a fully trained one, train with --inductive.",
+            trained.name,
+        )
+        return Model(self._folder / INDUCTIVE_FOLDER), given, recode(given, trained, cache)
 
     @contextmanager
     def _predictions(
@@ -122,15 +131,15 @@ class Model:
         config, trained = self._placed(settings), self._info.graph
         cache = cache_for(config, near or self._folder.parent.parent)
         with messages_shown():
-            given, store = self._open(graph, config, cache)
+            model, given, store = self._open(graph, config, cache)
             same = _same(given.info, trained)
             scratch = cache / "predictions" / uuid.uuid4().hex
             try:
-                with open_launcher(config) as launcher:
+                with open_launcher(model._placed(settings)) as launcher:
                     launcher.check_shared(self._folder, "The model")
                     launcher.check_shared(scratch, "The cache (DIST_DIGNN_CACHE)")
                     job = Job(launcher.config, shared_partition(launcher, store, cache), scratch)
-                    launcher.run(partial(run_prediction, self._folder, embeddings), job, _Warner())
+                    launcher.run(partial(run_prediction, model._folder, embeddings), job, _Warner())
                 splits = same or given.info.encoding is None or bool(given.info.encoding.splits)
                 ids = given.row_ids(trained.graph_level)
                 yield Predictions(trained, store, ids, Outputs.of(job), splits, {} if same else self._groups(ids))

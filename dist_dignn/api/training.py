@@ -6,6 +6,7 @@ import time
 import uuid
 from collections.abc import Callable
 from contextlib import closing
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from dist_dignn.api.workplace import Workplace
@@ -22,7 +23,8 @@ from dist_dignn.training.checkpoint import saved_progress
 from dist_dignn.training.checks import check_trainable
 from dist_dignn.training.defaults import fit_to_graph
 from dist_dignn.training.details import keep_predictions
-from dist_dignn.training.job import Job
+from dist_dignn.training.job import Job, Unheard
+from dist_dignn.training.race import keep_runner_up, run_race, worth_a_race
 from dist_dignn.training.result import RESULT_FILE, R, Result, read_result
 from dist_dignn.training.run_folder import RunInfo, check_out, exclusive
 from dist_dignn.training.worker import run_worker
@@ -64,18 +66,19 @@ def train(
         if SweepInfo.is_in(folder):
             raise InputError(f"{folder} holds a sweep. Continue it with `tune --resume`, or choose another --out.")
         earlier = check_out(folder, resume)
-        resolved = resolve_config(data_set_name(graph), config, settings, earlier.config if earlier else None)
-        place = Workplace.open(graph, resolved, folder)
-        resolved = fit_to_graph(resolved, place.store.info, earlier.config if earlier else None)
+        asked = resolve_config(data_set_name(graph), config, settings, earlier.config if earlier else None)
+        place = Workplace.open(graph, asked, folder)
+        resolved = fit_to_graph(asked, place.store.info, earlier.config if earlier else None)
         check_trainable(resolved, place.store.info)
-        return _run(resolved, place, earlier, resume)
+        race = asked.encoder == "auto" and earlier is None and worth_a_race(resolved, place.store.info)
+        return _run(resolved, place, earlier, resume, race)
 
 
 def default_out(out: str | os.PathLike[str] | None) -> Location:
     return Location.of(out or home() / "runs" / f"{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:6]}")
 
 
-def _run(config: Config, place: Workplace, earlier: RunInfo | None, resume: bool) -> Result:
+def _run(config: Config, place: Workplace, earlier: RunInfo | None, resume: bool, race: bool) -> Result:
     from dist_dignn.tracking.experiment import Experiment
     from dist_dignn.tracking.mlflow_run import MlflowRun
 
@@ -95,8 +98,22 @@ def _run(config: Config, place: Workplace, earlier: RunInfo | None, resume: bool
         with exclusive(out):
             if check_out(out, resume) != earlier:
                 raise InputError(f"Another run has used {out} meanwhile. Give the command again.")
+            if race:
+                job = _with_the_better_encoder(launcher, job)
+                config = config.model_copy(update={"encoder": job.config.encoder})
             with MlflowRun(experiment, config, place.store, out, earlier.mlflow_run_id if earlier else None) as mlflow:
                 return run_recorded(launcher, job, place.store, mlflow, lambda result: result)
+
+
+def _with_the_better_encoder(launcher: Launcher, job: Job) -> Job:
+    log.info("Trying two encoders on the validation nodes; --set encoder=neighbors or encoder=table skips this")
+    with stop_on_signals() as stop:
+        if (race := launcher.run(run_race, job, Unheard(stop.__bool__))) is None:
+            stop.leave()
+    log.info("Validation %s: %.4f with neighbors, %.4f with table", race.metric, race.neighbors, race.table)
+    if race.winner == "table":
+        log.info("The table makes the model transductive. Other graphs get the briefly trained neighbors model")
+    return replace(job, config=job.config.model_copy(update={"encoder": race.winner}))
 
 
 def run_recorded(
@@ -111,4 +128,5 @@ def run_recorded(
             log.warning("Stopped. To continue from the checkpoint, give the same command with --resume.")
             stop.leave()
         keep_predictions(job, store)
+        keep_runner_up(job)
         return recorder.finish(extend(result))

@@ -8,7 +8,8 @@ from dist_dignn.nn.base import LinearHead, Network
 from dist_dignn.nn.batch import Batch, Features
 from dist_dignn.nn.dropout import NodeDropout
 from dist_dignn.nn.encoders import LinkxEncoder
-from dist_dignn.nn.linear import AdjacencyLinear, FeatureLinear
+from dist_dignn.nn.linear import FeatureLinear
+from dist_dignn.nn.one_hop import AdjacencyLinear
 from dist_dignn.nn.propagation import propagate
 
 

@@ -37,7 +37,11 @@ class Batch:
     table_rows: Tensor | None = None
     """The rows of the per-node table that the columns of ``links`` stand for."""
     linked: "Batch | None" = None
-    """The ids and features of those rows, for an encoder that reads its neighbors' features."""
+    """Those rows, for an encoder that reads its neighbors' features or labels."""
+    own_rows: Tensor | None = None
+    """The rows of the table that belong to the batch's own nodes."""
+    known: Tensor | None = None
+    """For label inputs: the class of each training node, and -1 for every other."""
     gain: Tensor | None = None
     """For that encoder: what turns a row's weighted sum into its mean, times the root of its number of neighbors."""
     members: Tensor | None = None

@@ -2,7 +2,8 @@
 
 A plain pass holds about six matrices of nodes × width at once. This one holds one, which each stage overwrites: what
 acts on single nodes goes through it in stretches of rows, and the implicit layer, which acts on single channels, in
-bands of columns. Beyond that matrix and three numbers an edge, it stays within its budget.
+bands of columns. Beyond that matrix and three numbers an edge, it stays within its budget. The contrast head needs
+X̃ beside Z, and so a second matrix.
 """
 
 from collections.abc import Callable, Iterator
@@ -80,11 +81,15 @@ def infer(model: Network, batch: Batch, budget: int, most_rows: int, *, embeddin
         for rows in stretches:
             x[rows] = embed(rows)
         geometry = _geometry(model.diffusion, x, batch.graph, stretches, bands)
+        before = x[:, :0] if model.contrast is None else x.clone()
         narrow, wide = x[:, :0] if folded is None else x @ folded[0], embeddings or folded is None
         for matrix in (narrow, x) if wide else (narrow,):
             for band in (band for band in bands if band.start < matrix.shape[1]):
                 matrix[:, band] = model.diffusion._diffuse(matrix[:, band], batch.graph, geometry)
-        del geometry
+        if model.contrast is not None:
+            for rows in stretches:
+                x[rows] = model.contrast(x[rows], before[rows])
+        del geometry, before
         if model.head_norm is not None and model.head_norm in norms:
             _calibrate(model.head_norm, classify, stretches, batch)
         for rows in stretches:

@@ -9,11 +9,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dist_dignn.config import Config
-from dist_dignn.data.block import TRAIN
+from dist_dignn.config import ONE_HOP, TABLES, Config
+from dist_dignn.data.block import TRAIN, UNUSED
 from dist_dignn.kernels import counter
 from dist_dignn.kernels.transfer import upload
 from dist_dignn.nn.batch import Batch
+from dist_dignn.nn.labels import shown
 from dist_dignn.sampling import NeighborSampler, Subgraph, seed_batches
 from dist_dignn.training.worker_data import WorkerData, features_on
 
@@ -27,6 +28,15 @@ class Lesson:
     roles: Tensor
     count: int
     """The training nodes among those rows, over all workers."""
+    asked: float = 1
+    """The share of them that the loss is expected to be taken on."""
+
+    def without_shown(self, share: float) -> "Lesson":
+        """A node that shows its label is not asked for it."""
+        if not share:
+            return self
+        roles = torch.where(shown(self.batch, share)[: len(self.roles)], UNUSED, self.roles)
+        return replace(self, roles=roles, asked=1 - share)
 
 
 def training_units(data: WorkerData, split: int) -> np.ndarray:
@@ -46,13 +56,13 @@ def lessons(data: WorkerData, config: Config, split: int, units: int, first_step
     """
     if config.batch_size is not None:
         return _prefetched(_sampled(data, config, split, units, config.batch_size, first_step))
-    roles = data.roles[:, split].contiguous()
-    batches = (replace(data.whole, noise=(config.seed, split, step)) for step in count(first_step))
-    return (Lesson(batch, data.labels, roles, units) for batch in batches)
+    whole, roles = data.for_split(split), data.roles[:, split].contiguous()
+    batches = (replace(whole, noise=(config.seed, split, step)) for step in count(first_step))
+    return (Lesson(batch, data.labels, roles, units).without_shown(config.label_inputs) for batch in batches)
 
 
 def make_sampler(data: WorkerData, config: Config) -> NeighborSampler:
-    table_fanout = config.table_fanout if config.encoder in ("linkx", "neighbors") else None
+    table_fanout = config.table_fanout if config.encoder in ONE_HOP else None
     return NeighborSampler(data.shard, data.whole.graph, data.side_group, config.fanout, table_fanout)
 
 
@@ -65,15 +75,20 @@ def sampled_lesson(
     def tensor(array: np.ndarray) -> Tensor:
         return upload(torch.from_numpy(array), device)
 
-    def batch_of(rows: np.ndarray) -> Batch:
-        return Batch(part.graph, tensor(data.shard.ids[rows]), features_on(device, data.features[rows]), noise)
+    def batch_of(rows: np.ndarray, featured: bool = True) -> Batch:
+        features = features_on(device, data.features[rows if featured else rows[:0]])
+        known = np.where(block.roles[rows, split] == TRAIN, block.labels[rows], -1) if data.label_inputs else None
+        batch = Batch(part.graph, tensor(data.shard.ids[rows]), features, noise)
+        return batch if known is None else replace(batch, known=tensor(known).long())
 
     batch = replace(batch_of(part.rows), outputs=seeds, links=part.links)
-    if part.table_rows is not None and config.encoder == "linkx":
-        batch = replace(batch, table_rows=tensor(part.table_rows))
-    elif part.table_rows is not None and data.whole.gain is not None:
-        batch = replace(batch, linked=batch_of(part.table_rows), gain=data.whole.gain[tensor(part.rows)])
-    return Lesson(batch, tensor(block.labels[part.rows[:seeds]]), tensor(block.roles[part.rows[:seeds], split]), count)
+    if part.table_rows is not None:
+        assert data.whole.gain is not None
+        own_rows, linked = tensor(part.rows), batch_of(part.table_rows, featured=config.encoder not in TABLES)
+        batch = replace(batch, table_rows=tensor(part.table_rows), linked=linked)
+        batch = replace(batch, own_rows=own_rows, gain=data.whole.gain[own_rows])
+    labels, roles = tensor(block.labels[part.rows[:seeds]]), tensor(block.roles[part.rows[:seeds], split])
+    return Lesson(batch, labels, roles, count).without_shown(config.label_inputs)
 
 
 def _graph_lesson(data: WorkerData, graphs: np.ndarray, split: int, noise: tuple[int, ...]) -> Lesson:

@@ -2,7 +2,7 @@
 
 import logging
 
-from dist_dignn.config import METRICS, NOT_INDUCTIVE, Config
+from dist_dignn.config import METRICS, ONE_HOP, TABLES, Config, check_inductive, tie_to_graph
 from dist_dignn.data.info import GraphInfo
 from dist_dignn.errors import InputError, suggest
 from dist_dignn.nn.custom import find_class
@@ -37,12 +37,20 @@ def _check_task(config: Config, graph: GraphInfo) -> None:
 
 
 def _check_model(config: Config, graph: GraphInfo) -> None:
-    encoders = ["mlp", "ax"] + ["neighbors", "linkx"] * (config.model in DIGNN and not graph.graph_level)
+    encoders = ["mlp", "ax"] + [*ONE_HOP] * (config.model in DIGNN and not graph.graph_level)
     encoders = ["linkx"] if config.model == "linkx" else encoders
     if config.encoder not in encoders:
         raise InputError(f"{config.model} has no {config.encoder} encoder here. Choose from: {', '.join(encoders)}.")
-    if graph.graphs and config.encoder == "linkx":
-        raise InputError(f"{graph.name} is a set of graphs, but linkx learns the nodes of one. Choose another.")
+    if graph.graphs and config.encoder in TABLES:
+        raise InputError(
+            f"{graph.name} is a set of graphs, but {config.encoder} learns the nodes of one. Choose another."
+        )
+    if config.head == "contrast" and (config.model not in DIGNN or graph.graph_level):
+        raise InputError("Only dignn and dignn-rw have the contrast head, and only for nodes. Choose another head.")
+    if config.label_inputs and (graph.task != "classification" or graph.graphs):
+        raise InputError("label_inputs needs one graph whose nodes have one class each. Leave it out.")
+    if config.label_inputs and config.encoder not in ("neighbors", "table"):
+        raise InputError("label_inputs needs dignn or dignn-rw, with encoder=neighbors or encoder=table.")
     if graph.graphs and config.model == "gind" and config.regularizer != "none":
         raise InputError(f"A regularizer would tie the graphs of {graph.name} to each other. Set regularizer=none.")
     if config.model not in MODELS:
@@ -55,8 +63,7 @@ def check_settings(config: Config, graph: GraphInfo) -> None:
     _check_task(config, graph)
     if config.splits > len(graph.splits):
         raise InputError(f"splits is {config.splits}, but {graph.name} has {len(graph.splits)}. Ask for at most that.")
-    if config.inductive and config.encoder == "linkx":
-        raise InputError(NOT_INDUCTIVE)
+    check_inductive(config)
     _check_model(config, graph)
     sampled = config.batch_size and not graph.graphs
     if sampled and config.solver in SYMMETRIC_ONLY:
@@ -87,7 +94,5 @@ def check_trainable(config: Config, graph: GraphInfo) -> None:
         log.info("%s nodes have no label; they pass messages, but count in no loss or score", f"{graph.unlabelled:,}")
     if graph.cleaning.duplicate_edges or graph.cleaning.zero_weight_edges:
         log.info("Edges: %s", graph.cleaning)
-    if config.encoder == "linkx":
-        log.info(
-            "The linkx encoder learns a row for each node, so this model is transductive: it serves this graph only"
-        )
+    if tie := tie_to_graph(config):
+        log.info("%s, so this model is transductive: it serves this graph only", tie)

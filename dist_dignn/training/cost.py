@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass
 
+from dist_dignn.config import ONE_HOP
+
 FLOAT = 4
 IDLE_BYTES = 680 * 2**20
 """A worker's process before it has a graph, and what its allocator keeps between steps."""
@@ -51,7 +53,7 @@ class StepCost:
 
     @property
     def _encoder_products(self) -> int:
-        return 2 * (self.encoder in ("linkx", "neighbors"))
+        return 2 * (self.encoder in ONE_HOP)
 
     @property
     def exchanges(self) -> int:
@@ -82,7 +84,7 @@ class StepCost:
     @property
     def memory(self) -> float:
         """In bytes, at the peak of backward."""
-        share, matrices = self.share, {"linkx": 26, "neighbors": 13}.get(self.encoder, 12)
+        share, matrices = self.share, {"linkx": 26, "table": 18, "neighbors": 13}.get(self.encoder, 12)
         rows = matrices * share.nodes + 4 * share.halo
         return IDLE_BYTES + FLOAT * (self.width * rows + 7 * share.entries) + 2 * self.feature_bytes * share.nodes
 

@@ -19,7 +19,7 @@ def learned_geometry(
     folder: Location, config: Config, partition: Partition, ids: pa.Array
 ) -> tuple[pa.Table, pa.Table]:
     """``partition`` has one part, and ``ids`` are the user's ids of its nodes."""
-    batch = load_worker_data(partition, config, Group(), torch.device("cpu")).whole
+    batch = load_worker_data(partition, config, Group(), torch.device("cpu")).for_split(0)
     model, seen = load_model(folder, batch.ids), list[tuple[Tensor | None, Tensor]]()
     for module in model.modules():
         if isinstance(log := getattr(module, "solves", None), SolveLog):

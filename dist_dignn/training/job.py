@@ -71,6 +71,19 @@ class Listener(Protocol):
         """If any worker's says so, all write a checkpoint after this step and return."""
 
 
+@dataclass(frozen=True)
+class Unheard:
+    """The listener of work that leaves no record."""
+
+    stop: Callable[[], bool]
+
+    def report(self, event: Event) -> None:
+        """The run that follows will give the same cautions."""
+
+    def stop_requested(self) -> bool:
+        return self.stop()
+
+
 class Reporter(Listener, Protocol):
     def saved(self, checkpoint: Location) -> None:
         """Called on every worker, once a checkpoint is whole."""

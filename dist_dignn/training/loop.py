@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from dist_dignn.errors import TrainingError
+from dist_dignn.storage import Location
 from dist_dignn.training.batches import Lesson, lessons, steps_per_epoch, training_units
 from dist_dignn.training.checkpoint import Checkpoints
 from dist_dignn.training.job import Caution, Job, Reporter, Step
@@ -21,10 +22,16 @@ STEP_REPORT_S = 1
 
 
 class SplitTrainer:
-    """Trains a model on the split that ``progress`` has come to. Without ``checkpoints`` it stores nothing."""
+    """Trains a model on the split that ``progress`` has come to. It stores the best epoch's in ``folder``."""
 
     def __init__(
-        self, job: Job, data: WorkerData, progress: Progress, checkpoints: Checkpoints | None, reporter: Reporter
+        self,
+        job: Job,
+        data: WorkerData,
+        progress: Progress,
+        checkpoints: Checkpoints | None,
+        reporter: Reporter,
+        folder: Location | None = None,
     ) -> None:
         self.job, self.config, self.data, self.progress = job, job.config, data, progress
         self.checkpoints, self.reporter = checkpoints, reporter
@@ -36,7 +43,7 @@ class SplitTrainer:
         lr, decay, own_decay = job.config.lr, job.config.weight_decay, job.config.implicit_weight_decay
         implicit = job.config.implicit_lr or lr, decay if own_decay is None else own_decay
         self.optimizer = ShardedAdam(self.model, lr, decay, self.group, implicit)
-        self._keeps_model = checkpoints is not None and progress.split == 0
+        self._folder = folder
         self.best_weights: dict[str, Tensor] = {}
         # The first checkpoint is due at once, so that storage that cannot be written shows early.
         self._saved_at = self._reported_at = -math.inf
@@ -60,8 +67,9 @@ class SplitTrainer:
         upcoming.close()
         if stop:
             return False
-        if self._keeps_model and progress.best is not None:
-            save_model(self.job, self.task, self.best_weights, progress.best.epoch, self.data.whole.ids, self.group)
+        if self._folder and progress.best is not None:
+            epoch, ids = progress.best.epoch, self.data.whole.ids
+            save_model(self._folder, self.job, self.task, self.best_weights, epoch, ids, self.group)
         progress.finish_split()
         return True
 
@@ -104,7 +112,7 @@ class SplitTrainer:
             self.progress.test_curves.setdefault(self.progress.split, []).append(test)
         if self.progress.improves(val, self.config.metric):
             self.progress.best = Best(epoch=epoch, val=val, test=test)
-            if self._keeps_model:
+            if self._folder:
                 self.best_weights.clear()
                 self.best_weights.update({name: tensor.clone() for name, tensor in self.model.state_dict().items()})
         # No test curve is published, so that nobody is tempted to choose by it.

@@ -17,6 +17,8 @@ from dist_dignn.training.tasks import Classification, MultiLabel, Regression, Ta
 from dist_dignn.training.tensor_files import load_tensors, save_tensors
 
 MODEL_FOLDER = "model"
+INDUCTIVE_FOLDER = "inductive"
+"""Within it, if the table won a race: the model that serves other graphs."""
 
 
 class ModelInfo(Manifest):
@@ -48,15 +50,16 @@ def build_model(config: Config, graph: GraphInfo, ids: Tensor, split: int) -> Ne
     return model.to(ids.device, getattr(torch, config.dtype))
 
 
-def save_model(job: Job, task: Task, weights: dict[str, Tensor], epoch: int, ids: Tensor, group: Group) -> None:
-    folder = job.out / MODEL_FOLDER
+def save_model(
+    folder: Location, job: Job, task: Task, weights: dict[str, Tensor], epoch: int, ids: Tensor, group: Group
+) -> None:
     files = save_tensors(folder, weights, ids, group)
     if group.rank == 0:
         known = {"config": job.config, "graph": job.partition.info.graph, "graph_places": job.graph_places}
         scales = vars(task) if isinstance(task, Regression) else {}
         ModelInfo.model_validate({**known, **scales, "epoch": epoch, "files": files}).write(folder)
         for child in folder.children():  # Those of an earlier start, on more workers.
-            if child.name not in (*files, ModelInfo.FILE):
+            if child.name not in (*files, ModelInfo.FILE, INDUCTIVE_FOLDER):
                 child.remove()
     group.gather(None)  # Nobody may load it before it is whole.
 

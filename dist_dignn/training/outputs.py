@@ -27,9 +27,9 @@ def write_outputs(job: Job, data: WorkerData, folder: Location, embeddings: bool
     info, model = ModelInfo.read(folder), load_model(folder, data.whole.ids)
     types = {"node": pa.int64(), "answers": pa.list_(pa.float64(), info.graph.outputs)}
     types |= {"embedding": pa.list_(pa.float32(), model.width)} if embeddings else {}
-    finite = True
+    finite, batch = True, data.for_split(0)
     with _part(job, data.whole.group.rank).create() as file, pa.ipc.new_file(file, pa.schema(types)) as writer:
-        for piece in infer(model, data.whole, job.eval_budget, job.partition.info.most_rows, embeddings=embeddings):
+        for piece in infer(model, batch, job.eval_budget, job.partition.info.most_rows, embeddings=embeddings):
             answers = info.task.answers(piece.outputs)
             finite &= bool(answers.isfinite().all())
             nodes = data.whole.ids[piece.rows].cpu().numpy()

@@ -19,7 +19,7 @@ def local_loss(model: Network, task: Task, lesson: Lesson) -> Tensor:
     """This worker's share of the mean loss of the lesson's training nodes."""
     chosen = (lesson.roles == TRAIN).nonzero()[:, 0]
     outputs = model.train()(lesson.batch).index_select(0, chosen)
-    return task.losses(outputs, lesson.labels[chosen]).sum() / lesson.count
+    return task.losses(outputs, lesson.labels[chosen]).sum() / (lesson.count * lesson.asked)
 
 
 def train_step(model: Network, task: Task, optimizer: ShardedAdam, lesson: Lesson) -> float:

@@ -23,14 +23,15 @@ from dist_dignn.training.worker_data import load_worker_data
 
 def run_worker(job: Job, group: Group, device: torch.device, reporter: Reporter) -> Result | None:
     """Returns nothing if the run was stopped on request."""
-    with _working(job, reporter), torch.enable_grad():
+    with working(job, reporter), torch.enable_grad():
         data = load_worker_data(job.partition, job.config, group, device)
         checkpoints = Checkpoints(job.out, data.whole.ids, group, reporter)
         restored = checkpoints.restore()
         progress = restored.progress if restored else Progress()
         reporter.report(Started(list(progress.history), progress.split, progress.step))
         while progress.split < job.config.splits:
-            trainer = SplitTrainer(job, data, progress, checkpoints, reporter)
+            folder = None if progress.split else job.out / MODEL_FOLDER
+            trainer = SplitTrainer(job, data, progress, checkpoints, reporter, folder)
             if restored:
                 trainer.restore(restored.tensors)
                 restored = None
@@ -55,19 +56,19 @@ def run_worker(job: Job, group: Group, device: torch.device, reporter: Reporter)
 
 def run_trial(job: Job, group: Group, device: torch.device, reporter: Reporter) -> None:
     """Train on the first split, and keep nothing: all that a sweep needs is reported."""
-    with _working(job, reporter), torch.enable_grad():
+    with working(job, reporter), torch.enable_grad():
         SplitTrainer(job, load_worker_data(job.partition, job.config, group, device), Progress(), None, reporter).run()
 
 
 def run_prediction(
     model: Location, embeddings: bool, job: Job, group: Group, device: torch.device, reporter: Reporter
 ) -> None:
-    with _working(job, reporter):
+    with working(job, reporter):
         write_outputs(job, load_worker_data(job.partition, job.config, group, device), model, embeddings)
 
 
 @contextmanager
-def _working(job: Job, reporter: Reporter) -> Iterator[None]:
+def working(job: Job, reporter: Reporter) -> Iterator[None]:
     with _threads(job.config.threads), _solver_warnings_to(reporter), _explain_memory():
         yield
 

@@ -36,11 +36,18 @@ class WorkerData:
     graphs: ShardGraphs | None = None
     """Of a set of graphs."""
     graph_level: bool = False
+    label_inputs: bool = False
+
+    def for_split(self, split: int) -> Batch:
+        """``whole``, with the labels that the model may see. No other label ever enters a batch."""
+        if not self.label_inputs:
+            return self.whole
+        return replace(self.whole, known=torch.where(self.roles[:, split] == TRAIN, self.labels.long(), -1))
 
     def for_evaluation(self, split: int) -> Batch:
         """In a set of graphs, those that are held out must not shape the normalization."""
         if self.graphs is None:
-            return self.whole
+            return self.for_split(split)
         training = self.graphs.having(self.shard.block.roles[:, split] == TRAIN)[self.graphs.members]
         return replace(self.whole, counted=_tensor(training).to(self.labels.device))
 
@@ -77,6 +84,7 @@ def load_worker_data(partition: Partition, config: Config, group: Group, device:
         side_group,
         graphs,
         partition.info.graph.graph_level,
+        config.label_inputs > 0,
     )
 
 
