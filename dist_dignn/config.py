@@ -168,8 +168,8 @@ def resolve_config(
     if earlier and (earlier.preset, earlier.model) == (name, chosen.model):
         preset |= {key: getattr(earlier, key) for key in preset if key != "epochs"}
     check_inductive(chosen)
-    if chosen.inductive and preset.get("encoder") in TABLES:
-        preset["encoder"] = "ax"
+    if chosen.inductive:
+        preset |= {"label_inputs": 0} | ({"encoder": "ax"} if preset.get("encoder") in TABLES else {})
     return Config.checked({**preset, **values, "preset": name})
 
 

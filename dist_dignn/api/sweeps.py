@@ -86,6 +86,8 @@ def tune(
             if space is not None
             else default_space(start, given.encoder == "auto" and not place.store.info.graphs)
         )
+        if earlier and space is None and searched.keys() == earlier.space.keys() and "encoder" in searched:
+            searched["encoder"] = earlier.space["encoder"]  # Another release's default may have had other choices.
         plan = make_plan(searched, start, trials, read_seconds(time_budget), grace_epochs)
         known = {"graph": place.store.info.name, "fingerprint": place.store.info.fingerprint}
         info = SweepInfo.model_validate({"config": start, "space": searched, "plan": plan, **known})

@@ -8,6 +8,7 @@ from dist_dignn.errors import InputError, suggest
 from dist_dignn.nn.custom import find_class
 from dist_dignn.solvers import SYMMETRIC_ONLY, Solver
 from dist_dignn.spellings import DIGNN, MODELS
+from dist_dignn.training.defaults import misfits
 
 log = logging.getLogger(__name__)
 NOT_FROM_A_SCRIPT = "Ray's workers cannot import a class from the running script. Move it to a module."
@@ -45,12 +46,8 @@ def _check_model(config: Config, graph: GraphInfo) -> None:
         raise InputError(
             f"{graph.name} is a set of graphs, but {config.encoder} learns the nodes of one. Choose another."
         )
-    if config.head == "contrast" and (config.model not in DIGNN or graph.graph_level):
-        raise InputError("Only dignn and dignn-rw have the contrast head, and only for nodes. Choose another head.")
-    if config.label_inputs and (graph.task != "classification" or graph.graphs):
-        raise InputError("label_inputs needs one graph whose nodes have one class each. Leave it out.")
-    if config.label_inputs and config.encoder not in ("neighbors", "table"):
-        raise InputError("label_inputs needs dignn or dignn-rw, with encoder=neighbors or encoder=table.")
+    for reason in misfits(config, graph).values():
+        raise InputError(reason)
     if graph.graphs and config.model == "gind" and config.regularizer != "none":
         raise InputError(f"A regularizer would tie the graphs of {graph.name} to each other. Set regularizer=none.")
     if config.model not in MODELS:

@@ -27,9 +27,24 @@ def fit_to_graph(config: Config, graph: GraphInfo, earlier: Config | None = None
         weights = {
             name if name in graph.classes else spellings.get(name.lower(), name): w for name, w in weights.items()
         }
-    return config.model_copy(
+    fitted = config.model_copy(
         update={"encoder": encoder, "metric": metric, "class_weights": weights, "batch_size": batch_size}
     )
+    # A preset must not stand in the way of the user's own encoder, model or graph.
+    unfit = {} if config.preset in (None, "none") else misfits(fitted, graph)
+    return fitted.model_copy(update={key: Config.model_fields[key].default for key in unfit})
+
+
+def misfits(config: Config, graph: GraphInfo) -> dict[str, str]:
+    """The optional parts that this model or graph cannot have, by their setting, and why not."""
+    found = {}
+    if config.head == "contrast" and (config.model not in DIGNN or graph.graph_level):
+        found["head"] = "Only dignn and dignn-rw have the contrast head, and only for nodes. Choose another head."
+    if config.label_inputs and (graph.task != "classification" or graph.graphs):
+        found["label_inputs"] = "label_inputs needs one graph whose nodes have one class each. Leave it out."
+    if config.label_inputs and config.encoder not in ("neighbors", "table"):
+        found["label_inputs"] = "label_inputs needs dignn or dignn-rw, with encoder=neighbors or encoder=table."
+    return found
 
 
 def varied(config: Config, settings: Mapping[str, Any], graph: GraphInfo) -> Config:

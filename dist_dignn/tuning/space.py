@@ -53,7 +53,8 @@ def default_space(config: Config, choose_encoder: bool) -> Space:
         picard = choose_encoder = False
     described |= {"alpha": {"log_uniform": [0.01, 0.7]}} if config.model in ("gind", "appnp") else {}
     described |= {"picard_iterations": [2, 4, 10, 20, 100]} if picard else {}
-    described |= {"encoder": ["neighbors", "mlp"] + ["linkx"] * (not config.inductive)} if choose_encoder else {}
+    encoders = ["neighbors", "mlp"] + ["linkx", "table"] * (not config.inductive)
+    described |= {"encoder": ["neighbors", "table"] if config.label_inputs else encoders} if choose_encoder else {}
     return parse_space(described, config, "The default space")
 
 

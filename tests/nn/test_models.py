@@ -62,6 +62,30 @@ def test_logits_and_gradients_match_dense_layers(name, encoder, sparse, make_job
     assert encoder == "ax" or isinstance(batch.features, SparseRows) == sparse
 
 
+@pytest.mark.parametrize("own", [0, 1, 2])
+def test_the_table_label_inputs_and_the_contrast_match_dense_layers(own, make_job):
+    data = small_data(edges=200, directed=True, weighted=True)
+    settings = {"encoder": "table", "own_weight": own, "label_inputs": 0.5, "head": "contrast", "hidden": 20}
+    job = make_job(data, dtype="float64", tol=1e-13, **settings)
+    model, _ = build(job)
+    batch = load_worker_data(job.partition, job.config, Group(), torch.device("cpu")).for_split(0)
+
+    a = dense.adjacency(120, data.edge_index, data.edge_weight.double())
+    root = (a > 0).sum(1, keepdim=True).double().clamp(min=1).sqrt()
+    labels = torch.where(batch.known[:, None] >= 0, F.one_hot(data.y.clamp(min=0)).double() - 1 / 3, 0)
+    table = model.adjacency.table
+    x = root * F.normalize(a, p=1) @ (table + 3 * labels @ model.adjacency.labels.weight) + own * table / root
+    x = x + 0.3 * own * (data.x.double() @ model.embed.weight + model.embed.bias)
+    x = F.batch_norm(x.relu(), None, None, training=True)
+    z = dense.equilibrium(model.diffusion, x, data.edge_index, data.edge_weight.double())
+    z = (model.contrast.level(z) + model.contrast.difference(z - x)).relu()
+    expected = model.head(F.batch_norm(z, None, None, training=True))
+    assert_close(model.eval()(batch), expected, rtol=0, atol=1e-9)
+    pieces = [piece.outputs for piece in infer(model, batch, budget=2**15, most_rows=120)]
+    assert len(pieces) > 3
+    assert_close(torch.cat(pieces), expected, rtol=0, atol=1e-9)
+
+
 def test_backward_uses_the_dropout_masks_of_forward(make_job):
     model, batch = build(make_job(small_data(sparse=True), encoder="linkx", dropout=0.3, dtype="float64", tol=1e-13))
 

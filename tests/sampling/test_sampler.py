@@ -41,7 +41,7 @@ def compare_with_the_full_step(group, job):
     assert_close(*outcomes, rtol=0, atol=1e-10)
 
 
-@pytest.mark.parametrize("encoder", ["mlp", "ax", "linkx"])
+@pytest.mark.parametrize("encoder", ["mlp", "ax", "linkx", "neighbors", "table"])
 @pytest.mark.parametrize(("model", "directed"), [("dignn", False), ("dignn", True), ("dignn-rw", False)])
 def test_all_seeds_and_all_neighbors_give_the_full_graphs_loss_and_gradients(
     encoder, model, directed, make_job, workers
@@ -55,6 +55,7 @@ def test_all_seeds_and_all_neighbors_give_the_full_graphs_loss_and_gradients(
         "tol": 1e-13,
         "dropout": 0.5,
     }
+    settings |= {"label_inputs": 0.5, "head": "contrast"} if encoder in ("neighbors", "table") else {}
     compare_with_the_full_step(Group(), make_job(graph, model=model, encoder=encoder, **settings))
     workers(2).call(compare_with_the_full_step, make_job(graph, 2, model=model, encoder=encoder, **settings))
 

@@ -15,6 +15,7 @@ from tests.support.workers import run_job
 
 GIND = {"model": "gind", "iterations": 5, "gradient_iterations": 2, "epochs": 4}
 IMPLICIT = {"gradient": "implicit", "fixed_point": "anderson", "iterations": 500, "tol": 1e-12, "epochs": 2}
+BEYOND = {"encoder": "table", "label_inputs": 0.5, "head": "contrast"}
 CASES = {
     "neural": ({}, {}),
     "linkx": ({"sparse": True}, {"encoder": "linkx"}),
@@ -38,6 +39,10 @@ CASES = {
     "neighbors, directed, weighted": ({"directed": True, "weighted": True, "sparse": True}, {"encoder": "neighbors"}),
     "sampled neighbors": ({}, {"encoder": "neighbors", "batch_size": 16, "fanout": 2, "table_fanout": 3, "epochs": 4}),
     "neighbors in pieces": ({"sparse": True}, {"encoder": "neighbors", "hidden": 20, "eval_memory": 0.02, "epochs": 4}),
+    "table, labels, contrast": ({"directed": True, "weighted": True}, {**BEYOND, "epochs": 6}),
+    "sampled table, labels, contrast": ({}, {**BEYOND, "batch_size": 16, "fanout": 2, "table_fanout": 3, "epochs": 2}),
+    "table, labels, contrast, in pieces": ({}, {**BEYOND, "hidden": 20, "eval_memory": 0.02, "epochs": 3}),
+    "sampled neighbors, labels": ({}, {**BEYOND, "encoder": "neighbors", "batch_size": 30, "fanout": 2, "epochs": 2}),
     "weighted classes, ROC-AUC": ({}, {"class_weights": "balanced", "metric": "roc_auc"}),
     "multi-label, PR-AUC": ({"task": "multilabel"}, {"class_weights": "balanced", "metric": "pr_auc"}),
     "sampled regression": ({"task": "regression"}, {"metric": "r2", "batch_size": 16, "fanout": 3, "epochs": 4}),
@@ -118,7 +123,15 @@ LOPSIDED = {
 
 @pytest.mark.parametrize("owners", LOPSIDED)
 @pytest.mark.parametrize(
-    "case", ["linkx", "ax, directed", "sampled linkx, directed", "evaluated in pieces", "gind, directed"]
+    "case",
+    [
+        "linkx",
+        "ax, directed",
+        "sampled linkx, directed",
+        "evaluated in pieces",
+        "gind, directed",
+        "sampled table, labels, contrast",
+    ],
 )
 def test_lopsided_partitions_change_nothing(owners, case, make_job, workers):
     masks = {f"{name}_mask": torch.tensor(k == NODES // 40) for k, name in enumerate(("train", "val", "test"))}

@@ -1,0 +1,110 @@
+"""Training labels as inputs: they are used, and no other label is."""
+
+import numpy as np
+import pytest
+import torch
+
+import dist_dignn
+from dist_dignn.errors import InputError
+from dist_dignn.parallel import Group
+from dist_dignn.training.batches import lessons
+from dist_dignn.training.loop import SplitTrainer
+from dist_dignn.training.progress import Progress
+from dist_dignn.training.worker_data import load_worker_data
+from tests.support.graphs import small_data
+from tests.support.workers import Listener, run_job
+
+NODES = torch.arange(120)
+MASKS = {"train_mask": NODES < 60, "val_mask": (NODES >= 60) & (NODES < 90), "test_mask": NODES >= 90}
+MODES = {"full graph": {}, "sampled": {"batch_size": 32, "fanout": "3,2"}}
+
+
+def relabelled(nodes):
+    graph = small_data(**MASKS)
+    graph.y = torch.where(nodes & (graph.y >= 0), (graph.y + 1) % 3, graph.y)
+    return graph
+
+
+def trained(job):
+    """The model of the last epoch, whichever was the best, and its data."""
+    data = load_worker_data(job.partition, job.config, Group(), torch.device("cpu"))
+    trainer = SplitTrainer(job, data, Progress(), None, Listener())
+    trainer.run()
+    return trainer.model.eval(), data
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("encoder", ["neighbors", "table"])
+def test_validation_and_test_labels_change_no_prediction(encoder, mode, make_job):
+    settings = {"encoder": encoder, "label_inputs": 0.5, "epochs": 4, "patience": 0, **MODES[mode]}
+    (model, data), (other, other_data) = (
+        trained(make_job(relabelled(nodes), **settings)) for nodes in (NODES < 0, NODES >= 60)
+    )
+    expected = model(data.for_evaluation(0))
+    assert not torch.equal(data.labels, other_data.labels)
+    assert torch.equal(other(other_data.for_evaluation(0)), expected)
+
+    # The same weights do notice the label of a training node.
+    _, changed = trained(make_job(relabelled(NODES == 0), **settings))
+    assert not torch.equal(model(changed.for_evaluation(0)), expected)
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_a_node_that_is_asked_for_its_label_does_not_show_it(mode, make_job):
+    settings = {"encoder": "table", "label_inputs": 0.5, "epochs": 1, **MODES[mode]}
+
+    def first_lesson(graph):
+        job = make_job(graph, **settings)
+        data = load_worker_data(job.partition, job.config, Group(), torch.device("cpu"))
+        return next(lessons(data, job.config, 0, 54, first_step=0))
+
+    model, _ = trained(make_job(relabelled(NODES < 0), **settings))
+    lesson = first_lesson(relabelled(NODES < 0))
+    asked = torch.isin(NODES, lesson.batch.ids[: len(lesson.roles)][lesson.roles == 1])
+    assert 0.25 < asked.sum() / lesson.count < 0.75
+    outputs = [model.train()(first_lesson(relabelled(nodes)).batch) for nodes in (NODES < 0, asked, NODES < 60)]
+    assert torch.equal(outputs[0], outputs[1]) and not torch.equal(outputs[0], outputs[2])
+
+
+def test_neighbors_labels_tell_what_no_feature_does(make_job):
+    """Each node's class is that of its clique, and all have the same features."""
+    y = NODES % 12 % 2
+    edges = (NODES[:, None] % 12 == NODES % 12).fill_diagonal_(False).nonzero().T
+    graph = small_data(y=y, edge_index=edges, x=torch.ones(120, 4), **MASKS)
+    scores = [run_job(Group(), make_job(graph, encoder="neighbors", label_inputs=s, epochs=30)).test for s in (0, 0.5)]
+    assert scores == [0.5, 1]
+
+
+def test_a_stored_model_sees_the_labels_of_its_own_graph_only():
+    graph = small_data(**MASKS)
+    result = dist_dignn.train(graph, label_inputs=0.5, epochs=5, quiet=True)
+    model = dist_dignn.load(result.out)
+    assert model.score()["test_accuracy"] == result.test
+    assert np.isfinite(model.geometry()[1]["chi"]).all()
+    with pytest.raises(InputError, match=r"reads the training labels of .* cannot predict on another graph"):
+        model.predict(small_data(130))
+
+
+@pytest.mark.parametrize(
+    ("task", "settings", "said"),
+    [
+        (None, {"label_inputs": 0.5, "encoder": "mlp"}, "encoder=neighbors or encoder=table"),
+        (None, {"label_inputs": 0.5, "model": "gcn"}, "needs dignn or dignn-rw"),
+        (None, {"label_inputs": 0.5, "inductive": True}, "not inductive. Leave it out"),
+        ("regression", {"label_inputs": 0.5}, "one class each"),
+        (None, {"encoder": "table", "inductive": True}, "not inductive. Use neighbors"),
+        (None, {"head": "contrast", "model": "gcn"}, "Choose another head"),
+    ],
+)
+def test_what_cannot_work_is_refused(task, settings, said):
+    with pytest.raises(InputError, match=said):
+        dist_dignn.train(small_data(task=task), quiet=True, **settings)
+
+
+@pytest.mark.parametrize(
+    ("task", "settings"),
+    [(None, {"encoder": "linkx"}), (None, {"inductive": True, "encoder": "neighbors"}), ("regression", {})],
+)
+def test_a_presets_label_inputs_give_way(task, settings):
+    result = dist_dignn.train(small_data(task=task), preset="cornell5", epochs=1, quiet=True, **settings)
+    assert dist_dignn.load(result.out)._info.config.label_inputs == 0

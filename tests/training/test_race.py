@@ -1,0 +1,78 @@
+"""The default encoder is chosen by a race on the validation nodes."""
+
+import pytest
+import torch
+from torch_geometric.data import Data
+
+import dist_dignn
+from dist_dignn.parallel import Group
+from dist_dignn.training.race import LENGTH, Race, run_race, worth_a_race
+from tests.support.graphs import small_data
+from tests.support.workers import Listener
+
+SMALL = {"hidden": 8, "epochs": 100, "patience": 5, "quiet": True}
+
+
+def cliques(nodes=400):
+    """Only who its neighbors are tells a node's class."""
+    node = torch.arange(nodes)
+    edges = (node[:, None] % 10 == node % 10).nonzero().T
+    return Data(x=torch.ones(nodes, 24), y=node % 10 % 3, edge_index=edges)
+
+
+def encoder_of(result):
+    return dist_dignn.load(result.out)._info.config.encoder
+
+
+def test_the_table_wins_where_features_say_nothing_and_other_graphs_get_the_runner_up(tmp_path, capsys):
+    result = dist_dignn.train(cliques(), out=tmp_path / "run", **SMALL)
+    assert encoder_of(result) == "table" and result.test == 1
+    assert result.runs[0].loss == dist_dignn.train(cliques(), encoder="table", **SMALL).runs[0].loss
+
+    longer = dist_dignn.train(cliques(), out=tmp_path / "run", resume=True, **SMALL | {"patience": 8})
+    assert encoder_of(longer) == "table" and len(longer.runs[0].loss) > len(result.runs[0].loss)
+
+    inductive = dist_dignn.train(cliques(), encoder="neighbors", **SMALL | LENGTH)
+    for method in ("predict", "geometry"):
+        answers = [getattr(dist_dignn.load(run.out), method)(small_data()) for run in (longer, inductive)]
+        assert answers[0] == answers[1]
+    assert "its runner-up answers" in capsys.readouterr().err
+
+
+def test_the_table_loses_where_features_say_all(tmp_path):
+    result = dist_dignn.train(small_data(400, 8000), out=tmp_path / "run", **SMALL)
+    assert encoder_of(result) == "neighbors"
+    assert not list((tmp_path / "run").rglob(".runner-up")) + list((tmp_path / "run").rglob("inductive"))
+
+
+def race(group, job, stop_after=None):
+    return run_race(job, group, torch.device("cpu"), Listener(stop_after))
+
+
+def test_two_workers_run_the_race_of_one(make_job, workers):
+    graph, settings = small_data(), {"encoder": "neighbors", "dtype": "float64"}
+    assert workers(2).call(race, make_job(graph, 2, **settings))[0] == race(Group(), make_job(graph, **settings))
+    assert race(Group(), make_job(graph, **settings), stop_after=3) is None
+
+
+@pytest.mark.parametrize(
+    ("neighbors", "table", "metric", "winner"),
+    [
+        (0.8, 0.805, "accuracy", "neighbors"),
+        (0.8, 0.81, "accuracy", "table"),
+        (10, 12, "rmse", "neighbors"),
+        (10, 9, "rmse", "table"),
+        (-0.5, -0.501, "r2", "neighbors"),
+    ],
+)
+def test_the_table_needs_a_margin(neighbors, table, metric, winner):
+    assert Race(neighbors, table, metric).winner == winner
+
+
+def test_no_race_is_run_where_the_table_is_ruled_out_or_the_run_is_short(make_job):
+    job = make_job(cliques(), encoder="neighbors", epochs=100)
+    graph = job.partition.info.graph
+    assert worth_a_race(job.config, graph)
+    for change in ({"inductive": True}, {"batch_size": 64}, {"epochs": 99}, {"encoder": "mlp"}, {"hidden": 2**16}):
+        assert not worth_a_race(job.config.model_copy(update=change), graph)
+    assert not worth_a_race(job.config, graph.model_copy(update={"entries": 20 * graph.nodes}))
