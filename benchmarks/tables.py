@@ -32,12 +32,9 @@ def budget(graph: str, model: str) -> dict[str, Any]:
             return {"splits": 10, "epochs": GRAPH_EPOCHS[graph], "patience": 0}
         small = graph in ("mutag", "ptc_mr")
         return {"splits": 10 if small else 2, "epochs": 20 if small else 5 if graph == "nci1" else 10, "patience": 0}
-    if dignn:
-        patience = 200 if graph in ("citeseer", "chameleon") or (graph, model) == ("cora", "dignn-rw") else 100
-        return {
-            "splits": 10,
-            "patience": 40 if graph == "squirrel" or (graph, model) == ("cornell5", "dignn") else patience,
-        }
+    if dignn:  # The other presets stop early themselves.
+        patience = 100 if graph == "pubmed" else 200 if (graph, model) == ("cora", "dignn-rw") else None
+        return {"splits": 10} | ({"patience": patience} if patience else {})
     if (graph, model) in MAIN:
         return {"splits": 10, "patience": 200 if graph in WEBKB else 25}
     if model == "gcn":

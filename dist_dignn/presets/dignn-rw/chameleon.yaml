@@ -9,3 +9,10 @@ weight_decay: 0
 epochs: 1000
 patience: 0
 picard_iterations: 10
+# What differs, unless the preset is `paper`. Chosen on validation.
+tuned:
+  head: contrast
+  hidden: 256
+  dropout: 0.4
+  lr: 0.005
+  patience: 150

@@ -9,3 +9,10 @@ weight_decay: 0
 epochs: 1000
 patience: 0
 picard_iterations: 10
+# What differs, unless the preset is `paper`. Chosen on validation.
+tuned:
+  hidden: 256
+  mu: 1.5
+  dropout: 0.8
+  weight_decay: 0.001
+  patience: 40

@@ -9,6 +9,13 @@ weight_decay: 0
 epochs: 1000
 patience: 0
 picard_iterations: 4
-# What differs, unless the preset is `paper`. The table overfits long before the last epoch.
+# What differs, unless the preset is `paper`. Chosen on validation.
 tuned:
-  patience: 200
+  encoder: table
+  label_inputs: 0.5
+  mu: 20
+  dropout: 0.5
+  lr: 0.01
+  weight_decay: 1.0e-05
+  patience: 40
+  hidden: 64

@@ -9,3 +9,8 @@ weight_decay: 0
 epochs: 1000
 patience: 0
 picard_iterations: 10
+# What differs, unless the preset is `paper`. Chosen on validation.
+tuned:
+  head: contrast
+  mu: 6
+  patience: 100

@@ -9,3 +9,11 @@ weight_decay: 0
 epochs: 1000
 patience: 0
 picard_iterations: 10
+# What differs, unless the preset is `paper`. Chosen on validation.
+tuned:
+  hidden: 128
+  mu: 1
+  dropout: 0.7
+  lr: 0.002
+  weight_decay: 0.001
+  patience: 40
