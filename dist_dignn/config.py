@@ -49,6 +49,8 @@ class Config(Settings):
     encoder: Literal["auto", "mlp", "neighbors", "ax", "linkx", "table"] = "auto"
     own_weight: float = Field(1, ge=0, le=1e30)
     label_inputs: float = Field(0, ge=0, lt=1)
+    linear_path: float = Field(0, ge=0, lt=1)
+    linear_features: float = Field(0.3, ge=0, le=1e6)
     laplacian: Literal["neural", "random_walk", "normalized", "unnormalized"] | None = None
     hidden: int = Field(64, ge=1, le=2**14)
     mu: float = Field(2.1, gt=0, le=1e30)
@@ -133,6 +135,8 @@ def check_inductive(config: Config) -> None:
     if config.inductive and (tie := tie_to_graph(config)):
         remedy = "Use neighbors, mlp or ax" if config.encoder in TABLES else "Leave it out"
         raise InputError(f"{tie}, so it is not inductive. {remedy}.")
+    if config.inductive and config.linear_path:
+        raise InputError("linear_path learns a row for each node, so it is not inductive. Leave it out.")
 
 
 def resolve_config(
@@ -169,7 +173,7 @@ def resolve_config(
         preset |= {key: getattr(earlier, key) for key in preset if key != "epochs"}
     check_inductive(chosen)
     if chosen.inductive:
-        preset |= {"label_inputs": 0} | ({"encoder": "ax"} if preset.get("encoder") in TABLES else {})
+        preset |= {"label_inputs": 0, "linear_path": 0} | ({"encoder": "ax"} if preset.get("encoder") in TABLES else {})
     return Config.checked({**preset, **values, "preset": name})
 
 

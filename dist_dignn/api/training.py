@@ -7,6 +7,7 @@ import uuid
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from dist_dignn.api.workplace import Workplace
@@ -21,7 +22,7 @@ from dist_dignn.storage import Location, home
 from dist_dignn.tracking.messages import messages_shown
 from dist_dignn.training.checkpoint import saved_progress
 from dist_dignn.training.checks import check_trainable
-from dist_dignn.training.defaults import fit_to_graph
+from dist_dignn.training.defaults import fit_to_graph, with_a_table
 from dist_dignn.training.details import keep_predictions
 from dist_dignn.training.job import Job, Unheard
 from dist_dignn.training.race import keep_runner_up, run_race, worth_a_race
@@ -98,22 +99,22 @@ def _run(config: Config, place: Workplace, earlier: RunInfo | None, resume: bool
         with exclusive(out):
             if check_out(out, resume) != earlier:
                 raise InputError(f"Another run has used {out} meanwhile. Give the command again.")
-            if race:
-                job = _with_the_better_encoder(launcher, job)
-                config = config.model_copy(update={"encoder": job.config.encoder})
+            if race and _table_wins(launcher, job, changes := with_a_table(config, place.store.info)):
+                config = config.model_copy(update=changes)
+                job = replace(job, config=job.config.model_copy(update=changes))
             with MlflowRun(experiment, config, place.store, out, earlier.mlflow_run_id if earlier else None) as mlflow:
                 return run_recorded(launcher, job, place.store, mlflow, lambda result: result)
 
 
-def _with_the_better_encoder(launcher: Launcher, job: Job) -> Job:
+def _table_wins(launcher: Launcher, job: Job, changes: dict[str, Any]) -> bool:
     log.info("Trying two encoders on the validation nodes; --set encoder=neighbors or encoder=table skips this")
     with stop_on_signals() as stop:
-        if (race := launcher.run(run_race, job, Unheard(stop.__bool__))) is None:
+        if (race := launcher.run(partial(run_race, changes), job, Unheard(stop.__bool__))) is None:
             stop.leave()
     log.info("Validation %s: %.4f with neighbors, %.4f with table", race.metric, race.neighbors, race.table)
     if race.winner == "table":
         log.info("The table makes the model transductive. Other graphs get the briefly trained neighbors model")
-    return replace(job, config=job.config.model_copy(update={"encoder": race.winner}))
+    return race.winner == "table"
 
 
 def run_recorded(

@@ -1,11 +1,26 @@
 """What the trainer asks of a model."""
 
+import torch
 from torch import Tensor, nn
 
 from dist_dignn.nn.batch import Batch
 from dist_dignn.nn.dropout import NodeDropout
 from dist_dignn.nn.equilibrium import SolveLog
 from dist_dignn.nn.norm import GlobalBatchNorm
+
+
+class LinearPath(nn.Module):
+    """Each node's logits by ridge regression. They are solved for, not trained, and count only in evaluation."""
+
+    table: Tensor
+
+    def __init__(self, rows: int, outputs: int, share: float) -> None:
+        super().__init__()
+        self.share = share
+        self.register_buffer("table", torch.zeros(rows, outputs))
+
+    def forward(self, outputs: Tensor, rows: slice | Tensor) -> Tensor:
+        return outputs.lerp(self.table[rows], self.share)
 
 
 class Network(nn.Module):
@@ -23,6 +38,9 @@ class Network(nn.Module):
     def classify_rows(self, z: Tensor, batch: Batch) -> Tensor:
         """The outputs for those embeddings. It looks at no edge."""
         return self.head(z, batch)
+
+    def linear_path(self) -> LinearPath | None:
+        return next((part for part in self.children() if isinstance(part, LinearPath)), None)
 
     def constrain(self) -> None:
         """Called after each step of the optimizer."""

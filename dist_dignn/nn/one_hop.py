@@ -31,6 +31,12 @@ def _rows(table: Tensor, sampled: Tensor | None) -> Tensor:
     return table if sampled is None else F.embedding(sampled, table, sparse=True)
 
 
+def own_edge(batch: Batch) -> Tensor:
+    """What an edge of mean weight from a node to itself would count: one over the root of its number of neighbors."""
+    assert batch.gain is not None
+    return (batch.graph.degree * batch.gain).clamp(min=1).reciprocal()
+
+
 class AdjacencyLinear(nn.Module):
     """LINKX's ``Linear(A)``. Its weight is a table with a row for each node."""
 
@@ -93,9 +99,7 @@ class TableLinear(nn.Module):
         assert batch.gain is not None
         if not self.own:
             return summed * batch.gain[:, None]
-        # gain × degree is the root of the number of neighbors, so the own row counts as an edge of mean weight.
-        weight = self.own * (batch.graph.degree * batch.gain).clamp(min=1).reciprocal()
-        return (summed * batch.gain[:, None]).addcmul_(own, weight[:, None])
+        return (summed * batch.gain[:, None]).addcmul_(own, own_edge(batch)[:, None], value=self.own)
 
 
 OneHop = AdjacencyLinear | NeighborLinear | TableLinear

@@ -37,7 +37,12 @@ def infer(model: Network, batch: Batch, budget: int, most_rows: int, *, embeddin
 
     Unless ``embeddings`` are asked for, a piece may lack them. Asking changes no bit of the outputs.
     """
-    model.eval()
+    path = model.linear_path()
+    for piece in _pieces(model.eval(), batch, budget, most_rows, embeddings):
+        yield piece if path is None else piece._replace(outputs=path(piece.outputs, piece.rows))
+
+
+def _pieces(model: Network, batch: Batch, budget: int, most_rows: int, embeddings: bool) -> Iterator[Piece]:
     width, dtype = model.width, batch.graph.degree.dtype
     elements = budget // (MATRICES_AT_ONCE * dtype.itemsize)
     fits = most_rows * width <= elements or batch.members is not None

@@ -8,6 +8,8 @@ from dist_dignn.data.info import GraphInfo
 from dist_dignn.spellings import DIGNN
 
 GRAPHS_A_BATCH = 128
+WITH_A_TABLE = {"label_inputs": 0.5, "linear_path": 0.7, "weight_decay": 1e-4}
+"""What comes with the ``table`` encoder when a race tries it, unless it is set already."""
 
 
 def fit_to_graph(config: Config, graph: GraphInfo, earlier: Config | None = None) -> Config:
@@ -30,9 +32,22 @@ def fit_to_graph(config: Config, graph: GraphInfo, earlier: Config | None = None
     fitted = config.model_copy(
         update={"encoder": encoder, "metric": metric, "class_weights": weights, "batch_size": batch_size}
     )
+    if config.encoder == "auto" and encoder == "table" and earlier:
+        fitted = fitted.model_copy(update={key: getattr(earlier, key) for key in _open_beside_a_table(config)})
     # A preset must not stand in the way of the user's own encoder, model or graph.
     unfit = {} if config.preset in (None, "none") else misfits(fitted, graph)
     return fitted.model_copy(update={key: Config.model_fields[key].default for key in unfit})
+
+
+def _open_beside_a_table(config: Config) -> set[str]:
+    return WITH_A_TABLE.keys() - config.model_fields_set
+
+
+def with_a_table(config: Config, graph: GraphInfo) -> dict[str, Any]:
+    """The changes that make ``config`` the other runner of a race."""
+    changes = {"encoder": "table", **{key: WITH_A_TABLE[key] for key in _open_beside_a_table(config)}}
+    unfit = misfits(config.model_copy(update=changes), graph)
+    return {key: value for key, value in changes.items() if key not in unfit}
 
 
 def misfits(config: Config, graph: GraphInfo) -> dict[str, str]:
@@ -40,8 +55,11 @@ def misfits(config: Config, graph: GraphInfo) -> dict[str, str]:
     found = {}
     if config.head == "contrast" and (config.model not in DIGNN or graph.graph_level):
         found["head"] = "Only dignn and dignn-rw have the contrast head, and only for nodes. Choose another head."
-    if config.label_inputs and (graph.task != "classification" or graph.graphs):
-        found["label_inputs"] = "label_inputs needs one graph whose nodes have one class each. Leave it out."
+    for key in ("label_inputs", "linear_path"):
+        if getattr(config, key) and (graph.task != "classification" or graph.graphs):
+            found[key] = f"{key} needs one graph whose nodes have one class each. Leave it out."
+    if config.linear_path and config.class_weights != "none":
+        found["linear_path"] = "linear_path counts all classes alike. Leave it or class_weights out."
     if config.label_inputs and config.encoder not in ("neighbors", "table"):
         found["label_inputs"] = "label_inputs needs dignn or dignn-rw, with encoder=neighbors or encoder=table."
     return found

@@ -14,6 +14,7 @@ from dist_dignn.training.job import Caution, Job, Reporter, Step
 from dist_dignn.training.model_store import build_model, save_model
 from dist_dignn.training.optimizer import ShardedAdam
 from dist_dignn.training.progress import Best, Progress, StepRecord, step_costs
+from dist_dignn.training.ridge import ridge_logits
 from dist_dignn.training.steps import evaluate, train_step
 from dist_dignn.training.tasks import make_task
 from dist_dignn.training.worker_data import WorkerData
@@ -39,6 +40,8 @@ class SplitTrainer:
         self.units = int(self.group.sum(torch.tensor(len(training_units(data, progress.split)))))
         self.steps = steps_per_epoch(job.config, self.units)
         self.model = build_model(job.config, graph, data.whole.ids, progress.split)
+        if path := self.model.linear_path():
+            path.table.copy_(ridge_logits(data, progress.split, graph.outputs, job.config.linear_features))
         self.task = make_task(job.config, graph, data.labels, data.roles[:, progress.split], self.group)
         lr, decay, own_decay = job.config.lr, job.config.weight_decay, job.config.implicit_weight_decay
         implicit = job.config.implicit_lr or lr, decay if own_decay is None else own_decay

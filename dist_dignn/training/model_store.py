@@ -7,7 +7,7 @@ from dist_dignn.config import Config
 from dist_dignn.data.info import GraphInfo
 from dist_dignn.kernels import counter
 from dist_dignn.manifest import Manifest
-from dist_dignn.nn.base import Network
+from dist_dignn.nn.base import LinearPath, Network
 from dist_dignn.nn.bfloat16 import multiply_in_bfloat16
 from dist_dignn.nn.build import build_network
 from dist_dignn.parallel import Group
@@ -45,6 +45,8 @@ def build_model(config: Config, graph: GraphInfo, ids: Tensor, split: int) -> Ne
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(counter.stream(config.seed, split, "weights"))
         model = build_network(config, graph, ids)
+    if config.linear_path:
+        model.ridge = LinearPath(len(ids), graph.outputs, config.linear_path)
     if config.matmul == "bfloat16":
         multiply_in_bfloat16(model)
     return model.to(ids.device, getattr(torch, config.dtype))
@@ -64,11 +66,16 @@ def save_model(
     group.gather(None)  # Nobody may load it before it is whole.
 
 
-def load_model(folder: Location, ids: Tensor) -> Network:
-    """The stored model, for a worker that owns the nodes ``ids``. It normalizes by the statistics stored with it."""
+def load_model(folder: Location, ids: Tensor, *, linear_path: bool = True) -> Network:
+    """The stored model, for a worker that owns the nodes ``ids``. It normalizes by the statistics stored with it.
+
+    Its ``linear_path`` belongs to the graph that it was trained on, and the network does not need it.
+    """
     info = ModelInfo.read(folder)
     model = build_model(info.config, info.graph, ids, split=0)
     model.load_state_dict(load_tensors(folder, info.files, ids, ModelInfo))
+    if info.config.linear_path and not linear_path:
+        del model.ridge
     for norm in model.norms():
         norm.frozen = True
     return model.eval()

@@ -24,7 +24,9 @@ def _part(job: Job, rank: int) -> Location:
 
 def write_outputs(job: Job, data: WorkerData, folder: Location, embeddings: bool) -> None:
     """``folder`` holds the model."""
-    info, model = ModelInfo.read(folder), load_model(folder, data.whole.ids)
+    info = ModelInfo.read(folder)
+    own_graph = job.partition.info.graph.fingerprint == info.graph.fingerprint
+    model = load_model(folder, data.whole.ids, linear_path=own_graph)
     types = {"node": pa.int64(), "answers": pa.list_(pa.float64(), info.graph.outputs)}
     types |= {"embedding": pa.list_(pa.float32(), model.width)} if embeddings else {}
     finite, batch = True, data.for_split(0)

@@ -1,6 +1,7 @@
 """Choosing between the ``neighbors`` and the ``table`` encoder, by short runs on the first split's validation nodes."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
 
@@ -45,20 +46,23 @@ def worth_a_race(config: Config, graph: GraphInfo) -> bool:
         and config.epochs >= LENGTH["epochs"]
         and split.val > 0
         and graph.entries * split.train >= FEWEST_READERS * graph.nodes**2
-        and graph.nodes * config.hidden <= LARGEST_TABLE
+        and graph.nodes * max(config.hidden, graph.outputs) <= LARGEST_TABLE
     )
 
 
-def run_race(job: Job, group: Group, device: torch.device, reporter: Reporter) -> Race | None:
-    """It leaves the ``neighbors`` model in the run's folder. Returns nothing if it was stopped on request."""
+def run_race(changes: dict[str, Any], job: Job, group: Group, device: torch.device, reporter: Reporter) -> Race | None:
+    """``job`` against itself with ``changes``. Returns nothing if it was stopped on request.
+
+    It leaves the model of the first in the run's folder.
+    """
     scores = []
     with working(job, reporter), torch.enable_grad():
-        data = load_worker_data(job.partition, job.config, group, device)
-        for encoder, folder in (("neighbors", job.out / WAITING), ("table", None)):
+        for runner, folder in (({}, job.out / WAITING), (changes, None)):
             heat, progress = (
-                replace(job, config=job.config.model_copy(update={**LENGTH, "encoder": encoder})),
+                replace(job, config=job.config.model_copy(update=LENGTH | runner)),
                 Progress(),
             )
+            data = load_worker_data(job.partition, heat.config, group, device)
             if not SplitTrainer(heat, data, progress, None, reporter, folder).run():
                 return None
             scores.append(progress.runs[0].val or 0.0)

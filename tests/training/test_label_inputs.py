@@ -6,6 +6,7 @@ import torch
 
 import dist_dignn
 from dist_dignn.errors import InputError
+from dist_dignn.nn.piecewise import infer
 from dist_dignn.parallel import Group
 from dist_dignn.training.batches import lessons
 from dist_dignn.training.loop import SplitTrainer
@@ -33,20 +34,24 @@ def trained(job):
     return trainer.model.eval(), data
 
 
+def answers(model, data):
+    return next(infer(model, data.for_evaluation(0), 2**30, 120)).outputs
+
+
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("encoder", ["neighbors", "table"])
 def test_validation_and_test_labels_change_no_prediction(encoder, mode, make_job):
-    settings = {"encoder": encoder, "label_inputs": 0.5, "epochs": 4, "patience": 0, **MODES[mode]}
+    settings = {"encoder": encoder, "label_inputs": 0.5, "linear_path": 0.5, "epochs": 4, "patience": 0, **MODES[mode]}
     (model, data), (other, other_data) = (
         trained(make_job(relabelled(nodes), **settings)) for nodes in (NODES < 0, NODES >= 60)
     )
-    expected = model(data.for_evaluation(0))
+    expected = answers(model, data)
     assert not torch.equal(data.labels, other_data.labels)
-    assert torch.equal(other(other_data.for_evaluation(0)), expected)
+    assert torch.equal(answers(other, other_data), expected)
 
     # The same weights do notice the label of a training node.
     _, changed = trained(make_job(relabelled(NODES == 0), **settings))
-    assert not torch.equal(model(changed.for_evaluation(0)), expected)
+    assert not torch.equal(answers(model, changed), expected)
 
 
 @pytest.mark.parametrize("mode", MODES)
@@ -93,6 +98,9 @@ def test_a_stored_model_sees_the_labels_of_its_own_graph_only():
         (None, {"label_inputs": 0.5, "inductive": True}, "not inductive. Leave it out"),
         ("regression", {"label_inputs": 0.5}, "one class each"),
         (None, {"encoder": "table", "inductive": True}, "not inductive. Use neighbors"),
+        (None, {"linear_path": 0.5, "inductive": True}, "linear_path learns a row"),
+        (None, {"linear_path": 0.5, "class_weights": "balanced"}, "counts all classes alike"),
+        ("multilabel", {"linear_path": 0.5}, "one class each"),
         (None, {"head": "contrast", "model": "gcn"}, "Choose another head"),
     ],
 )

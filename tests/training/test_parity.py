@@ -15,7 +15,7 @@ from tests.support.workers import run_job
 
 GIND = {"model": "gind", "iterations": 5, "gradient_iterations": 2, "epochs": 4}
 IMPLICIT = {"gradient": "implicit", "fixed_point": "anderson", "iterations": 500, "tol": 1e-12, "epochs": 2}
-BEYOND = {"encoder": "table", "label_inputs": 0.5, "head": "contrast"}
+BEYOND = {"encoder": "table", "label_inputs": 0.5, "linear_path": 0.5, "head": "contrast"}
 CASES = {
     "neural": ({}, {}),
     "linkx": ({"sparse": True}, {"encoder": "linkx"}),

@@ -6,6 +6,7 @@ from torch_geometric.data import Data
 
 import dist_dignn
 from dist_dignn.parallel import Group
+from dist_dignn.training.defaults import WITH_A_TABLE
 from dist_dignn.training.race import LENGTH, Race, run_race, worth_a_race
 from tests.support.graphs import small_data
 from tests.support.workers import Listener
@@ -27,7 +28,7 @@ def encoder_of(result):
 def test_the_table_wins_where_features_say_nothing_and_other_graphs_get_the_runner_up(tmp_path, capsys):
     result = dist_dignn.train(cliques(), out=tmp_path / "run", **SMALL)
     assert encoder_of(result) == "table" and result.test == 1
-    assert result.runs[0].loss == dist_dignn.train(cliques(), encoder="table", **SMALL).runs[0].loss
+    assert result.runs[0].loss == dist_dignn.train(cliques(), encoder="table", **WITH_A_TABLE, **SMALL).runs[0].loss
 
     longer = dist_dignn.train(cliques(), out=tmp_path / "run", resume=True, **SMALL | {"patience": 8})
     assert encoder_of(longer) == "table" and len(longer.runs[0].loss) > len(result.runs[0].loss)
@@ -45,8 +46,13 @@ def test_the_table_loses_where_features_say_all(tmp_path):
     assert not list((tmp_path / "run").rglob(".runner-up")) + list((tmp_path / "run").rglob("inductive"))
 
 
+def test_a_setting_that_is_given_holds_for_both_runners():
+    config = dist_dignn.load(dist_dignn.train(cliques(), label_inputs=0, weight_decay=0, **SMALL).out)._info.config
+    assert (config.encoder, config.label_inputs, config.weight_decay) == ("table", 0, 0) and config.linear_path
+
+
 def race(group, job, stop_after=None):
-    return run_race(job, group, torch.device("cpu"), Listener(stop_after))
+    return run_race({"encoder": "table", **WITH_A_TABLE}, job, group, torch.device("cpu"), Listener(stop_after))
 
 
 def test_two_workers_run_the_race_of_one(make_job, workers):
