@@ -50,7 +50,7 @@ class Config(Settings):
     own_weight: float = Field(1, ge=0, le=1e30)
     label_inputs: float = Field(0, ge=0, lt=1)
     linear_path: float = Field(0, ge=0, lt=1)
-    linear_features: float = Field(0.3, ge=0, le=1e6)
+    linear_features: float = Field(1, ge=0, le=1e6)
     laplacian: Literal["neural", "random_walk", "normalized", "unnormalized"] | None = None
     hidden: int = Field(64, ge=1, le=2**14)
     mu: float = Field(2.1, gt=0, le=1e30)

@@ -40,9 +40,11 @@ def test_the_table_wins_where_features_say_nothing_and_other_graphs_get_the_runn
     assert "its runner-up answers" in capsys.readouterr().err
 
 
-def test_the_table_loses_where_features_say_all(tmp_path):
-    result = dist_dignn.train(small_data(400, 8000), out=tmp_path / "run", **SMALL)
-    assert encoder_of(result) == "neighbors"
+def test_the_table_loses_where_features_say_all(tmp_path, capsys):
+    graph = cliques()
+    graph.x = torch.nn.functional.one_hot(graph.y).float()
+    result = dist_dignn.train(graph, out=tmp_path / "run", **SMALL | {"quiet": False})
+    assert encoder_of(result) == "neighbors" and "1.0000 with neighbors, 1.0000 with table" in capsys.readouterr().err
     assert not list((tmp_path / "run").rglob(".runner-up")) + list((tmp_path / "run").rglob("inductive"))
 
 

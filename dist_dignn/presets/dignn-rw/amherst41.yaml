@@ -16,3 +16,5 @@ tuned:
   mu: 20
   weight_decay: 1.0e-05
   patience: 40
+  linear_path: 0.5
+  linear_features: 0.3

@@ -16,3 +16,5 @@ tuned:
   dropout: 0.8
   weight_decay: 0.001
   patience: 40
+  linear_path: 0.5
+  linear_features: 3

@@ -17,3 +17,5 @@ tuned:
   weight_decay: 1.0e-05
   patience: 40
   hidden: 128
+  linear_path: 0.5
+  linear_features: 0.3

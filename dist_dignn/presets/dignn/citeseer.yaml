@@ -17,3 +17,5 @@ tuned:
   lr: 0.002
   weight_decay: 0.001
   patience: 40
+  linear_path: 0.5
+  linear_features: 3

@@ -19,3 +19,4 @@ tuned:
   weight_decay: 1.0e-05
   patience: 40
   hidden: 64
+  linear_path: 0.7
