@@ -20,13 +20,14 @@ CHANGES = {
     "no label inputs": {"label_inputs": 0},
     "no linear path": {"linear_path": 0},
     "no contrast": {"head": "linear"},
+    "sampled, 1,024 a batch": {"batch_size": 1024, "patience": 5},
     "with label inputs": {"label_inputs": 0.5},
     "with contrast": {"head": "contrast"},
 }
 FACEBOOK = ["no table", "no label inputs", "no linear path"]
 GRAPHS = {
     "amherst41": ({"splits": 10}, FACEBOOK),
-    "cornell5": ({"splits": 3}, FACEBOOK),
+    "cornell5": ({"splits": 3}, [*FACEBOOK, "sampled, 1,024 a batch"]),
     "squirrel": ({"splits": 3, "model": "dignn-rw"}, ["no contrast"]),
     "citeseer": ({"splits": 10}, ["no linear path"]),
     "cora": ({"splits": 10}, ["the paper's μ"]),

@@ -7,9 +7,9 @@ import argparse
 import statistics
 
 import dist_dignn
-from benchmarks.harness import hardware, print_header, print_row
+from benchmarks.harness import PAPERS_MODEL, hardware, print_header, print_row
 
-BASE = {"cornell5": {"hidden": 32}, "cora": {"preset": "paper"}}
+BASE = {"cornell5": PAPERS_MODEL | {"hidden": 32}, "cora": {"preset": "paper"}}
 # A sampled epoch has several steps, so it is given fewer of them.
 SAMPLED = {
     "cornell5": {"batch_size": 1024, "patience": 20},
@@ -27,7 +27,7 @@ def main() -> None:
     for graph in options.graphs:
         for settings in ({}, SAMPLED.get(graph, {"batch_size": 1024})):
             shared = {"splits": options.splits, "experiment": "benchmarks", "quiet": True, **BASE.get(graph, {})}
-            result = dist_dignn.train(graph, **shared, **settings)
+            result = dist_dignn.train(graph, **shared | settings)
             scores = f"{100 * result['val']:.1f}", f"{100 * result['test']:.1f} ± {100 * result['test_std']:.1f}"
             best = round(statistics.mean(run.best_epoch for run in result.runs))
             training = " ".join(f"{key}={value}" for key, value in settings.items()) or "full graph"

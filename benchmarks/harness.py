@@ -25,6 +25,8 @@ from dist_dignn.storage import cache_root
 from dist_dignn.training.memory import peak_rss_mib
 
 PENN94 = 41_554, 1_362_229
+PAPERS_MODEL = {"preset": "paper", "hidden": 64, "dropout": 0.5, "patience": 200}
+"""For the Facebook graphs, where what is measured should not move with the tuned presets."""
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from datetime import timedelta
 import torch
 import torch.distributed as dist
 
-from benchmarks.harness import hardware, print_header, print_row
+from benchmarks.harness import PAPERS_MODEL, hardware, print_header, print_row
 from dist_dignn.allocation import reuse_blocks
 from dist_dignn.config import resolve_config
 from dist_dignn.data.sources import data_set_name, open_graph
@@ -51,7 +51,10 @@ def worker(rank, partition, options, folder, meeting):
     dist.init_process_group("gloo", f"file://{folder}/meeting", timedelta(seconds=120), 2, rank)
     plain = None
     for exchange in EXCHANGES:
-        config = resolve_config(data_set_name(options.graph), None, {"exchange": exchange, "epochs": options.epochs})
+        settings = {"exchange": exchange, "epochs": options.epochs} | (
+            PAPERS_MODEL if options.graph == "cornell5" else {}
+        )
+        config = resolve_config(data_set_name(options.graph), None, settings)
         job = Job(fit_to_graph(config, partition.info.graph), partition, Location.of(folder) / exchange)
         result = run_job(Group(dist.group.WORLD), job)
         plain = plain or result

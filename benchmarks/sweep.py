@@ -11,24 +11,24 @@ import time
 from collections import Counter
 
 import dist_dignn
-from benchmarks.harness import hardware, print_header, print_row
+from benchmarks.harness import PAPERS_MODEL, hardware, print_header, print_row
 from dist_dignn.storage import Location
 from dist_dignn.tuning.records import read_trials
 
 POOR = {"hidden": 16, "lr": 1e-5, "dropout": 0.75, "mu": 7.5}
-SHARED = {"epochs": 200, "patience": 50, "experiment": "benchmarks", "quiet": True}
+SHARED = {"preset": "paper", "epochs": 200, "patience": 50, "experiment": "benchmarks", "quiet": True}
 
 
 def gain(out: str | None) -> None:
     started = time.perf_counter()
     swept = dist_dignn.tune("amherst41", out=out, trials=20, **POOR, **SHARED)
     seconds = time.perf_counter() - started
-    preset = dist_dignn.train("amherst41", experiment="benchmarks", quiet=True)
+    preset = dist_dignn.train("amherst41", experiment="benchmarks", quiet=True, **PAPERS_MODEL)
     print_header("", "val (%)")
     for name, val in (
         ("the poor start", swept.trials[0]["val"]),
         ("the winner", swept["val"]),
-        ("the preset", preset["val"]),
+        ("the paper's settings", preset["val"]),
     ):
         print_row([name, f"{100 * val:.1f}"])
     print(f"\n{dict(Counter(trial.status for trial in swept.trials))} in {seconds:.0f} s")

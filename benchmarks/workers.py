@@ -14,7 +14,7 @@ from pathlib import Path
 
 import torch
 
-from benchmarks.harness import PENN94, command, hardware, print_header, print_row
+from benchmarks.harness import PAPERS_MODEL, PENN94, command, hardware, print_header, print_row
 from dist_dignn.allocation import reuse_blocks
 from dist_dignn.config import resolve_config
 from dist_dignn.data.sources import data_set_name, open_graph
@@ -105,7 +105,7 @@ def main() -> None:
     )
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        measure(folder, "cornell5", "Cornell5", CORE, 60)
+        measure(folder, "cornell5", "Cornell5", CORE, 60, **PAPERS_MODEL)
         command("generate", "--nodes", 10 * PENN94[0], "--edges", 10 * PENN94[1], "--out", folder / "large")
         measure(folder, str(folder / "large"), "10× Penn94", PAST_THE_CACHE, 7, encoder="mlp")
 

@@ -4,6 +4,7 @@ import logging
 import os
 import socket
 import tempfile
+import time
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -15,11 +16,13 @@ from urllib.parse import urlsplit
 import ray
 from ray._private import ray_constants
 from ray._private.authentication.authentication_token_setup import ensure_token_if_auth_enabled
+from ray._private.state import actors
 
 from dist_dignn.allocation import HUGE_PAGES
 from dist_dignn.errors import InputError, first_line
 
 CONNECT_TIMEOUT_S = 5
+ACTORS_END_S = 3
 OBJECT_STORE_BYTES = 2**29
 """Only the partitioner's result passes through it: shards go through files, and halos through the process group."""
 BOOTSTRAP_FILE = "ray_bootstrap_config.yaml"
@@ -46,6 +49,16 @@ def private_ray(cpus: int) -> Iterator[Path]:
         with environment({"HOME": str(stand_in)}):
             _init(address="local", num_cpus=cpus, include_dashboard=False, object_store_memory=OBJECT_STORE_BYTES)
         yield scratch
+
+
+def let_actors_end() -> None:
+    """If the news of an actor's end reaches this process while Ray shuts down, Ray ends the whole process."""
+    deadline, ended = time.monotonic() + ACTORS_END_S, False
+    while ray.is_initialized() and not ended and time.monotonic() < deadline:
+        job = ray.get_runtime_context().get_job_id()
+        # Named actors are Ray's own, and outlast a run.
+        ended = all(a["State"] == "DEAD" or a["Name"] for a in actors().values() if a["JobID"] == job)
+        time.sleep(0.1)
 
 
 def _home_with_bootstrap_file(stand_in: Path) -> Path:

@@ -1,6 +1,6 @@
 """The settings whose defaults depend on the graph."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from dist_dignn.config import METRICS, Config
@@ -9,7 +9,7 @@ from dist_dignn.spellings import DIGNN
 
 GRAPHS_A_BATCH = 128
 WITH_A_TABLE = {"label_inputs": 0.5, "linear_path": 0.7, "weight_decay": 1e-4}
-"""What comes with the ``table`` encoder when a race tries it, unless it is set already."""
+"""What comes with the ``table`` encoder, unless it is set."""
 
 
 def fit_to_graph(config: Config, graph: GraphInfo, earlier: Config | None = None) -> Config:
@@ -32,20 +32,15 @@ def fit_to_graph(config: Config, graph: GraphInfo, earlier: Config | None = None
     fitted = config.model_copy(
         update={"encoder": encoder, "metric": metric, "class_weights": weights, "batch_size": batch_size}
     )
-    if config.encoder == "auto" and encoder == "table" and earlier:
-        fitted = fitted.model_copy(update={key: getattr(earlier, key) for key in _open_beside_a_table(config)})
+    if encoder == "table":
+        fitted = fitted.model_copy(update=with_a_table(fitted, graph))
     # A preset must not stand in the way of the user's own encoder, model or graph.
-    unfit = {} if config.preset in (None, "none") else misfits(fitted, graph)
-    return fitted.model_copy(update={key: Config.model_fields[key].default for key in unfit})
-
-
-def _open_beside_a_table(config: Config) -> set[str]:
-    return WITH_A_TABLE.keys() - config.model_fields_set
+    return fitted if config.preset in (None, "none") else _without(fitted, misfits(fitted, graph))
 
 
 def with_a_table(config: Config, graph: GraphInfo) -> dict[str, Any]:
-    """The changes that make ``config`` the other runner of a race."""
-    changes = {"encoder": "table", **{key: WITH_A_TABLE[key] for key in _open_beside_a_table(config)}}
+    """The changes that give ``config`` the ``table`` encoder, and as much of what comes with it as fits."""
+    changes = {"encoder": "table", **{key: WITH_A_TABLE[key] for key in WITH_A_TABLE.keys() - config.model_fields_set}}
     unfit = misfits(config.model_copy(update=changes), graph)
     return {key: value for key, value in changes.items() if key not in unfit}
 
@@ -69,6 +64,11 @@ def varied(config: Config, settings: Mapping[str, Any], graph: GraphInfo) -> Con
     """A trial's settings. The encoder that was decided for one kind of model is decided anew for another."""
     model = settings.get("model", config.model)
     alike = model == config.model or {model, config.model} <= set(DIGNN)
-    return fit_to_graph(
-        Config.checked({**config.model_dump(), **({} if alike else {"encoder": "auto"}), **settings}), graph
-    )
+    # What is at its default stays open, for a trial that brings the table.
+    kept = config.model_dump(exclude_defaults=config.encoder != "table")
+    trial = fit_to_graph(Config.checked({**kept, **({} if alike else {"encoder": "auto"}), **settings}), graph)
+    return _without(trial, misfits(trial, graph).keys() - settings.keys())
+
+
+def _without(config: Config, keys: Iterable[str]) -> Config:
+    return config.model_copy(update={key: Config.model_fields[key].default for key in keys})

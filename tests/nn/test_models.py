@@ -65,7 +65,7 @@ def test_logits_and_gradients_match_dense_layers(name, encoder, sparse, make_job
 @pytest.mark.parametrize("own", [0, 1, 2])
 def test_the_table_label_inputs_and_the_contrast_match_dense_layers(own, make_job):
     data = small_data(edges=200, directed=True, weighted=True)
-    settings = {"encoder": "table", "own_weight": own, "label_inputs": 0.5, "head": "contrast", "hidden": 20}
+    settings = {"encoder": "table", "own_weight": own, "linear_path": 0, "head": "contrast", "hidden": 20}
     job = make_job(data, dtype="float64", tol=1e-13, **settings)
     model, _ = build(job)
     batch = load_worker_data(job.partition, job.config, Group(), torch.device("cpu")).for_split(0)

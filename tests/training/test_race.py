@@ -28,7 +28,7 @@ def encoder_of(result):
 def test_the_table_wins_where_features_say_nothing_and_other_graphs_get_the_runner_up(tmp_path, capsys):
     result = dist_dignn.train(cliques(), out=tmp_path / "run", **SMALL)
     assert encoder_of(result) == "table" and result.test == 1
-    assert result.runs[0].loss == dist_dignn.train(cliques(), encoder="table", **WITH_A_TABLE, **SMALL).runs[0].loss
+    assert result.runs[0].loss == dist_dignn.train(cliques(), encoder="table", **SMALL).runs[0].loss
 
     longer = dist_dignn.train(cliques(), out=tmp_path / "run", resume=True, **SMALL | {"patience": 8})
     assert encoder_of(longer) == "table" and len(longer.runs[0].loss) > len(result.runs[0].loss)

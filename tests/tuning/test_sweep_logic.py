@@ -102,6 +102,8 @@ def test_a_trial_of_another_model_gets_that_models_encoder(demo_graph, cache):
     graph, start = open_graph(demo_graph, cache).info, Config(encoder="neighbors")
     encoders = [varied(start, {"model": model}, graph).encoder for model in ("dignn-rw", "gcn", "linkx")]
     assert encoders == ["neighbors", "mlp", "linkx"]
+    trials = [varied(start, {"encoder": encoder}, graph) for encoder in ("table", "mlp")]
+    assert [(trial.label_inputs, trial.linear_path) for trial in trials] == [(0.5, 0.7), (0, 0)]
 
 
 def test_a_sweep_in_which_nothing_works_gives_up_and_resuming_runs_lost_trials_again(tmp_path):
