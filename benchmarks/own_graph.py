@@ -1,12 +1,10 @@
-"""Graphs that come in as tables, and the default settings.
+"""Graphs that come in as tables.
 
 python -m benchmarks.own_graph twitch FOLDER     Twitch DE beside PyG's GCN; FOLDER holds the musae_DE_* files
 python -m benchmarks.own_graph cora              Cora as shuffled tables with string ids, beside the named data set
-python -m benchmarks.own_graph encoders GRAPH... validation accuracy of each encoder, with no preset
 """
 
 import argparse
-import statistics
 import tempfile
 from pathlib import Path
 
@@ -82,18 +80,9 @@ def cora(scratch: Path, splits: int) -> None:
         )
 
 
-def encoders(graphs: list[str], splits: int) -> None:
-    names = "mlp", "neighbors", "linkx"
-    print_header("graph", *names, "epochs of neighbors")
-    for graph in graphs:
-        runs = {name: dist_dignn.train(graph, preset="none", encoder=name, splits=splits, **QUIET) for name in names}
-        epochs = round(statistics.mean(len(run.loss) for run in runs["neighbors"].runs))
-        print_row([Path(graph).stem, *(f"{100 * result['val']:.1f}" for result in runs.values()), epochs])
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("benchmark", choices=("twitch", "cora", "encoders"))
+    parser.add_argument("benchmark", choices=("twitch", "cora"))
     parser.add_argument("paths", nargs="*")
     parser.add_argument("--splits", type=int, default=3)
     options = parser.parse_args()
@@ -101,10 +90,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory(prefix="dist-dignn-") as scratch:
         if options.benchmark == "twitch":
             twitch(Path(*options.paths), Path(scratch), options.splits)
-        elif options.benchmark == "cora":
-            cora(Path(scratch), options.splits)
         else:
-            encoders(options.paths, options.splits)
+            cora(Path(scratch), options.splits)
 
 
 if __name__ == "__main__":

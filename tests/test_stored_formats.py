@@ -17,7 +17,7 @@ from dist_dignn.training.model_store import ModelInfo, load_model
 from dist_dignn.training.worker_data import load_worker_data
 from dist_dignn.tuning.records import SweepInfo
 from dist_dignn.tuning.sweep import Sweep
-from tests.support.graphs import adjacency, small_data, whole
+from tests.support.graphs import adjacency, cliques, small_data, whole
 from tests.support.processes import REPOSITORY
 
 
@@ -87,6 +87,13 @@ def test_version_2_stores_partitions_models_and_checkpoints_open(name, tmp_path,
     assert dist_dignn.load(run).predict()["id"].to_pylist() == expected["ids"]
     result = dist_dignn.train(graph.uri, out=run, resume=True, epochs=4, quiet=True, **expected["settings"])
     np.testing.assert_allclose(result.runs[0].loss, expected["loss"], rtol=0, atol=1e-9)
+
+
+def test_a_model_with_a_table_labels_a_linear_path_and_a_runner_up_predicts_as_it_did(tmp_path):
+    folder, expected = copy_of("2/raced", tmp_path)
+    model = dist_dignn.load(f"{folder}/run")
+    for name, graph in (("own", None), ("other", cliques(270))):
+        assert model.predict(graph)["probability_0"].to_pylist()[:5] == pytest.approx(expected[name], rel=1e-9)
 
 
 def test_a_sweep_goes_on_from_its_records(tmp_path):

@@ -25,6 +25,13 @@ def small_data(nodes=120, edges=500, *, directed=False, weighted=False, sparse=F
     return Data(**fields | ({"edge_weight": weight} if weighted else {}) | more)
 
 
+def cliques(nodes=400):
+    """Only who its neighbors are tells a node's class."""
+    node = torch.arange(nodes)
+    edges = (node[:, None] % 10 == node % 10).nonzero().T
+    return Data(x=torch.ones(nodes, 24), y=node % 10 % 3, edge_index=edges)
+
+
 def whole(store):
     return NodeBlock.join([block for _, block in store.blocks()])
 

@@ -2,23 +2,15 @@
 
 import pytest
 import torch
-from torch_geometric.data import Data
 
 import dist_dignn
 from dist_dignn.parallel import Group
 from dist_dignn.training.defaults import WITH_A_TABLE
 from dist_dignn.training.race import LENGTH, Race, run_race, worth_a_race
-from tests.support.graphs import small_data
+from tests.support.graphs import cliques, small_data
 from tests.support.workers import Listener
 
 SMALL = {"hidden": 8, "epochs": 100, "patience": 5, "quiet": True}
-
-
-def cliques(nodes=400):
-    """Only who its neighbors are tells a node's class."""
-    node = torch.arange(nodes)
-    edges = (node[:, None] % 10 == node % 10).nonzero().T
-    return Data(x=torch.ones(nodes, 24), y=node % 10 % 3, edge_index=edges)
 
 
 def encoder_of(result):
@@ -35,7 +27,7 @@ def test_the_table_wins_where_features_say_nothing_and_other_graphs_get_the_runn
 
     inductive = dist_dignn.train(cliques(), encoder="neighbors", **SMALL | LENGTH)
     for method in ("predict", "geometry"):
-        answers = [getattr(dist_dignn.load(run.out), method)(small_data()) for run in (longer, inductive)]
+        answers = [getattr(dist_dignn.load(run.out), method)(cliques(300)) for run in (longer, inductive)]
         assert answers[0] == answers[1]
     assert "its runner-up answers" in capsys.readouterr().err
 
