@@ -47,7 +47,6 @@ class Config(Settings):
     model: Annotated[str, BeforeValidator(as_model)] = "dignn"
     preset: str | None = None
     encoder: Literal["auto", "mlp", "neighbors", "ax", "linkx", "table"] = "auto"
-    own_weight: float = Field(1, ge=0, le=1e30)
     label_inputs: float = Field(0, ge=0, lt=1)
     linear_path: float = Field(0, ge=0, lt=1)
     linear_features: float = Field(1, ge=0, le=1e6)

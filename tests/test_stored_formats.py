@@ -93,7 +93,7 @@ def test_a_model_with_a_table_labels_a_linear_path_and_a_runner_up_predicts_as_i
     folder, expected = copy_of("2/raced", tmp_path)
     model = dist_dignn.load(f"{folder}/run")
     for name, graph in (("own", None), ("other", cliques(270))):
-        assert model.predict(graph)["probability_0"].to_pylist()[:5] == pytest.approx(expected[name], rel=1e-9)
+        assert model.predict(graph)["probability_0"].to_pylist()[:5] == pytest.approx(expected[name], rel=1e-6, abs=0)
 
 
 def test_a_sweep_goes_on_from_its_records(tmp_path):

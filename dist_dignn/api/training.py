@@ -25,7 +25,7 @@ from dist_dignn.training.checks import check_trainable
 from dist_dignn.training.defaults import fit_to_graph, with_a_table
 from dist_dignn.training.details import keep_predictions
 from dist_dignn.training.job import Job, Unheard
-from dist_dignn.training.race import keep_runner_up, run_race, worth_a_race
+from dist_dignn.training.race import RACE_FOLDER, keep_runner_up, run_race, worth_a_race
 from dist_dignn.training.result import RESULT_FILE, R, Result, read_result
 from dist_dignn.training.run_folder import RunInfo, check_out, exclusive
 from dist_dignn.training.worker import run_worker
@@ -109,7 +109,8 @@ def _run(config: Config, place: Workplace, earlier: RunInfo | None, resume: bool
 def _table_wins(launcher: Launcher, job: Job, changes: dict[str, Any]) -> bool:
     log.info("Trying two encoders on the validation nodes; --set encoder=neighbors or encoder=table skips this")
     with stop_on_signals() as stop:
-        if (race := launcher.run(partial(run_race, changes), job, Unheard(stop.__bool__))) is None:
+        heats = replace(job, out=job.out / RACE_FOLDER)
+        if (race := launcher.run(partial(run_race, changes), heats, Unheard(stop.__bool__))) is None or stop:
             stop.leave()
     log.info("Validation %s: %.4f with neighbors, %.4f with table", race.metric, race.neighbors, race.table)
     if race.winner == "table":

@@ -50,7 +50,7 @@ def _one_hop(config: Config, ids: Tensor, nodes: int, features: int, classes: in
         case "neighbors":
             return NeighborLinear(features, config.hidden, config.dropout if config.model == "dignn" else 0, labels)
         case "table":
-            return TableLinear(ids, config.hidden, config.own_weight, labels)
+            return TableLinear(ids, config.hidden, labels)
     return None
 
 
@@ -69,7 +69,7 @@ class Dignn(Network):
         linkx = config.encoder == "linkx"
         self.width, self.outputs = hidden, classes
         self.adjacency = _one_hop(config, ids, nodes, features, classes)
-        self._own = config.own_weight * (BESIDE_A_TABLE if config.encoder == "table" else 1)
+        self._own = BESIDE_A_TABLE if config.encoder == "table" else 1
         self.encoder = LinkxEncoder(features, hidden, config.dropout) if linkx else FeatureEncoder(features)
         self.input_dropout = NodeDropout(config.dropout if full else 0, "input")
         self.embed = FeatureLinear(self.encoder.width, hidden)
@@ -89,14 +89,10 @@ class Dignn(Network):
 
     def embed_rows(self, batch: Batch, linked: Tensor | None) -> Tensor:
         """X̃, from the features and from what ``adjacency`` gave. It looks at no edge."""
-        if linked is None or isinstance(self.adjacency, AdjacencyLinear):
-            x = self._embedded(batch, linked)
-        else:
-            x = torch.add(linked, self._embedded(batch, None), alpha=self._own) if self._own else linked.clone()
+        x = self.embed(self.input_dropout(self.encoder(batch, linked), batch), batch)
+        if linked is not None and not isinstance(self.adjacency, AdjacencyLinear):
+            x = torch.add(linked, x, alpha=self._own)
         return self.embed_norm(self.embed_dropout(x.relu_(), batch), batch)
-
-    def _embedded(self, batch: Batch, linked: Tensor | None) -> Tensor:
-        return self.embed(self.input_dropout(self.encoder(batch, linked), batch), batch)
 
     def classify_rows(self, z: Tensor, batch: Batch) -> Tensor:
         """The logits of the first rows of ``batch``. It looks at no edge."""

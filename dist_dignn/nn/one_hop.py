@@ -76,14 +76,14 @@ class NeighborLinear(nn.Module):
 
 
 class TableLinear(nn.Module):
-    """``D^-½ (A + own I) T``, for a table T with a row for each node.
+    """``D^-½ (A + I) T``, for a table T with a row for each node.
 
     With its own row, a node is told the classes of its neighbors, and not only those of their neighbors.
     """
 
-    def __init__(self, ids: Tensor, outputs: int, own: float, labels: LabelLinear | None) -> None:
+    def __init__(self, ids: Tensor, outputs: int, labels: LabelLinear | None) -> None:
         super().__init__()
-        self.table, self.own, self.labels = _random_table(ids, outputs, TABLE_BOUND), own, labels
+        self.table, self.labels = _random_table(ids, outputs, TABLE_BOUND), labels
 
     def forward(self, batch: Batch) -> Tensor:
         sent = _rows(self.table, batch.table_rows)
@@ -97,9 +97,7 @@ class TableLinear(nn.Module):
 
     def _scaled(self, summed: Tensor, own: Tensor, batch: Batch) -> Tensor:
         assert batch.gain is not None
-        if not self.own:
-            return summed * batch.gain[:, None]
-        return (summed * batch.gain[:, None]).addcmul_(own, own_edge(batch)[:, None], value=self.own)
+        return (summed * batch.gain[:, None]).addcmul_(own, own_edge(batch)[:, None])
 
 
 OneHop = AdjacencyLinear | NeighborLinear | TableLinear

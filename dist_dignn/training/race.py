@@ -22,7 +22,8 @@ FEWEST_READERS = 12
 """A row of the table is learned from the training nodes that have its node as a neighbor. So many must, on average."""
 LARGEST_TABLE = 2**24
 """In numbers. With its gradient, Adam's state and the best epoch's copy, that is 320 MiB."""
-WAITING = ".runner-up"
+RACE_FOLDER = ".race"
+"""In the run's folder. It is hidden, so that a run that is killed in the race can start there again."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ def worth_a_race(config: Config, graph: GraphInfo) -> bool:
     split = graph.splits[0]
     return (
         config.encoder == "neighbors"
-        and not (config.inductive or config.batch_size)
+        and not (config.inductive or config.batch_size or config.label_inputs)
         and config.epochs >= LENGTH["epochs"]
         and split.val > 0
         and graph.entries * split.train >= FEWEST_READERS * graph.nodes**2
@@ -53,16 +54,13 @@ def worth_a_race(config: Config, graph: GraphInfo) -> bool:
 def run_race(changes: dict[str, Any], job: Job, group: Group, device: torch.device, reporter: Reporter) -> Race | None:
     """``job`` against itself with ``changes``. Returns nothing if it was stopped on request.
 
-    It leaves the model of the first in the run's folder.
+    It leaves the model of the first in ``job.out``.
     """
     scores = []
     with working(job, reporter), torch.enable_grad():
-        for runner, folder in (({}, job.out / WAITING), (changes, None)):
-            heat, progress = (
-                replace(job, config=job.config.model_copy(update=LENGTH | runner)),
-                Progress(),
-            )
-            data = load_worker_data(job.partition, heat.config, group, device)
+        for runner, folder in (({}, job.out / MODEL_FOLDER), (changes, None)):
+            heat = replace(job, config=job.config.model_copy(update=LENGTH | runner))
+            data, progress = load_worker_data(job.partition, heat.config, group, device), Progress()
             if not SplitTrainer(heat, data, progress, None, reporter, folder).run():
                 return None
             scores.append(progress.runs[0].val or 0.0)
@@ -71,9 +69,9 @@ def run_race(changes: dict[str, Any], job: Job, group: Group, device: torch.devi
 
 def keep_runner_up(job: Job) -> None:
     """A table cannot serve another graph, so a model that won with one takes the other along."""
-    waiting = job.out / WAITING
+    waiting = job.out / RACE_FOLDER / MODEL_FOLDER
     if job.config.encoder == "table" and ModelInfo.is_in(waiting):
         for name in (*ModelInfo.read(waiting).files, ModelInfo.FILE):
             (job.out / MODEL_FOLDER / INDUCTIVE_FOLDER / name).write_bytes((waiting / name).read_bytes())
         (waiting / ModelInfo.FILE).remove()
-    waiting.remove()
+    waiting.parent.remove()

@@ -62,10 +62,9 @@ def test_logits_and_gradients_match_dense_layers(name, encoder, sparse, make_job
     assert encoder == "ax" or isinstance(batch.features, SparseRows) == sparse
 
 
-@pytest.mark.parametrize("own", [0, 1, 2])
-def test_the_table_label_inputs_and_the_contrast_match_dense_layers(own, make_job):
+def test_the_table_label_inputs_and_the_contrast_match_dense_layers(make_job):
     data = small_data(edges=200, directed=True, weighted=True)
-    settings = {"encoder": "table", "own_weight": own, "linear_path": 0, "head": "contrast", "hidden": 20}
+    settings = {"encoder": "table", "linear_path": 0, "head": "contrast", "hidden": 20}
     job = make_job(data, dtype="float64", tol=1e-13, **settings)
     model, _ = build(job)
     batch = load_worker_data(job.partition, job.config, Group(), torch.device("cpu")).for_split(0)
@@ -74,8 +73,8 @@ def test_the_table_label_inputs_and_the_contrast_match_dense_layers(own, make_jo
     root = (a > 0).sum(1, keepdim=True).double().clamp(min=1).sqrt()
     labels = torch.where(batch.known[:, None] >= 0, F.one_hot(data.y.clamp(min=0)).double() - 1 / 3, 0)
     table = model.adjacency.table
-    x = root * F.normalize(a, p=1) @ (table + 3 * labels @ model.adjacency.labels.weight) + own * table / root
-    x = x + 0.3 * own * (data.x.double() @ model.embed.weight + model.embed.bias)
+    x = root * F.normalize(a, p=1) @ (table + 3 * labels @ model.adjacency.labels.weight) + table / root
+    x = x + 0.3 * (data.x.double() @ model.embed.weight + model.embed.bias)
     x = F.batch_norm(x.relu(), None, None, training=True)
     z = dense.equilibrium(model.diffusion, x, data.edge_index, data.edge_weight.double())
     z = (model.contrast.level(z) + model.contrast.difference(z - x)).relu()

@@ -1,5 +1,7 @@
 """The default encoder is chosen by a race on the validation nodes."""
 
+from unittest.mock import patch
+
 import pytest
 import torch
 
@@ -37,12 +39,19 @@ def test_the_table_loses_where_features_say_all(tmp_path, capsys):
     graph.x = torch.nn.functional.one_hot(graph.y).float()
     result = dist_dignn.train(graph, out=tmp_path / "run", **SMALL | {"quiet": False})
     assert encoder_of(result) == "neighbors" and "1.0000 with neighbors, 1.0000 with table" in capsys.readouterr().err
-    assert not list((tmp_path / "run").rglob(".runner-up")) + list((tmp_path / "run").rglob("inductive"))
+    assert not list((tmp_path / "run").rglob(".race")) + list((tmp_path / "run").rglob("inductive"))
 
 
 def test_a_setting_that_is_given_holds_for_both_runners():
     config = dist_dignn.load(dist_dignn.train(cliques(), label_inputs=0, weight_decay=0, **SMALL).out)._info.config
     assert (config.encoder, config.label_inputs, config.weight_decay) == ("table", 0, 0) and config.linear_path
+
+
+def test_a_run_that_is_stopped_in_the_race_starts_again_in_its_folder(tmp_path):
+    with patch("dist_dignn.training.race.Race", side_effect=KeyboardInterrupt), pytest.raises(KeyboardInterrupt):
+        dist_dignn.train(cliques(260), out=tmp_path / "run", **SMALL)
+    assert (tmp_path / "run/.race").exists()
+    assert encoder_of(dist_dignn.train(cliques(260), out=tmp_path / "run", resume=True, **SMALL)) == "table"
 
 
 def race(group, job, stop_after=None):
@@ -73,6 +82,13 @@ def test_no_race_is_run_where_the_table_is_ruled_out_or_the_run_is_short(make_jo
     job = make_job(cliques(), encoder="neighbors", epochs=100)
     graph = job.partition.info.graph
     assert worth_a_race(job.config, graph)
-    for change in ({"inductive": True}, {"batch_size": 64}, {"epochs": 99}, {"encoder": "mlp"}, {"hidden": 2**16}):
+    for change in (
+        {"inductive": True},
+        {"batch_size": 64},
+        {"epochs": 99},
+        {"label_inputs": 0.5},
+        {"encoder": "mlp"},
+        {"hidden": 2**16},
+    ):
         assert not worth_a_race(job.config.model_copy(update=change), graph)
     assert not worth_a_race(job.config, graph.model_copy(update={"entries": 20 * graph.nodes}))
