@@ -36,7 +36,7 @@ class Ours:
         """As a stored model does."""
         for norm in self.model.norms():
             norm.frozen = True
-        list(infer(self.model, self.data.whole, 2**40, len(self.data.labels)))
+        list(infer(self.model, self.data.for_split(0), 2**40, len(self.data.labels)))
         for norm in self.model.norms():
             norm.frozen = False
 
