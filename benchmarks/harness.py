@@ -67,14 +67,18 @@ class PeakMemory:
     """How far the resident memory, or a GPU's, rose inside the block. It needs Linux and glibc."""
 
     def __init__(self, device: torch.device) -> None:
-        self._peak = peak_rss_mib if device.type == "cpu" else lambda: torch.cuda.max_memory_allocated() / 2**20
+        self._device = device
+
+    def _peak(self) -> float:
+        return peak_rss_mib() if self._device.type == "cpu" else torch.cuda.max_memory_allocated(self._device) / 2**20
 
     def __enter__(self) -> "PeakMemory":
         gc.collect()
-        ctypes.CDLL(None).malloc_trim(0)
-        Path("/proc/self/clear_refs").write_text("5")
-        if torch.cuda.is_initialized():
-            torch.cuda.reset_peak_memory_stats()
+        if self._device.type == "cpu":
+            ctypes.CDLL(None).malloc_trim(0)
+            Path("/proc/self/clear_refs").write_text("5")
+        else:
+            torch.cuda.reset_peak_memory_stats(self._device)
         self._before = self._peak()
         return self
 

@@ -24,6 +24,10 @@ class ConvergenceWarning(UserWarning):
     """A solve stopped short of its tolerance."""
 
 
+class SlowBackendWarning(UserWarning):
+    """The kernels that suit the device cannot run."""
+
+
 def suggest(given: object, valid: Iterable[str]) -> str:
     """A sentence that offers the valid name nearest to ``given``, or all of them if none is near."""
     names = sorted(valid)

@@ -13,31 +13,11 @@ from dist_dignn.data.block import TEST, TRAIN, VAL
 from dist_dignn.data.sources import open_graph
 from dist_dignn.errors import InputError
 from dist_dignn.parallel import Group
-from tests.support.graphs import whole
+from tests.support.graphs import shapes, tissue, whole
 from tests.support.workers import run_job
 
 SMALL = {"hidden": 16, "quiet": True}
 NODES = 400
-
-
-def shapes(count=60, seed=0):
-    """Rings and stars of 4 to 11 nodes."""
-    rng, graphs = np.random.default_rng(seed), []
-    for k in range(count):
-        nodes = torch.arange(int(rng.integers(4, 12)))
-        ends = torch.stack([nodes[1:], 0 * nodes[1:]]) if k % 2 else torch.stack([nodes, nodes.roll(1)])
-        graphs.append(
-            Data(edge_index=torch.cat([ends, ends.flip(0)], 1), y=torch.tensor([k % 2]), num_nodes=len(nodes))
-        )
-    return graphs
-
-
-def tissue(seed, nodes=NODES):
-    """A node has a class if that feature is positive in the mean of itself and its neighbors on a ring."""
-    x = np.random.default_rng(seed).normal(size=(nodes, 4))
-    edges = np.stack([np.arange(nodes), np.roll(np.arange(nodes), 1)])
-    y = (2 * x + np.roll(x, 1, 0) + np.roll(x, -1, 0) > 0).astype(int)
-    return Data(x=torch.tensor(x), y=torch.tensor(y), edge_index=torch.tensor(np.hstack([edges, edges[::-1]])))
 
 
 def write_ppi(root, parts):

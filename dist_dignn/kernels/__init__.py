@@ -1,22 +1,21 @@
 """The passes over the edges that carry the cost, behind one interface. A backend is a module."""
 
 import os
-import shutil
+import warnings
 from functools import cache
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Protocol, cast
 
 import torch
 from torch import Tensor
 
-from dist_dignn.errors import InputError, first_line, suggest
+from dist_dignn.errors import InputError, SlowBackendWarning, first_line, suggest
 from dist_dignn.kernels.csr import Csr
 
 BACKENDS = ("auto", "numba", "triton", "torch", "torch_sparse")
 RUNS_ON = {"numba": "cpu", "triton": "cuda"}
 INSTALL = {
-    "triton": "Run `pip install triton`, or use backend 'auto'.",
+    "triton": "It needs `pip install triton`, a C compiler, Python.h (python3-dev) and a writable TRITON_CACHE_DIR.",
     "torch_sparse": "Run `pip install --no-build-isolation torch-sparse torch-scatter`, or use backend 'auto'.",
 }
 
@@ -86,15 +85,26 @@ def check_backend(backend: str) -> None:
 
 
 @cache
-def _has_triton() -> bool:
-    """Triton builds its launcher with the machine's C compiler."""
-    return bool(find_spec("triton") and (os.environ.get("CC") or shutil.which("gcc") or shutil.which("clang")))
+def _triton_fault(device: torch.device) -> str | None:
+    """Only a launch shows whether Triton has all that it needs."""
+    try:
+        ones = torch.ones(1, 1, device=device)
+        import_module("dist_dignn.kernels.triton_backend").column_sums(ones, ones)
+    except Exception as error:
+        return f"Triton's kernels cannot run here ({first_line(error)}). {INSTALL['triton']}"
+    return None
 
 
 def select_kernels(backend: str, device: torch.device) -> Kernels:
     check_backend(backend)
-    if backend == "auto":
-        backend = "numba" if device.type == "cpu" else "triton" if device.type == "cuda" and _has_triton() else "torch"
+    if backend in ("auto", "triton") and device.type == "cuda":
+        if (fault := _triton_fault(device)) and backend == "triton":
+            raise InputError(f"{fault} Or use backend 'torch'.")
+        if fault:
+            warnings.warn(f"{fault} Until then, the slower backend 'torch' is used.", SlowBackendWarning, stacklevel=2)
+        backend = "torch" if fault else "triton"
+    elif backend == "auto":
+        backend = "numba" if device.type == "cpu" else "torch"
     interpreted = backend == "triton" and os.environ.get("TRITON_INTERPRET") == "1"
     if backend in RUNS_ON and device.type != RUNS_ON[backend] and not interpreted:
         raise InputError(

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
 import scipy.sparse
 import torch
 from torch import Tensor
@@ -47,18 +46,30 @@ class Csr:
         return Csr(offsets - entries.start, self.columns[entries], self.width), entries
 
     def to(self, device: torch.device) -> "Csr":
-        return Csr(upload(self.offsets, device), upload(self.columns, device), self.width)
+        """``half`` and ``remote`` go along if they are known: on a device, their sizes would have to be read back."""
+        moved = Csr(upload(self.offsets, device), upload(self.columns, device), self.width)
+        for name in vars(self).keys() & {"half", "remote"}:
+            pattern, places = getattr(self, name)
+            vars(moved)[name] = pattern.to(device), upload(places, device)
+        return moved
 
     @property
-    def _position_type(self) -> type[np.signedinteger]:
-        return np.int32 if self.entries < 2**31 else np.int64
+    def _position_type(self) -> torch.dtype:
+        return torch.int32 if self.entries < 2**31 else torch.int64
 
     @cached_property
     def half(self) -> tuple["Csr", Tensor]:
         """Of a symmetric graph: a pattern with each edge once, and for each entry here its edge's position there."""
-        places, device = np.empty(self.entries, self._position_type), self.columns.device
-        offsets, columns = map(torch.from_numpy, halve(self.offsets.cpu().numpy(), self.columns.cpu().numpy(), places))
-        return Csr(offsets, columns, self.width).to(device), torch.from_numpy(places).to(device)
+        if self.columns.is_cpu:
+            places = torch.empty(self.entries, dtype=self._position_type)
+            offsets, columns = map(torch.from_numpy, halve(self.offsets.numpy(), self.columns.numpy(), places.numpy()))
+            return Csr(offsets, columns, self.width), places
+        rows, columns = self.entry_rows(), self.columns.long()
+        edges = torch.minimum(rows, columns) * self.width + torch.maximum(rows, columns)
+        kept = torch.nonzero(columns >= rows)[:, 0]
+        names, order = edges[kept].sort()
+        places = order[torch.searchsorted(names, edges)].to(self._position_type)
+        return Csr(torch.searchsorted(kept, self.offsets), self.columns[kept], self.width), places
 
     @cached_property
     def remote(self) -> tuple["Csr", Tensor]:
@@ -70,10 +81,16 @@ class Csr:
     @cached_property
     def transpose(self) -> tuple["Csr", Tensor]:
         """The transposed pattern, and for each of its entries the position in this one."""
+        if not self.columns.is_cpu:
+            rows, order = self.columns.sort(stable=True)
+            offsets = torch.searchsorted(rows, torch.arange(self.width + 1, dtype=rows.dtype, device=rows.device))
+            return Csr(offsets, self.entry_rows()[order].int(), self.rows), order.to(self._position_type)
         # SciPy transposes by counting, several times faster than a sort.
-        positions = np.arange(self.entries, dtype=self._position_type)
-        flipped = scipy.sparse.csr_matrix(
-            (positions, self.columns.cpu().numpy(), self.offsets.cpu().numpy()), shape=(self.rows, self.width)
-        ).tocsc()
+        arrays = (
+            torch.arange(self.entries, dtype=self._position_type).numpy(),
+            self.columns.numpy(),
+            self.offsets.numpy(),
+        )
+        flipped = scipy.sparse.csr_matrix(arrays, shape=(self.rows, self.width)).tocsc()
         pattern = Csr(torch.from_numpy(flipped.indptr).long(), torch.from_numpy(flipped.indices).int(), self.rows)
-        return pattern.to(self.columns.device), torch.from_numpy(flipped.data).to(self.columns.device)
+        return pattern, torch.from_numpy(flipped.data)

@@ -8,7 +8,8 @@ MOST_PINNED_BYTES = 2**26
 
 
 def upload(tensor: Tensor, device: torch.device) -> Tensor:
-    """A batch goes to a GPU through pinned memory, so that the host need not wait for the work queued there."""
+    """The host does not wait for the work that is queued on the device. A batch goes through pinned memory."""
     if device.type == "cuda" and tensor.is_cpu and 0 < tensor.nbytes <= MOST_PINNED_BYTES:
-        return tensor.pin_memory().to(device, non_blocking=True)
-    return tensor.to(device)
+        with torch.cuda.device(device):  # A new thread, such as the sampler's, would pin through the first GPU.
+            tensor = tensor.pin_memory()
+    return tensor.to(device, non_blocking=tensor.is_cpu)

@@ -1,112 +1,59 @@
-"""The GPU kernels: tensors in and out, around ``triton_programs``. What gathers no rows is left to PyTorch."""
+"""The GPU kernels: tensors in and out, around ``triton_programs``. None reads anything back from the GPU."""
 
-from dataclasses import dataclass
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import torch
 import triton
 from torch import Tensor
 
+from dist_dignn.kernels import counter
 from dist_dignn.kernels import triton_programs as programs
 from dist_dignn.kernels.csr import Csr
-from dist_dignn.kernels.torch_backend import (  # noqa: F401
-    column_sums,
-    dropout,
-    edge_scores,
-    sparse_dropout,
-    take,
-    tanh_flow_gradients,
-    tanh_flows,
-)
+from dist_dignn.kernels.torch_backend import edge_scores, take  # noqa: F401
 
-LONGEST_PIECE = 256
-"""A row with more entries is a *hub*, and is shared among programs, so that the others do not wait for it."""
-EDGES, MOST_LANES = 32, 64
+WINDOW, BLOCK, MOST_LANES = programs.WINDOW.value, programs.BLOCK.value, 64
+_WINDOW_ROWS: WeakKeyDictionary[Csr, Tensor] = WeakKeyDictionary()
 
 
-@dataclass(frozen=True)
-class _Pieces:
-    bounds: Tensor
-    """Piece k has the entries from ``bounds[k]`` to ``bounds[k + 1]``. Every row has a piece, even an empty one."""
-    rows: Tensor
-    slots: Tensor
-    """Each piece's row in the scratch matrix, or −1 if it is a whole row."""
-    hubs: Tensor
-    hub_slots: Tensor
-    """Where each hub's slots begin, and at the end their number."""
-    slot_count: int
+def _launch(program: Any, grid: tuple[int, ...], first: Tensor, *arguments: Any) -> None:
+    """What a program writes to must be contiguous already."""
+    if all(grid):
+        with torch.cuda.device_of(first):  # Triton launches on the current device, wherever the tensors are.
+            program[grid](*(a.detach().contiguous() if isinstance(a, Tensor) else a for a in (first, *arguments)))
 
 
-_PIECES: WeakKeyDictionary[Csr, _Pieces] = WeakKeyDictionary()
+def _over_entries(program: Any, csr: Csr, bands: int, *arguments: Any) -> None:
+    """The windows' programs, and then the rows'."""
+    if csr not in _WINDOW_ROWS:
+        starts = torch.arange(0, csr.entries // WINDOW * WINDOW, WINDOW, device=csr.offsets.device)
+        _WINDOW_ROWS[csr] = torch.searchsorted(csr.offsets, starts, right=True) - 1
+    _launch(program, (csr.entries // WINDOW, bands), csr.offsets, _WINDOW_ROWS[csr], csr.columns, *arguments)
+    _launch(program, (csr.rows, bands), csr.offsets, None, csr.columns, *arguments)
 
 
-def _pieces(csr: Csr) -> _Pieces:
-    """It reads sizes back from the GPU, so it is made once for a pattern."""
-    if csr not in _PIECES:
-        counts = (-(-csr.offsets.diff() // LONGEST_PIECE)).clamp(min=1)
-        rows, hubs = torch.repeat_interleave(counts), torch.nonzero(counts > 1)[:, 0]
-        within = torch.arange(len(rows), device=rows.device) - (counts.cumsum(0) - counts)[rows]
-        bounds, shared = torch.cat([csr.offsets[rows] + LONGEST_PIECE * within, csr.offsets[-1:]]), counts[rows] > 1
-        hub_slots = torch.cat([counts.new_zeros(1), counts[hubs].cumsum(0)])
-        slots = torch.where(shared, shared.cumsum(0) - 1, -1)
-        _PIECES[csr] = _Pieces(bounds, rows, slots, hubs, hub_slots, int(hub_slots[-1]))
-    return _PIECES[csr]
-
-
-def _lanes(x: Tensor) -> int:
-    return min(triton.next_power_of_2(x.shape[1]), MOST_LANES)
-
-
-def _plain(tensor: Tensor | None) -> Tensor | None:
-    return None if tensor is None else tensor.detach().contiguous()
+def _bands(x: Tensor) -> tuple[int, int]:
+    """How many programs share the channels, and how many each takes."""
+    lanes = min(triton.next_power_of_2(x.shape[1]), MOST_LANES)
+    return triton.cdiv(x.shape[1], lanes), lanes
 
 
 def _sum(
     csr: Csr,
     weight: Tensor | None,
     x: Tensor,
-    update: tuple[Tensor, Tensor, float, Tensor] | None = None,
-    difference: bool = False,
+    term: str = "neighbor",
+    out: Tensor | None = None,
+    update: tuple[Tensor | None, Tensor | None, float] = (None, None, 0.0),
+    gradient: tuple[Tensor | None, Tensor | None, Tensor | None, int] = (None, None, None, 0),
 ) -> Tensor:
-    start, scale, keep, out = update or (None, None, 0.0, x.new_empty(csr.rows, x.shape[1]))
-    if not csr.rows:
-        return out
-    pieces, lanes = _pieces(csr), _lanes(x)
-    bands, scratch = triton.cdiv(x.shape[1], lanes), x.new_empty(pieces.slot_count, x.shape[1])
-    ending = scratch, x.shape[1], _plain(start), _plain(scale), keep, out
-    programs.sum_pieces[len(pieces.rows), bands](
-        pieces.bounds,
-        pieces.rows,
-        pieces.slots,
-        csr.columns,
-        _plain(weight),
-        _plain(x),
-        *ending,
-        difference,
-        EDGES,
-        lanes,
+    (bands, lanes), channels = _bands(x), x.shape[1]
+    out, window_sums = (
+        x.new_empty(csr.rows, channels) if out is None else out,
+        x.new_empty(csr.entries // WINDOW, channels),
     )
-    if pieces.slot_count:
-        programs.finish_hubs[len(pieces.hubs), bands](pieces.hubs, pieces.hub_slots, *ending, lanes)
-    return out
-
-
-def _compare(csr: Csr, a: Tensor, b: Tensor, out: Tensor, squares: Tensor | None = None, tied: bool = False) -> Tensor:
-    if csr.entries:
-        pieces = _pieces(csr)
-        programs.compare_ends[(len(pieces.rows),)](
-            pieces.bounds,
-            pieces.rows,
-            csr.columns,
-            _plain(a),
-            _plain(b),
-            a.shape[1],
-            out,
-            squares,
-            tied,
-            EDGES,
-            _lanes(a),
-        )
+    arguments = weight, x.contiguous(), channels, window_sums, out, term, lanes, *update, *gradient
+    _over_entries(programs.sum_entries, csr, bands, *arguments)
     return out
 
 
@@ -119,18 +66,47 @@ def aggregate(csr: Csr, weight: Tensor | None, x: Tensor) -> Tensor:
 
 
 def sweep(csr: Csr, weight: Tensor | None, z: Tensor, start: Tensor, scale: Tensor, omega: float, out: Tensor) -> None:
-    result = _sum(csr, weight, z, (start, scale, 1.0 - omega, out.contiguous()))
+    result = _sum(csr, weight, z, out=out.contiguous(), update=(start, scale, 1.0 - omega))
     if result is not out:
         out.copy_(result)
 
 
 def measure_edges(csr: Csr, p: Tensor, q: Tensor, measures: Tensor) -> None:
-    _compare(csr, p, q, measures[0], measures[1])
+    _over_entries(programs.compare_ends, csr, 1, p, q, p.shape[1], *measures, False, _bands(p)[1])
 
 
 def score_gradients(csr: Csr, a: Tensor, b: Tensor, p: Tensor, q: Tensor) -> tuple[Tensor, Tensor]:
-    return _sum(csr, a, p), _sum(csr, b, q, difference=True)
+    return _sum(csr, a, p), _sum(csr, b, q, "difference")
 
 
 def weight_gradients(csr: Csr, u: Tensor, z: Tensor, tied: bool) -> Tensor:
-    return _compare(csr, u, z, z.new_empty(csr.entries), tied=tied)
+    out = z.new_empty(csr.entries)
+    _over_entries(programs.compare_ends, csr, 1, u, z, z.shape[1], out, None, tied, _bands(z)[1])
+    return out
+
+
+def tanh_flows(csr: Csr, weight: Tensor | None, h: Tensor) -> tuple[Tensor, Tensor]:
+    return _sum(csr, weight, h, "tanh"), _sum(csr, weight, h, "tanh squared")
+
+
+def tanh_flow_gradients(csr: Csr, weight: Tensor | None, h: Tensor, g: Tensor, a: Tensor, b: Tensor) -> Tensor:
+    return _sum(csr, weight, h, "tanh gradient", gradient=(g, a, b, h.shape[1] * (len(a) > 1)))
+
+
+def column_sums(a: Tensor, b: Tensor) -> Tensor:
+    bands, lanes = _bands(a)
+    sums = a.new_empty(triton.cdiv(len(a), WINDOW), 2, a.shape[1], dtype=torch.float64)
+    _launch(programs.column_sums, (len(sums), bands), a, b, *a.shape, sums, lanes)
+    return sums.sum(0)
+
+
+def dropout(x: Tensor, row_keys: Tensor, rate: float, affine: Tensor | None = None) -> Tensor:
+    (bands, lanes), out, mask = _bands(x), x.new_empty(x.shape), (counter.threshold(rate), 1 / (1 - rate))
+    _launch(programs.dropout, (triton.cdiv(len(x), BLOCK), bands), x, row_keys, affine, *x.shape, *mask, out, lanes)
+    return out
+
+
+def sparse_dropout(csr: Csr, values: Tensor, row_keys: Tensor, rate: float) -> Tensor:
+    out = values.new_empty(values.shape)
+    _over_entries(programs.sparse_dropout, csr, 1, values, row_keys, counter.threshold(rate), 1 / (1 - rate), out)
+    return out

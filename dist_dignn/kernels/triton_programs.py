@@ -1,119 +1,142 @@
 """The GPU programs of the Triton backend. ``Kernels`` has their formulas.
 
-A program takes one *piece*: a row, or a stretch of a long one. Entries are read ``EDGES`` at a time, with ``LANES``
-channels. The pieces of a long row leave their sums in a scratch matrix, and ``finish_hubs`` adds these in a fixed
-order. So there are no atomics, and results repeat.
+A program reads ``BLOCK`` entries or rows at a time, with ``LANES`` channels. So that nobody waits for a hub, the
+entries are also cut into *windows* of a fixed length. A window that lies within one row has a program of its own, and
+the row's program does the rest and adds the windows' sums in order. So there are no atomics, results repeat, and the
+host knows the number of programs without looking at the pattern.
 """
 
 import triton
 import triton.language as tl
 
-
-@triton.jit
-def _store_row(
-    total: tl.tensor,
-    row: tl.tensor,
-    c: tl.tensor,
-    channels: tl.tensor,
-    start: tl.tensor,
-    scale: tl.tensor,
-    keep: tl.tensor,
-    out: tl.tensor,
-) -> None:
-    """``total`` itself; or, given ``start``, the sweep's update, which keeps the share ``keep`` of the old value."""
-    at, inside = row * channels + c, c < channels
-    if start is not None:
-        total = tl.load(start + at, inside, 0) + tl.load(scale + row) * total
-        total += keep * (tl.load(out + at, inside, 0) - total)
-    tl.store(out + at, total, inside)
+T = tl.tensor
+WINDOW = tl.constexpr(256)
+BLOCK = tl.constexpr(32)
 
 
 @triton.jit
-def sum_pieces(
-    bounds: tl.tensor,
-    rows: tl.tensor,
-    slots: tl.tensor,
-    columns: tl.tensor,
-    weight: tl.tensor,
-    x: tl.tensor,
-    scratch: tl.tensor,
-    channels: tl.tensor,
-    start: tl.tensor,
-    scale: tl.tensor,
-    keep: tl.tensor,
-    out: tl.tensor,
-    DIFFERENCE: tl.constexpr,
-    EDGES: tl.constexpr,
-    LANES: tl.constexpr,
-) -> None:
-    """``Σ_j w_ij x_j``, or with ``DIFFERENCE``, ``Σ_j w_ij (x_i − x_j)``."""
-    piece, c = tl.program_id(0), tl.program_id(1) * LANES + tl.arange(0, LANES)
-    first, last, row = tl.load(bounds + piece), tl.load(bounds + piece + 1), tl.load(rows + piece)
-    sums = tl.zeros((EDGES, LANES), x.dtype.element_ty)
-    while first < last:
-        e = first + tl.arange(0, EDGES)
-        inside = (e < last)[:, None] & (c < channels)[None, :]
-        j = tl.load(columns + e, e < last, 0).to(tl.int64)
-        terms = tl.load(x + j[:, None] * channels + c[None, :], inside, 0)
-        if DIFFERENCE:
-            terms = tl.where(inside, tl.load(x + row * channels + c, c < channels, 0)[None, :] - terms, 0)
-        if weight is not None:
-            terms *= tl.load(weight + e, e < last, 0)[:, None]
-        sums += terms
-        first += EDGES
-    total, slot = tl.sum(sums, 0), tl.load(slots + piece)
-    if slot < 0:
-        _store_row(total, row, c, channels, start, scale, keep, out)
+def _share(offsets: T, window_rows: T) -> tuple[T, T, T, T, T]:
+    """This program's row, first entry and number of entries; and from which window it skips how many.
+
+    Given the row in which each window starts, it is a window's program, and otherwise a row's.
+    """
+    program = tl.program_id(0).to(tl.int64)
+    if window_rows is not None:
+        row, first = tl.load(window_rows + program), program * WINDOW
+        count = tl.where(tl.load(offsets + row + 1) >= first + WINDOW, WINDOW, 0).to(tl.int64)
+        window, windows = program, program * 0
     else:
-        tl.store(scratch + slot * channels + c, total, c < channels)
+        row, first, last = program, tl.load(offsets + program), tl.load(offsets + program + 1)
+        window = (first + WINDOW - 1) // WINDOW
+        windows = tl.maximum(last // WINDOW - window, 0)
+        count = last - first - windows * WINDOW
+    return row, first, count, window, windows
 
 
 @triton.jit
-def finish_hubs(
-    hubs: tl.tensor,
-    hub_slots: tl.tensor,
-    scratch: tl.tensor,
-    channels: tl.tensor,
-    start: tl.tensor,
-    scale: tl.tensor,
-    keep: tl.tensor,
-    out: tl.tensor,
+def _entries(first: T, done: T, count: T, window: T, windows: T) -> tuple[T, T]:
+    """The next ``BLOCK`` of a program's entries, and which of them exist."""
+    k = done + tl.arange(0, BLOCK)
+    return first + k + tl.where(first + k >= window * WINDOW, windows * WINDOW, 0), k < count
+
+
+@triton.jit
+def _tanh(x: T) -> T:
+    """Lambert's continued fraction at x / 16; then tanh 2y = 2 tanh y / (1 + tanh² y), four times."""
+    y = tl.where(x > 20, 20, tl.where(x < -20, -20, x)) / 16
+    s = y * y
+    t = y * (34459425 + s * (4729725 + s * (135135 + s * (990 + s))))
+    t /= 34459425 + s * (16216200 + s * (945945 + s * (13860 + s * 45)))
+    for _ in tl.static_range(4):
+        t = 2 * t / (1 + t * t)
+    return t
+
+
+@triton.jit
+def sum_entries(
+    offsets: T,
+    window_rows: T,
+    columns: T,
+    weight: T,
+    x: T,
+    channels: T,
+    window_sums: T,
+    out: T,
+    TERM: tl.constexpr,
     LANES: tl.constexpr,
+    start: T,
+    scale: T,
+    keep: tl.float64,
+    g: T,
+    a: T,
+    b: T,
+    stride: T,
 ) -> None:
-    hub, c = tl.program_id(0), tl.program_id(1) * LANES + tl.arange(0, LANES)
-    slot, last = tl.load(hub_slots + hub), tl.load(hub_slots + hub + 1)
-    total = tl.zeros((LANES,), scratch.dtype.element_ty)
-    while slot < last:
-        total += tl.load(scratch + slot * channels + c, c < channels, 0)
-        slot += 1
-    _store_row(total, tl.load(hubs + hub), c, channels, start, scale, keep, out)
+    """``Σ_j w_ij TERM``. Given ``start``, the sweep's update, which keeps the share ``keep`` of the old value."""
+    row, first, count, window, windows = _share(offsets, window_rows)
+    c = tl.program_id(1) * LANES + tl.arange(0, LANES)
+    at, lanes, sums = row * channels + c, c < channels, tl.zeros((BLOCK, LANES), x.dtype.element_ty)
+    done = count * 0
+    while done < count:
+        e, exists = _entries(first, done, count, window, windows)
+        far = tl.load(columns + e, exists, 0).to(tl.int64)[:, None] * channels + c[None, :]
+        inside = exists[:, None] & lanes[None, :]
+        terms = tl.load(x + far, inside, 0)
+        if TERM != "neighbor":
+            terms = tl.load(x + at, lanes, 0)[None, :] - terms
+            if TERM != "difference":
+                terms = _tanh(terms)
+            if TERM == "tanh squared":
+                terms *= terms
+            if TERM == "tanh gradient":
+                own = tl.load(g + at, lanes, 0) + tl.load(b + row * stride + c, lanes, 0)
+                slope = tl.load(a + row * stride + c, lanes, 0)[None, :]
+                terms = (1 - terms * terms) * (own[None, :] - tl.load(g + far, inside, 0) + slope * terms)
+            terms = tl.where(inside, terms, 0)
+        if weight is not None:
+            terms *= tl.load(weight + e, exists, 0)[:, None]
+        sums += terms
+        done += BLOCK
+    if window_rows is not None:
+        tl.store(window_sums + window * channels + c, tl.sum(sums, 0), lanes)
+    else:
+        done = count * 0
+        while done < windows:
+            k = done + tl.arange(0, BLOCK)
+            places = (window + k)[:, None] * channels + c[None, :]
+            sums += tl.load(window_sums + places, (k < windows)[:, None] & lanes[None, :], 0)
+            done += BLOCK
+        total = tl.sum(sums, 0)
+        if start is not None:
+            total = tl.load(start + at, lanes, 0) + tl.load(scale + row) * total
+            total += tl.full((LANES,), keep, total.dtype) * (tl.load(out + at, lanes, 0) - total)
+        tl.store(out + at, total, lanes)
 
 
 @triton.jit
 def compare_ends(
-    bounds: tl.tensor,
-    rows: tl.tensor,
-    columns: tl.tensor,
-    a: tl.tensor,
-    b: tl.tensor,
-    channels: tl.tensor,
-    out: tl.tensor,
-    squares: tl.tensor,
+    offsets: T,
+    window_rows: T,
+    columns: T,
+    a: T,
+    b: T,
+    channels: T,
+    out: T,
+    squares: T,
     TIED: tl.constexpr,
-    EDGES: tl.constexpr,
     LANES: tl.constexpr,
 ) -> None:
     """Given ``squares``, ``measure_edges`` of p = a and q = b. Otherwise, ``weight_gradients`` of u = a and z = b."""
-    piece = tl.program_id(0)
-    first, last, row = tl.load(bounds + piece), tl.load(bounds + piece + 1), tl.load(rows + piece)
-    while first < last:
-        e = first + tl.arange(0, EDGES)
-        j = tl.load(columns + e, e < last, 0).to(tl.int64)
-        dots, distances = tl.zeros((EDGES,), a.dtype.element_ty), tl.zeros((EDGES,), a.dtype.element_ty)
+    row, first, count, window, windows = _share(offsets, window_rows)
+    done = count * 0
+    while done < count:
+        e, exists = _entries(first, done, count, window, windows)
+        j = tl.load(columns + e, exists, 0).to(tl.int64)
+        dots, distances = tl.zeros((BLOCK,), a.dtype.element_ty), tl.zeros((BLOCK,), a.dtype.element_ty)
         lane = 0
         while lane < channels:
             c = lane + tl.arange(0, LANES)
-            inside, far = (e < last)[:, None] & (c < channels)[None, :], j[:, None] * channels + c[None, :]
+            inside, far = exists[:, None] & (c < channels)[None, :], j[:, None] * channels + c[None, :]
             own = tl.load(a + row * channels + c, c < channels, 0)[None, :]
             rise = tl.load(b + far, inside, 0) - tl.load(b + row * channels + c, c < channels, 0)[None, :]
             if squares is not None:
@@ -125,7 +148,57 @@ def compare_ends(
                 dots += tl.sum(own * rise, 1)
             lane += LANES
         if squares is not None:
-            dots += tl.load(out + e, e < last, 0)
-            tl.store(squares + e, tl.load(squares + e, e < last, 0) + distances, e < last)
-        tl.store(out + e, dots, e < last)
-        first += EDGES
+            dots += tl.load(out + e, exists, 0)
+            tl.store(squares + e, tl.load(squares + e, exists, 0) + distances, exists)
+        tl.store(out + e, dots, exists)
+        done += BLOCK
+
+
+@triton.jit
+def column_sums(a: T, b: T, rows: T, channels: T, out: T, LANES: tl.constexpr) -> None:
+    """``out[k]`` receives the sums of the k-th ``WINDOW`` rows."""
+    window, c = tl.program_id(0).to(tl.int64), tl.program_id(1) * LANES + tl.arange(0, LANES)
+    sums, products = tl.zeros((BLOCK, LANES), tl.float64), tl.zeros((BLOCK, LANES), tl.float64)
+    for done in range(0, WINDOW, BLOCK):
+        i = window * WINDOW + done + tl.arange(0, BLOCK)
+        at, inside = i[:, None] * channels + c[None, :], (i < rows)[:, None] & (c < channels)[None, :]
+        values = tl.load(a + at, inside, 0).to(tl.float64)
+        sums += values
+        products += values * tl.load(b + at, inside, 0).to(tl.float64)
+    tl.store(out + 2 * window * channels + c, tl.sum(sums, 0), c < channels)
+    tl.store(out + (2 * window + 1) * channels + c, tl.sum(products, 0), c < channels)
+
+
+@triton.jit
+def _drop(values: T, keys: T, counters: T, threshold: T, gain: T) -> T:
+    """``counter.bits`` in unsigned words, which wrap by themselves."""
+    h = keys.to(tl.uint32) + counters.to(tl.uint32) * 0x9E3779B9
+    h = (h ^ (h >> 16)) * 0x85EBCA6B
+    h = (h ^ (h >> 13)) * 0xC2B2AE35
+    return tl.where((h ^ (h >> 16)).to(tl.int64) >= threshold, values * tl.full(values.shape, gain, values.dtype), 0)
+
+
+@triton.jit
+def dropout(
+    x: T, row_keys: T, affine: T, rows: T, channels: T, threshold: T, gain: tl.float64, out: T, LANES: tl.constexpr
+) -> None:
+    i, c = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK), tl.program_id(1) * LANES + tl.arange(0, LANES)
+    at, inside = i[:, None] * channels + c[None, :], (i < rows)[:, None] & (c < channels)[None, :]
+    values = tl.load(x + at, inside, 0)
+    if affine is not None:
+        values *= tl.load(affine + channels + c, c < channels, 0)[None, :]
+        values += tl.load(affine + c, c < channels, 0)[None, :]
+    tl.store(out + at, _drop(values, tl.load(row_keys + i, i < rows, 0)[:, None], c[None, :], threshold, gain), inside)
+
+
+@triton.jit
+def sparse_dropout(
+    offsets: T, window_rows: T, columns: T, values: T, row_keys: T, threshold: T, gain: tl.float64, out: T
+) -> None:
+    row, first, count, window, windows = _share(offsets, window_rows)
+    key, done = tl.load(row_keys + row), count * 0
+    while done < count:
+        e, exists = _entries(first, done, count, window, windows)
+        dropped = _drop(tl.load(values + e, exists, 0), key, tl.load(columns + e, exists, 0), threshold, gain)
+        tl.store(out + e, dropped, exists)
+        done += BLOCK

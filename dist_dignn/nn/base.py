@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from dist_dignn.nn.batch import Batch
 from dist_dignn.nn.dropout import NodeDropout
 from dist_dignn.nn.equilibrium import SolveLog
+from dist_dignn.nn.nonlinear import IterationLog
 from dist_dignn.nn.norm import GlobalBatchNorm
 
 
@@ -48,10 +49,15 @@ class Network(nn.Module):
     def norms(self) -> list[GlobalBatchNorm]:
         return [norm for norm in self.modules() if isinstance(norm, GlobalBatchNorm)]
 
+    def solves_ended(self) -> bool:
+        """Called after backward. If not, the pass must be repeated: see ``IterationLog``."""
+        log = self.solve_log()
+        return not isinstance(log, IterationLog) or log.read()
+
     def solve_log(self) -> SolveLog | None:
         """That of the first implicit layer, if there is one."""
         logs = (getattr(module, "solves", None) for module in self.modules())
-        return next((log for log in logs if isinstance(log, SolveLog) and log.forward), None)
+        return next((log for log in logs if isinstance(log, SolveLog) and log.used), None)
 
 
 class LinearHead(nn.Module):

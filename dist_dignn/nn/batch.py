@@ -23,6 +23,18 @@ Features = Tensor | SparseRows
 
 
 @dataclass(frozen=True, eq=False)
+class TableRows:
+    """What a sampled batch reads of a per-node table."""
+
+    rows: Tensor
+    """Distinct."""
+    linked: Tensor
+    """The places among them that the columns of ``Batch.links`` stand for."""
+    own: Tensor
+    """The places of the batch's own nodes."""
+
+
+@dataclass(frozen=True, eq=False)
 class Batch:
     graph: LocalGraph
     ids: Tensor
@@ -34,12 +46,9 @@ class Batch:
     """The model scores this many of the first rows; by default, all."""
     links: LocalGraph | None = None
     """What ``Linear(A)`` multiplies by, if not by ``graph``."""
-    table_rows: Tensor | None = None
-    """The rows of the per-node table that the columns of ``links`` stand for."""
     linked: "Batch | None" = None
-    """Those rows, for an encoder that reads its neighbors' features or labels."""
-    own_rows: Tensor | None = None
-    """The rows of the table that belong to the batch's own nodes."""
+    """The nodes that the columns of ``links`` stand for."""
+    table: TableRows | None = None
     known: Tensor | None = None
     """For label inputs: the class of each training node, and -1 for every other."""
     gain: Tensor | None = None

@@ -23,6 +23,10 @@ class SolveLog:
         self._warned = False
         self._observer: Callable[[Tensor | None, Tensor], None] | None = None
 
+    @property
+    def used(self) -> bool:
+        return self.forward is not None
+
     def observe(self, weight: Tensor | None, chi: Tensor) -> None:
         if self._observer:
             self._observer(weight, chi)

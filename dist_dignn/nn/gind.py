@@ -9,10 +9,9 @@ from dist_dignn.config import Config
 from dist_dignn.nn.base import LinearHead, Network
 from dist_dignn.nn.batch import Batch
 from dist_dignn.nn.dropout import NodeDropout
-from dist_dignn.nn.equilibrium import SolveLog
 from dist_dignn.nn.flows import tanh_flow
 from dist_dignn.nn.linear import FeatureLinear
-from dist_dignn.nn.nonlinear import fixed_point
+from dist_dignn.nn.nonlinear import IterationLog, fixed_point
 from dist_dignn.nn.regularizers import REGULARIZERS
 from dist_dignn.parallel.functions import summed
 from dist_dignn.solvers.fixed_point import FixedPoint
@@ -75,7 +74,7 @@ def _scale(gain: Tensor, sums: Tensor, entries: Tensor, batch: Batch, per_channe
 class Gind(Network):
     def __init__(self, config: Config, features: int, outputs: int, graph_level: bool = False) -> None:
         super().__init__()
-        self.width, self._config, self.solves = config.hidden, config, SolveLog()
+        self.width, self._config, self.solves = config.hidden, config, IterationLog()
         self.input_dropout = NodeDropout(config.dropout, "input")
         self.embed = FeatureLinear(features, config.hidden)
         self.implicit = nn.ModuleList(Block(config, number, graph_level) for number in range(config.layers or LAYERS))

@@ -8,9 +8,8 @@ from dist_dignn.config import Config
 from dist_dignn.nn.base import LinearHead, Network
 from dist_dignn.nn.batch import Batch
 from dist_dignn.nn.dropout import NodeDropout
-from dist_dignn.nn.equilibrium import SolveLog
 from dist_dignn.nn.linear import FeatureLinear
-from dist_dignn.nn.nonlinear import fixed_point
+from dist_dignn.nn.nonlinear import IterationLog, fixed_point
 from dist_dignn.nn.propagation import propagate
 from dist_dignn.solvers.fixed_point import FixedPoint
 
@@ -30,7 +29,7 @@ def project_rows(matrix: Tensor, radius: float) -> Tensor:
 class Ignn(Network):
     def __init__(self, config: Config, features: int, outputs: int) -> None:
         super().__init__()
-        self.width, self._config, self.solves = config.hidden, config, SolveLog()
+        self.width, self._config, self.solves = config.hidden, config, IterationLog()
         self.input_dropout = NodeDropout(config.dropout, "input")
         self.embed = FeatureLinear(features, config.hidden)
         self.implicit = nn.Linear(config.hidden, config.hidden, bias=False)

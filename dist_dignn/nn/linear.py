@@ -11,6 +11,17 @@ from dist_dignn.kernels import Kernels
 from dist_dignn.nn.batch import Batch, Features, SparseRows
 
 
+def multiply(x: Features, matrix: Tensor, kernels: Kernels) -> Tensor:
+    return x @ matrix if isinstance(x, Tensor) else kernels.aggregate(x.csr, x.values, matrix)
+
+
+def multiply_transposed(x: Features, matrix: Tensor, kernels: Kernels) -> Tensor:
+    if isinstance(x, Tensor):
+        return x.T @ matrix
+    csr, order = x.csr.transpose
+    return kernels.aggregate(csr, kernels.take(x.values, order), matrix)
+
+
 class FeatureLinear(nn.Module):
     """``x W + b`` for dense or sparse ``x``. W is (inputs, outputs), so that a feature's weights are one row."""
 
@@ -33,10 +44,9 @@ class _SparseProduct(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, weight: Tensor, x: SparseRows, kernels: Kernels) -> Tensor:
         ctx.x, ctx.kernels = x, kernels
-        return kernels.aggregate(x.csr, x.values, weight)
+        return multiply(x, weight, kernels)
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
-        csr, order = ctx.x.csr.transpose
-        return ctx.kernels.aggregate(csr, ctx.kernels.take(ctx.x.values, order), grad), None, None
+        return multiply_transposed(ctx.x, grad, ctx.kernels), None, None

@@ -8,28 +8,63 @@ from torch import Tensor
 
 from dist_dignn.nn.equilibrium import SolveLog
 from dist_dignn.parallel import Group
+from dist_dignn.parallel.readback import Later
 from dist_dignn.solvers.fixed_point import FixedPoint, Map
 
+FIRST_BUDGET = 128
 REMEDY = "The layer is then not at a fixed point. If that matters, raise iterations, or set fixed_point=anderson."
 
 
-def fixed_point(f: Map, start: Tensor, rule: FixedPoint, unrolled: int | None, group: Group, log: SolveLog) -> Tensor:
+class IterationLog(SolveLog):
+    """On a GPU, a training step does not look at the residual after each iteration, which would make the host wait.
+
+    It runs a *budget* of iterations, somewhat more than the last step needed, and reads how its solves ended once,
+    after backward. Iterations past the end change nothing, and a step that ran out of its budget is repeated. So the
+    results are those of the CPU.
+    """
+
+    used = True
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.budgets = {"forward": FIRST_BUDGET, "backward": FIRST_BUDGET}
+        self._unread: list[tuple[str, FixedPoint, Later]] = []
+
+    def add(self, direction: str, rule: FixedPoint, outcome: Later) -> None:
+        self._unread.append((direction, rule, outcome))
+
+    def read(self) -> bool:
+        """Take in the outcomes. Returns whether every solve came to its end."""
+        outcomes, self._unread = [(direction, rule, *outcome()) for direction, rule, outcome in self._unread], []
+        if short := [direction for direction, *_, unfinished in outcomes if unfinished]:
+            self.budgets |= {direction: 4 * self.budgets[direction] for direction in short}
+            return False
+        for direction, rule, count, residual, _ in outcomes:
+            self.budgets[direction] = max(int(1.25 * count) + 2, self.budgets[direction] // 2)
+            setattr(self, direction, self.note(rule.stats(int(count), residual), rule.tol, REMEDY))
+        return True
+
+
+def fixed_point(
+    f: Map, start: Tensor, rule: FixedPoint, unrolled: int | None, group: Group, log: IterationLog
+) -> Tensor:
     """The gradient is implicit, which is exact at a fixed point; or *phantom*, through the last ``unrolled`` steps."""
-    unrolled = unrolled and min(unrolled, rule.iterations)
-    z, count = start, 0
-    if first := rule.iterations - (unrolled or 0):
-        with torch.no_grad():
-            solution = replace(rule, iterations=first)(f, start, group)
-        z, count, stats = solution.z, solution.stats.sweeps, solution.stats
+    unrolled = min(unrolled or 0, rule.iterations)
+    budget = log.budgets["forward"] if torch.is_grad_enabled() and not start.is_cpu else None
+    with torch.no_grad():
+        z, outcome = replace(rule, iterations=rule.iterations - unrolled)(f, start, group, budget)
     if unrolled:
         for _ in range(unrolled):
             z, before = f(z), z
-        stats = rule.stats(count + unrolled, z.detach() - before.detach(), z, group)
+        residual = rule.residual(z.detach() - before.detach(), z, group)
+        outcome = torch.stack([outcome[0] + unrolled, residual, outcome[2]])
     elif torch.is_grad_enabled():
         point = z.detach().requires_grad_()
         image = f(point)
         z = _Implicit.apply(image, (point, image), rule, group, log)
-    log.forward = log.note(stats, rule.tol, REMEDY)
+    log.add("forward", rule, group.readback.later(outcome))
+    if budget is None:
+        log.read()
     return z
 
 
@@ -38,7 +73,7 @@ class _Implicit(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        ctx: Any, image: Tensor, step: tuple[Tensor, Tensor], rule: FixedPoint, group: Group, log: SolveLog
+        ctx: Any, image: Tensor, step: tuple[Tensor, Tensor], rule: FixedPoint, group: Group, log: IterationLog
     ) -> Tensor:
         ctx.step, ctx.rule, ctx.group, ctx.log = step, rule, group, log
         return image.clone()
@@ -50,6 +85,9 @@ class _Implicit(torch.autograd.Function):
         def adjoint(u: Tensor) -> Tensor:
             return grad + torch.autograd.grad(image, point, u, retain_graph=True)[0]
 
-        solution = ctx.rule(adjoint, grad.contiguous(), ctx.group)
-        ctx.log.backward = ctx.log.note(solution.stats, ctx.rule.tol, REMEDY)
-        return solution.z, None, None, None, None
+        budget = None if grad.is_cpu else ctx.log.budgets["backward"]
+        u, outcome = ctx.rule(adjoint, grad.contiguous(), ctx.group, budget)
+        ctx.log.add("backward", ctx.rule, ctx.group.readback.later(outcome))
+        if budget is None:
+            ctx.log.read()
+        return u, None, None, None, None

@@ -3,7 +3,6 @@
 import math
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from dist_dignn.kernels import counter
@@ -17,18 +16,27 @@ TABLE_BOUND = 0.1 * math.sqrt(3)
 """The rows of the ``table`` encoder start with a standard deviation of 0.1."""
 
 
-def _random_table(ids: Tensor, outputs: int, bound: float) -> nn.Parameter:
-    """A worker holds its own nodes' rows, and draws for a node what any other worker would."""
-    name = counter.stream(int(torch.randint(2**62, ())), "table")
-    table = torch.empty(len(ids), outputs)
-    for rows, some_ids in zip(table.split(2**16), ids.cpu().split(2**16), strict=True):
-        rows.copy_((2 * counter.uniform(counter.row_keys(name, some_ids), outputs, table.dtype) - 1) * bound)
-    return nn.Parameter(table)
+class NodeTable(nn.Module):
+    """A module whose ``table`` has a row for each node. A worker holds its own nodes' rows."""
 
+    def __init__(self, ids: Tensor, outputs: int, bound: float) -> None:
+        """It draws for a node what any other worker would."""
+        super().__init__()
+        name = counter.stream(int(torch.randint(2**62, ())), "table")
+        table = torch.empty(len(ids), outputs)
+        for rows, some_ids in zip(table.split(2**16), ids.cpu().split(2**16), strict=True):
+            rows.copy_((2 * counter.uniform(counter.row_keys(name, some_ids), outputs, table.dtype) - 1) * bound)
+        self.table = nn.Parameter(table)
+        self.sampled: tuple[Tensor, Tensor] | None = None
+        """The rows that a sampled batch has read, and their copy, which gets the gradient. Only they are updated."""
 
-def _rows(table: Tensor, sampled: Tensor | None) -> Tensor:
-    # A sparse gradient names the sampled rows, and the optimizer touches no others.
-    return table if sampled is None else F.embedding(sampled, table, sparse=True)
+    def read(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """The rows of the nodes that the batch links to, and those of its own."""
+        if batch.table is None:
+            return self.table, self.table
+        copy = self.table.detach().index_select(0, batch.table.rows).requires_grad_()
+        self.sampled = batch.table.rows, copy
+        return copy.index_select(0, batch.table.linked), copy.index_select(0, batch.table.own)
 
 
 def own_edge(batch: Batch) -> Tensor:
@@ -37,17 +45,17 @@ def own_edge(batch: Batch) -> Tensor:
     return (batch.graph.degree * batch.gain).clamp(min=1).reciprocal()
 
 
-class AdjacencyLinear(nn.Module):
+class AdjacencyLinear(NodeTable):
     """LINKX's ``Linear(A)``. Its weight is a table with a row for each node."""
 
     def __init__(self, ids: Tensor, nodes: int, outputs: int) -> None:
-        super().__init__()
         bound = 1 / math.sqrt(nodes)
-        self.bias = nn.Parameter(torch.empty(outputs).uniform_(-bound, bound))
-        self.table = _random_table(ids, outputs, bound)
+        bias = torch.empty(outputs).uniform_(-bound, bound)
+        super().__init__(ids, outputs, bound)
+        self.bias = nn.Parameter(bias)
 
     def forward(self, batch: Batch) -> Tensor:
-        return product(batch.links or batch.graph, _rows(self.table, batch.table_rows)).add_(self.bias)
+        return product(batch.links or batch.graph, self.read(batch)[0]).add_(self.bias)
 
     def band(self, batch: Batch, columns: slice) -> Tensor:
         return batch.graph.multiply(self.table[:, columns].contiguous()).add_(self.bias[columns])
@@ -75,20 +83,20 @@ class NeighborLinear(nn.Module):
         return batch.graph.multiply(sent).mul_(batch.gain[:, None])
 
 
-class TableLinear(nn.Module):
+class TableLinear(NodeTable):
     """``D^-½ (A + I) T``, for a table T with a row for each node.
 
     With its own row, a node is told the classes of its neighbors, and not only those of their neighbors.
     """
 
     def __init__(self, ids: Tensor, outputs: int, labels: LabelLinear | None) -> None:
-        super().__init__()
-        self.table, self.labels = _random_table(ids, outputs, TABLE_BOUND), labels
+        super().__init__(ids, outputs, TABLE_BOUND)
+        self.labels = labels
 
     def forward(self, batch: Batch) -> Tensor:
-        sent = _rows(self.table, batch.table_rows)
+        sent, own = self.read(batch)
         sent = sent if self.labels is None else sent + self.labels(batch.linked or batch)
-        return self._scaled(product(batch.links or batch.graph, sent), _rows(self.table, batch.own_rows), batch)
+        return self._scaled(product(batch.links or batch.graph, sent), own, batch)
 
     def band(self, batch: Batch, columns: slice) -> Tensor:
         own = self.table[:, columns].contiguous()

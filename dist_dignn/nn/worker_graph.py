@@ -89,7 +89,11 @@ def diffuse(
         local, log = graph_from_edges(x, graph, weight, "auto"), SolveLog()
         assert local.weight is not None
         weight = local.weight
-    if local.halo.group.sum((weight < 0).sum() + (chi < 0).sum()):
-        raise InputError("W and χ must not be negative. Pass them through abs, exp, sigmoid or softplus.")
     log.observe(weight, chi)
-    return equilibrium(x, weight, mu * chi, local, Solver("auto", tol, max_sweeps), log)
+    # The count comes back with the solve's own read. Until then, NaN keeps the solver from starting.
+    negatives = local.halo.group.sum((weight < 0).sum() + (chi < 0).sum())
+    counted, mass = local.halo.group.readback.later(negatives), torch.where(negatives > 0, math.nan, mu * chi)
+    z = equilibrium(x, weight, mass, local, Solver("auto", tol, max_sweeps), log)
+    if counted()[0]:
+        raise InputError("W and χ must not be negative. Pass them through abs, exp, sigmoid or softplus.")
+    return z

@@ -1,6 +1,5 @@
 """The workers of one run. Every worker must make the same calls in the same order."""
 
-import time
 from collections.abc import Callable
 from datetime import timedelta
 from typing import Any, TypeVar
@@ -9,19 +8,12 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
+from dist_dignn.parallel.meter import Meter, Stopwatch
+from dist_dignn.parallel.readback import Readback
+
 T = TypeVar("T")
-
-
-class Meter:
-    """What this worker's communication has cost since the last reset."""
-
-    def __init__(self) -> None:
-        self.reset()
-
-    def reset(self) -> None:
-        self.halo_bytes, self.seconds = 0, 0.0
-        self.exchanges: list[float] = []
-        """The seconds spent waiting for each exchange. ``seconds`` has those of the reductions too."""
+NCCL = "cpu:gloo,cuda:nccl"
+"""The backend of workers with a GPU each. What the host knows goes through Gloo, and so waits for no GPU."""
 
 
 class Group:
@@ -34,10 +26,12 @@ class Group:
         self._processes = processes
         self.rank = 0 if processes is None else dist.get_rank(processes)
         self.size = 1 if processes is None else dist.get_world_size(processes)
-        self.meter = Meter()
-        nccl = processes is not None and dist.get_backend(processes) == "nccl"
-        # NCCL moves only tensors on this worker's GPU; Gloo is given only tensors on the CPU.
-        self._wire = torch.device("cuda", torch.cuda.current_device()) if nccl else torch.device("cpu")
+        self.meter, self.readback = Meter(), Readback()
+        self._nccl = processes is not None and "nccl" in dist.get_backend(processes)
+
+    def _wire(self, tensor: Tensor) -> torch.device:
+        """Gloo is given only tensors on the CPU."""
+        return tensor.device if self._nccl else torch.device("cpu")
 
     def sibling(self, timeout: float) -> "Group":
         """The same workers on the CPU, for another thread: calls on two groups need not be ordered with each other."""
@@ -52,10 +46,10 @@ class Group:
     def _reduce(self, values: Tensor, operation: Any) -> Tensor:
         if self.size == 1:
             return values
-        result = values.to(self._wire, copy=True)
-        started = time.perf_counter()
-        dist.all_reduce(result, operation, self._processes)
-        self.meter.seconds += time.perf_counter() - started
+        result = values.to(self._wire(values), copy=True)
+        with Stopwatch(result.device) as waited:
+            dist.all_reduce(result, operation, self._processes)
+        self.meter.reductions.append(waited)
         return result.to(values.device)
 
     def exchange(self, send: Tensor, send_counts: list[int], receive: Tensor, receive_counts: list[int]) -> None:
@@ -68,15 +62,14 @@ class Group:
         """Begin an ``exchange``, and return the call that waits for its end."""
         if self.size == 1:
             return lambda: receive.copy_(send)
-        arrived = receive if receive.device == self._wire else torch.empty_like(receive, device=self._wire)
-        send = send.to(self._wire).contiguous()
+        send = send.to(self._wire(send)).contiguous()
+        arrived = receive if receive.device == send.device else torch.empty_like(receive, device=send.device)
         work = dist.all_to_all_single(arrived, send, receive_counts, send_counts, self._processes, async_op=True)
 
         def wait() -> None:
-            started = time.perf_counter()
-            work.wait()
-            self.meter.exchanges.append(time.perf_counter() - started)
-            self.meter.seconds += self.meter.exchanges[-1]
+            with Stopwatch(arrived.device) as waited:
+                work.wait()
+            self.meter.exchanges.append(waited)
             if arrived is not receive:
                 receive.copy_(arrived)
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
+from dist_dignn.kernels.transfer import upload
 from dist_dignn.parallel.changes import CODES, Changes, Code
 from dist_dignn.parallel.group import Group
 
@@ -39,7 +40,7 @@ class Halo:
         return sum(self.receive_counts)
 
     def to(self, device: torch.device) -> "Halo":
-        return replace(self, send_rows=self.send_rows.to(device))
+        return replace(self, send_rows=upload(self.send_rows, device))
 
     def with_room(self, x: Tensor) -> Tensor:
         """A copy of the owned rows ``x``, followed by unset rows for the halo."""

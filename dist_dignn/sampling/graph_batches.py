@@ -7,6 +7,7 @@ import torch
 
 from dist_dignn.data.block import offsets_of
 from dist_dignn.kernels import Csr
+from dist_dignn.kernels.transfer import upload
 from dist_dignn.parallel import LocalGraph
 from dist_dignn.partition import Shard
 
@@ -34,6 +35,8 @@ class ShardGraphs:
         self._number[rows] = np.arange(len(rows))
         offsets, entries = self._block.entries_of(rows)
         csr = Csr(torch.from_numpy(offsets), torch.from_numpy(self._number[self._block.neighbors[entries]]), len(rows))
-        weight = None if whole.weight is None else whole.weight[torch.from_numpy(entries).to(device)]
-        degree, halo = whole.degree[torch.from_numpy(rows).to(device)], replace(whole.halo, owned=len(rows))
+        if whole.symmetric and device.type != "cpu":
+            _ = csr.half
+        weight = None if whole.weight is None else whole.weight[upload(torch.from_numpy(entries), device)]
+        degree, halo = whole.degree[upload(torch.from_numpy(rows), device)], replace(whole.halo, owned=len(rows))
         return rows, sizes, replace(whole, csr=csr.to(device), weight=weight, degree=degree, halo=halo)

@@ -111,7 +111,10 @@ class NeighborSampler:
         offsets = offsets_of(np.concatenate([hop.counts for hop in edges]))
         columns = self._number[np.concatenate([hop.columns for hop in edges])]
         device = whole.degree.device
-        csr = Csr(torch.from_numpy(offsets), torch.from_numpy(columns), len(named)).to(device)
+        csr = Csr(torch.from_numpy(offsets), torch.from_numpy(columns), len(named))
+        if plan.code:
+            _ = csr.remote
+        csr = csr.to(device)
         _ = csr.transpose  # Backward will need it, and here it is off the training thread.
         weight = upload(torch.from_numpy(np.concatenate([hop.weights for hop in edges])), device)
         degree = upload(torch.from_numpy(self._degree[rows]), device)

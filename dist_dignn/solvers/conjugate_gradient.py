@@ -1,15 +1,25 @@
+from typing import Protocol
+
 import torch
 from torch import Tensor
 
-from dist_dignn.solvers.solution import Solution, SolveStats
-from dist_dignn.solvers.system import DiffusionSystem
-
-DEVICE_STRIDE = 8
-"""Reading the error makes the host wait for a GPU, so there it is read once in this many steps."""
+from dist_dignn.solvers.solution import DEVICE_STRIDE, Solution, SolveStats
 
 
-def conjugate_gradient(system: DiffusionSystem, rhs: Tensor, *, tol: float, max_sweeps: int) -> Solution:
-    """Conjugate gradients on each channel, preconditioned by the diagonal. W is symmetric."""
+class SymmetricSystem(Protocol):
+    """A symmetric matrix M that is at least ``diag(mass)``. ``DiffusionSystem`` describes the methods."""
+
+    mass: Tensor
+
+    def apply(self, z: Tensor) -> Tensor: ...
+
+    def precondition(self, x: Tensor) -> Tensor: ...
+
+    def dots(self, a: Tensor, b: Tensor) -> Tensor: ...
+
+
+def conjugate_gradient(system: SymmetricSystem, rhs: Tensor, *, tol: float, max_sweeps: int) -> Solution:
+    """Preconditioned conjugate gradients, on each channel."""
     # The residual of a tiny gradient would underflow in float32, so each channel is brought to order one.
     size = system.dots(rhs, rhs).sqrt().to(rhs.dtype)
     size = torch.where(size > 0, size, 1)

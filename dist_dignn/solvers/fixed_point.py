@@ -1,14 +1,14 @@
 """Solvers of ``z = f(z)`` for any f. The residual is that of the whole graph, so all workers stop together."""
 
-import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 import torch
 from torch import Tensor
 
 from dist_dignn.parallel import Group
-from dist_dignn.solvers.solution import Solution, SolveStats
+from dist_dignn.solvers.solution import DEVICE_STRIDE, SolveStats
 
 Map = Callable[[Tensor], Tensor]
 MEASURE = "residual relative to the iterate, in the 2-norm"
@@ -25,42 +25,50 @@ class FixedPoint:
     iterations: int
     stride: float = 1.0
 
-    def __call__(self, f: Map, start: Tensor, group: Group) -> Solution:
-        return {"damped": damped, "anderson": anderson}[self.name](self, f, start, group)
+    def __call__(self, f: Map, start: Tensor, group: Group, budget: int | None = None) -> tuple[Tensor, Tensor]:
+        """The last iterate; and as one tensor its number, its residual, and whether the ``budget`` ended too soon.
 
-    def stats(self, count: int, step: Tensor, z: Tensor, group: Group) -> SolveStats:
+        Given a budget of iterations, nothing is read back from the device.
+        """
+        iterates = {"damped": damped, "anderson": anderson}[self.name](f, start, group)
+        z, outcome, going = start, start.new_zeros(2, dtype=torch.float64), start.new_ones((), dtype=torch.bool)
+        for count, (image, step) in enumerate(islice(iterates, min(budget or self.iterations, self.iterations)), 1):
+            residual = self.residual(step, image, group)
+            z = image if start.is_cpu else torch.where(going, image, z)
+            outcome = torch.where(going, torch.stack([outcome[0] + 1, residual]), outcome)
+            going = going & (residual > self.tol) & residual.isfinite()
+            if budget is None and (start.is_cpu or count % DEVICE_STRIDE == 0) and not going:
+                break
+        return z, torch.cat([outcome, (going & (outcome[0] < self.iterations)).double()[None]])
+
+    def residual(self, step: Tensor, z: Tensor, group: Group) -> Tensor:
         """Of the iterate ``z``, which ``step`` has led to."""
         squares = torch.stack([torch.linalg.vector_norm(x.detach()).double() ** 2 for x in (step, z)])
-        moved, size = group.sum(squares).sqrt().tolist()
-        residual = moved / self.stride / (size or 1.0)
+        moved, size = group.sum(squares).sqrt()
+        return moved / self.stride / torch.where(size == 0, 1, size)
+
+    def stats(self, count: int, residual: float) -> SolveStats:
         return SolveStats(self.name, count, residual, MEASURE, residual <= self.tol)
 
 
-def _ends(stats: SolveStats, rule: FixedPoint) -> bool:
-    return stats.converged or stats.sweeps >= rule.iterations or not math.isfinite(stats.error)
-
-
-def damped(rule: FixedPoint, f: Map, start: Tensor, group: Group) -> Solution:
-    """Iterate f, which brings its own damping."""
-    z, count = start, 0
+def damped(f: Map, z: Tensor, group: Group) -> Iterator[tuple[Tensor, Tensor]]:
+    """Each image of f, which brings its own damping, and the step that led to it."""
     while True:
-        z, before, count = f(z), z, count + 1
-        if _ends(stats := rule.stats(count, z - before, z, group), rule):
-            return Solution(z, stats)
+        z, before = f(z), z
+        yield z, z - before
 
 
-def anderson(rule: FixedPoint, f: Map, start: Tensor, group: Group) -> Solution:
+def anderson(f: Map, z: Tensor, group: Group) -> Iterator[tuple[Tensor, Tensor]]:
     """Go on from the mixture of the last few images whose steps, mixed alike, are shortest (Anderson, 1965)."""
-    images, steps = start.new_zeros(2, HISTORY, start.numel())
-    products, z, count = torch.zeros(HISTORY, HISTORY, dtype=torch.float64), start, 0
+    images, steps = z.new_zeros(2, HISTORY, z.numel())
+    products, count = z.new_zeros(HISTORY, HISTORY, dtype=torch.float64), 0
     while True:
         image, slot, count = f(z), count % HISTORY, count + 1
         images[slot], steps[slot] = image.reshape(-1), (image - z).reshape(-1)
-        if _ends(stats := rule.stats(count, steps[slot], image, group), rule):
-            return Solution(image, stats)
-        products[slot] = products[:, slot] = group.sum((steps @ steps[slot]).double()).cpu()
+        yield image, steps[slot]
+        products[slot] = products[:, slot] = group.sum((steps @ steps[slot]).double())
         known = products[:count, :count]
         # In float32 the products are too rough for a smaller ridge.
         ridge = max(RIDGE, 10 * torch.finfo(z.dtype).eps) * known.diagonal() + torch.finfo(torch.float64).tiny
-        mixture = torch.linalg.solve(known + ridge.diag(), torch.ones_like(ridge))
-        z = ((mixture / mixture.sum()).to(z) @ images[:count]).view(start.shape)
+        mixture = torch.linalg.solve_ex(known + ridge.diag(), torch.ones_like(ridge)).result
+        z = ((mixture / mixture.sum()).to(z) @ images[:count]).view(z.shape)

@@ -5,6 +5,9 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
+DEVICE_STRIDE = 8
+"""Reading the error makes the host wait for a GPU, so there it is read once in this many steps."""
+
 
 @dataclass(frozen=True)
 class SolveStats:

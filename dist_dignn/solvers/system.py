@@ -27,7 +27,8 @@ class DiffusionSystem:
 
         gaps = self.mass.double() / (self.mass.double() + outflow.double())
         # A minimum across workers does not carry NaN reliably, so NaN travels as −1.
-        gap = float(graph.halo.group.min(torch.cat([gaps.nan_to_num(-1), gaps.new_ones(1)]).min()))
+        group = graph.halo.group
+        (gap,) = group.readback.now(group.min(torch.cat([gaps.nan_to_num(-1), gaps.new_ones(1)]).min()))
         self.gap = gap if gap >= 0 else float("nan")
         self.rate = 1 - self.gap
         self._changes: Changes | None = None

@@ -4,39 +4,41 @@ from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import count
+from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from dist_dignn.config import ONE_HOP, TABLES, Config
-from dist_dignn.data.block import TRAIN, UNUSED
+from dist_dignn.data.block import TRAIN
 from dist_dignn.kernels import counter
-from dist_dignn.kernels.transfer import upload
-from dist_dignn.nn.batch import Batch
-from dist_dignn.nn.labels import shown
+from dist_dignn.nn.batch import Batch, TableRows
+from dist_dignn.parallel.meter import Meter
 from dist_dignn.sampling import NeighborSampler, Subgraph, seed_batches
 from dist_dignn.training.worker_data import WorkerData, features_on
 
 
 @dataclass(frozen=True, eq=False)
 class Lesson:
-    """A batch, and what the model should answer for the rows that it scores."""
+    """A batch, and what the model should answer for the training nodes among the rows that it scores."""
 
     batch: Batch
+    rows: Tensor
     labels: Tensor
-    roles: Tensor
     count: int
-    """The training nodes among those rows, over all workers."""
-    asked: float = 1
-    """The share of them that the loss is expected to be taken on."""
+    """Those of all workers."""
+    shown: float = 0
+    """The share of them that show their label as an input, and so are not asked for it."""
 
-    def without_shown(self, share: float) -> "Lesson":
-        """A node that shows its label is not asked for it."""
-        if not share:
-            return self
-        roles = torch.where(shown(self.batch, share)[: len(self.roles)], UNUSED, self.roles)
-        return replace(self, roles=roles, asked=1 - share)
+    @classmethod
+    def of(
+        cls, batch: Batch, data: WorkerData, scored: np.ndarray | slice, split: int, count: int, shown: float
+    ) -> Self:
+        """``scored`` are rows of the shard."""
+        block = data.shard.block
+        rows = np.flatnonzero(block.roles[scored, split] == TRAIN)
+        return cls(batch, data.upload(rows), data.upload(block.labels[scored][rows]), count, shown)
 
 
 def training_units(data: WorkerData, split: int) -> np.ndarray:
@@ -55,10 +57,9 @@ def lessons(data: WorkerData, config: Config, split: int, units: int, first_step
     ``units`` is the number of all workers' ``training_units``.
     """
     if config.batch_size is not None:
-        return _prefetched(_sampled(data, config, split, units, config.batch_size, first_step))
-    whole, roles = data.for_split(split), data.roles[:, split].contiguous()
-    batches = (replace(whole, noise=(config.seed, split, step)) for step in count(first_step))
-    return (Lesson(batch, data.labels, roles, units).without_shown(config.label_inputs) for batch in batches)
+        return _prefetched(_sampled(data, make_sampler(data, config), config, split, units, first_step))
+    whole = Lesson.of(data.for_split(split), data, slice(None), split, units, config.label_inputs)
+    return (replace(whole, batch=replace(whole.batch, noise=(config.seed, split, step))) for step in count(first_step))
 
 
 def make_sampler(data: WorkerData, config: Config) -> NeighborSampler:
@@ -70,51 +71,45 @@ def sampled_lesson(
     data: WorkerData, config: Config, part: Subgraph, seeds: int, split: int, noise: tuple[int, ...], count: int
 ) -> Lesson:
     """The model scores the first ``seeds`` rows of ``part``."""
-    block, device = data.shard.block, data.labels.device
-
-    def tensor(array: np.ndarray) -> Tensor:
-        return upload(torch.from_numpy(array), device)
+    block = data.shard.block
 
     def batch_of(rows: np.ndarray, featured: bool = True) -> Batch:
-        features = features_on(device, data.features[rows if featured else rows[:0]])
+        features = features_on(data.device, data.features[rows if featured else rows[:0]])
         known = np.where(block.roles[rows, split] == TRAIN, block.labels[rows], -1) if data.label_inputs else None
-        batch = Batch(part.graph, tensor(data.shard.ids[rows]), features, noise)
-        return batch if known is None else replace(batch, known=tensor(known).long())
+        batch = Batch(part.graph, data.upload(data.shard.ids[rows]), features, noise)
+        return batch if known is None else replace(batch, known=data.upload(known).long())
 
     batch = replace(batch_of(part.rows), outputs=seeds, links=part.links)
     if part.table_rows is not None:
         assert data.whole.gain is not None
-        own_rows, linked = tensor(part.rows), batch_of(part.table_rows, featured=config.encoder not in TABLES)
-        batch = replace(batch, table_rows=tensor(part.table_rows), linked=linked)
-        batch = replace(batch, own_rows=own_rows, gain=data.whole.gain[own_rows])
-    labels, roles = tensor(block.labels[part.rows[:seeds]]), tensor(block.roles[part.rows[:seeds], split])
-    return Lesson(batch, labels, roles, count).without_shown(config.label_inputs)
+        linked = batch_of(part.table_rows, featured=config.encoder not in TABLES)
+        batch = replace(batch, linked=linked, gain=data.whole.gain[data.upload(part.rows)])
+        own = part.rows if config.encoder == "table" else part.rows[:0]
+        read, places = np.unique(np.concatenate([part.table_rows, own]), return_inverse=True)
+        batch = replace(batch, table=TableRows(*map(data.upload, (read, *np.split(places, [len(part.table_rows)])))))
+    return Lesson.of(batch, data, part.rows[:seeds], split, count, config.label_inputs)
 
 
 def _graph_lesson(data: WorkerData, graphs: np.ndarray, split: int, noise: tuple[int, ...]) -> Lesson:
     assert data.graphs is not None and data.whole.gain is not None
-    block, device = data.shard.block, data.labels.device
     rows, sizes, graph = data.graphs.take(graphs, data.whole.graph)
     firsts = np.cumsum(sizes) - sizes
-    scored = rows[firsts] if data.graph_level else rows
-    ids, members, first_rows, places, labels, roles = (
-        upload(torch.from_numpy(array), device)
-        for array in (
-            *(data.shard.ids[rows], np.repeat(np.arange(len(sizes)), sizes), firsts, rows),
-            *(block.labels[scored], block.roles[scored, split]),
-        )
-    )
-    batch = Batch(graph, ids, features_on(device, data.features[rows]), noise, gain=data.whole.gain[places])
-    count = int(data.side_group.sum((roles == TRAIN).sum()))
-    return Lesson(replace(batch, members=members, firsts=first_rows), labels, roles, count)
+    features, gain = features_on(data.device, data.features[rows]), data.whole.gain[data.upload(rows)]
+    batch = Batch(graph, data.upload(data.shard.ids[rows]), features, noise, gain=gain)
+    batch = replace(batch, members=data.upload(np.repeat(np.arange(len(sizes)), sizes)), firsts=data.upload(firsts))
+    lesson = Lesson.of(batch, data, rows[firsts] if data.graph_level else rows, split, 0, 0)
+    return replace(lesson, count=int(data.side_group.sum(torch.tensor(len(lesson.rows)))))
 
 
-def _sampled(data: WorkerData, config: Config, split: int, total: int, size: int, first_step: int) -> Iterator[Lesson]:
-    sampler, steps, units = make_sampler(data, config), steps_per_epoch(config, total), training_units(data, split)
+def _sampled(
+    data: WorkerData, sampler: NeighborSampler, config: Config, split: int, total: int, first_step: int
+) -> Iterator[Lesson]:
+    assert config.batch_size is not None
+    size, steps, units = config.batch_size, steps_per_epoch(config, total), training_units(data, split)
     ids = data.shard.ids[units if data.graphs is None else data.graphs.firsts[units]]
     for epoch in count(first_step // steps):
         batches = seed_batches(ids, total, size, counter.stream(config.seed, split, epoch, "order"), data.side_group)
-        data.side_group.meter.reset()  # Nobody reads it, and it would grow with every step.
+        data.side_group.meter = Meter()  # Nobody reads it, and it would grow with every step.
         for number in range(max(first_step - epoch * steps, 0), steps):
             seeds, noise = units[batches[number]], (config.seed, split, epoch * steps + number)
             if data.graphs is not None:

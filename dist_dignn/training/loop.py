@@ -2,24 +2,36 @@
 
 import math
 import time
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from dist_dignn.errors import TrainingError
+from dist_dignn.parallel.meter import Meter, Stopwatch
+from dist_dignn.parallel.readback import Later
 from dist_dignn.storage import Location
 from dist_dignn.training.batches import Lesson, lessons, steps_per_epoch, training_units
 from dist_dignn.training.checkpoint import Checkpoints
 from dist_dignn.training.job import Caution, Job, Reporter, Step
 from dist_dignn.training.model_store import build_model, save_model
 from dist_dignn.training.optimizer import ShardedAdam
-from dist_dignn.training.progress import Best, Progress, StepRecord, step_costs
+from dist_dignn.training.progress import Best, Progress, StepRecord, solve_costs, step_costs
 from dist_dignn.training.ridge import ridge_logits
 from dist_dignn.training.steps import evaluate, train_step
 from dist_dignn.training.tasks import make_task
 from dist_dignn.training.worker_data import WorkerData
 
 STEP_REPORT_S = 1
+
+
+class _TakenStep(NamedTuple):
+    loss: Later
+    nodes: int
+    stopwatch: Stopwatch
+    meter: Meter
+    solves: dict[str, float]
 
 
 class SplitTrainer:
@@ -48,6 +60,7 @@ class SplitTrainer:
         self.optimizer = ShardedAdam(self.model, lr, decay, self.group, implicit)
         self._folder = folder
         self.best_weights: dict[str, Tensor] = {}
+        self._unrecorded: _TakenStep | None = None
         # The first checkpoint is due at once, so that storage that cannot be written shows early.
         self._saved_at = self._reported_at = -math.inf
 
@@ -57,16 +70,14 @@ class SplitTrainer:
         upcoming = lessons(self.data, self.config, progress.split, self.units, progress.step)
         done = self._done()
         while not (done or stop):
-            started = time.perf_counter()
-            self._step(next(upcoming), started)
-            if progress.step % self.steps == 0:
-                self._finish_epoch()
+            self._step(upcoming)
+            if self._evaluates(progress.step):
+                self._record()
                 done = self._done()
             due = time.monotonic() - self._saved_at >= self.config.checkpoint_seconds
             due, stop = self.group.sum(torch.tensor([due, self.reporter.stop_requested()]).long()).bool().tolist()
-            if self.checkpoints and (due or stop or done):
-                self.checkpoints.save(progress, self._state())
-                self._saved_at = time.monotonic()
+            if due or stop or done:
+                self._save()
         upcoming.close()
         if stop:
             return False
@@ -82,28 +93,53 @@ class SplitTrainer:
             return False
         return progress.epoch >= config.epochs or 0 < config.patience <= progress.epoch - progress.best.epoch
 
-    def _step(self, lesson: Lesson, started: float) -> None:
-        progress, meter = self.progress, self.group.meter
-        meter.reset()
-        loss = train_step(self.model, self.task, self.optimizer, lesson)
-        progress.step += 1
+    def _evaluates(self, step: int) -> bool:
+        epoch, within = divmod(step, self.steps)
+        return not within and (epoch % self.config.eval_every == 0 or epoch >= self.config.epochs)
+
+    def _step(self, upcoming: Iterator[Lesson]) -> None:
+        """A step is recorded after the next, whose one read from the device brings its loss along."""
+        group = self.group
+        group.meter = meter = Meter()
+        with Stopwatch(self.data.device) as stopwatch:
+            lesson = next(upcoming)
+            loss = train_step(self.model, self.task, self.optimizer, lesson)
+        group.meter = Meter()
+        self._record()
+        self.progress.step += 1
+        solves = solve_costs(self.model.solve_log())
+        self._unrecorded = _TakenStep(group.readback.later(loss), lesson.count, stopwatch, meter, solves)
+
+    def _record(self) -> None:
+        """Of step number ``progress.step``, unless that is done already."""
+        progress, taken, self._unrecorded = self.progress, self._unrecorded, None
+        if taken is None:
+            return
+        # An evaluation's first read brings the loss along too.
+        scores = self._evaluate() if self._evaluates(progress.step) else {}
+        (loss,) = taken.loss()
         self._require_finite(loss, "The loss or its gradient")
-        costs = step_costs(self.group, time.perf_counter() - started)
-        progress.steps.append(StepRecord.of(loss, lesson.count, costs, self.model.solve_log()))
-        if len(progress.steps) < self.steps and time.monotonic() - self._reported_at > STEP_REPORT_S:
+        costs = step_costs(self.group, taken.meter, taken.stopwatch.seconds) | taken.solves
+        progress.steps.append(StepRecord(loss=loss, nodes=taken.nodes, costs=costs))
+        if len(progress.steps) == self.steps:
+            self.reporter.report(progress.finish_epoch(scores and self._keep_if_best(progress.epoch + 1, scores)))
+        elif time.monotonic() - self._reported_at > STEP_REPORT_S:
             self._reported_at = time.monotonic()
             self.reporter.report(Step(progress.split, progress.epoch + 1, len(progress.steps), self.steps, loss))
 
-    def _finish_epoch(self) -> None:
-        epoch, scores = self.progress.epoch + 1, {}
-        if epoch % self.config.eval_every == 0 or epoch >= self.config.epochs:
-            started = time.perf_counter()
-            scores = self._evaluate(epoch)
-            scores["eval_seconds"] = time.perf_counter() - started
-        self.reporter.report(self.progress.finish_epoch(scores))
+    def _save(self) -> None:
+        self._record()
+        if self.checkpoints:
+            self.checkpoints.save(self.progress, self._state())
+        self._saved_at = time.monotonic()
 
-    def _evaluate(self, epoch: int) -> dict[str, float]:
-        scores = evaluate(self.model, self.task, self.data, self.progress.split, self.job)
+    def _evaluate(self) -> dict[str, float]:
+        with Stopwatch(self.data.device) as stopwatch:
+            scores = evaluate(self.model, self.task, self.data, self.progress.split, self.job)
+        return scores | {"eval_seconds": stopwatch.seconds}
+
+    def _keep_if_best(self, epoch: int, scores: dict[str, float]) -> dict[str, float]:
+        """Returns the scores to publish."""
         self._require_finite(scores["train_loss"], "The model's output")
         val, test = (scores.get(f"{role}_{self.config.metric}") for role in ("val", "test"))
         if val is None and "val_loss" in scores:

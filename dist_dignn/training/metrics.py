@@ -65,7 +65,7 @@ class Scorer:
     def finish(self, group: Group) -> dict[str, float]:
         """The metrics that are defined for these nodes, and their mean ``loss``. Every worker must call it."""
         sums = group.sum(self._sums)
-        nodes, loss, first, second = sums[:4].tolist()
+        nodes, loss, first, second = group.readback.now(sums[:4])
         if not nodes:
             return {}
         if self._task == "regression":

@@ -5,6 +5,7 @@ from collections import defaultdict
 import torch
 from torch import Tensor, nn
 
+from dist_dignn.nn.one_hop import NodeTable
 from dist_dignn.parallel import Group
 
 BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
@@ -33,6 +34,7 @@ class ShardedAdam:
         """``implicit`` has another rate and decay for the parameters of a module of that name."""
         self._usual, self._implicit, self._group = (lr, weight_decay), implicit or (lr, weight_decay), group
         self._parameters = {name: tensor for name, tensor in model.named_parameters() if tensor.requires_grad}
+        self._tables = {f"{name}.table": part for name, part in model.named_modules() if isinstance(part, NodeTable)}
         self.state: dict[str, Tensor] = {}
         for name, parameter in self._parameters.items():
             self.state[f"{name}.mean"] = torch.zeros_like(parameter)
@@ -41,18 +43,20 @@ class ShardedAdam:
             self.state[f"{name}.steps"] = parameter.new_zeros(shape, dtype=torch.int32)
 
     @torch.no_grad()
-    def step(self, loss: Tensor) -> float:
+    def step(self, loss: Tensor) -> Tensor:
         """Sum this worker's share of the loss and of the gradients with the others', update, and return the loss.
 
-        If any gradient anywhere is not finite, every worker returns NaN and updates nothing.
+        If any gradient anywhere is not finite, every worker returns NaN.
         """
-        gradients = {name: _take_gradient(parameter) for name, parameter in self._parameters.items()}
+        sampled = {name: module.sampled for name, module in self._tables.items() if module.sampled}
+        gradients = {
+            name: _take_gradient(sampled[name][1] if name in sampled else parameter)
+            for name, parameter in self._parameters.items()
+        }
         shared = [name for name in gradients if not is_per_node(name)]
         # Zero times a sum is zero, unless the sum is not finite.
         alarm = sum((0 * gradients[name].sum() for name in gradients if is_per_node(name)), start=loss)
         flat = self._group.sum(torch.cat([alarm.reshape(1), *(gradients[name].reshape(-1) for name in shared)]))
-        if not flat.isfinite().all():
-            return torch.nan
         for name, summed in zip(shared, flat[1:].split([gradients[name].numel() for name in shared]), strict=True):
             gradients[name] = summed.view(gradients[name].shape)
 
@@ -60,10 +64,10 @@ class ShardedAdam:
         for name, gradient in gradients.items():
             tensors = [self._parameters[name], *(self.state[f"{name}.{key}"] for key in ("mean", "square", "steps"))]
             rates = self._implicit if "implicit" in name.split(".") else self._usual
-            if gradient.is_sparse:
-                rows = gradient.indices()[0]
+            if name in sampled:
+                rows, self._tables[name].sampled = sampled[name][0], None
                 taken = [tensor.index_select(0, rows) for tensor in tensors]
-                _update(*rates, gradient.values(), *taken)
+                _update(*rates, gradient, *taken)
                 for tensor, updated in zip(tensors, taken, strict=True):
                     tensor.index_copy_(0, rows, updated)
             elif not (tensors[0].is_contiguous() and gradient.numel()):
@@ -72,7 +76,7 @@ class ShardedAdam:
                 dense[rates].append([gradient.contiguous(), *tensors])
         for rates, members in dense.items():
             _update_fused(*rates, *map(list, zip(*members, strict=True)))
-        return float(flat[0])
+        return flat[0] + (0 * flat).sum()
 
 
 def _update(
@@ -102,6 +106,4 @@ def _update_fused(lr: float, weight_decay: float, *lists: list[Tensor]) -> None:
 
 def _take_gradient(parameter: Tensor) -> Tensor:
     gradient, parameter.grad = parameter.grad, None
-    if gradient is None:
-        return torch.zeros_like(parameter)
-    return gradient.coalesce() if gradient.is_sparse else gradient
+    return torch.zeros_like(parameter) if gradient is None else gradient

@@ -1,7 +1,6 @@
 """How far a run has come. Every worker keeps the same copy, and a checkpoint stores it."""
 
 import statistics
-from typing import Self
 
 import torch
 from pydantic import BaseModel
@@ -9,6 +8,7 @@ from pydantic import BaseModel
 from dist_dignn.config import LOWER_IS_BETTER
 from dist_dignn.nn.equilibrium import SolveLog
 from dist_dignn.parallel import Group
+from dist_dignn.parallel.meter import Meter
 from dist_dignn.training.job import Epoch
 from dist_dignn.training.result import SplitResult, TestSelected
 
@@ -19,13 +19,14 @@ class Best(BaseModel):
     test: float | None
 
 
-def step_costs(group: Group, seconds: float) -> dict[str, float]:
-    """What the step since the meter's reset has cost, with the times as means over the workers.
+def step_costs(group: Group, meter: Meter, seconds: float) -> dict[str, float]:
+    """What a step has cost, with the times as means over the workers.
 
     The last worker to reach an exchange waits for nobody, so the shortest time in each is what the transfer takes.
     """
-    meter = group.meter
-    mine = torch.tensor([seconds, meter.halo_bytes, meter.seconds, *meter.exchanges], dtype=torch.float64)
+    exchanges = [waited.seconds for waited in meter.exchanges]
+    waits = sum(exchanges) + sum(waited.seconds for waited in meter.reductions)
+    mine = torch.tensor([seconds, meter.halo_bytes, waits, *exchanges], dtype=torch.float64)
     rows = group.sum(torch.eye(group.size, dtype=torch.float64)[group.rank, :, None] * mine)
     total, sent, blocked = rows[:, :3].mean(0).tolist()
     halo = float(rows[:, 3:].amin(0).sum())
@@ -33,17 +34,19 @@ def step_costs(group: Group, seconds: float) -> dict[str, float]:
     return {"seconds_per_step": total, "halo_bytes_per_step": round(sent * group.size), **spent}
 
 
+def solve_costs(solves: SolveLog | None) -> dict[str, float]:
+    return {
+        f"{direction}_{name}": getattr(stats, name)
+        for direction in ("forward", "backward")
+        if (stats := solves and getattr(solves, direction))
+        for name in ("sweeps", "error", "converged")
+    }
+
+
 class StepRecord(BaseModel):
     loss: float
     nodes: int
     costs: dict[str, float]
-
-    @classmethod
-    def of(cls, loss: float, nodes: int, costs: dict[str, float], solves: SolveLog | None) -> Self:
-        for direction in ("forward", "backward"):
-            if stats := solves and getattr(solves, direction):
-                costs |= {f"{direction}_{name}": getattr(stats, name) for name in ("sweeps", "error", "converged")}
-        return cls(loss=loss, nodes=nodes, costs=costs)
 
 
 class Progress(BaseModel):

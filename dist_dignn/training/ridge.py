@@ -4,19 +4,18 @@ It has one exact optimum, where a network on the same rows must be stopped befor
 so their mean is better than either.
 """
 
-import math
 import warnings
-from collections.abc import Callable
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from dist_dignn.data.block import TRAIN
 from dist_dignn.errors import ConvergenceWarning
+from dist_dignn.nn.batch import Batch
+from dist_dignn.nn.linear import multiply, multiply_transposed
 from dist_dignn.nn.one_hop import own_edge
-from dist_dignn.parallel import Group
+from dist_dignn.solvers.conjugate_gradient import conjugate_gradient
 from dist_dignn.training.worker_data import WorkerData
 
 PENALTY = 1.0
@@ -25,50 +24,51 @@ TO_LOGITS = 3
 MOST_STEPS = 1000
 
 
+class _DualSystem:
+    """``Φ Φᵀ + PENALTY · I`` on the training nodes, where Φ has a row for each node."""
+
+    def __init__(self, batch: Batch, training: Tensor, feature_weight: float) -> None:
+        assert batch.gain is not None
+        self._batch, self._training, self._gain, self._own = (
+            batch,
+            training,
+            batch.gain[:, None],
+            own_edge(batch)[:, None],
+        )
+        self.mass = torch.full_like(batch.gain, PENALTY)
+        values = batch.features if isinstance(batch.features, Tensor) else batch.features.values[:, None]
+        squares, nodes = float(self.dots(values, values).sum()), int(batch.group.sum(torch.tensor(len(batch.ids))))
+        self._scale = feature_weight * nodes / squares if squares else 0
+
+    def similar(self, v: Tensor) -> Tensor:
+        """``Φ Φᵀ v``."""
+        graph, x = self._batch.graph, self._batch.features
+        by_node = graph.multiply_transposed(self._gain * v) + self._own * v
+        by_feature = multiply(x, graph.halo.group.sum(multiply_transposed(x, v, graph.kernels)), graph.kernels)
+        return self._gain * graph.multiply(by_node) + self._own * by_node + self._scale * by_feature
+
+    def apply(self, z: Tensor) -> Tensor:
+        return self._training * self.similar(z) + PENALTY * z
+
+    def precondition(self, x: Tensor) -> Tensor:
+        return x / PENALTY
+
+    def dots(self, a: Tensor, b: Tensor) -> Tensor:
+        return self._batch.group.sum(self._batch.graph.kernels.column_sums(a, b)[1])
+
+
 def ridge_logits(data: WorkerData, split: int, classes: int, feature_weight: float) -> Tensor:
     """For this worker's nodes. The features are scaled to a mean squared norm of ``feature_weight``."""
-    graph, group, x = data.whole.graph, data.whole.group, data.features
-    assert data.whole.gain is not None
-    gain, own = data.whole.gain[:, None], own_edge(data.whole)[:, None]
-    training = (data.roles[:, split] == TRAIN)[:, None].to(gain.dtype)
-    values = x if isinstance(x, np.ndarray) else x.data[None]
-    sums = [np.einsum("ij,ij", values, values, dtype=np.float64), x.shape[0]]
-    squares, nodes = group.sum(torch.tensor(sums, dtype=torch.float64)).tolist()
-    scale = feature_weight * nodes / squares if squares else 0
-
-    def similar(v: Tensor) -> Tensor:
-        """``Φ Φᵀ v``, where Φ has a row for each node."""
-        by_node = graph.multiply_transposed(gain * v) + own * v
-        by_feature = group.sum(torch.from_numpy(np.ascontiguousarray(x.T @ v.cpu().numpy())))
-        return gain * graph.multiply(by_node) + own * by_node + scale * torch.from_numpy(x @ by_feature.numpy()).to(v)
-
+    training = (data.roles[:, split] == TRAIN)[:, None].to(data.whole.graph.degree.dtype)
     wanted = training * F.one_hot(data.labels.long().clamp(min=0), classes)
-    sizes = group.sum(wanted.sum(0))
-    shares = sizes / sizes.sum()
-    weights = _solve(lambda v: training * similar(v) + PENALTY * v, wanted - training * shares, group)
-    return TO_LOGITS * (similar(weights) + shares)
-
-
-def _solve(apply: Callable[[Tensor], Tensor], rhs: Tensor, group: Group) -> Tensor:
-    """Conjugate gradients, for all columns as one system, to nearly the precision of the type."""
-
-    def dot(a: Tensor, b: Tensor) -> float:
-        return float(group.sum((a * b).sum(dtype=torch.float64)))
-
-    solution, residual, direction = torch.zeros_like(rhs), rhs.clone(), rhs.clone()
-    first = size = dot(rhs, rhs)
-    for _ in range(MOST_STEPS):
-        if not size > first * torch.finfo(rhs.dtype).eps ** 1.5:  # NaN too, which then shows in the outputs.
-            return solution
-        applied = apply(direction)
-        step = size / dot(direction, applied)
-        solution += step * direction
-        residual -= step * applied
-        size, before = dot(residual, residual), size
-        direction = residual + size / before * direction
-    warnings.warn(
-        f"The linear path stopped at a relative residual of {math.sqrt(size / first):.2g}. Lower linear_features.",
-        ConvergenceWarning,
-        stacklevel=2,
-    )
-    return solution
+    sizes = data.whole.group.sum(wanted.sum(0))
+    shares, system = sizes / sizes.sum(), _DualSystem(data.whole, training, feature_weight)
+    tol = torch.finfo(wanted.dtype).eps ** 0.75
+    solution = conjugate_gradient(system, wanted - training * shares, tol=tol, max_sweeps=MOST_STEPS)
+    if solution.stats.sweeps >= MOST_STEPS:
+        warnings.warn(
+            f"The linear path stopped at a relative error of up to {solution.stats.error:.2g}. Lower linear_features.",
+            ConvergenceWarning,
+            stacklevel=2,
+        )
+    return TO_LOGITS * (system.similar(solution.z) + shares)

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from dist_dignn.errors import ConvergenceWarning, TrainingError, first_line
+from dist_dignn.errors import ConvergenceWarning, SlowBackendWarning, TrainingError, first_line
 from dist_dignn.parallel import Group
 from dist_dignn.storage import Location
 from dist_dignn.training.checkpoint import Checkpoints
@@ -69,7 +69,7 @@ def run_prediction(
 
 @contextmanager
 def working(job: Job, reporter: Reporter) -> Iterator[None]:
-    with _threads(job.config.threads), _solver_warnings_to(reporter), _explain_memory():
+    with _threads(job.config.threads), _warnings_to(reporter), _explain_memory():
         yield
 
 
@@ -97,13 +97,13 @@ def _threads(count: int | None) -> Iterator[None]:
 
 
 @contextmanager
-def _solver_warnings_to(reporter: Reporter) -> Iterator[None]:
+def _warnings_to(reporter: Reporter) -> Iterator[None]:
     """Nobody reads a remote worker's standard error."""
     show = warnings.showwarning
 
     def relay(message: Warning | str, category: type[Warning], *where: Any, **more: Any) -> None:
-        if issubclass(category, ConvergenceWarning):
-            reporter.report(Caution("convergence", str(message)))
+        if issubclass(category, ConvergenceWarning | SlowBackendWarning):
+            reporter.report(Caution(category.__name__, str(message)))
         else:
             show(message, category, *where, **more)
 

@@ -38,6 +38,13 @@ class WorkerData:
     graph_level: bool = False
     label_inputs: bool = False
 
+    @property
+    def device(self) -> torch.device:
+        return self.labels.device
+
+    def upload(self, array: np.ndarray) -> Tensor:
+        return upload(torch.from_numpy(array), self.device)
+
     def for_split(self, split: int) -> Batch:
         """``whole``, with the labels that the model may see. No other label ever enters a batch."""
         if not self.label_inputs:
@@ -49,7 +56,7 @@ class WorkerData:
         if self.graphs is None:
             return self.for_split(split)
         training = self.graphs.having(self.shard.block.roles[:, split] == TRAIN)[self.graphs.members]
-        return replace(self.whole, counted=_tensor(training).to(self.labels.device))
+        return replace(self.whole, counted=self.upload(training))
 
 
 def load_worker_data(partition: Partition, config: Config, group: Group, device: torch.device) -> WorkerData:

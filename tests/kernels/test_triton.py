@@ -2,13 +2,15 @@
 
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
+from subprocess import CalledProcessError
 from unittest.mock import patch
 
 import pytest
 import torch
 from torch.testing import assert_close
 
-from dist_dignn.errors import InputError
+from dist_dignn.errors import InputError, SlowBackendWarning
 from dist_dignn.kernels import select_kernels, torch_backend
 from dist_dignn.nn import ImplicitDiffusion
 from tests.support.kernels import pattern, run_all
@@ -18,11 +20,11 @@ triton = pytest.importorskip("triton")
 
 def compare_with_the_reference(device, rows):
     kernels = select_kernels("triton", torch.device(device))
-    csr = pattern(rows, width=600)  # Its full row is a hub of three pieces.
+    csr = pattern(rows, width=800)
+    assert csr.offsets[8] // kernels.WINDOW - csr.offsets[7] // kernels.WINDOW > 2  # The full row holds windows.
     for channels, dtype, tolerance in ((5, torch.float32, 1e-4), (70, torch.float64, 1e-12)):
         results = [run_all(backend, csr, channels, dtype, device) for backend in (kernels, torch_backend)]
         assert_close(*results, rtol=tolerance, atol=tolerance)
-    assert kernels._pieces(csr.to(torch.device(device))).slot_count == 3
 
     torch.manual_seed(0)
     x, edges = torch.randn(6, 4, device=device).double().requires_grad_(), torch.randint(6, (2, 9), device=device)
@@ -36,12 +38,13 @@ def compare_with_the_reference(device, rows):
 def test_the_interpreter_matches_the_reference(monkeypatch):
     monkeypatch.setenv("TRITON_INTERPRET", "1")  # It is read as Triton is imported, so that needs a new process.
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        process.submit(compare_with_the_reference, "cpu", 8).result()
+        process.submit(compare_with_the_reference, "cpu", 9).result()
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_a_gpu_matches_the_reference():
-    compare_with_the_reference("cuda", 500)
+@pytest.mark.gpu
+def test_every_gpu_matches_the_reference():
+    for index in range(torch.cuda.device_count()):
+        compare_with_the_reference(f"cuda:{index}", 700)
 
 
 def test_every_launch_compiles_for_a_cuda_target():
@@ -57,15 +60,44 @@ def test_every_launch_compiles_for_a_cuda_target():
         given = dict(zip(program.params, arguments, strict=True))
         fixed = {param.name: value for param, value in given.items() if param.is_constexpr or value is None}
         types = {
-            param.name: "constexpr" if param.name in fixed else mangle_type(value) for param, value in given.items()
+            param.name: "constexpr" if param.name in fixed else param.annotation_type or mangle_type(value)
+            for param, value in given.items()
         }
         if (key := (program.__name__, str(types), str(fixed))) not in built:
             built[key] = triton.compile(ASTSource(program, types, fixed), GPUTarget("cuda", 80, 32)).asm["cubin"]
 
     with patch.object(JITFunction, "run", build):
         run_all(triton_backend, pattern(8, width=600), 64, torch.float32)
-    assert {name for name, *_ in built} == {"sum_pieces", "finish_hubs", "compare_ends"}
+    assert {name for name, *_ in built} == {"sum_entries", "compare_ends", "column_sums", "dropout", "sparse_dropout"}
     assert all(cubin.startswith(b"\x7fELF") for cubin in built.values())
+
+
+def test_a_launch_is_on_the_device_of_its_tensors():
+    from dist_dignn.kernels import triton_backend
+
+    current, launches = [], []
+
+    @contextmanager
+    def device_of(tensor):
+        current.append(tensor.device)
+        yield
+        current.pop()
+
+    def launch(program, *arguments, **options):
+        launches.append(current == [arguments[0].device])
+
+    with patch("torch.cuda.device_of", device_of), patch.object(triton.JITFunction, "run", launch):
+        run_all(triton_backend, pattern(8, width=600), 8, torch.float32)
+    assert len(launches) > 20 and all(launches)
+
+
+def test_where_it_cannot_compile_auto_warns_and_asking_for_it_is_an_error():
+    gpu, fault = torch.device("cuda", 99), CalledProcessError(1, ["gcc", "cuda_utils.c"])
+    with patch("torch.ones", return_value=torch.ones(1, 1)), patch.object(triton.JITFunction, "run", side_effect=fault):
+        with pytest.warns(SlowBackendWarning, match=r"gcc.*Python\.h"):
+            assert select_kernels("auto", gpu) is torch_backend
+        with pytest.raises(InputError, match=r"gcc.*Python\.h"):
+            select_kernels("triton", gpu)
 
 
 def test_on_the_cpu_it_is_refused():

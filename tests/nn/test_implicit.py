@@ -244,7 +244,7 @@ def test_layer_drops_into_a_pyg_model():
     assert not torch.allclose(model(x, edge_index), expected)
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.gpu
 @pytest.mark.parametrize("laplacian", LAPLACIANS)
 @pytest.mark.parametrize("directed", [False, True])
 def test_gpu_gives_the_result_of_the_cpu(laplacian, directed):

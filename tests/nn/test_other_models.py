@@ -132,9 +132,10 @@ def test_anderson_needs_fewer_iterations_and_falling_short_is_said(built):
     solved = [
         FixedPoint(name, 1e-9, 999)(lambda z: rates * z + 1, 0 * rates, Group()) for name in ("damped", "anderson")
     ]
-    for solution in solved:
-        assert_close(solution.z, 1 / (1 - rates))
-    assert solved[1].stats.sweeps < solved[0].stats.sweeps / 3
+    for z, _ in solved:
+        assert_close(z, 1 / (1 - rates))
+    damped, anderson = (outcome[0] for _, outcome in solved)
+    assert anderson < damped / 3
     model, batch, _ = built(weighted(), model="gind", iterations=1)
     with pytest.warns(ConvergenceWarning, match="not at a fixed point"):
         model(batch)

@@ -33,9 +33,10 @@ def compare_with_the_full_step(group, job):
         model = build_model(job.config, graph, data.whole.ids, 0)
         loss = local_loss(model, Classification(), lesson)
         loss.backward()
-        gradients = {
-            name: p.grad.to_dense() if is_per_node(name) else group.sum(p.grad) for name, p in model.named_parameters()
-        }
+        if sampled := getattr(model.adjacency, "sampled", None):
+            table = model.adjacency.table
+            table.grad = torch.zeros_like(table).index_copy(0, sampled[0], sampled[1].grad)
+        gradients = {name: p.grad if is_per_node(name) else group.sum(p.grad) for name, p in model.named_parameters()}
         outcomes.append((group.sum(loss.detach()), gradients))
     assert all(gradient.any() for name, gradient in outcomes[0][1].items() if "weight" in name or "table" in name)
     assert_close(*outcomes, rtol=0, atol=1e-10)
@@ -139,8 +140,8 @@ def test_a_step_touches_only_the_sampled_rows_of_the_table_and_its_state(make_jo
         before, lesson = [tensor.clone() for tensor in tensors], next(upcoming)
         train_step(model, Classification(), optimizer, lesson)
         for old, new in zip(before, tensors, strict=True):
-            assert (old != new).any(1).nonzero()[:, 0].tolist() == sorted(lesson.batch.table_rows.tolist())
-        assert 4 < len(lesson.batch.table_rows) <= 56
+            assert (old != new).any(1).nonzero()[:, 0].tolist() == sorted(lesson.batch.linked.ids.tolist())
+        assert 4 < len(lesson.batch.linked.ids) <= 56
 
 
 def test_the_next_batch_is_sampled_before_it_is_asked_for(make_job, monkeypatch):

@@ -32,6 +32,26 @@ def cliques(nodes=400):
     return Data(x=torch.ones(nodes, 24), y=node % 10 % 3, edge_index=edges)
 
 
+def shapes(count=60, seed=0):
+    """Rings and stars of 4 to 11 nodes."""
+    rng, graphs = np.random.default_rng(seed), []
+    for k in range(count):
+        nodes = torch.arange(int(rng.integers(4, 12)))
+        ends = torch.stack([nodes[1:], 0 * nodes[1:]]) if k % 2 else torch.stack([nodes, nodes.roll(1)])
+        graphs.append(
+            Data(edge_index=torch.cat([ends, ends.flip(0)], 1), y=torch.tensor([k % 2]), num_nodes=len(nodes))
+        )
+    return graphs
+
+
+def tissue(seed, nodes=400):
+    """A node has a class if that feature is positive in the mean of itself and its neighbors on a ring."""
+    x = np.random.default_rng(seed).normal(size=(nodes, 4))
+    edges = np.stack([np.arange(nodes), np.roll(np.arange(nodes), 1)])
+    y = (2 * x + np.roll(x, 1, 0) + np.roll(x, -1, 0) > 0).astype(int)
+    return Data(x=torch.tensor(x), y=torch.tensor(y), edge_index=torch.tensor(np.hstack([edges, edges[::-1]])))
+
+
 def whole(store):
     return NodeBlock.join([block for _, block in store.blocks()])
 

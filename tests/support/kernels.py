@@ -23,7 +23,7 @@ def run_all(kernels, csr, channels, dtype, device="cpu"):
     csr, p, q, weight, scale, slopes, swept, keys = (
         item.to(torch.device(device)) for item in (csr, p, q, weight, scale, slopes, swept, keys)
     )
-    kernels.sweep(csr, weight, p, p[: csr.rows], scale, 1.25, swept)
+    kernels.sweep(csr, weight, p, p[: csr.rows], scale, 1.3, swept)
     kernels.measure_edges(csr, p, q, slopes)
     return {
         "row_sums": kernels.row_sums(csr, weight),

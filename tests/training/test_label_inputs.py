@@ -6,6 +6,7 @@ import torch
 
 import dist_dignn
 from dist_dignn.errors import InputError
+from dist_dignn.nn.labels import shown
 from dist_dignn.nn.piecewise import infer
 from dist_dignn.parallel import Group
 from dist_dignn.training.batches import lessons
@@ -65,7 +66,7 @@ def test_a_node_that_is_asked_for_its_label_does_not_show_it(mode, make_job):
 
     model, _ = trained(make_job(relabelled(NODES < 0), **settings))
     lesson = first_lesson(relabelled(NODES < 0))
-    asked = torch.isin(NODES, lesson.batch.ids[: len(lesson.roles)][lesson.roles == 1])
+    asked = torch.isin(NODES, lesson.batch.ids[lesson.rows][~shown(lesson.batch, lesson.shown)[lesson.rows]])
     assert 0.25 < asked.sum() / lesson.count < 0.75
     outputs = [model.train()(first_lesson(relabelled(nodes)).batch) for nodes in (NODES < 0, asked, NODES < 60)]
     assert torch.equal(outputs[0], outputs[1]) and not torch.equal(outputs[0], outputs[2])

@@ -10,55 +10,9 @@ from dist_dignn.errors import TrainingError
 from dist_dignn.parallel import Group, Halo
 from dist_dignn.training.model_store import MODEL_FOLDER, load_model
 from dist_dignn.training.worker_data import load_worker_data
+from tests.support.cases import CASES
 from tests.support.graphs import small_data
 from tests.support.workers import run_job
-
-GIND = {"model": "gind", "iterations": 5, "gradient_iterations": 2, "epochs": 4}
-IMPLICIT = {"gradient": "implicit", "fixed_point": "anderson", "iterations": 500, "tol": 1e-12, "epochs": 2}
-BEYOND = {"encoder": "table", "label_inputs": 0.5, "linear_path": 0.5, "head": "contrast"}
-CASES = {
-    "neural": ({}, {}),
-    "linkx": ({"sparse": True}, {"encoder": "linkx"}),
-    "linkx, directed, weighted": ({"directed": True, "weighted": True}, {"encoder": "linkx"}),
-    "ax, directed": ({"directed": True, "sparse": True}, {"encoder": "ax", "normalize_features": True}),
-    "random walk": ({"weighted": True}, {"model": "dignn-rw", "encoder": "linkx"}),
-    "normalized, directed": ({"directed": True}, {"laplacian": "normalized"}),
-    "conjugate gradients": ({}, {"laplacian": "unnormalized", "solver": "cg"}),
-    "picard": ({}, {"solver": "picard", "picard_iterations": 50}),
-    "sampled": ({"sparse": True}, {"batch_size": 16, "fanout": "3,2", "epochs": 4}),
-    "sampled linkx, directed": (
-        {"directed": True, "weighted": True},
-        {"encoder": "linkx", "batch_size": 16, "fanout": "2,2,2", "table_fanout": 2, "epochs": 4},
-    ),
-    "sampled ax, a last batch of one": (
-        {"sparse": True},
-        {"encoder": "ax", "batch_size": 53, "fanout": 2, "epochs": 4},
-    ),
-    "batches of one": ({}, {"encoder": "linkx", "batch_size": 1, "fanout": "3,3", "epochs": 1, "model": "dignn-rw"}),
-    "evaluated in pieces": ({"sparse": True}, {"encoder": "linkx", "hidden": 20, "eval_memory": 0.02, "epochs": 4}),
-    "neighbors, directed, weighted": ({"directed": True, "weighted": True, "sparse": True}, {"encoder": "neighbors"}),
-    "sampled neighbors": ({}, {"encoder": "neighbors", "batch_size": 16, "fanout": 2, "table_fanout": 3, "epochs": 4}),
-    "neighbors in pieces": ({"sparse": True}, {"encoder": "neighbors", "hidden": 20, "eval_memory": 0.02, "epochs": 4}),
-    "table, labels, contrast": ({"directed": True, "weighted": True}, {**BEYOND, "epochs": 6}),
-    "sampled table, labels, contrast": ({}, {**BEYOND, "batch_size": 16, "fanout": 2, "table_fanout": 3, "epochs": 2}),
-    "table, labels, contrast, in pieces": ({}, {**BEYOND, "hidden": 20, "eval_memory": 0.02, "epochs": 3}),
-    "sampled neighbors, labels": ({}, {**BEYOND, "encoder": "neighbors", "batch_size": 30, "fanout": 2, "epochs": 2}),
-    "weighted classes, ROC-AUC": ({}, {"class_weights": "balanced", "metric": "roc_auc"}),
-    "multi-label, PR-AUC": ({"task": "multilabel"}, {"class_weights": "balanced", "metric": "pr_auc"}),
-    "sampled regression": ({"task": "regression"}, {"metric": "r2", "batch_size": 16, "fanout": 3, "epochs": 4}),
-    "gind": ({"weighted": True}, {**GIND, "regularizer": "laplacian", "self_loops": True, "implicit_dropout": 0.3}),
-    "gind, directed": ({"directed": True}, {**GIND, "regularizer": "decorrelation", "double": False, "layers": 2}),
-    "gind, implicit gradient": ({}, {**GIND, **IMPLICIT, "edge_norm": False, "rescale": False, "alpha": 0.2}),
-    "sampled gind": ({}, {**GIND, "regularizer": "laplacian", "batch_size": 30, "fanout": "3,2"}),
-    "ignn, directed": ({"directed": True, "sparse": True}, {"model": "ignn", **IMPLICIT}),
-    **{name: ({"directed": True, "weighted": True}, {"model": name, "epochs": 5}) for name in ("mlp", "gcn", "appnp")},
-    "the linkx model": ({"sparse": True}, {"model": "linkx", "encoder": "linkx", "epochs": 5}),
-    "the example's Laplacian": ({"sparse": True}, {"model": "examples.heat:Heat", "epochs": 5}),
-    "the example's Laplacian, directed": ({"directed": True}, {"model": "examples.heat:Heat", "epochs": 5}),
-    "overlapped": ({"weighted": True}, {"exchange": "overlap", "encoder": "linkx", "epochs": 5}),
-    "overlapped, sampled": ({}, {"exchange": "overlap", "batch_size": 30, "fanout": "3,2", "epochs": 2}),
-    "torch backend": ({"directed": True}, {"backend": "torch", "encoder": "linkx"}),
-}
 
 
 def largest_gap(a, b):

@@ -1,0 +1,113 @@
+"""A stand-in for a GPU: a PyTorch device of its own, whose tensors wrap the CPU's.
+
+It refuses an operation that mixes its tensors with the CPU's, and notes each one that would make the host wait for a
+GPU. A process cannot unregister a device, so call ``install`` in one that serves nothing else.
+"""
+
+import functools
+import traceback
+from pathlib import Path
+
+import torch
+from torch.utils._python_dispatch import return_and_correct_aliasing
+from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
+
+aten = torch.ops.aten
+NAME = "standin"
+FACTORIES = "empty.memory_format", "empty_strided", "arange", "arange.start", "arange.start_step", "eye", "eye.m"
+READS = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
+"""A result, or its shape, depends on what the tensors hold."""
+
+waits = []
+"""For each time that the host has waited: the functions that it was in, as ``file:name``."""
+
+
+def _wait():
+    frames = [frame.f_code for frame, _ in traceback.walk_stack(None)][::-1]
+    waits.append([f"{Path(code.co_filename).stem}:{code.co_name}" for code in frames if code.co_filename != __file__])
+
+
+def _reads(operation, args, kwargs):
+    if operation in (aten.index.Tensor, aten.index_put_.default, aten.index_put.default):
+        return any(index is not None and index.dtype == torch.bool for index in args[1])
+    if operation is aten.repeat_interleave.Tensor:
+        return kwargs.get("output_size") is None
+    return operation is aten._linalg_check_errors.default or bool(READS & set(operation.tags))
+
+
+class DeviceTensor(torch.Tensor):
+    __torch_function__ = torch._C._disabled_torch_function_impl
+
+    @staticmethod
+    def __new__(cls, held):
+        layout = {"strides": held.stride(), "storage_offset": held.storage_offset(), "dtype": held.dtype}
+        tensor = cls._make_wrapper_subclass(cls, held.shape, device=f"{NAME}:0", **layout)
+        tensor.held = held
+        return tensor
+
+    def __repr__(self):
+        return f"DeviceTensor({self.held})"
+
+    def tolist(self):
+        return self.cpu().tolist()
+
+    @classmethod
+    def __torch_dispatch__(cls, operation, types, args, kwargs=None):
+        kwargs, on_host, wrappers = kwargs or {}, [], {}
+
+        def unwrap(tensor):
+            if not isinstance(tensor, cls):
+                on_host.append(tensor)
+                return tensor
+            wrappers[id(tensor.held)] = tensor
+            return tensor.held
+
+        plain_args, plain_kwargs = _map(unwrap, args), {name: _map(unwrap, value) for name, value in kwargs.items()}
+        leaves = kwargs.get("device") is not None and kwargs["device"].type == "cpu"
+        if operation is aten.copy_.default:
+            leaves = not isinstance(args[0], cls)
+            if leaves or (on_host and args[2:] != (True,)):  # An upload that is not blocking is only queued.
+                _wait()
+        elif any(tensor.dim() for tensor in on_host):  # As with CUDA, a scalar may stay on the host.
+            raise RuntimeError(f"{operation} mixes the devices {NAME} and cpu")
+        elif _reads(operation, args, kwargs) or (leaves and operation is aten._to_copy.default):
+            _wait()
+        result = operation(*plain_args, **_on_the_cpu(plain_kwargs))
+        if torch.Tag.inplace_view in operation.tags:
+            return return_and_correct_aliasing(operation, args, kwargs, cls(result))
+        return (
+            result if leaves else _map(lambda held: wrappers[id(held)] if id(held) in wrappers else cls(held), result)
+        )
+
+
+def _map(function, value):
+    if isinstance(value, list | tuple):
+        return type(value)(_map(function, item) for item in value)
+    return function(value) if isinstance(value, torch.Tensor) else value
+
+
+def _on_the_cpu(kwargs):
+    return kwargs | {"device": torch.device("cpu")} if "device" in kwargs else kwargs
+
+
+def _make(operation, *args, **kwargs):
+    return DeviceTensor(operation(*args, **_on_the_cpu(kwargs)))
+
+
+def _upload(source, target, non_blocking=False):
+    """``torch.tensor(numbers, device=...)`` comes this way."""
+    _wait()
+    target.held.copy_(source)
+    return target
+
+
+@functools.cache
+def install():
+    """Returns the device."""
+    _setup_privateuseone_for_python_backend(NAME)
+    for name in FACTORIES:
+        packet, _, overload = name.partition(".")
+        operation = getattr(getattr(aten, packet), overload or "default")
+        torch.library.impl(f"aten::{name}", "PrivateUse1", functools.partial(_make, operation))
+    torch.library.impl("aten::_copy_from", "PrivateUse1", _upload)
+    return torch.device(NAME, 0)
