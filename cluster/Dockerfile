@@ -1,8 +1,8 @@
 # The image of every Ray node. From the checkout's root:
 #
-#   docker build --file cluster/Dockerfile --tag YOUR_REGISTRY/dist-dignn .
+#   docker build --platform linux/amd64 --file cluster/Dockerfile --tag YOUR_REGISTRY/dist-dignn .
 #
-# PyPI's PyTorch brings its own CUDA libraries, so a GPU host needs only its driver and the NVIDIA Container Toolkit.
+# PyPI's PyTorch brings CUDA 13, so a GPU host needs only NVIDIA's driver, 580 or later, and the NVIDIA Container Toolkit.
 FROM python:3.11 AS sparse
 # torch-sparse is compiled against the PyTorch that it will run with. With no CUDA compiler here, its SpMM is for the CPU.
 COPY constraints.txt /
@@ -11,7 +11,7 @@ RUN pip install --no-cache-dir --constraint /constraints.txt torch numpy setupto
 
 FROM python:3.11-slim
 
-# The cluster launcher needs rsync and ssh, KubeRay's probes wget, and Triton a C compiler.
+# The cluster launcher needs rsync and ssh, KubeRay's probes wget, and Triton a C compiler. The base has Python.h.
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends gcc libc6-dev libgomp1 openssh-client rsync wget \
     && rm -rf /var/lib/apt/lists/*
@@ -23,6 +23,11 @@ RUN --mount=from=sparse,source=/wheels,target=/wheels \
     pip install --no-cache-dir --constraint /opt/dist-dignn/constraints.txt \
     /wheels/*.whl '/opt/dist-dignn[sparse]' boto3 google-api-python-client
 
+# Without these, NVIDIA's runtime adds no GPU and no driver. `compute` is CUDA, and `utility` is NVML, by which Ray counts
+# GPUs. Kubernetes narrows `all` only for a container that asks for a GPU: set it to `void` in any other.
+ENV NVIDIA_VISIBLE_DEVICES=all NVIDIA_DRIVER_CAPABILITIES=compute,utility
+# GKE mounts the driver here and leaves the linker's cache as it is. Triton, too, then looks in LD_LIBRARY_PATH.
+ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64 PATH=$PATH:/usr/local/nvidia/bin
 ENV RAY_USAGE_STATS_ENABLED=0 RAY_GRAFANA_HOST=DISABLED MLFLOW_DISABLE_TELEMETRY=true THP_MEM_ALLOC_ENABLE=1
 WORKDIR /opt/dist-dignn
 COPY jobs jobs

@@ -1,5 +1,6 @@
 # AWS: a small head, and up to eight GPU nodes that come when a job needs them. Give jobs an s3:// address as --out.
 #
+#   pip install boto3
 #   ray up cluster/aws.yaml
 #   ray dashboard cluster/aws.yaml     # forwards the dashboard over SSH, for `ray job submit`
 #
@@ -23,25 +24,35 @@ available_node_types:
     resources: {CPU: 0}  # No worker runs here.
     node_config:
       InstanceType: m6i.xlarge
+      # The newest Deep Learning Base AMI of the region, with Docker, the NVIDIA Container Toolkit and driver 580 or
+      # later. EC2 looks it up, so whoever runs `ray up` needs ssm:GetParameters.
+      ImageId: &image resolve:ssm:/aws/service/deeplearning/ami/x86_64/base-oss-nvidia-driver-gpu-ubuntu-24.04/latest/ami-id
       BlockDeviceMappings: &disk
         - {DeviceName: /dev/sda1, Ebs: {VolumeSize: 200, VolumeType: gp3}}
+      # The role that Ray would make cannot start these workers. Make one with AmazonEC2FullAccess, ssm:GetParameters,
+      # iam:PassRole on the workers' role, and the right to read and write your bucket.
+      IamInstanceProfile: {Name: HEAD_INSTANCE_PROFILE}
   gpu:
     min_workers: 0
     max_workers: 8
     resources: {CPU: 8, GPU: 1}
     node_config:
       InstanceType: g6.2xlarge
+      ImageId: *image
       BlockDeviceMappings: *disk
-      # Ray gives only the head a role. The workers need one that may read and write your bucket.
+      # A role that may read and write your bucket.
       IamInstanceProfile: {Name: WORKER_INSTANCE_PROFILE}
 
 docker:
-  image: YOUR_REGISTRY/dist-dignn
+  image: YOUR_REGISTRY/dist-dignn  # For a private registry, add its login to initialization_commands.
   container_name: dist-dignn
   run_options:
     - --ulimit nofile=65536:65536
   head_run_options:
     - --env MLFLOW_TRACKING_URI=http://MLFLOW_HOST:5000
+  # Left to itself, Ray starts the container without a GPU if it finds no NVIDIA runtime, and still counts one.
+  worker_run_options:
+    - --gpus all
 
 # The login for the MLflow server, as docs/mlflow.md describes it.
 file_mounts:

@@ -1,5 +1,6 @@
 # GCP: a small head, and up to eight GPU nodes that come when a job needs them. Give jobs a gs:// address as --out.
 #
+#   pip install google-api-python-client
 #   ray up cluster/gcp.yaml
 #   ray dashboard cluster/gcp.yaml     # forwards the dashboard over SSH, for `ray job submit`
 #
@@ -30,8 +31,10 @@ available_node_types:
           type: PERSISTENT
           initializeParams:
             diskSizeGb: 200
-            # An image with Docker, the NVIDIA driver and the NVIDIA Container Toolkit, such as a Deep Learning VM.
-            sourceImage: projects/IMAGE_PROJECT/global/images/family/IMAGE_FAMILY
+            # G2 machines support neither pd-standard nor the Deep Learning VM images. The zone is the provider's.
+            diskType: zones/us-central1-a/diskTypes/pd-balanced
+            # CUDA 13 needs driver 580 or later.
+            sourceImage: projects/ubuntu-os-accelerator-images/global/images/family/ubuntu-accelerator-2404-amd64-with-nvidia-580
   gpu:
     min_workers: 0
     max_workers: 8
@@ -45,13 +48,32 @@ available_node_types:
         - email: WORKER_SERVICE_ACCOUNT
           scopes: [https://www.googleapis.com/auth/devstorage.read_write]
 
+# The NVIDIA Container Toolkit, and then Docker, which looks for the toolkit when it starts.
+initialization_commands:
+  - cloud-init status --wait || true  # The first boot holds apt's locks. Mere warnings make this fail.
+  - >-
+    curl --fail --silent --show-error --location https://nvidia.github.io/libnvidia-container/gpgkey
+    | sudo gpg --batch --yes --dearmor --output /usr/share/keyrings/nvidia-container-toolkit-keyring.gpg
+  - >-
+    echo 'deb [signed-by=/usr/share/keyrings/nvidia-container-toolkit-keyring.gpg]
+    https://nvidia.github.io/libnvidia-container/stable/deb/amd64 /'
+    | sudo tee /etc/apt/sources.list.d/nvidia-container-toolkit.list
+  - sudo apt-get update
+  - sudo DEBIAN_FRONTEND=noninteractive apt-get --option DPkg::Lock::Timeout=600 install --yes nvidia-container-toolkit
+  - sudo DEBIAN_FRONTEND=noninteractive apt-get --option DPkg::Lock::Timeout=600 install --yes docker.io
+  # The group holds from the next login, and Ray keeps its last one for ten seconds.
+  - sudo usermod --append --groups docker $USER && sleep 11
+
 docker:
-  image: YOUR_REGISTRY/dist-dignn
+  image: YOUR_REGISTRY/dist-dignn  # For a private registry, add its login to initialization_commands.
   container_name: dist-dignn
   run_options:
     - --ulimit nofile=65536:65536
   head_run_options:
     - --env MLFLOW_TRACKING_URI=http://MLFLOW_HOST:5000
+  # Left to itself, Ray starts the container without a GPU if it finds no NVIDIA runtime, and still counts one.
+  worker_run_options:
+    - --gpus all
 
 # The login for the MLflow server, as docs/mlflow.md describes it.
 file_mounts:

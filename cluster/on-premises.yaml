@@ -1,4 +1,10 @@
-# Machines of your own, with Docker, SSH access, and a folder /shared that all of them mount.
+# Machines of your own, with Docker, SSH access, and a folder /shared that all of them mount. One with a GPU needs
+# NVIDIA's driver, 580 or later, and the NVIDIA Container Toolkit. Ray passes its GPUs on only if `nvidia-smi` works and
+# Docker lists NVIDIA's runtime, so run this there once, and check afterwards that `ray status` counts them:
+#
+#   sudo nvidia-ctk runtime configure --runtime=docker && sudo systemctl restart docker
+#
+# Then, on your own machine:
 #
 #   ray up cluster/on-premises.yaml
 #   ray dashboard cluster/on-premises.yaml     # forwards the dashboard over SSH, for `ray job submit`
@@ -17,7 +23,7 @@ auth:
   ssh_user: YOUR_USER
 
 docker:
-  image: YOUR_REGISTRY/dist-dignn
+  image: YOUR_REGISTRY/dist-dignn  # For a private registry, add its login to initialization_commands.
   container_name: dist-dignn
   run_options:
     - --ulimit nofile=65536:65536

@@ -17,12 +17,13 @@ spec:
     authOptions: {mode: token}
     headGroupSpec:
       serviceType: ClusterIP
-      rayStartParams: {num-cpus: "0"}
+      rayStartParams: {num-cpus: "0", num-gpus: "0"}
       template:
         spec:
           containers:
             - name: ray-head
               image: YOUR_REGISTRY/dist-dignn
+              env: [{name: NVIDIA_VISIBLE_DEVICES, value: void}]
               envFrom: [{secretRef: {name: mlflow}}]
               resources:
                 limits: {cpu: "2", memory: 16Gi}

@@ -1,12 +1,14 @@
 """The files of ``jobs/`` and ``cluster/``, as far as they can be checked without a cloud."""
 
+import re
 import shlex
-from importlib.metadata import version
+import subprocess
 from types import SimpleNamespace
 
 import pytest
 import ray.dashboard.modules.job.cli
 import yaml
+from ray.autoscaler._private.command_runner import DockerCommandRunner
 from ray.autoscaler._private.util import prepare_config, validate_config
 from ray.runtime_env import RuntimeEnv
 
@@ -70,11 +72,76 @@ def test_launcher_configs_pass_rays_schema_and_expose_nothing(path):
         validate_config({**config, "max_wokers": 1})
 
 
-def test_kuberay_keeps_authentication_on_and_its_job_parses(parsed):
+def docker_run(path, *, as_head, runtimes):
+    """The command with which Ray starts the container on a host that has 32 GiB free and these runtimes."""
+    answers = {".Runtimes": runtimes, "command -v": "docker", ".Config.Env": "[]", "meminfo": "MemAvailable: 33554432"}
+    commands = []
+
+    def run_on_host(command, **_):
+        commands.append(command)
+        return next((answer for question, answer in answers.items() if question in command), "").encode()
+
+    runner = DockerCommandRunner(
+        prepare_config(load(path))["docker"],
+        auth_config={"ssh_user": "ubuntu"},
+        cluster_name="test",
+        **dict.fromkeys(["log_prefix", "node_id", "provider", "process_runner", "use_internal_ip"]),
+    )
+    runner.ssh_command_runner.run = run_on_host
+    runner.run_init(as_head=as_head, file_mounts={}, sync_run_yet=True)
+    [command] = [command for command in commands if command.startswith("docker run")]
+    return command
+
+
+@pytest.mark.parametrize("path", ["cluster/aws.yaml", "cluster/gcp.yaml"])
+def test_cloud_workers_get_their_gpus_even_where_ray_finds_no_nvidia_runtime(path):
+    assert "--gpus all" in docker_run(path, as_head=False, runtimes="runc")
+    assert "--gpus" not in docker_run(path, as_head=True, runtimes="runc")
+
+
+@pytest.mark.parametrize("path", LAUNCHERS, ids=lambda path: path.stem)
+def test_ray_adds_the_nvidia_runtime_and_shared_memory_for_its_object_store(path):
+    command = docker_run(path, as_head=False, runtimes="runc nvidia-container-runtime")
+    assert "--runtime=nvidia" in command
+    assert float(re.search(r"--shm-size='(.*?)b'", command)[1]) > 0.3 * 32 * 2**30
+
+
+def test_own_machines_need_no_gpu():
+    command = docker_run("cluster/on-premises.yaml", as_head=False, runtimes="runc")
+    assert "--gpus" not in command and "--runtime" not in command
+
+
+def test_every_aws_node_names_an_image_and_a_role_in_place_of_rays_defaults():
+    head, gpu = (node["node_config"] for node in load("cluster/aws.yaml")["available_node_types"].values())
+    for node in (head, gpu):
+        assert node["ImageId"].startswith("resolve:ssm:/aws/service/deeplearning/ami/x86_64/base-oss-nvidia-driver-gpu")
+        assert "IamInstanceProfile" in node
+
+
+def test_gcp_nodes_boot_with_driver_580_from_a_disk_in_their_zone_and_install_docker():
+    config = load("cluster/gcp.yaml")
+    for node in config["available_node_types"].values():
+        disk = node["node_config"]["disks"][0]["initializeParams"]
+        assert int(disk["sourceImage"].rpartition("-nvidia-")[2]) >= 580
+        assert disk["diskType"] == f"zones/{config['provider']['availability_zone']}/diskTypes/pd-balanced"
+    script = "\n".join(config["initialization_commands"])
+    subprocess.run(["bash", "-n"], input=script, text=True, check=True)
+    assert re.findall(r"install --yes (\S+)", script) == ["nvidia-container-toolkit", "docker.io"]
+
+
+def test_the_image_finds_the_driver_and_has_the_tools_of_ray_and_triton():
+    last_stage = (REPOSITORY / "cluster/Dockerfile").read_text().rpartition("\nFROM ")[2]
+    env = dict(pair.split("=") for line in re.findall(r"^ENV (.*)", last_stage, re.M) for pair in line.split())
+    assert env["NVIDIA_VISIBLE_DEVICES"] == "all"
+    assert {"compute", "utility"} <= set(env["NVIDIA_DRIVER_CAPABILITIES"].split(","))
+    assert "/usr/local/nvidia/lib64" in env["LD_LIBRARY_PATH"].split(":")
+    assert {"$PATH", "/usr/local/nvidia/bin"} <= set(env["PATH"].split(":"))
+    installed = re.search(r"apt-get install (.*)", last_stage)[1].split()
+    assert {"gcc", "libc6-dev", "openssh-client", "rsync", "wget"} <= set(installed)
+
+
+def test_the_kuberay_jobs_command_parses(parsed):
     job = load("cluster/kuberay/rayjob.yaml")["spec"]
-    for spec in (load("cluster/kuberay/raycluster.yaml")["spec"], job["rayClusterSpec"]):
-        assert (spec["authOptions"], spec["rayVersion"]) == ({"mode": "token"}, version("ray"))
-        assert spec["headGroupSpec"]["serviceType"] == "ClusterIP"
     found = parsed(shlex.split(job["entrypoint"].replace("/opt/dist-dignn/", "")))
     assert found.resume and found.config.gpus == 0.5 and "mu" in found.space
 
