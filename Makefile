@@ -2,8 +2,11 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder --durations 10
+RESOLVE := $(BIN)/uv pip compile --quiet pyproject.toml --extra dev --no-header --no-annotate
+LOCK := $(RESOLVE) --universal --python-version 3.11 --output-file
+PLATFORMS := x86_64-manylinux_2_28 aarch64-manylinux_2_28 aarch64-apple-darwin
 
-.PHONY: run test test-all test-sparse lint format lock
+.PHONY: run test test-all test-gpu test-sparse lint format lock check-lock
 
 run: $(INSTALLED)  ## Train on two Ray workers, on a generated graph.
 	$(BIN)/dist-dignn train demo --workers 2 --epochs 100 --out runs/demo-$$(date +%Y%m%d-%H%M%S)
@@ -13,6 +16,12 @@ test: lint  ## Lint, type-check and test. The tests on real graphs need DIST_DIG
 
 test-all: lint  ## The same, with the tests that are marked slow.
 	$(PYTEST)
+
+test-gpu: $(INSTALLED)  ## All that needs a GPU: the tests, then the benchmark beside PyG's GCN. It needs no data.
+	@$(BIN)/python -c "import sys, torch; sys.exit(0 if torch.cuda.is_available() else \
+		f'PyTorch {torch.__version__} sees no CUDA GPU. This needs an NVIDIA GPU, driver 580 or later, and a CUDA build.')"
+	$(BIN)/pytest -m gpu
+	$(BIN)/python -m benchmarks.speed runs/gpu-benchmark penn94-sized --device cuda --threads 1
 
 test-sparse: .sparse/installed  ## Test with the real torch-sparse, in an environment of its own. It needs micromamba.
 	.sparse/bin/python -c "import torch_sparse"
@@ -27,8 +36,19 @@ format: $(INSTALLED)
 	$(BIN)/ruff check --fix .
 	$(BIN)/ruff format .
 
-lock:  ## Pin what is installed in .venv. A local tag such as +cpu is dropped, so that any build of PyTorch fits.
-	$(BIN)/pip freeze --exclude-editable | sed 's/+.*//' >constraints.txt
+lock: $(BIN)/uv  ## Bring constraints.txt in step with pyproject.toml, for all platforms. Pins that still fit are kept.
+	$(LOCK) constraints.txt
+
+check-lock: $(BIN)/uv  ## The pins have wheels for each platform, on the oldest and the newest Python, and are up to date.
+	@pythons=$$($(BIN)/python -c 'from dist_dignn.platforms import PYTHONS; print(PYTHONS[0], PYTHONS[-1])') && \
+	for python in $$pythons; do for platform in $(PLATFORMS); do \
+		echo "Resolving for Python $$python on $$platform"; \
+		MACOSX_DEPLOYMENT_TARGET=14.0 $(RESOLVE) --constraints constraints.txt --only-binary :all: \
+			--python-version $$python --python-platform $$platform >/dev/null || exit; \
+	done; done
+	cp constraints.txt .venv/relocked.txt
+	$(LOCK) .venv/relocked.txt
+	@diff constraints.txt .venv/relocked.txt || { echo 'constraints.txt is out of date. Run `make lock`.' >&2; exit 1; }
 
 # torch-sparse takes 20 minutes to compile. conda-forge has it built, for an older PyTorch.
 .sparse/installed:
@@ -37,7 +57,16 @@ lock:  ## Pin what is installed in .venv. A local tag such as +cpu is dropped, s
 		pyyaml safetensors torch-geometric xxhash
 	touch $@
 
-$(INSTALLED): pyproject.toml constraints.txt
-	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+$(BIN)/pip:
+	@$(PYTHON) dist_dignn/platforms.py
+	$(PYTHON) -m venv .venv
+
+# Apart from the rest, so that a lock that cannot be installed can still be mended.
+$(BIN)/uv: | $(BIN)/pip
+	$(BIN)/pip install --constraint constraints.txt uv
+
+# An older pip shows no progress while it unpacks.
+$(INSTALLED): pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install 'pip>=25.1'
+	$(BIN)/pip install --constraint constraints.txt --editable '.[dev]'
 	touch $@

@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from dist_dignn.errors import ConvergenceWarning, DistDignnError
+from dist_dignn.platforms import unsupported
 
 if TYPE_CHECKING:
     from dist_dignn.api import Model, load, train, tune
@@ -15,5 +16,7 @@ __all__ = ["ConvergenceWarning", "DistDignnError", "Model", "load", "train", "tu
 def __getattr__(name: str) -> Any:
     # On demand, so that `dist_dignn.nn` and `--help` do not pay for the whole trainer.
     if name in __all__:
+        if reason := unsupported():
+            raise DistDignnError(reason)
         return getattr(import_module("dist_dignn.api"), name)
     raise AttributeError(f"module 'dist_dignn' has no attribute {name!r}")

@@ -26,6 +26,8 @@ FOUNDATIONS = [
     "manifest",
     "storage",
     "allocation",
+    "jit",
+    "platforms",
     "errors",
 ]
 ONLY_IN = {"ray": "launch", "mlflow": "tracking"}

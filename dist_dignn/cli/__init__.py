@@ -11,6 +11,7 @@ from dist_dignn import __version__
 from dist_dignn.allocation import HUGE_PAGES
 from dist_dignn.cli import generate, import_, info, partition, predict, report, train, tune, ui
 from dist_dignn.errors import DistDignnError, first_line
+from dist_dignn.platforms import unsupported
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command("import")(import_.import_)
@@ -45,6 +46,8 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A job's log may be plain ASCII.
     try:
+        if reason := unsupported():
+            raise DistDignnError(reason)
         app(prog_name="dist-dignn")
     except (DistDignnError, OSError, MemoryError) as error:
         if os.environ.get("DIST_DIGNN_DEBUG"):

@@ -1,10 +1,11 @@
 """One entry for both directions of an edge, so that what is symmetric is computed once."""
 
 import numpy as np
-from numba import njit
+
+from dist_dignn.jit import cached_njit
 
 
-@njit(cache=True, nogil=True)
+@cached_njit(nogil=True)
 def halve(offsets: np.ndarray, columns: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The offsets and columns of the entries (i, j) with j ≥ i, which include those in the halo.
 

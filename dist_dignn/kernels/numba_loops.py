@@ -11,6 +11,7 @@ import numpy as np
 from numba import njit, prange, types
 from numba.extending import overload
 
+from dist_dignn.jit import cached_njit
 from dist_dignn.kernels import counter
 from dist_dignn.kernels.csr import DISTANCE_EPSILON
 from dist_dignn.kernels.simd import FAST_MATH, load, prefetch, store, total, zeros
@@ -18,7 +19,7 @@ from dist_dignn.kernels.simd import FAST_MATH, load, prefetch, store, total, zer
 Array = np.ndarray
 _OPTIONS = {"fastmath": set(FAST_MATH), "error_model": "numpy", "nogil": True}
 _inlined = njit(forceinline=True, **_OPTIONS)
-_threaded = njit(parallel=True, cache=True, **_OPTIONS)
+_threaded = cached_njit(parallel=True, **_OPTIONS)
 _bits = _inlined(counter.bits)
 
 ROW_COST = 8
@@ -27,7 +28,7 @@ LOOKAHEAD = 16
 """How many entries ahead a neighbor's row is asked for."""
 
 
-@njit(cache=True)
+@cached_njit()
 def balanced_spans(offsets: Array, threads: int) -> Array:
     """Cut the rows into ``threads`` spans of equal work."""
     rows = len(offsets) - 1
@@ -67,7 +68,7 @@ def _weighted_sum(offsets: Array, columns: Array, weight: Array | None, x: Array
     return result
 
 
-@njit(parallel=True, cache=True, nogil=True, fastmath={"reassoc"})
+@cached_njit(parallel=True, nogil=True, fastmath={"reassoc"})
 def row_sums(spans: Array, offsets: Array, weight: Array, out: Array) -> None:
     for thread in prange(len(spans) - 1):
         for i in range(spans[thread], spans[thread + 1]):

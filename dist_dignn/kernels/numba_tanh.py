@@ -3,11 +3,12 @@
 import numpy as np
 from numba import njit, prange
 
+from dist_dignn.jit import cached_njit
 from dist_dignn.kernels.simd import FAST_MATH
 
 Array = np.ndarray
 _OPTIONS = {"fastmath": set(FAST_MATH), "error_model": "numpy", "nogil": True}
-_threaded = njit(parallel=True, cache=True, **_OPTIONS)
+_threaded = cached_njit(parallel=True, **_OPTIONS)
 
 
 @njit(forceinline=True, **_OPTIONS)

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterable
 from functools import partial
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -36,7 +37,8 @@ def _choose(store: GraphStore, parts: int, method: str) -> str:
     if store.info.graphs:
         return "graphs"
     if method == "auto":
-        return "metis" if store.info.nodes + store.info.entries <= METIS_LIMIT else "streaming"
+        fits = store.info.nodes + store.info.entries <= METIS_LIMIT
+        return "metis" if fits and find_spec("pymetis") else "streaming"
     return method
 
 
@@ -52,6 +54,11 @@ def ensure_partition(store: GraphStore, parts: int, cache: Location, method: str
     if PartitionInfo.is_in(folder):
         # The same content may have been stored under another name.
         return Partition(folder, PartitionInfo.read(folder).model_copy(update={"graph": store.info}))
+    if method == "metis" and not find_spec("pymetis"):
+        raise InputError(
+            "The metis partitioner needs pymetis, which is not installed. Use partitioner 'auto' or 'streaming', "
+            "or run `pip install pymetis`, which on Linux Arm needs a C++ compiler."
+        )
     if parts > 1:
         log.info("Splitting %s into %d parts (%s)", store.info.name, parts, method)
     ((owners, near),) = run(partial(_assign, store, method), [parts])

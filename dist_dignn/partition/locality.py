@@ -5,9 +5,9 @@ it holds one block of the store and a few numbers a node.
 """
 
 import numpy as np
-from numba import njit
 
 from dist_dignn.data.store import GraphStore
+from dist_dignn.jit import cached_njit
 
 CLUSTER = 2**13
 """The most nodes in a cluster. At width 64 their rows take 2 MiB."""
@@ -28,7 +28,7 @@ def clusters(store: GraphStore) -> np.ndarray | None:
     return labels
 
 
-@njit(cache=True, nogil=True)
+@cached_njit(nogil=True)
 def _join_majority(
     first: int,
     offsets: np.ndarray,

@@ -4,9 +4,9 @@ It holds one block of the store and one number a node, so it serves graphs that 
 """
 
 import numpy as np
-from numba import njit
 
 from dist_dignn.data.store import GraphStore
+from dist_dignn.jit import cached_njit
 
 MOST_PASSES = 20
 SETTLED = 0.005
@@ -32,7 +32,7 @@ def streaming(store: GraphStore, parts: int) -> np.ndarray:
     return owners
 
 
-@njit(cache=True, nogil=True)
+@cached_njit(nogil=True)
 def _place(
     first: int,
     offsets: np.ndarray,

@@ -3,12 +3,13 @@
 import numpy as np
 from numba import njit
 
+from dist_dignn.jit import cached_njit
 from dist_dignn.kernels import counter
 
 _bits = njit(counter.bits)
 
 
-@njit(cache=True, nogil=True)
+@cached_njit(nogil=True)
 def draw_entries(starts: np.ndarray, degrees: np.ndarray, counts: np.ndarray, keys: np.ndarray) -> np.ndarray:
     """For each row, ``counts`` of its ``degrees`` entries, uniformly and without replacement (Floyd's algorithm).
 
@@ -30,7 +31,7 @@ def draw_entries(starts: np.ndarray, degrees: np.ndarray, counts: np.ndarray, ke
     return entries
 
 
-@njit(cache=True, nogil=True)
+@cached_njit(nogil=True)
 def _mark(nodes: np.ndarray, seen: np.ndarray, new: np.ndarray) -> int:
     count = 0
     for node in nodes:
