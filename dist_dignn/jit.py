@@ -45,4 +45,6 @@ def _is_private(folder: Path) -> bool:
 
 @cache
 def _warn_once() -> None:
-    log.warning("Each run compiles the kernels anew. Set NUMBA_CACHE_DIR to a folder that only you can write to.")
+    log.warning(
+        "Numba has nowhere safe to keep compiled code. Set NUMBA_CACHE_DIR to a folder that only you can write."
+    )

@@ -10,12 +10,12 @@ MACHINES = "Linux x86_64", "Linux aarch64", "Darwin arm64"
 
 def unsupported() -> str:
     """Why the package cannot run here, if it cannot."""
-    if (platform.system() + " " + platform.machine()) not in MACHINES:
+    if f"{platform.system()} {platform.machine()}" not in MACHINES:
         return (
-            f"dist-dignn runs on Linux (x86-64 or Arm) and on macOS with an Arm build of Python, but this is "
+            "dist-dignn runs on Linux (x86-64 or Arm) and on macOS with an Arm build of Python, but this is "
             f"{platform.system()} {platform.machine()}. Use a Linux container, or on Windows WSL 2."
         )
-    if ".".join(platform.python_version_tuple()[:2]) not in PYTHONS:
+    if platform.python_version().rpartition(".")[0] not in PYTHONS:
         return (
             f"dist-dignn needs Python {PYTHONS[0]} to {PYTHONS[-1]}, but this is {platform.python_version()}. "
             f"Install one, and name it: `make run PYTHON=python{PYTHONS[0]}`."

@@ -1,3 +1,5 @@
+import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +13,8 @@ from dist_dignn.errors import InputError
 from dist_dignn.partition import build, ensure_partition
 from tests.support.graphs import make_read_only, small_data, whole
 
-METHODS = pytest.mark.parametrize("method", ["metis", "streaming"])
+WITH_METIS = pytest.mark.skipif(not find_spec("pymetis"), reason="pymetis is not installed")
+METHODS = pytest.mark.parametrize("method", [pytest.param("metis", marks=WITH_METIS), "streaming"])
 
 
 @METHODS
@@ -44,6 +47,15 @@ def test_communities_are_found(method, cache):
     )
 
 
+def test_without_pymetis_auto_streams_and_metis_is_refused(cache, monkeypatch):
+    store = open_graph(small_data(), cache)
+    monkeypatch.setitem(sys.modules, "pymetis", None)
+    assert ensure_partition(store, 2, cache).info.method == "streaming"
+    with pytest.raises(InputError, match=r"needs pymetis.*'streaming'"):
+        ensure_partition(store, 2, cache, "metis")
+
+
+@WITH_METIS
 def test_past_a_size_the_streaming_partitioner_is_chosen(cache, monkeypatch):
     store = open_graph(small_data(), cache)
     for limit, method in ((0, "metis"), (-1, "streaming")):
