@@ -6,10 +6,12 @@ the row's program does the rest and adds the windows' sums in order. So there ar
 host knows the number of programs without looking at the pattern.
 """
 
+from typing import TypeAlias
+
 import triton
 import triton.language as tl
 
-T = tl.tensor
+T: TypeAlias = tl.tensor
 WINDOW = tl.constexpr(256)
 BLOCK = tl.constexpr(32)
 

@@ -35,11 +35,12 @@ class IterationLog(SolveLog):
 
     def read(self) -> bool:
         """Take in the outcomes. Returns whether every solve came to its end."""
-        outcomes, self._unread = [(direction, rule, *outcome()) for direction, rule, outcome in self._unread], []
-        if short := [direction for direction, *_, unfinished in outcomes if unfinished]:
+        unread, self._unread = self._unread, []
+        if short := [direction for direction, _, outcome in unread if outcome()[2]]:
             self.budgets |= {direction: 4 * self.budgets[direction] for direction in short}
             return False
-        for direction, rule, count, residual, _ in outcomes:
+        for direction, rule, outcome in unread:
+            count, residual, _ = outcome()
             self.budgets[direction] = max(int(1.25 * count) + 2, self.budgets[direction] // 2)
             setattr(self, direction, self.note(rule.stats(int(count), residual), rule.tol, REMEDY))
         return True
