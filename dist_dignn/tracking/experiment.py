@@ -8,7 +8,7 @@ from mlflow.entities import Run
 from mlflow.exceptions import MlflowException
 
 from dist_dignn.errors import InputError, first_line
-from dist_dignn.tracking.store import artifact_root, tracking_uri, without_passwords
+from dist_dignn.tracking.store import artifact_root, remedy_for, tracking_uri, uses_default_store, without_passwords
 from dist_dignn.tracking.watchdog import children_of, kill_children
 from dist_dignn.training.model_store import MODEL_FOLDER
 
@@ -88,8 +88,7 @@ class Experiment:
 
     def unusable(self, error: Exception) -> InputError:
         remedy = "Start it, correct MLFLOW_TRACKING_URI, or unset that to use the local store."
-        if getattr(error, "error_code", None) in ("UNAUTHENTICATED", "PERMISSION_DENIED", "CUSTOMER_UNAUTHORIZED"):
-            remedy = "Set MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD to a login that may write there."
-        return InputError(
-            without_passwords(f"Cannot use the MLflow store at {self.uri}: {first_line(error)}. ") + remedy
-        )
+        if uses_default_store():
+            remedy = "Set DIST_DIGNN_HOME to a writable folder, or MLFLOW_TRACKING_URI to another store."
+        cause = without_passwords(f"Cannot use the MLflow store at {self.uri}: {first_line(error)}")
+        return InputError(f"{cause}. {remedy_for(error) or remedy}")

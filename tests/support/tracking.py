@@ -15,14 +15,16 @@ def children(run_id):
     return sorted(found, key=lambda run: int(run.data.tags["trial.number"]))
 
 
+HOST_NAME = "mlflow.test"
 LOGIN = {"MLFLOW_TRACKING_USERNAME": "admin", "MLFLOW_TRACKING_PASSWORD": "made-up-for-this-test"}
 
 
 def server(folder, port, *before):
-    """The server of cluster/mlflow, which asks for ``LOGIN``."""
-    secrets = {
+    """The server of cluster/mlflow, which asks for ``LOGIN`` and also answers to ``HOST_NAME``."""
+    settings = {
+        "HOST_NAMES": f"another.test, {HOST_NAME.upper()}",
         "MLFLOW_AUTH_ADMIN_PASSWORD": LOGIN["MLFLOW_TRACKING_PASSWORD"],
         "MLFLOW_FLASK_SERVER_SECRET_KEY": "k" * 32,
     }
     command = *before, REPOSITORY / "cluster/mlflow/serve.sh", "--port", port, "--workers", 1
-    return background(*command, log=folder / "server.log", env={"DATA": str(folder / "server"), **secrets})
+    return background(*command, log=folder / "server.log", env={"DATA": str(folder / "server"), **settings})
