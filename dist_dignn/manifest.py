@@ -34,6 +34,8 @@ class Manifest(BaseModel):
                 raise ValueError(f"its format is {content['format']!r}")
             if content["version"] <= cls.VERSION:
                 return cls.model_validate(content)
+        except InputError:  # The folder cannot be used, which is no damage.
+            raise
         except (ValueError, KeyError, TypeError, FileNotFoundError) as error:
             raise cls.damaged(folder, f"{cls.FILE} cannot be read: {first_line(error)}") from error
         raise InputError(

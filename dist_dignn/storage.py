@@ -1,6 +1,10 @@
 """Files on a local disk or in an object store, through ``pyarrow.fs``. A file appears whole or not at all."""
 
+import errno
 import os
+import re
+import shutil
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -13,11 +17,23 @@ from pyarrow import fs
 
 from dist_dignn.errors import InputError, first_line
 
+GCS = ("gs://", "gcs://")
+GCS_RETRY_S = 30
+"""How long a failing request is tried again. Google's client would go on for 15 minutes."""
+GCS_FAILURE = re.compile(r"google::cloud::Status\((\w+): (?:.*?a last message of )?(.*?)(?: error_info=|$)", re.DOTALL)
+HOME_REMEDY = "Set DIST_DIGNN_HOME to a writable folder, or DIST_DIGNN_CACHE and MLFLOW_TRACKING_URI to other places."
+
 
 @cache
 def _bucket(uri: str) -> tuple[fs.FileSystem, str]:
+    address = uri
+    if uri.startswith(GCS):
+        # Google's client follows this variable by itself, but would still look for credentials, and send them there.
+        if os.environ.get("CLOUD_STORAGE_EMULATOR_ENDPOINT") and "@" not in uri:
+            address = uri.replace("://", "://anonymous@")
+        address += f"?retry_limit_seconds={GCS_RETRY_S}"
     try:
-        return fs.FileSystem.from_uri(uri)
+        return fs.FileSystem.from_uri(address)
     except (pa.ArrowException, OSError) as error:
         raise InputError(
             f"Cannot open {uri}: {first_line(error)}. Give a path, or an s3:// or gs:// address."
@@ -64,9 +80,31 @@ class Location:
         filesystem, root = _bucket(f"{scheme}://{bucket}")
         return filesystem, root.rstrip("/") + slash + key
 
+    @contextmanager
+    def accessing(self) -> Iterator[tuple[fs.FileSystem, str]]:
+        """``resolve``, for a block in which a failure of the storage is put in the user's terms."""
+        try:
+            yield self.resolve()
+        except (pa.ArrowException, OSError) as error:
+            # Arrow raises some failures of GCS as a ValueError, which would pass for damage.
+            found = GCS_FAILURE.search(str(error)) or GCS_FAILURE.search(str(error.__context__))
+            if found and self.uri.startswith(GCS) and not error.__cause__:
+                kind = type(error) if isinstance(error, OSError) else OSError
+                cause = re.sub("The request was not sent.*message was: ", "", found[2])  # Of missing credentials.
+                raise kind(f"Cannot use {self}: {found[1]}: {cause}") from error
+            code = getattr(error, "errno", None)
+            if code in (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR) and self._is_in_home():
+                raise InputError(f"Cannot write to {home()}: {os.strerror(code)}. {HOME_REMEDY}") from error
+            raise
+
+    def _is_in_home(self) -> bool:
+        with suppress(InputError):
+            return Path(self.uri).is_relative_to(home())
+        return False
+
     def _type(self) -> fs.FileType:
-        filesystem, path = self.resolve()
-        return filesystem.get_file_info(path).type
+        with self.accessing() as (filesystem, path):
+            return filesystem.get_file_info(path).type
 
     def exists(self) -> bool:
         return self._type() != fs.FileType.NotFound
@@ -75,50 +113,62 @@ class Location:
         return self._type() == fs.FileType.File
 
     def children(self) -> list["Location"]:
-        filesystem, path = self.resolve()
-        found = filesystem.get_file_info(fs.FileSelector(path, allow_not_found=True))
-        return [self / name for name in sorted(entry.base_name for entry in found)]
+        with self.accessing() as (filesystem, path):
+            # Arrow's flat listing of GCS leaves out the folders that have no marker object, as ours have not.
+            selector = fs.FileSelector(path, allow_not_found=True, recursive=self.uri.startswith(GCS))
+            found = filesystem.get_file_info(selector)
+        names = {entry.path.removeprefix(path).lstrip("/").partition("/")[0] for entry in found}
+        return [self / name for name in sorted(names)]
 
     def remove(self) -> None:
         """Delete this file or folder, if it is there."""
-        filesystem, path = self.resolve()
-        with suppress(FileNotFoundError):
-            filesystem.delete_file(path) if self.is_file() else filesystem.delete_dir(path)
+        # On GCS a missing folder is a plain OSError, and one with no marker is "not found" once it has been emptied.
+        if (kind := self._type()) != fs.FileType.NotFound:
+            with suppress(FileNotFoundError), self.accessing() as (filesystem, path):
+                filesystem.delete_file(path) if kind == fs.FileType.File else filesystem.delete_dir(path)
 
     def open(self, *, mapped: bool = False) -> pa.NativeFile:
         """Open for reading; ``mapped`` memory-maps a local file."""
-        filesystem, path = self.resolve()
-        return pa.memory_map(path) if mapped and self.is_local else filesystem.open_input_file(path)
+        with self.accessing() as (filesystem, path):
+            file = pa.memory_map(path) if mapped and self.is_local else filesystem.open_input_file(path)
+        if file.closed:  # All that Arrow says of a download from GCS that fails to start.
+            raise OSError(f"Cannot use {self}: the store does not send it")
+        return file
 
     def read_bytes(self) -> bytes:
-        with self.open() as file:
+        with self.accessing(), self.open() as file:
             return file.read()
 
     @contextmanager
     def create(self) -> Iterator[pa.NativeFile]:
         """Open for writing. The file replaces any other of its name once the block has ended without an error."""
-        if not self.is_local:
-            # An object appears only when its upload is closed. Arrow cannot abort one, so a failed new one is deleted.
-            (filesystem, path), existed = self.resolve(), self.exists()
-            try:
-                with filesystem.open_output_stream(path, compression=None) as file:
-                    yield file
-            except BaseException:
-                with suppress(OSError):
-                    if not existed:
-                        self.remove()
-                raise
-            return
-        target = Path(self.uri)
-        target.parent.mkdir(parents=True, exist_ok=True)
-        partial = target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}.partial")
-        try:
-            with pa.OSFile(str(partial), "wb") as file:
-                yield file
-                os.fsync(file.fileno())
-            partial.replace(target)
-        finally:
-            partial.unlink(missing_ok=True)
+        with self.accessing() as (filesystem, path):
+            if self.is_local:
+                target = Path(path)
+                target.parent.mkdir(parents=True, exist_ok=True)
+                partial = target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}.partial")
+                try:
+                    with pa.OSFile(str(partial), "wb") as file:
+                        yield file
+                        os.fsync(file.fileno())
+                    partial.replace(target)
+                finally:
+                    partial.unlink(missing_ok=True)
+            # Arrow cannot abort an upload. So what replaces an object is made here first, and a failed new one deleted.
+            elif self.is_file():
+                with tempfile.NamedTemporaryFile() as whole:
+                    with pa.OSFile(whole.name, "wb") as file:
+                        yield file
+                    with filesystem.open_output_stream(path, compression=None) as file:
+                        shutil.copyfileobj(whole, file)
+            else:
+                try:
+                    with filesystem.open_output_stream(path, compression=None) as file:
+                        yield file
+                except BaseException:
+                    with suppress(OSError, pa.ArrowException):
+                        filesystem.delete_file(path)
+                    raise
 
     def write_bytes(self, content: bytes) -> None:
         with self.create() as file:
@@ -135,7 +185,8 @@ class Location:
     def check_writable(self) -> None:
         """Refuse a folder that could be neither made nor written to."""
         if (nearest := self.nearest()).is_file() or not nearest.is_writable():
-            raise InputError(f"Cannot write to {self}: {nearest} is not a writable folder. Choose another --out.")
+            remedy = HOME_REMEDY if self._is_in_home() else "Choose another --out."
+            raise InputError(f"Cannot write to {self}: {nearest} is not a writable folder. {remedy}")
 
     def is_writable(self) -> bool:
         """Whether files can be made in this folder, which exists."""
@@ -153,7 +204,10 @@ class Location:
 
 def home() -> Path:
     """Where the default MLflow store and the cache live."""
-    return Path(os.environ.get("DIST_DIGNN_HOME") or "~/.dist-dignn").expanduser().absolute()
+    try:
+        return Path(os.environ.get("DIST_DIGNN_HOME") or "~/.dist-dignn").expanduser().absolute()
+    except RuntimeError:
+        raise InputError(f"This user has no home folder. {HOME_REMEDY}") from None
 
 
 def cache_root(default: Location | None = None) -> Location:

@@ -15,6 +15,7 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=30, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+USERS_VARIABLES = "RAY_", "AWS_", "GOOGLE_", "CLOUD_STORAGE_", "DIST_DIGNN_HOME", "DIST_DIGNN_CACHE", "MLFLOW_TRACKING_"
 
 
 def pytest_runtest_setup(item):
@@ -32,7 +33,7 @@ def private_home(tmp_path_factory):
     (home / "ray_bootstrap_config.yaml").write_text("{}")
     with pytest.MonkeyPatch.context() as patch:
         for name in list(os.environ):
-            if name.startswith(("RAY_", "AWS_", "DIST_DIGNN_HOME", "DIST_DIGNN_CACHE", "MLFLOW_TRACKING_")):
+            if name.startswith(USERS_VARIABLES):
                 patch.delenv(name)
         for name, value in {
             "HOME": str(home),

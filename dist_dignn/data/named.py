@@ -139,16 +139,15 @@ DATA_SETS = {
 def find_root(dataset: DataSet, data_root: str | None) -> Path:
     """A PyG root that holds ``dataset``, which is downloaded if none does."""
     given = data_root or os.environ.get("DIST_DIGNN_DATA")
-    roots = [home() / "data"]
-    if given:
-        if "://" in given:
-            raise InputError(f"The data root must be a folder on this machine, but it is {given}.")
-        roots.insert(0, Path(given).expanduser().absolute())
-    for root in roots:
-        if all(path.is_file() for path in dataset.paths(root)):
-            return root
-    target = next((root for root in roots if not root.exists() or Location.of(root).is_writable()), roots[-1])
-    missing = next(path for path in dataset.paths(roots[0]) if not path.is_file())
+    if given and "://" in given:
+        raise InputError(f"The data root must be a folder on this machine, but it is {given}.")
+    roots: list[Path] = []
+    for place in (given, None) if given else (None,):  # A user with no home can still use the root that was given.
+        roots.append(Path(Location.of(place or home() / "data").uri))
+        if all(map(os.path.isfile, dataset.paths(roots[-1]))):
+            return roots[-1]
+    target = next((root for root in roots if not os.path.exists(root) or Location.of(root).is_writable()), roots[-1])
+    missing = next(path for path in dataset.paths(roots[0]) if not os.path.isfile(path))
     log.info("%s is missing; downloading %s to %s", missing, dataset.name, target)
     _download(dataset, target, missing)
     return target
@@ -170,6 +169,6 @@ def _download(dataset: DataSet, root: Path, missing: Path) -> None:
         finally:
             socket.setdefaulttimeout(timeout)
         for source, target in zip(dataset.paths(Path(scratch)), dataset.paths(root), strict=True):
-            if not target.exists():
+            if not os.path.exists(target):
                 with source.open("rb") as downloaded, Location.of(target).create() as file:
                     shutil.copyfileobj(downloaded, file)

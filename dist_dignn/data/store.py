@@ -4,7 +4,7 @@ import itertools
 import re
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -80,11 +80,8 @@ class GraphStore:
         import pyarrow.parquet
 
         file = _columns_file(self.info.file)
-        try:
-            with (self.location / file).open() as source:
-                return pyarrow.parquet.ParquetFile(source, page_checksum_verification=True).read()
-        except (pa.ArrowException, OSError, ValueError) as error:
-            raise GraphInfo.damaged(self.location, f"{file}: {first_line(error)}") from error
+        with _damage_named(self.location, file, GraphInfo), (self.location / file).open() as source:
+            return pyarrow.parquet.ParquetFile(source, page_checksum_verification=True).read()
 
 
 def _ids_file(file: str) -> str:
@@ -99,20 +96,25 @@ def read_batches(
     folder: Location, file: str, checksums: list[str], kind: type[Manifest], *, mapped: bool = False
 ) -> Iterator[pa.RecordBatch]:
     """The record batches of an Arrow file, each checked against its checksum."""
-    try:
-        source = (folder / file).open(mapped=mapped)
-    except FileNotFoundError as error:
-        raise kind.damaged(folder, f"{file} is missing") from error
-    try:
-        reader = pa.ipc.open_file(source)
+    with _damage_named(folder, file, kind):
+        reader = pa.ipc.open_file((folder / file).open(mapped=mapped))
         for number, expected in enumerate(checksums):
             batch = reader.get_batch(number)
             if checksum(batch) != expected:
                 raise ValueError("its checksum has changed")
             yield batch
+
+
+@contextmanager
+def _damage_named(folder: Location, file: str, kind: type[Manifest]) -> Iterator[None]:
+    try:
+        with (folder / file).accessing():
+            yield
+    except FileNotFoundError as error:
+        raise kind.damaged(folder, f"{file} is missing") from error
     except (pa.ArrowException, ValueError, OSError) as error:
         # Arrow reports a garbled header as an OSError too. A failed read, which another try may mend, is no damage.
-        if isinstance(error, OSError) and (error.errno or not folder.is_local):
+        if isinstance(error, InputError) or (isinstance(error, OSError) and (error.errno or not folder.is_local)):
             raise
         raise kind.damaged(folder, f"{file}: {first_line(error)}") from error
 

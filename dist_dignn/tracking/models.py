@@ -13,10 +13,10 @@ import yaml
 from mlflow import MlflowClient
 
 from dist_dignn.errors import InputError, first_line
-from dist_dignn.storage import Location, home
+from dist_dignn.storage import Location, cache_root, home
 from dist_dignn.tracking.experiment import Experiment
 from dist_dignn.tracking.mlflow_run import upload
-from dist_dignn.tracking.store import tracking_uri, without_passwords
+from dist_dignn.tracking.store import remedy_for, tracking_uri, without_passwords
 from dist_dignn.training.model_store import MODEL_FOLDER, ModelInfo
 from dist_dignn.training.predictions import PREDICTIONS_FILE
 
@@ -77,15 +77,19 @@ def _resolve(client: MlflowClient, address: str) -> tuple[str, str]:
 def download_model(address: str) -> Location:
     """A copy in the cache of the model at a ``runs:/`` or ``models:/`` address."""
     uri = tracking_uri()
-    (folder := home() / "cache" / "models").mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+    cache = cache_root() if cache_root().is_local else Location.of(home() / "cache")
+    with cache.accessing():
+        (folder := Path(cache.uri, "models")).mkdir(parents=True, exist_ok=True)
+        download = tempfile.TemporaryDirectory(dir=folder)
+    with download as scratch:
         try:
             client = MlflowClient(uri, os.environ.get("MLFLOW_REGISTRY_URI") or uri)
             found = Path(client.download_artifacts(*_resolve(client, address), scratch))
         except Exception as error:
+            remedy = "Give runs:/RUN_ID, models:/NAME/VERSION or models:/NAME@ALIAS, and check MLFLOW_TRACKING_URI."
             raise InputError(
                 without_passwords(f"Cannot get {address} from the MLflow store at {uri}: {first_line(error)}. ")
-                + "Give runs:/RUN_ID, models:/NAME/VERSION or models:/NAME@ALIAS, and check MLFLOW_TRACKING_URI."
+                + (remedy_for(error) or remedy)
             ) from error
         if not (found / ModelInfo.FILE).is_file():
             raise InputError(f"{address} holds no model of dist-dignn. Give a run that has finished.")

@@ -8,7 +8,7 @@ from typing import NoReturn
 from mlflow import MlflowClient
 
 from dist_dignn.errors import InputError, first_line
-from dist_dignn.storage import home
+from dist_dignn.storage import Location, home
 from dist_dignn.tracking.store import SQLITE, artifact_root, tracking_uri, without_passwords
 
 HOST = "127.0.0.1"
@@ -36,10 +36,12 @@ def serve(port: int) -> NoReturn:
         raise InputError(
             without_passwords(f"Cannot open the MLflow store at {uri}: {first_line(error)}. Check MLFLOW_TRACKING_URI.")
         ) from error
-    home().mkdir(parents=True, exist_ok=True)
+    with Location.of(home()).accessing():
+        home().mkdir(parents=True, exist_ok=True)
+        log = (home() / LOG_FILE).open("w")
     print(f"Serving {without_passwords(uri)} until Ctrl-C, with the server's messages in {home() / LOG_FILE}")
     print(f"http://{HOST}:{port}/#/experiments?workflowType=machine_learning", flush=True)
-    with (home() / LOG_FILE).open("w") as log:
+    with log:
         for stream in (1, 2):
             os.dup2(log.fileno(), stream)
     options = ["--host", HOST, "--port", str(port), "--workers", "1", "--no-serve-artifacts"]
