@@ -139,7 +139,7 @@ def test_presets_learn_real_graphs(name, model, epochs, floor, data_root):
     assert dist_dignn.train(name, model=model, epochs=epochs, data_root=data_root).val > floor
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.gpu
 def test_a_gpu_gives_the_loss_curve_of_the_cpu():
     settings = {"encoder": "linkx", "dtype": "float64", **SMALL}
     cpu, gpu = (dist_dignn.train(small_data(sparse=True), gpus=gpus, **settings).runs[0].loss for gpus in (0, 1))

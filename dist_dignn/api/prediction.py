@@ -20,6 +20,7 @@ from dist_dignn.data.sources import data_set_name
 from dist_dignn.data.store import GraphStore
 from dist_dignn.errors import InputError, suggest
 from dist_dignn.launch.launcher import open_launcher
+from dist_dignn.launch.resources import request
 from dist_dignn.partition import ensure_partition
 from dist_dignn.storage import Location, cache_root
 from dist_dignn.tables.recode import recode
@@ -138,6 +139,7 @@ class Model:
             scratch = cache / "predictions" / uuid.uuid4().hex
             try:
                 with open_launcher(model._placed(settings)) as launcher:
+                    log.info("Predicting on %s", request(launcher.config))
                     launcher.check_shared(self._folder, "The model")
                     launcher.check_shared(scratch, "The cache (DIST_DIGNN_CACHE)")
                     job = Job(launcher.config, shared_partition(launcher, store, cache), scratch)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import yaml
 
-from dist_dignn.api.training import default_out, run_recorded
+from dist_dignn.api.training import announce_training, default_out, run_recorded
 from dist_dignn.api.workplace import Workplace
 from dist_dignn.config import PLACEMENT, Config, resolve_config
 from dist_dignn.data.info import GraphInfo
@@ -158,6 +158,7 @@ def _sweep(
         mlflow.artifacts.append(out / BEST_FILE)
         log.info("Trial %d is the best on validation; its settings are in %s", sweep.info.winner, out / BEST_FILE)
         with open_launcher(best) as trainer:
+            announce_training(trainer.config)
             return run_recorded(
                 trainer, place.job(trainer), place.store, mlflow, lambda r: SweepResult(**dict(r), **extras)
             )

@@ -95,6 +95,7 @@ def _run(config: Config, place: Workplace, earlier: RunInfo | None, resume: bool
         return read_result(out, Result)
 
     with open_launcher(config) as launcher:
+        announce_training(launcher.config)
         job = place.job(launcher)
         with exclusive(out):
             if check_out(out, resume) != earlier:
@@ -104,6 +105,10 @@ def _run(config: Config, place: Workplace, earlier: RunInfo | None, resume: bool
                 job = replace(job, config=job.config.model_copy(update=changes))
             with MlflowRun(experiment, config, place.store, out, earlier.mlflow_run_id if earlier else None) as mlflow:
                 return run_recorded(launcher, job, place.store, mlflow, lambda result: result)
+
+
+def announce_training(config: Config) -> None:
+    log.info("Training %s (preset %s) on %s", config.model, config.preset, request(config))
 
 
 def _table_wins(launcher: Launcher, job: Job, changes: dict[str, Any]) -> bool:
@@ -125,7 +130,6 @@ def run_recorded(
     from dist_dignn.tracking.recorder import Recorder
 
     with stop_on_signals() as stop, closing(Recorder(job, mlflow, stop.__bool__)) as recorder:
-        log.info("Training %s (preset %s) on %s", job.config.model, job.config.preset, request(job.config))
         if (result := launcher.run(run_worker, job, recorder)) is None:
             log.warning("Stopped. To continue from the checkpoint, give the same command with --resume.")
             stop.leave()

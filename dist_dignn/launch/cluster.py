@@ -5,29 +5,20 @@ import os
 import time
 import uuid
 from collections.abc import Callable
-from pathlib import Path
+from contextlib import suppress
 
 import ray
-import yaml
 from ray.util.placement_group import placement_group, remove_placement_group
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from dist_dignn.config import Config
 from dist_dignn.errors import InputError, TrainingError
-from dist_dignn.launch.resources import Node, decide, does_not_fit, request, room, trials_that_fit
-from dist_dignn.launch.session import BOOTSTRAP_FILE
+from dist_dignn.launch.autoscaler import alive_nodes, cluster_capacity
+from dist_dignn.launch.resources import decide, does_not_fit, request, room, trials_that_fit, warn_of_idle_gpus
 from dist_dignn.storage import Location
 
 log = logging.getLogger(__name__)
 WAIT_NOTICE_S = 5
-
-
-def _alive() -> list[dict]:
-    return [node for node in ray.nodes() if node["Alive"]]
-
-
-def _size(resources: dict) -> Node:
-    return Node(resources.get("CPU", 0), resources.get("GPU", 0))
 
 
 def worker_resources(config: Config) -> dict[str, float]:
@@ -38,13 +29,29 @@ def on_node(node_id: str) -> NodeAffinitySchedulingStrategy:
     return NodeAffinitySchedulingStrategy(node_id, soft=False)
 
 
-def decide_on_cluster(config: Config, trials: int = 1) -> Config:
-    """Refuse a request that can never fit. Otherwise wait, visibly, until the cluster has had room for it."""
-    nodes = [_size(node["Resources"]) for node in _alive()]
-    config = decide(config, nodes, trials)
-    if room(nodes, config.threads or 1, config.gpus or 0) < config.workers and not _may_grow_to_fit(config):
-        raise does_not_fit(config, nodes, "the cluster")
+def decide_on_cluster(asked: Config, trials: int = 1) -> tuple[Config, int]:
+    """The settings, decided for the cluster at its largest, and how many of ``trials`` run at once.
 
+    A request that can never fit is refused. Otherwise this waits, visibly, until the cluster has had room for one run.
+    """
+    nodes, open_ended = cluster_capacity(asked)
+    config = decide(asked, nodes, trials)
+    if room(nodes, config.threads or 1, config.gpus or 0) < config.workers:
+        if not open_ended:
+            grows = len(nodes) > len(alive_nodes())
+            raise does_not_fit(config, nodes, "the cluster at its largest" if grows else "the cluster")
+        _wait_for_room(config)  # The nodes that come will show their sizes.
+        nodes, open_ended = cluster_capacity(asked)
+        config = decide(asked, nodes, trials)
+    warn_of_idle_gpus(asked, config, nodes, "the cluster")
+    if open_ended and asked.gpus is None and not config.gpus:
+        log.warning("The cluster may add nodes of unknown size. If they have GPUs, pass --gpus 1; if not, --gpus 0.")
+    _wait_for_room(config)
+    # Each trial asks for all its workers at once, so where the limit is unknown, the worst is a wait.
+    return config, trials if open_ended else trials_that_fit(config, nodes, trials)
+
+
+def _wait_for_room(config: Config) -> None:
     reservation = placement_group([worker_resources(config)] * config.workers)
     started, notice = time.monotonic(), WAIT_NOTICE_S
     try:
@@ -60,44 +67,15 @@ def decide_on_cluster(config: Config, trials: int = 1) -> Config:
                 notice += 30
     finally:
         remove_placement_group(reservation)
-    return config
-
-
-def _may_grow_to_fit(config: Config) -> bool:
-    return (
-        _on_kuberay() or room(_possible_nodes(config.workers), config.threads or 1, config.gpus or 0) >= config.workers
-    )
-
-
-def _on_kuberay() -> bool:
-    return bool(os.environ.get("RAY_NODE_TYPE_NAME") and os.environ.get("KUBERNETES_SERVICE_HOST"))
-
-
-def _possible_nodes(workers: int) -> list[Node]:
-    """Ray has no call that says how far a cluster can grow, so this reads what its launcher leaves on the head."""
-    bootstrap = Path.home() / BOOTSTRAP_FILE
-    launched = (yaml.safe_load(bootstrap.read_text()) if bootstrap.is_file() else None) or {}
-    alive, possible = [_size(node["Resources"]) for node in _alive()], []
-    for name, kind in launched.get("available_node_types", {}).items():
-        head = name == launched.get("head_node_type")
-        most = head + kind.get("max_workers", 0 if head else launched.get("max_workers", 0))
-        # A node type whose resources are left to be detected may have any.
-        unknown = {} if head else {"CPU": 2**20, "GPU": 2**20}
-        possible += [_size({**unknown, **kind.get("resources", {})})] * min(most, workers + head)
-    return max(alive, possible, key=lambda nodes: room(nodes, 1, 0))
-
-
-def trials_at_once(config: Config, most: int) -> int:
-    """Never more than can have all their workers, so that no trial waits for room that others hold for good."""
-    if _on_kuberay():  # Its limit is unknown. Each trial asks for all its workers at once, so the worst is a wait.
-        return most
-    return trials_that_fit(config, _possible_nodes(config.workers * most), most)
 
 
 def check_shared(folder: Location, what: str) -> None:
-    """Every node that can take a worker must see a file written just now: an equal path proves nothing."""
+    """Every node that can take a worker must see a file written just now: an equal path proves nothing.
+
+    Nodes that start at zero are up by now, since the launcher has waited for room.
+    """
     here = ray.get_runtime_context().get_node_id()
-    others = [node for node in _alive() if node["NodeID"] != here and node["Resources"].get("CPU")]
+    others = [node for node in alive_nodes() if node["NodeID"] != here and node["Resources"].get("CPU")]
     if not others or not folder.is_local:
         return
     folder = folder.nearest()
@@ -107,13 +85,14 @@ def check_shared(folder: Location, what: str) -> None:
         if writable:
             marker.write_bytes(b"")
         look = ray.remote(num_cpus=0)(_file_finder())
-        seen = ray.get(
-            [look.options(scheduling_strategy=on_node(node["NodeID"])).remote(marker.uri) for node in others]
-        )
+        looks = [look.options(scheduling_strategy=on_node(node["NodeID"])).remote(marker.uri) for node in others]
+        blind = []
+        for node, found in zip(others, looks, strict=True):
+            with suppress(ray.exceptions.TaskUnschedulableError):  # The autoscaler has just taken that node away.
+                blind += [] if ray.get(found) else [node["NodeManagerAddress"]]
     finally:
         if writable:
             marker.remove()
-    blind = [node["NodeManagerAddress"] for node, found in zip(others, seen, strict=True) if not found]
     if blind:
         raise InputError(
             f"{what} is in {folder}, which the node at {blind[0]} does not share with this one. "

@@ -16,7 +16,7 @@ class InProcess:
     on_cluster = False
 
     def __init__(self, config: Config) -> None:
-        self.config = decide_locally(config)
+        self.config = decide_locally(config, in_process=True)
 
     def check_shared(self, folder: Location, what: str) -> None:
         """One process sees its own files."""

@@ -19,7 +19,7 @@ from dist_dignn.errors import DistDignnError, TrainingError, first_line
 from dist_dignn.launch import cluster
 from dist_dignn.launch.mailbox import Mailbox
 from dist_dignn.launch.rendezvous import Rendezvous
-from dist_dignn.launch.resources import MOST_DEFAULT_TRIALS, decide_locally, this_machine, trials_that_fit
+from dist_dignn.launch.resources import MOST_DEFAULT_TRIALS, decide_locally, gpus_needed, this_machine, trials_that_fit
 from dist_dignn.launch.session import joined_ray, private_ray
 from dist_dignn.launch.worker import serve
 from dist_dignn.storage import Location
@@ -45,12 +45,13 @@ def on_ray(config: Config, address: str | None, trials: int = 1, at_once: int | 
         if ray.is_initialized() or address:
             if address and not ray.is_initialized():
                 stack.enter_context(joined_ray(address))
-            config = cluster.decide_on_cluster(config, most)
-            yield OnRay(config, None, cluster.trials_at_once(config, most))
+            config, fitting = cluster.decide_on_cluster(config, most)
+            yield OnRay(config, None, fitting)
         else:
             config = decide_locally(config, most)
             fitting = trials_that_fit(config, [this_machine()], most)
-            scratch = stack.enter_context(private_ray(cpus=fitting * config.workers * (config.threads or 1)))
+            cpus = fitting * config.workers * (config.threads or 1)
+            scratch = stack.enter_context(private_ray(cpus, gpus_needed(config, fitting)))
             yield OnRay(config, scratch, fitting)
 
 
@@ -66,8 +67,9 @@ class OnRay:
     def map(self, function: Callable[[Any], Any], items: Iterable[Any]) -> Iterable[Any]:
         if not self.on_cluster:
             return map(function, items)
-        # Asking for a worker's resources keeps these steps off a small head node.
-        task: Any = ray.remote(num_cpus=self.config.threads or 1, num_gpus=self.config.gpus or 0)(
+        # Asking for a worker's resources keeps these steps off a small head node. They leave the GPU alone, so
+        # their processes can be used again, which Ray would not do by default.
+        task: Any = ray.remote(num_cpus=self.config.threads or 1, num_gpus=self.config.gpus or 0, max_calls=0)(
             lambda call, item: call(item)
         )
         shared = ray.put(function)
@@ -129,7 +131,9 @@ def _trainer(work: Work, job: Job, mailbox: Any, scratch: Path | None) -> TorchT
         scaling_config=ScalingConfig(
             num_workers=config.workers, use_gpu=bool(config.gpus), resources_per_worker=cluster.worker_resources(config)
         ),
-        torch_config=Rendezvous(backend=backend, timeout_s=config.timeout, folder=str(scratch) if scratch else None),
+        torch_config=Rendezvous(
+            backend=backend, timeout_s=config.timeout, folder=str(scratch) if scratch else None, mailbox=mailbox
+        ),
         run_config=RunConfig(
             name=CHECKPOINTS,
             storage_path=path,

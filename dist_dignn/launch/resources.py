@@ -1,13 +1,17 @@
 """Whether the workers fit, and how many threads and GPUs each gets when the user does not say."""
 
-import os
+import logging
+import math
 from dataclasses import dataclass
 
+import joblib
 import torch
 
 from dist_dignn.config import Config
 from dist_dignn.errors import InputError
+from dist_dignn.launch.gpus import gpu_fault, gpus_present, workers_gpu_fault
 
+log = logging.getLogger(__name__)
 MOST_DEFAULT_THREADS = 16
 """The kernels are bound by memory bandwidth well before this, and a shared cluster has other users."""
 MOST_DEFAULT_TRIALS = 8
@@ -21,8 +25,8 @@ class Node:
 
 
 def this_machine() -> Node:
-    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return Node(cpus, torch.cuda.device_count())
+    """Its CPUs are those that the affinity and a container's quota leave to this process."""
+    return Node(joblib.cpu_count(), gpus_present())
 
 
 def room(nodes: list[Node], threads: int, gpus: float) -> int:
@@ -46,31 +50,50 @@ def trials_that_fit(config: Config, nodes: list[Node], most: int) -> int:
     return max(1, min(most, room(nodes, config.threads or 1, config.gpus or 0) // config.workers))
 
 
-def check_cuda(config: Config) -> None:
-    if config.gpus and not torch.cuda.is_available():
-        raise InputError(
-            "Ray gave this worker a GPU, but PyTorch sees none on its node. Install a CUDA build, or pass --gpus 0."
-        )
+def gpus_needed(config: Config, trials: int) -> int:
+    return math.ceil(config.workers * trials / int(1 / config.gpus + 1e-9)) if config.gpus else 0
 
 
 def request(config: Config) -> str:
-    gpus = f" and {config.gpus:g} GPU" if config.gpus else ""
-    return f"{config.workers} worker{'s' * (config.workers > 1)} with {config.threads} CPU{gpus} each"
+    """As in "2 workers with 4 CPUs and no GPU each"."""
+    each = f"with {_count(config.threads or 1, 'CPU')} and {f'{config.gpus:g}' if config.gpus else 'no'} GPU"
+    return f"{_count(config.workers, 'worker')} {each}{' each' * (config.workers > 1)}"
+
+
+def _count(number: float, thing: str) -> str:
+    return f"{number:g} {thing}{'s' * (number != 1)}"
+
+
+def warn_of_idle_gpus(asked: Config, decided: Config, nodes: list[Node], place: str) -> None:
+    if asked.gpus is None and not decided.gpus and (usable := room(nodes, 1, 1)):
+        share = max(100 // math.ceil(asked.workers / usable), 1) / 100
+        log.warning(
+            f"No GPU is used, since {place} has {_count(usable, 'GPU')} for {asked.workers} workers. "
+            f"Pass --workers {usable}, or --gpus {share:g} to share, or --gpus 0."
+        )
 
 
 def does_not_fit(config: Config, nodes: list[Node], place: str) -> InputError:
     cpus, gpus = sum(node.cpus for node in nodes), sum(node.gpus for node in nodes)
     spread = f" on {len(nodes)} nodes" if len(nodes) > 1 else ""
     return InputError(
-        f"The run needs {request(config)}, but {place} has {cpus:g} CPUs and {gpus:g} GPUs{spread}. "
+        f"The run needs {request(config)}, but {place} has {_count(cpus, 'CPU')} and {_count(gpus, 'GPU')}{spread}. "
         "Lower --workers, --threads or --gpus, or use a larger cluster."
     )
 
 
-def decide_locally(config: Config, trials: int = 1) -> Config:
+def decide_locally(asked: Config, trials: int = 1, *, in_process: bool = False) -> Config:
     """Workers on this machine may share its cores, so only GPUs can fall short."""
     machine = this_machine()
-    config = decide(config, [machine], trials)
-    if room([Node(config.workers, machine.gpus)], 1, config.gpus or 0) < config.workers:
+    nodes = [Node(max(machine.cpus, asked.workers), machine.gpus)]
+    config = decide(asked, nodes, trials)
+    if room(nodes, 1, config.gpus or 0) < config.workers:
         raise does_not_fit(config, [machine], "this machine")
+    warn_of_idle_gpus(asked, config, nodes, "this machine")
+    count = gpus_needed(config, trials_that_fit(config, nodes, trials))
+    if count and (fault := gpu_fault(torch.device("cuda")) if in_process else workers_gpu_fault(count)):
+        if asked.gpus:
+            raise InputError(f"The run asks for a GPU, but {fault}")
+        log.warning("Running on the CPU. This machine has a GPU, but %s", fault)
+        return decide(asked.model_copy(update={"gpus": 0.0}), nodes, trials)
     return config

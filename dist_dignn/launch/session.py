@@ -2,24 +2,24 @@
 
 import logging
 import os
+import secrets
+import site
 import socket
 import tempfile
 import time
 import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 from urllib.parse import urlsplit
 
 import ray
-from ray._private import ray_constants
-from ray._private.authentication.authentication_token_setup import ensure_token_if_auth_enabled
 from ray._private.state import actors
 
 from dist_dignn.allocation import HUGE_PAGES
 from dist_dignn.errors import InputError, first_line
+from dist_dignn.launch.ray_internals import on_loopback
 
 CONNECT_TIMEOUT_S = 5
 ACTORS_END_S = 3
@@ -31,6 +31,7 @@ PRIVATE_ENVIRONMENT = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_GRAFANA_HOST": "DISABLED",
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    "NCCL_SOCKET_IFNAME": "lo",
     "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # One more actor to start, for notices that only a cloud sends.
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",
 }
@@ -38,17 +39,44 @@ PRIVATE_ENVIRONMENT = {
 
 
 @contextmanager
-def private_ray(cpus: int) -> Iterator[Path]:
+def private_ray(cpus: int, gpus: int = 0) -> Iterator[Path]:
     """Yields a scratch folder that lasts as long as this Ray."""
     with ExitStack() as stack:
         stack.enter_context(environment({HUGE_PAGES[0]: os.environ.get(*HUGE_PAGES), **PRIVATE_ENVIRONMENT}))
-        stack.enter_context(patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
+        stack.enter_context(environment(_token()))
+        stack.enter_context(on_loopback())
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="dist-dignn-")))
-        stand_in = _home_with_bootstrap_file(scratch / "home")
+        # Unless HOME holds this file, Ray asks cloud metadata addresses where it is, even with no dashboard. So Ray's
+        # own processes get the scratch folder as HOME. Workers keep the real one, for their caches and credentials.
+        (scratch / BOOTSTRAP_FILE).write_text("{}\n")
+        home = os.path.expanduser("~")
         stack.callback(ray.shutdown)
-        with environment({"HOME": str(stand_in)}):
-            _init(address="local", num_cpus=cpus, include_dashboard=False, object_store_memory=OBJECT_STORE_BYTES)
+        with environment({"PYTHONUSERBASE": site.getuserbase(), "HOME": str(scratch)}):
+            _init(
+                address="local",
+                num_cpus=cpus,
+                num_gpus=gpus,
+                include_dashboard=False,
+                object_store_memory=OBJECT_STORE_BYTES,
+                runtime_env={"env_vars": {"HOME": home}},
+            )
         yield scratch
+
+
+def _token() -> dict[str, str]:
+    """The variables that lead Ray to the user's token. Ray would make a missing one too, but print a raw log line."""
+    if os.environ.get("RAY_AUTH_TOKEN") or os.environ.get("RAY_AUTH_TOKEN_PATH"):
+        return {}
+    file, token = Path(os.path.expanduser("~/.ray/auth_token")), secrets.token_hex(32)
+    with suppress(OSError):
+        file.parent.mkdir(exist_ok=True)
+        with tempfile.NamedTemporaryFile(dir=file.parent, buffering=0) as new:
+            new.write(token.encode())
+            os.link(new.name, file)  # It fails if there is one already, which a cluster may be using.
+    if os.access(file, os.R_OK) and file.stat().st_size:
+        return {"RAY_AUTH_TOKEN_PATH": str(file)}
+    os.environ["RAY_AUTH_TOKEN"] = token  # For good, since Ray keeps the first token that a process has read.
+    return {}
 
 
 def let_actors_end() -> None:
@@ -59,22 +87,6 @@ def let_actors_end() -> None:
         # Named actors are Ray's own, and outlast a run.
         ended = all(a["State"] == "DEAD" or a["Name"] for a in actors().values() if a["JobID"] == job)
         time.sleep(0.1)
-
-
-def _home_with_bootstrap_file(stand_in: Path) -> Path:
-    """Unless HOME holds the bootstrap file, Ray asks cloud metadata addresses where it is, even with no dashboard.
-
-    So Ray gets a HOME of links to all that is in the real one, plus that file.
-    """
-    home = Path.home()
-    stand_in.mkdir()
-    if os.access(home, os.W_OK):
-        ensure_token_if_auth_enabled()  # In the real home, so that the token outlasts the stand-in.
-    for entry in home.iterdir() if home.is_dir() else ():
-        if entry.name != BOOTSTRAP_FILE:
-            (stand_in / entry.name).symlink_to(entry)
-    (stand_in / BOOTSTRAP_FILE).write_text("{}\n")
-    return stand_in
 
 
 @contextmanager

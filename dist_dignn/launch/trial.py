@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Any
 
 import ray
+import torch
 from ray import tune
 
+from dist_dignn.launch.gpus import check_assigned_gpu
 from dist_dignn.launch.in_process import InProcess
-from dist_dignn.launch.resources import check_cuda
 from dist_dignn.storage import Location
 from dist_dignn.training.checks import check_settings
 from dist_dignn.training.defaults import varied
@@ -40,7 +41,8 @@ class TrialActor(tune.Trainable):
         job = replace(self._job, config=config, out=self._scratch / f"trial-{number}")
         check_settings(job.config, graph)
         if config.workers == 1:
-            check_cuda(config)
+            if config.gpus:
+                check_assigned_gpu(torch.device("cuda"))
             InProcess(config).run(run_trial, job, listener)
         else:
             from dist_dignn.launch.on_ray import OnRay

@@ -7,14 +7,13 @@ from contextlib import suppress
 from typing import Any
 
 import ray
-import ray.train.torch
-import torch
+import ray.train
 import torch.distributed as dist
 from ray.exceptions import RayActorError
 
 from dist_dignn.allocation import reuse_blocks
 from dist_dignn.errors import DistDignnError
-from dist_dignn.launch.resources import check_cuda
+from dist_dignn.launch.rendezvous import own_device
 from dist_dignn.parallel import Group
 from dist_dignn.storage import Location
 from dist_dignn.training.job import Job, Work
@@ -55,11 +54,10 @@ def serve(work: Work, job: Job, mailbox: Any) -> None:
     if ray.get(mailbox.failures.remote()):
         return
     try:
-        check_cuda(job.config)
+        device = own_device()  # Before the group, whose NCCL calls go to the current device.
         reuse_blocks(beside_halos=job.config.batch_size is None and job.config.workers > 1)
         group = Group(dist.group.WORLD)
         reporter = _MailReporter(mailbox, group)
-        device = ray.train.torch.get_device() if job.config.gpus else torch.device("cpu")
         reporter.report(work(job, group, device, reporter))
     except DistDignnError as error:
         mailbox.fail.remote(error)

@@ -38,7 +38,7 @@ def test_rays_scheduler_shares_a_logical_gpu_between_two_trials(cluster, demo_gr
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["train", "--workers", 3], "needs 3 workers with 1 CPU each, but the cluster has 2 CPUs and 1 GPUs"),
+        (["train", "--workers", 3], "needs 3 workers with 1 CPU and no GPU each, but the cluster has 2 CPUs and 1 GPU"),
         (["tune", "--workers", 2, "--gpus", 1], "needs 2 workers with 1 CPU and 1 GPU each, but the cluster has 2"),
     ],
 )

@@ -1,7 +1,10 @@
+import sys
+
 import pytest
 
 from dist_dignn.config import Config
 from dist_dignn.launch.resources import Node, decide, room
+from tests.support.processes import run, succeeds
 
 
 @pytest.mark.parametrize(
@@ -23,3 +26,35 @@ def test_a_worker_spans_neither_nodes_nor_gpus():
     assert room([Node(3, 0), Node(3, 0)], threads=2, gpus=0) == 2
     assert room([Node(64, 2)], threads=1, gpus=0.4) == 4
     assert room([Node(64, 1)], threads=1, gpus=0.1) == 10
+
+
+THREADS = """
+import numba, torch
+from dist_dignn.config import Config
+from dist_dignn.kernels import select_kernels
+from dist_dignn.launch.in_process import InProcess
+from dist_dignn.training.job import Job
+from dist_dignn.training.worker import working
+
+with working(Job(InProcess(Config(gpus=0)).config, None, None), None):
+    select_kernels("numba", torch.device("cpu")).take(torch.ones(1), torch.zeros(1, dtype=torch.int32))
+    print(torch.get_num_threads(), numba.get_num_threads())
+"""
+
+
+@pytest.mark.parametrize(
+    "quota",
+    [
+        "echo 100000 100000 >cpu.max",
+        "mkdir cpu; echo 100000 >cpu/cpu.cfs_quota_us; echo 100000 >cpu/cpu.cfs_period_us",
+    ],
+    ids=["cgroup-v2", "cgroup-v1"],
+)
+def test_a_containers_quota_of_one_cpu_gives_pytorch_and_numba_one_thread(quota):
+    """The quota's files are laid over the real ones, in a mount namespace."""
+    if sys.platform != "linux" or run("unshare", "--mount", "true").returncode:
+        pytest.skip("needs permission to make namespaces")
+    script = f'mount -t tmpfs none /sys/fs/cgroup; (cd /sys/fs/cgroup; {quota}); exec "$@"'
+    assert (
+        succeeds(run("unshare", "--mount", "sh", "-ec", script, "sh", sys.executable, "-c", THREADS)).stdout == "1 1\n"
+    )
