@@ -1,12 +1,12 @@
 """Starting a private Ray on this machine, or joining a cluster."""
 
+import gc
 import logging
 import os
 import secrets
 import site
 import socket
 import tempfile
-import time
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -15,14 +15,12 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import ray
-from ray._private.state import actors
 
 from dist_dignn.allocation import HUGE_PAGES
 from dist_dignn.errors import InputError, first_line
 from dist_dignn.launch.ray_internals import on_loopback
 
 CONNECT_TIMEOUT_S = 5
-ACTORS_END_S = 3
 OBJECT_STORE_BYTES = 2**29
 """Only the partitioner's result passes through it: shards go through files, and halos through the process group."""
 BOOTSTRAP_FILE = "ray_bootstrap_config.yaml"
@@ -50,7 +48,7 @@ def private_ray(cpus: int, gpus: int = 0) -> Iterator[Path]:
         # own processes get the scratch folder as HOME. Workers keep the real one, for their caches and credentials.
         (scratch / BOOTSTRAP_FILE).write_text("{}\n")
         home = os.path.expanduser("~")
-        stack.callback(ray.shutdown)
+        stack.callback(_shut_down)
         with environment({"PYTHONUSERBASE": site.getuserbase(), "HOME": str(scratch)}):
             _init(
                 address="local",
@@ -79,14 +77,19 @@ def _token() -> dict[str, str]:
     return {}
 
 
-def let_actors_end() -> None:
-    """If the news of an actor's end reaches this process while Ray shuts down, Ray ends the whole process."""
-    deadline, ended = time.monotonic() + ACTORS_END_S, False
-    while ray.is_initialized() and not ended and time.monotonic() < deadline:
-        job = ray.get_runtime_context().get_job_id()
-        # Named actors are Ray's own, and outlast a run.
-        ended = all(a["State"] == "DEAD" or a["Name"] for a in actors().values() if a["JobID"] == job)
-        time.sleep(0.1)
+def _shut_down() -> None:
+    """If another thread frees an ``ObjectRef`` while Ray shuts down, Ray ends the whole process.
+
+    Tune leaves some in reference cycles, which any thread that allocates may collect, such as MLflow's sender.
+    """
+    collecting = gc.isenabled()
+    gc.disable()
+    gc.collect()
+    try:
+        ray.shutdown()
+    finally:
+        if collecting:
+            gc.enable()
 
 
 @contextmanager
@@ -108,7 +111,7 @@ def joined_ray(address: str) -> Iterator[None]:
     try:
         yield
     finally:
-        ray.shutdown()
+        _shut_down()
 
 
 def _init(**options: Any) -> None:

@@ -14,7 +14,7 @@ from ray.tune.search import Searcher
 from dist_dignn.errors import TrainingError, first_line
 from dist_dignn.launch.cluster import worker_resources
 from dist_dignn.launch.on_ray import OnRay
-from dist_dignn.launch.session import environment, let_actors_end
+from dist_dignn.launch.session import environment
 from dist_dignn.launch.trial import TrialActor
 from dist_dignn.training.job import Job
 from dist_dignn.tuning.records import Trial, goodness
@@ -71,7 +71,6 @@ def run_trials(sweep: Sweep, job: Job, launcher: OnRay, stop: Callable[[], bool]
                     verbose=0,
                 ),
             ).fit()
-        let_actors_end()
     except (tune.TuneError, ray.exceptions.RayError) as error:
         cause = error.__cause__ or error.__context__ or error
         raise TrainingError(f"The sweep failed: {first_line(cause)}. Continue it with --resume.") from error

@@ -5,7 +5,7 @@ import tempfile
 from types import SimpleNamespace
 from unittest.mock import patch
 
-from ray.autoscaler._private.fake_multi_node.node_provider import FAKE_HEAD_NODE_ID
+from ray.autoscaler._private.fake_multi_node.node_provider import FAKE_HEAD_NODE_ID, FakeMultiNodeProvider
 from ray.cluster_utils import AutoscalingCluster
 
 from tests.support.network import free_port
@@ -16,9 +16,11 @@ STORE = {"object_store_memory": 2**27}
 
 class _Cluster(AutoscalingCluster):
     def _generate_config(self, head_resources, worker_node_types, autoscaler_v2, address):
-        """Ray's own starts from a file that its wheel lacks."""
+        """Ray's own config, and the provider type `fake_multinode`, both read a file that its wheel lacks."""
         head = {"ray.head.default": {"resources": dict(head_resources), "node_config": {}, "max_workers": 0}}
-        provider = {"type": "fake_multinode", "gcs_address": address, "head_node_id": FAKE_HEAD_NODE_ID}
+        provider = {"type": "external", "module": f"{FakeMultiNodeProvider.__module__}.FakeMultiNodeProvider"}
+        provider |= {"gcs_address": address, "head_node_id": FAKE_HEAD_NODE_ID}
+        steps = ["initialization", "setup", "head_setup", "worker_setup", "head_start_ray", "worker_start_ray"]
         switches = ["use_node_id_as_ip", "disable_node_updaters", "disable_launch_config_check", "launch_multiple"]
         return {
             "cluster_name": "test",
@@ -28,6 +30,9 @@ class _Cluster(AutoscalingCluster):
             "head_node_type": "ray.head.default",
             "idle_timeout_minutes": 10,
             "auth": {},
+            "file_mounts": {},
+            "cluster_synced_files": [],
+            **{f"{step}_commands": [] for step in steps},
         }
 
 
