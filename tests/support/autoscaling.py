@@ -1,6 +1,7 @@
 """Ray's local autoscaling cluster, made safe for a machine on which other Rays are running."""
 
 import contextlib
+import os
 import tempfile
 from types import SimpleNamespace
 from unittest.mock import patch
@@ -50,12 +51,13 @@ def autoscaling_cluster(resources, most, log, *options, v2=True):
         def start_but_never_stop(command, env=None):
             """``ray stop`` would end every Ray on the machine. This one ends with its tree of processes."""
             if command[1] == "start":
-                env |= {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "PYTHONUNBUFFERED": "1"}
-                env["RAY_enable_autoscaler_v2"] = str(int(v2))
+                # Ray's workers would otherwise yield to every other process, and starve beside other tests.
+                env |= {"RAY_worker_niceness": "0", "RAY_enable_autoscaler_v2": str(int(v2)), "PYTHONUNBUFFERED": "1"}
                 more = ["--block", "--port", port, "--temp-dir", temp, *(options or ["--include-dashboard=false"])]
                 stack.enter_context(background(*command, *more, log=log, env=env))
 
         stack.enter_context(patch("ray.cluster_utils.subprocess", SimpleNamespace(check_call=start_but_never_stop)))
+        stack.enter_context(patch.dict(os.environ, RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0"))  # For its drivers too.
         cluster.start()
         stack.callback(cluster.shutdown)
         wait_until(lambda: "Ray runtime started" in log.read_text())
