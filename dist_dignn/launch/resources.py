@@ -4,7 +4,7 @@ import logging
 import math
 from dataclasses import dataclass
 
-import joblib
+import joblib  # type: ignore[import-untyped]
 import torch
 
 from dist_dignn.config import Config
