@@ -139,7 +139,8 @@ class Model:
             scratch = cache / "predictions" / uuid.uuid4().hex
             try:
                 with open_launcher(model._placed(settings)) as launcher:
-                    log.info("Predicting on %s", request(launcher.config))
+                    if near:  # The calls that return their answer have no `quiet`, and a server makes them often.
+                        log.info("Predicting on %s", request(launcher.config))
                     launcher.check_shared(self._folder, "The model")
                     launcher.check_shared(scratch, "The cache (DIST_DIGNN_CACHE)")
                     job = Job(launcher.config, shared_partition(launcher, store, cache), scratch)

@@ -60,12 +60,12 @@ def test_an_unusable_gpu_is_left_with_a_warning_or_refused_if_it_was_asked_for(r
 
 
 @cpu_build
-def test_a_cpu_build_beside_a_gpu_trains_and_predicts_and_says_on_what(device_files, capsys):
+def test_a_cpu_build_beside_a_gpu_trains_and_predicts_and_says_on_what(device_files, tmp_path, capsys):
     model = dist_dignn.load(dist_dignn.train(small_data(), threads=1, **SMALL).out)
     said = capsys.readouterr().err
     assert "Warning: Running on the CPU" in said and "Install a CUDA build of PyTorch" in said
     assert "on 1 worker with 1 CPU and no GPU\n" in said
-    model.score(threads=2, gpus=0)
+    model.write(tmp_path / "p.csv", threads=2, gpus=0)
     assert capsys.readouterr().err == "Predicting on 1 worker with 2 CPUs and no GPU\n"
 
 
