@@ -22,6 +22,7 @@ from dist_dignn.launch.rendezvous import Rendezvous
 from dist_dignn.launch.resources import MOST_DEFAULT_TRIALS, decide_locally, gpus_needed, this_machine, trials_that_fit
 from dist_dignn.launch.session import joined_ray, private_ray
 from dist_dignn.launch.worker import serve
+from dist_dignn.parallel.group import NCCL
 from dist_dignn.storage import Location
 from dist_dignn.training.checkpoint import CHECKPOINTS
 from dist_dignn.training.job import Event, Job, Listener, T, Work
@@ -125,7 +126,7 @@ def _trainer(work: Work, job: Job, mailbox: Any, scratch: Path | None) -> TorchT
     config = job.config
     filesystem, path = job.out.resolve()
     # NCCL refuses two workers on one GPU.
-    backend = "nccl" if config.gpus == 1 else "gloo"
+    backend = NCCL if config.gpus == 1 else "gloo"
     return TorchTrainer(
         partial(serve, work, job, mailbox),
         scaling_config=ScalingConfig(

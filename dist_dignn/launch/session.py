@@ -17,7 +17,7 @@ from urllib.parse import urlsplit
 import ray
 
 from dist_dignn.allocation import HUGE_PAGES
-from dist_dignn.errors import InputError, first_line
+from dist_dignn.errors import InputError, TrainingError, first_line
 from dist_dignn.launch.ray_internals import on_loopback
 
 CONNECT_TIMEOUT_S = 5
@@ -50,14 +50,14 @@ def private_ray(cpus: int, gpus: int = 0) -> Iterator[Path]:
         home = os.path.expanduser("~")
         stack.callback(_shut_down)
         with environment({"PYTHONUSERBASE": site.getuserbase(), "HOME": str(scratch)}):
-            _init(
-                address="local",
-                num_cpus=cpus,
-                num_gpus=gpus,
-                include_dashboard=False,
-                object_store_memory=OBJECT_STORE_BYTES,
-                runtime_env={"env_vars": {"HOME": home}},
-            )
+            sizes = {"num_cpus": cpus, "num_gpus": gpus, "object_store_memory": OBJECT_STORE_BYTES}
+            try:
+                _init(address="local", include_dashboard=False, runtime_env={"env_vars": {"HOME": home}}, **sizes)
+            except Exception as error:  # A start that times out is a plain Exception.
+                raise TrainingError(
+                    f"Ray did not start: {first_line(error)}. Try again when the machine is less busy, check the "
+                    "free space in TMPDIR, or pass --workers 1, which needs no Ray."
+                ) from error
         yield scratch
 
 

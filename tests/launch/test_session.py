@@ -2,9 +2,12 @@
 
 import json
 import sys
+from unittest.mock import patch
 
 import pytest
 
+from dist_dignn.errors import TrainingError
+from dist_dignn.launch.session import private_ray
 from tests.support.processes import run, succeeds
 
 HOME_AND_TOKEN = """
@@ -63,3 +66,13 @@ def test_without_a_home_it_starts_and_still_wants_its_token(starts):
 
 def test_the_process_outlives_a_shutdown_during_which_another_thread_would_collect_references():
     assert succeeds(run(sys.executable, "-c", GARBAGE)).stdout == "alive\n"
+
+
+def test_a_ray_that_does_not_start_is_explained():
+    timed_out = Exception("The current node timed out during startup.")
+    with (
+        patch("ray.init", side_effect=timed_out),
+        pytest.raises(TrainingError, match=r"timed out.*--workers 1"),
+        private_ray(1),
+    ):
+        pass

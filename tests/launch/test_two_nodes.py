@@ -138,8 +138,8 @@ def test_a_node_that_is_lost_for_good_ends_the_run_and_costs_no_checkpoint(clust
     """It comes last, since it leaves the cluster with one node."""
     out, settings = tmp_path / "run", LONG_RUN | {"epochs": 10_000, "workers": 2, "timeout": 30, "address": HEAD}
     graph = shutil.copytree(demo_graph, tmp_path / "graph", ignore=shutil.ignore_patterns("partitions"))
-    # The driver cannot import the partitioner, so the run starts only if that step is a task.
-    script = "import sys; sys.modules['pymetis'] = None; from dist_dignn.cli import main; main()"
+    # The driver cannot run the partitioner, so the run starts only if that step is a task.
+    script = "import pymetis; pymetis.part_graph = None; from dist_dignn.cli import main; main()"
     command = [*cluster.head, sys.executable, "-c", script, "train", graph, "--out", out, *options(settings)]
     with background(*command, log=tmp_path / "log", env={"RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S": "20"}) as driver:
         wait_until(lambda: epochs_done(out) >= 1, 300)
