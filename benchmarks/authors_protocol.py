@@ -16,7 +16,7 @@ from benchmarks.harness import as_pyg
 from benchmarks.published import PUBLISHED
 from dist_dignn.config import resolve_config
 from dist_dignn.nn import ImplicitDiffusion
-from dist_dignn.nn.adjacency import graph_from_edges
+from dist_dignn.nn.ops.adjacency import graph_from_edges
 
 
 def relu_stack(*widths):

@@ -18,11 +18,11 @@ import numpy as np
 import psutil
 import torch
 
+from dist_dignn.allocation import peak_rss_mib
 from dist_dignn.data.block import TEST, TRAIN, VAL, NodeBlock
 from dist_dignn.data.sources import open_graph
 from dist_dignn.partition import Partition, ensure_partition
 from dist_dignn.storage import cache_root
-from dist_dignn.training.memory import peak_rss_mib
 
 PENN94 = 41_554, 1_362_229
 PAPERS_MODEL = {"preset": "paper", "hidden": 64, "dropout": 0.5, "patience": 200}

@@ -27,7 +27,7 @@ def tasks_on(csr, width):
     matrix = torch.sparse_csr_tensor(csr.offsets.int(), csr.columns, weight, (csr.rows, csr.rows))
     wide = torch.sparse_csr_tensor(csr.offsets, csr.columns.long(), weight, matrix.shape)
     tasks = {
-        "`sweep`": (lambda: ours.sweep(csr, weight, p, q, scale, 1.1, out), 1),
+        "`sweep`": (lambda: ours.relax(csr, weight, p, q, scale, 1.1, out), 1),
         "`aggregate`": (lambda: ours.aggregate(csr, weight, p), 1),
         "`torch.sparse` SpMM": (lambda: matrix @ p, 1),
         "`torch.sparse` SpMM, `reduce`": (lambda: torch.sparse.mm(wide, p, "sum"), 1),

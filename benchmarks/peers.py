@@ -7,28 +7,27 @@ from torch_geometric.nn import APPNP, GCNConv, MessagePassing
 
 from dist_dignn.config import Config
 from dist_dignn.data.block import TRAIN
+from dist_dignn.inference.layerwise import infer
 from dist_dignn.nn import ImplicitDiffusion
-from dist_dignn.nn.batch import SparseRows
-from dist_dignn.nn.piecewise import infer
 from dist_dignn.parallel import Group
 from dist_dignn.partition import Partition
-from dist_dignn.training.batches import lessons
-from dist_dignn.training.model_store import build_model
+from dist_dignn.sampling.batch import SparseRows
+from dist_dignn.sampling.worker_data import load_worker_data
+from dist_dignn.tasks import task_of
 from dist_dignn.training.optimizer import ShardedAdam
 from dist_dignn.training.steps import train_step
-from dist_dignn.training.tasks import Classification
-from dist_dignn.training.worker_data import load_worker_data
 
 
 class Ours:
     def __init__(self, partition: Partition, config: Config, device: torch.device) -> None:
         self.data = load_worker_data(partition, config, Group(), device)
-        self.model = build_model(config, partition.info.graph, self.data.whole.ids, split=0)
-        self.optimizer = ShardedAdam(self.model, config.lr, config.weight_decay, Group())
-        self.lessons = lessons(self.data, config, 0, partition.info.graph.splits[0].train, first_step=0)
+        self.task = task_of(partition.info.graph)
+        self.model = self.task.build_model(config, self.data.whole.ids, split=0)
+        self.optimizer = ShardedAdam(self.model, config, Group())
+        self.batches = self.task.batches(self.data, config, 0, partition.info.graph.splits[0].train, first_step=0)
 
     def step(self) -> None:
-        train_step(self.model, Classification(), self.optimizer, next(self.lessons))
+        train_step(self.model, self.task.objective, self.optimizer, next(self.batches))
         solves = self.model.diffusion.solves
         assert solves.forward.converged and solves.backward.converged
 

@@ -1,10 +1,8 @@
-"""One-thread workers under Ray beside the cost model, and that model's projection.
+"""One-thread workers under Ray beside the cost model, on Cornell5 and on a generated graph of 10× Penn94's size.
 
-python -m benchmarks.workers measure    Cornell5, and a generated graph of 10× Penn94's size
-python -m benchmarks.workers project    100 million nodes on GPUs
+python -m benchmarks.workers
 """
 
-import argparse
 import json
 import statistics
 import tempfile
@@ -14,24 +12,23 @@ from pathlib import Path
 
 import torch
 
+from benchmarks.cost import Machine, StepCost
 from benchmarks.harness import PAPERS_MODEL, PENN94, command, hardware, print_header, print_row
 from dist_dignn.allocation import reuse_blocks
 from dist_dignn.config import resolve_config
 from dist_dignn.data.sources import data_set_name, open_graph
+from dist_dignn.job import Epoch, Job
 from dist_dignn.partition import ensure_partition
+from dist_dignn.planning.advice import feature_bytes
+from dist_dignn.planning.defaults import fit_to_graph
+from dist_dignn.planning.memory import Share, step_bytes
 from dist_dignn.storage import Location, cache_root
-from dist_dignn.training.advice import feature_bytes
-from dist_dignn.training.cost import Machine, Share, StepCost
-from dist_dignn.training.defaults import fit_to_graph
-from dist_dignn.training.job import Epoch, Job
 from dist_dignn.training.worker import run_worker
 from tests.support.workers import Listener, Workers
 
 CORE = Machine(gathered_bytes=40e9, streamed_bytes=15e9, flops=75e9, sent_bytes=0.6e9, latency=2e-4)
 """One core of the machine in docs/benchmarks.md, with its loopback."""
 PAST_THE_CACHE = replace(CORE, gathered_bytes=29e9, streamed_bytes=6e9)
-GPU = Machine(gathered_bytes=1e12, streamed_bytes=1e12, flops=10e12, sent_bytes=12.5e9, latency=5e-5)
-"""Assumed: about half the memory bandwidth and half the float32 rate of an A100, and 100 Gbit/s a GPU."""
 
 
 def on_ray(graph, partition, settings, out):
@@ -70,28 +67,14 @@ def measure(folder, graph, name, machine, epochs, **settings):
             (1000 * seen["compute_seconds"], 1000 * cost.compute_seconds(machine)),
             (1000 * (seen["halo_seconds"] + seen["waiting_seconds"]), 1000 * cost.network_seconds(machine)),
             (seen["halo_bytes_per_step"] / 1e6, workers * cost.halo_bytes / 1e6),
-            (mib, cost.memory / 2**20),
+            (mib, step_bytes(share, cost.width, cost.encoder, cost.feature_bytes) / 2**20),
         ]
         alone = alone or step
         beside = (f"{measured:,.0f} ({told:,.0f})" for measured, told in pairs)
         print_row([name, label, f"{1000 * step:,.0f}", f"{alone / step:.2f}", *beside])
 
 
-def project():
-    print_header("edges cut", "GPUs", "compute (s)", "network (s)", "halo (GB a GPU)", "memory (GiB a GPU)")
-    for cut in (0.01, 0.05, 0.3):
-        for workers in (16, 32, 64):
-            cost = StepCost(Share.of(10**8, 2 * 16 * 10**8, workers, cut), 64, "neighbors", 4 * 128)
-            times = f"{cost.compute_seconds(GPU):.2f}", f"{cost.network_seconds(GPU):.2f}"
-            print_row([f"{cut:.0%}", workers, *times, f"{cost.halo_bytes / 1e9:.0f}", f"{cost.memory / 2**30:.0f}"])
-
-
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("what", choices=["measure", "project"])
-    options = parser.parse_args()
-    if options.what == "project":
-        return project()
     print(f"{hardware()}; the cost model's figures are in brackets")
     print_header(
         "graph",

@@ -1,7 +1,9 @@
-"""How a process of our own gets its memory. A caller's process is left as it is."""
+"""How a process of our own gets its memory, and how much it has had. A caller's process is left as it is."""
 
 import ctypes
 import platform
+import sys
+from pathlib import Path
 
 HUGE_PAGES = "THP_MEM_ALLOC_ENABLE", "1"
 """With this in its environment from the start, PyTorch asks for large tensors in huge pages, which fault far less."""
@@ -18,3 +20,13 @@ def reuse_blocks(*, beside_halos: bool = False) -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(M_MMAP_THRESHOLD, 2**23 if beside_halos else 2**25)
         libc.mallopt(M_TRIM_THRESHOLD, 2**28)
+
+
+def peak_rss_mib() -> float:
+    status = Path("/proc/self/status")
+    if status.exists():
+        # On Linux, getrusage would report the parent's peak if that was higher.
+        return int(status.read_text().partition("VmHWM:")[2].split()[0]) / 2**10
+    import resource  # Windows lacks it, and must come as far as the sentence that says so.
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)

@@ -13,12 +13,6 @@ from dist_dignn.errors import InputError, first_line, suggest
 from dist_dignn.settings import Settings
 from dist_dignn.spellings import as_list, as_metric, as_model, as_tags, as_weights, check_fanout, check_registry_name
 
-METRICS = {
-    "classification": ("accuracy", "macro_f1", "micro_f1", "roc_auc", "pr_auc"),
-    "multilabel": ("micro_f1", "macro_f1", "accuracy", "roc_auc", "pr_auc"),
-    "regression": ("rmse", "mae", "r2"),
-}
-"""Those of each task, with the default first."""
 TABLES = ("linkx", "table")
 """The encoders that learn a row for each node."""
 ONE_HOP = ("neighbors", *TABLES)
@@ -88,6 +82,9 @@ class Config(Settings):
     patience: int = Field(100, ge=0)
     lr: float = Field(0.01, gt=0, le=1e30)
     weight_decay: float = Field(1e-5, ge=0, le=1e30)
+    optimizer: Literal["adam", "adamw"] = "adam"
+    schedule: Literal["constant", "cosine"] = "constant"
+    clip_norm: float | None = Field(None, gt=0, le=1e30)
     task: Literal["classification", "multilabel", "regression"] | None = None
     metric: Annotated[Metric, BeforeValidator(as_metric)] = "auto"
     class_weights: Annotated[Literal["none", "balanced"] | dict[str, float], BeforeValidator(as_weights)] = "none"

@@ -3,12 +3,16 @@
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from dist_dignn.errors import suggest
 
-DIGNN = ("dignn", "dignn-rw")
-MODELS = (*DIGNN, "gind", "ignn", "mlp", "gcn", "appnp", "linkx")
+MODELS = {
+    file.stem.replace("_", "-"): f"dist_dignn.models.{file.parent.name}.{file.stem}"
+    for file in sorted(Path(__file__).parent.glob("models/[!_]*/[!_]*.py"))
+}
+"""Each model's module. They are found by their files, so that a typo is answered before PyTorch is loaded."""
 MLFLOW_NAME = r"\w[\w .-]{0,249}"
 
 
@@ -42,7 +46,7 @@ def as_weights(value: Any) -> Any:
 
 def as_model(value: Any) -> Any:
     name = f"{value.__module__}:{value.__qualname__}" if isinstance(value, type) else value
-    if name in MODELS or (isinstance(name, str) and re.fullmatch(r"\w+(\.\w+)*:\w+", name)):
+    if isinstance(name, str) and (name in MODELS or re.fullmatch(r"\w+(\.\w+)*:\w+", name)):
         return name
     if isinstance(name, str) and ":" not in name:
         raise ValueError(f"Unknown model {name!r}. {suggest(name, MODELS)}")

@@ -87,11 +87,11 @@ def make_job(tmp_path, cache):
     """A job with a folder of its own. ``owners`` takes the partitioner's place."""
     from dist_dignn.config import Config
     from dist_dignn.data.sources import open_graph
+    from dist_dignn.job import Job
     from dist_dignn.partition import ensure_partition
     from dist_dignn.partition.shards import Partition, PartitionInfo, write_shard
+    from dist_dignn.planning.defaults import fit_to_graph
     from dist_dignn.storage import Location
-    from dist_dignn.training.defaults import fit_to_graph
-    from dist_dignn.training.job import Job
 
     numbers = itertools.count()
 

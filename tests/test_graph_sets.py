@@ -12,9 +12,7 @@ import dist_dignn
 from dist_dignn.data.block import TEST, TRAIN, VAL
 from dist_dignn.data.sources import open_graph
 from dist_dignn.errors import InputError
-from dist_dignn.parallel import Group
 from tests.support.graphs import shapes, tissue, whole
-from tests.support.workers import run_job
 
 SMALL = {"hidden": 16, "quiet": True}
 NODES = 400
@@ -38,26 +36,6 @@ def test_ten_stratified_folds_test_each_graph_once_and_validate_on_others(cache)
     roles, labels = block.roles[block.labels >= 0], block.labels[block.labels >= 0]
     assert roles.shape == (60, 10) and ((roles == TEST).sum(1) == 1).all() and ((roles == VAL).sum(1) == 1).all()
     assert ((roles == TRAIN).sum(0) == 48).all() and (labels @ (roles == TEST) == 3).all()
-
-
-@pytest.mark.parametrize(
-    ("graphs", "settings"),
-    [
-        (shapes(), {"model": "dignn"}),
-        (shapes(), {"model": "gind", "iterations": 3, "layers": 2}),
-        (shapes(), {"model": "ignn", "tol": 1e-12, "epochs": 1, "batch_size": 30}),
-        (shapes(), {"model": "examples.heat:Heat", "batch_size": 2, "epochs": 1}),
-        ([tissue(seed, 20) for seed in range(10)], {"head": "residual", "batch_size": 3}),
-    ],
-)
-def test_three_workers_give_the_loss_curve_of_one(graphs, settings, make_job, workers):
-    settings = {"dtype": "float64", "batch_size": 20, "epochs": 3, "lr": 0.002, **settings}
-    one, many = (
-        run_job(Group(), make_job(graphs, **settings)),
-        workers(3).call(run_job, make_job(graphs, 3, **settings))[0],
-    )
-    np.testing.assert_allclose(many.runs[0].loss, one.runs[0].loss, rtol=0, atol=1e-9)
-    assert (many.val, many.test, many.halo_bytes_per_step) == (one.val, one.test, 0)
 
 
 def test_graphs_are_classified_and_the_papers_figure_stands_beside_ours():

@@ -1,5 +1,9 @@
 import ast
+import graphlib
 
+import pytest
+
+from dist_dignn.spellings import MODELS
 from tests.support.processes import REPOSITORY
 
 LAYERS = [
@@ -9,7 +13,12 @@ LAYERS = [
     "launch",
     "tracking",
     "tuning",
+    "planning",
     "training",
+    "inference",
+    "tasks",
+    "models",
+    "job",
     "nn",
     "solvers",
     "sampling",
@@ -48,3 +57,34 @@ def test_imports_point_down_and_ray_and_mlflow_stay_in_their_packages():
                     assert ONLY_IN.get(top, layer) == layer, f"{path} imports {module}"
                     if top == "dist_dignn" and rest:
                         assert order.index(rest[0]) >= order.index(layer), f"{path} imports {module}"
+
+
+def modules():
+    for path in (REPOSITORY / "dist_dignn").rglob("*.py"):
+        yield ".".join(path.relative_to(REPOSITORY).with_suffix("").parts), ast.parse(path.read_text())
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    imports = {
+        name: {node.module for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)} for name, tree in modules()
+    }
+    assert len(list(graphlib.TopologicalSorter(imports).static_order())) > 100
+
+
+def compared_texts(tree):
+    """Those that something is compared with, or matched against."""
+    for test in ast.walk(tree):
+        if isinstance(test, ast.Compare | ast.MatchValue):
+            yield from (node.value for node in ast.walk(test) if isinstance(node, ast.Constant))
+
+
+@pytest.mark.parametrize(
+    ("names", "home"),
+    [
+        ({"classification", "multilabel", "regression"}, "dist_dignn.tasks."),
+        (set(MODELS) - {"mlp", "linkx"}, "dist_dignn.models."),  # These two are also the names of encoders.
+    ],
+)
+def test_only_its_own_package_branches_on_the_name_of_a_task_or_a_model(names, home):
+    assert [name for name, tree in modules() if not name.startswith(home) and names & set(compared_texts(tree))] == []
+    assert list(compared_texts(ast.parse(f"if x in ({min(names)!r},): pass"))) == [min(names)]

@@ -14,8 +14,8 @@ import torch
 
 import dist_dignn
 from dist_dignn.errors import InputError
+from dist_dignn.inference.outputs import Outputs
 from dist_dignn.storage import Location
-from dist_dignn.training.outputs import Outputs
 from dist_dignn.training.worker import run_prediction
 from tests.support.graphs import small_data
 from tests.support.tables import customers, importer

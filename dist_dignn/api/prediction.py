@@ -13,24 +13,25 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet
 
-from dist_dignn.api.workplace import cache_for, open_for, shared_partition
+from dist_dignn.api.inputs import cache_for, open_for, shared_partition
 from dist_dignn.config import PLACEMENT, TABLES, Config, tie_to_graph
 from dist_dignn.data.info import GraphInfo
 from dist_dignn.data.sources import data_set_name
 from dist_dignn.data.store import GraphStore
 from dist_dignn.errors import InputError, suggest
+from dist_dignn.inference.geometry import learned_geometry
+from dist_dignn.inference.model_store import INDUCTIVE_FOLDER, MODEL_FOLDER, ModelInfo
+from dist_dignn.inference.outputs import Outputs
+from dist_dignn.inference.prediction_files import check_target, write_predictions
+from dist_dignn.inference.predictions import PREDICTIONS_FILE, Predictions
+from dist_dignn.job import Event, Job, WarningEvent
 from dist_dignn.launch.launcher import open_launcher
 from dist_dignn.launch.resources import request
 from dist_dignn.partition import ensure_partition
 from dist_dignn.storage import Location, cache_root
 from dist_dignn.tables.recode import recode
+from dist_dignn.tasks import task_of
 from dist_dignn.tracking.messages import messages_shown
-from dist_dignn.training.geometry import learned_geometry
-from dist_dignn.training.job import Caution, Event, Job
-from dist_dignn.training.model_store import INDUCTIVE_FOLDER, MODEL_FOLDER, ModelInfo
-from dist_dignn.training.outputs import Outputs
-from dist_dignn.training.prediction_files import check_target, write_predictions
-from dist_dignn.training.predictions import PREDICTIONS_FILE, Predictions
 from dist_dignn.training.run_folder import RunInfo
 from dist_dignn.training.worker import run_prediction
 
@@ -106,7 +107,7 @@ class Model:
     def _open(self, graph: Any, config: Config, cache: Location) -> tuple["Model", GraphStore, GraphStore]:
         """The model that serves the graph; the graph as it was given; and as the model must see it."""
         trained = self._info.graph
-        task = trained.task if trained.task == "regression" else None
+        task = trained.task if self._info.objective.amounts else None
         given = self._own_graph(config, cache) if graph is None else open_for(config, graph, cache, task)
         if _same(given.info, trained):
             return self, given, given
@@ -146,7 +147,7 @@ class Model:
                     job = Job(launcher.config, shared_partition(launcher, store, cache), scratch)
                     launcher.run(partial(run_prediction, model._folder, embeddings), job, _Warner())
                 splits = same or given.info.encoding is None or bool(given.info.encoding.splits)
-                ids = given.row_ids(trained.graph_level)
+                ids = task_of(trained).ids(given)
                 yield Predictions(trained, store, ids, Outputs.of(job), splits, {} if same else self._groups(ids))
             finally:
                 with suppress(OSError):
@@ -198,7 +199,7 @@ def _same(graph: GraphInfo, trained: GraphInfo) -> bool:
 
 class _Warner:
     def report(self, event: Event) -> None:
-        if isinstance(event, Caution):
+        if isinstance(event, WarningEvent):
             log.warning("%s", event.text)
 
     def stop_requested(self) -> bool:

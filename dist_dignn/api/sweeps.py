@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import yaml
 
+from dist_dignn.api.inputs import RunInputs
 from dist_dignn.api.training import announce_training, default_out, run_recorded
-from dist_dignn.api.workplace import Workplace
 from dist_dignn.config import PLACEMENT, Config, resolve_config
 from dist_dignn.data.info import GraphInfo
 from dist_dignn.data.sources import data_set_name
@@ -17,11 +17,13 @@ from dist_dignn.errors import InputError, TrainingError
 from dist_dignn.launch.launcher import cluster_address, open_launcher
 from dist_dignn.launch.resources import request
 from dist_dignn.launch.signals import stop_on_signals
+from dist_dignn.models.custom import check_importable
+from dist_dignn.planning.checks import warn_of_ignored
+from dist_dignn.planning.defaults import varied
+from dist_dignn.planning.plan import plan_run
 from dist_dignn.storage import Location
 from dist_dignn.tracking.messages import messages_shown
 from dist_dignn.training.checkpoint import saved_progress
-from dist_dignn.training.checks import NOT_FROM_A_SCRIPT, check_trainable
-from dist_dignn.training.defaults import fit_to_graph, varied
 from dist_dignn.training.result import RESULT_FILE, SweepResult, read_result
 from dist_dignn.training.run_folder import RunInfo, check_out, exclusive
 from dist_dignn.tuning.plan import BEST_FILE, make_plan, read_seconds, read_space, resumed
@@ -72,24 +74,24 @@ def tune(
         folder = default_out(out)
         earlier = _check_folder(folder, resume)
         given = resolve_config(data_set_name(graph), config, settings, earlier.config if earlier else None)
-        if given.model.startswith("__main__:"):
-            raise InputError(NOT_FROM_A_SCRIPT)
-        place = Workplace.open(graph, given, folder)
-        start = fit_to_graph(given, place.store.info, earlier.config if earlier else None)
-        check_trainable(start, place.store.info)
-        if not place.store.info.splits[0].val:
+        check_importable(given, on_ray=True)
+        inputs = RunInputs.open(graph, given, folder)
+        start = plan_run(given, inputs.store.info, earlier.config if earlier else None).config
+        if not inputs.store.info.splits[0].val:
             raise InputError(
-                f"{place.store.info.name} has no validation nodes, so trials cannot be compared. Add some."
+                f"{inputs.store.info.name} has no validation nodes, so trials cannot be compared. Add some."
             )
         searched = (
             read_space(space, start)
             if space is not None
-            else default_space(start, given.encoder == "auto" and not place.store.info.graphs)
+            else default_space(start, given.encoder == "auto" and not inputs.store.info.graphs)
         )
         if earlier and space is None and searched.keys() == earlier.space.keys() and "encoder" in searched:
             searched["encoder"] = earlier.space["encoder"]  # Another release's default may have had other choices.
+        if "model" not in searched:
+            warn_of_ignored(searched, start, inputs.store.info)
         plan = make_plan(searched, start, trials, read_seconds(time_budget), grace_epochs)
-        known = {"graph": place.store.info.name, "fingerprint": place.store.info.fingerprint}
+        known = {"graph": inputs.store.info.name, "fingerprint": inputs.store.info.fingerprint}
         info = SweepInfo.model_validate({"config": start, "space": searched, "plan": plan, **known})
         info = resumed(info, earlier, folder) if earlier else info
         experiment = Experiment(start.experiment)
@@ -99,7 +101,7 @@ def tune(
             log.info("The sweep in %s has finished already", folder)
             experiment.register(info.mlflow_run_id, start.registered_model)
             return read_result(folder, SweepResult)
-        return _sweep(info, earlier, place, experiment, max_concurrent)
+        return _sweep(info, earlier, inputs, experiment, max_concurrent)
 
 
 def _check_folder(out: Location, resume: bool) -> SweepInfo | None:
@@ -114,23 +116,23 @@ def _check_folder(out: Location, resume: bool) -> SweepInfo | None:
 
 
 def _sweep(
-    info: SweepInfo, earlier: SweepInfo | None, place: Workplace, experiment: "Experiment", at_once: int | None
+    info: SweepInfo, earlier: SweepInfo | None, inputs: RunInputs, experiment: "Experiment", at_once: int | None
 ) -> SweepResult:
     from dist_dignn.launch.on_ray import on_ray
     from dist_dignn.launch.tune import run_trials
     from dist_dignn.tracking.trial_runs import TrialRuns, open_sweep_run
     from dist_dignn.tuning.sweep import Sweep
 
-    config, out = info.config, place.out
+    config, out = info.config, inputs.out
     with ExitStack() as stack:
         ray = stack.enter_context(ExitStack())
         if info.winner is None:
             launcher = ray.enter_context(on_ray(config, cluster_address(config), info.plan.trials, at_once))
-            job = place.job(launcher)
+            job = inputs.job(launcher)
         stack.enter_context(exclusive(out))
         if _check_folder(out, resume=True) != earlier:
             raise InputError(f"Another sweep has used {out} meanwhile. Give the command again.")
-        mlflow = stack.enter_context(open_sweep_run(experiment, info, place.store, out))
+        mlflow = stack.enter_context(open_sweep_run(experiment, info, inputs.store, out))
         children = TrialRuns(mlflow, info)
         sweep = Sweep(out, info, children.update)
         sweep.save(mlflow_run_id=mlflow.id)
@@ -150,7 +152,7 @@ def _sweep(
             ray.close()
 
         assert sweep.info.winner is not None
-        best = _winner(config, sweep.trials[sweep.info.winner].settings, place.store.info, out)
+        best = _winner(config, sweep.trials[sweep.info.winner].settings, inputs.store.info, out)
         extras: dict[str, Any] = {
             "best_config": _portable(best),
             "trials": sorted(ranked(sweep.ended, config.metric), key=lambda t: t.number),
@@ -160,7 +162,7 @@ def _sweep(
         with open_launcher(best) as trainer:
             announce_training(trainer.config)
             return run_recorded(
-                trainer, place.job(trainer), place.store, mlflow, lambda r: SweepResult(**dict(r), **extras)
+                trainer, inputs.job(trainer), inputs.store, mlflow, lambda r: SweepResult(**dict(r), **extras)
             )
 
 

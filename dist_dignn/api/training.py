@@ -10,22 +10,21 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from dist_dignn.api.workplace import Workplace
-from dist_dignn.config import Config, resolve_config
+from dist_dignn.api.inputs import RunInputs
+from dist_dignn.config import resolve_config
 from dist_dignn.data.sources import data_set_name
 from dist_dignn.data.store import GraphStore
 from dist_dignn.errors import InputError
+from dist_dignn.inference.details import keep_predictions
+from dist_dignn.job import Job, SilentListener
 from dist_dignn.launch.launcher import Launcher, open_launcher
 from dist_dignn.launch.resources import request
 from dist_dignn.launch.signals import stop_on_signals
+from dist_dignn.planning.plan import RunPlan, plan_run
+from dist_dignn.planning.race import RACE_FOLDER, keep_runner_up, run_race
 from dist_dignn.storage import Location, home
 from dist_dignn.tracking.messages import messages_shown
 from dist_dignn.training.checkpoint import saved_progress
-from dist_dignn.training.checks import check_trainable
-from dist_dignn.training.defaults import fit_to_graph, with_a_table
-from dist_dignn.training.details import keep_predictions
-from dist_dignn.training.job import Job, Unheard
-from dist_dignn.training.race import RACE_FOLDER, keep_runner_up, run_race, worth_a_race
 from dist_dignn.training.result import RESULT_FILE, R, Result, read_result
 from dist_dignn.training.run_folder import RunInfo, check_out, exclusive
 from dist_dignn.training.worker import run_worker
@@ -68,24 +67,21 @@ def train(
             raise InputError(f"{folder} holds a sweep. Continue it with `tune --resume`, or choose another --out.")
         earlier = check_out(folder, resume)
         asked = resolve_config(data_set_name(graph), config, settings, earlier.config if earlier else None)
-        place = Workplace.open(graph, asked, folder)
-        resolved = fit_to_graph(asked, place.store.info, earlier.config if earlier else None)
-        check_trainable(resolved, place.store.info)
-        race = asked.encoder == "auto" and earlier is None and worth_a_race(resolved, place.store.info)
-        return _run(resolved, place, earlier, resume, race)
+        inputs = RunInputs.open(graph, asked, folder)
+        return _run(plan_run(asked, inputs.store.info, earlier.config if earlier else None), inputs, earlier, resume)
 
 
 def default_out(out: str | os.PathLike[str] | None) -> Location:
     return Location.of(out or home() / "runs" / f"{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:6]}")
 
 
-def _run(config: Config, place: Workplace, earlier: RunInfo | None, resume: bool, race: bool) -> Result:
+def _run(plan: RunPlan, inputs: RunInputs, earlier: RunInfo | None, resume: bool) -> Result:
     from dist_dignn.tracking.experiment import Experiment
     from dist_dignn.tracking.mlflow_run import MlflowRun
 
-    out = place.out
+    out, (config, changes) = inputs.out, plan
     if earlier:
-        earlier.check_resumable(out, config, place.store.info)
+        earlier.check_resumable(out, config, inputs.store.info)
     experiment = Experiment(config.experiment)
     finished = earlier is not None and not earlier.changes(config) and (out / RESULT_FILE).is_file()
     # If MLflow lacks a finished run, its last checkpoint has all that is needed to record it again.
@@ -96,15 +92,15 @@ def _run(config: Config, place: Workplace, earlier: RunInfo | None, resume: bool
 
     with open_launcher(config) as launcher:
         announce_training(launcher.config)
-        job = place.job(launcher)
+        job = inputs.job(launcher)
         with exclusive(out):
             if check_out(out, resume) != earlier:
                 raise InputError(f"Another run has used {out} meanwhile. Give the command again.")
-            if race and _table_wins(launcher, job, changes := with_a_table(config, place.store.info)):
+            if changes and _table_wins(launcher, job, changes):
                 config = config.model_copy(update=changes)
                 job = replace(job, config=job.config.model_copy(update=changes))
-            with MlflowRun(experiment, config, place.store, out, earlier.mlflow_run_id if earlier else None) as mlflow:
-                return run_recorded(launcher, job, place.store, mlflow, lambda result: result)
+            with MlflowRun(experiment, config, inputs.store, out, earlier.mlflow_run_id if earlier else None) as mlflow:
+                return run_recorded(launcher, job, inputs.store, mlflow, lambda result: result)
 
 
 def announce_training(config: Config) -> None:
@@ -115,7 +111,7 @@ def _table_wins(launcher: Launcher, job: Job, changes: dict[str, Any]) -> bool:
     log.info("Trying two encoders on the validation nodes; --set encoder=neighbors or encoder=table skips this")
     with stop_on_signals() as stop:
         heats = replace(job, out=job.out / RACE_FOLDER)
-        if (race := launcher.run(partial(run_race, changes), heats, Unheard(stop.__bool__))) is None or stop:
+        if (race := launcher.run(partial(run_race, changes), heats, SilentListener(stop.__bool__))) is None or stop:
             stop.leave()
     log.info("Validation %s: %.4f with neighbors, %.4f with table", race.metric, race.neighbors, race.table)
     if race.winner == "table":

@@ -10,13 +10,12 @@ from typer import Option
 
 from dist_dignn.cli.options import Address, DataRoot, Gpus, Threads, Workers, given, print_facts
 from dist_dignn.errors import InputError
+from dist_dignn.spellings import MODELS
 
 
 def _arguments(
     out: Annotated[str, Option(metavar="DIR", help="A new or empty folder for the results and the model.")],
-    model: Annotated[
-        str | None, Option(help="dignn (the default), dignn-rw, gind, ignn, mlp, gcn, appnp, linkx, or package:Class.")
-    ] = None,
+    model: Annotated[str | None, Option(help=f"{', '.join(sorted(MODELS))}, or package:Class (default dignn).")] = None,
     epochs: Annotated[int | None, Option(help="The most epochs for each split.")] = None,
     splits: Annotated[int | None, Option(help="Train on the first N splits (default 1).")] = None,
     seed: Annotated[int | None, Option(help="Seeds the weights, dropout and sampling (default 0).")] = None,

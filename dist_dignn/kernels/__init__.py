@@ -35,7 +35,7 @@ class Kernels(Protocol):
     def aggregate(self, csr: Csr, weight: Tensor | None, x: Tensor) -> Tensor:
         """``Σ_j w_ij x_j``."""
 
-    def sweep(
+    def relax(
         self, csr: Csr, weight: Tensor | None, z: Tensor, start: Tensor, scale: Tensor, omega: float, out: Tensor
     ) -> None:
         """``out_i ← (1 − ω) out_i + ω (start_i + scale_i Σ_j w_ij z_j)``."""
@@ -70,7 +70,7 @@ class Kernels(Protocol):
         """
 
     def dropout(self, x: Tensor, row_keys: Tensor, rate: float, affine: Tensor | None = None) -> Tensor:
-        """Zero element (i, c) where ``counter.bits(row_keys[i], c)`` falls under ``rate``; scale up the rest.
+        """Zero element (i, c) where ``counter_rng.bits(row_keys[i], c)`` falls under ``rate``; scale up the rest.
 
         With ``affine``, the elements are those of ``affine[0] + affine[1] · x``.
         """

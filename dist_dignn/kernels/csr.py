@@ -38,7 +38,7 @@ class Csr:
         """The row of each entry."""
         return torch.repeat_interleave(self.offsets.diff(), output_size=self.entries)
 
-    def stretch(self, rows: slice) -> tuple["Csr", slice]:
+    def row_chunk(self, rows: slice) -> tuple["Csr", slice]:
         """Some consecutive rows, and where their entries are."""
         first, last, _ = rows.indices(self.rows)
         offsets = self.offsets[first : last + 1]

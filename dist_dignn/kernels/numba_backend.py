@@ -8,12 +8,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from dist_dignn.kernels import counter, numba_tanh
+from dist_dignn.kernels import counter_rng, numba_tanh
 from dist_dignn.kernels import numba_loops as loops
 from dist_dignn.kernels.csr import Csr
 from dist_dignn.kernels.simd import NARROWEST_TILE, as_tiles
 
-STRETCHES = 32
+ROW_CHUNKS = 32
 """Column sums are taken in this many pieces, whatever the number of threads, so that they always round alike."""
 
 
@@ -74,9 +74,9 @@ def aggregate(csr: Csr, weight: Tensor | None, x: Tensor) -> Tensor:
     return out if out.shape[1] == x.shape[1] else out[:, : x.shape[1]].clone()
 
 
-def sweep(csr: Csr, weight: Tensor | None, z: Tensor, start: Tensor, scale: Tensor, omega: float, out: Tensor) -> None:
+def relax(csr: Csr, weight: Tensor | None, z: Tensor, start: Tensor, scale: Tensor, omega: float, out: Tensor) -> None:
     target = _padded(out)
-    loops.sweep(*_pattern(csr), _optional(weight), _tiles(z), _tiles(start), _array(scale), omega, _tiles(target))
+    loops.relax(*_pattern(csr), _optional(weight), _tiles(z), _tiles(start), _array(scale), omega, _tiles(target))
     if target.data_ptr() != out.data_ptr():
         out.copy_(target[:, : out.shape[1]])
 
@@ -107,7 +107,7 @@ def weight_gradients(csr: Csr, u: Tensor, z: Tensor, tied: bool) -> Tensor:
 
 def column_sums(a: Tensor, b: Tensor) -> Tensor:
     _use_threads()
-    partial_sums = torch.empty(STRETCHES, 2, a.shape[1], dtype=torch.float64)
+    partial_sums = torch.empty(ROW_CHUNKS, 2, a.shape[1], dtype=torch.float64)
     loops.column_sums(_array(a), _array(b), partial_sums.numpy())
     return partial_sums.sum(0)
 
@@ -118,7 +118,7 @@ def _drop(
     _use_threads()
     source, out = _array(values), values.new_empty(values.shape)
     gain = source.dtype.type(1 / (1 - rate))
-    loop(*map(_optional, more), source, _array(row_keys), counter.threshold(rate), gain, out.numpy())
+    loop(*map(_optional, more), source, _array(row_keys), counter_rng.threshold(rate), gain, out.numpy())
     return out
 
 

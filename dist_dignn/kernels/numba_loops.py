@@ -12,7 +12,7 @@ from numba import njit, prange, types
 from numba.extending import overload
 
 from dist_dignn.jit import cached_njit
-from dist_dignn.kernels import counter
+from dist_dignn.kernels import counter_rng
 from dist_dignn.kernels.csr import DISTANCE_EPSILON
 from dist_dignn.kernels.simd import FAST_MATH, load, prefetch, store, total, zeros
 
@@ -20,7 +20,7 @@ Array = np.ndarray
 _OPTIONS = {"fastmath": set(FAST_MATH), "error_model": "numpy", "nogil": True}
 _inlined = njit(forceinline=True, **_OPTIONS)
 _threaded = cached_njit(parallel=True, **_OPTIONS)
-_bits = _inlined(counter.bits)
+_bits = _inlined(counter_rng.bits)
 
 ROW_COST = 8
 """What starting a row costs, in entries."""
@@ -94,7 +94,7 @@ def aggregate(spans: Array, offsets: Array, columns: Array, weight: Array | None
 
 
 @_threaded
-def sweep(
+def relax(
     spans: Array,
     offsets: Array,
     columns: Array,

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from dist_dignn.kernels import counter
+from dist_dignn.kernels import counter_rng
 from dist_dignn.kernels.csr import DISTANCE_EPSILON, Csr
 
 CPU_PIECE = 2**18
@@ -39,7 +39,7 @@ def aggregate(csr: Csr, weight: Tensor | None, x: Tensor) -> Tensor:
     return out
 
 
-def sweep(csr: Csr, weight: Tensor | None, z: Tensor, start: Tensor, scale: Tensor, omega: float, out: Tensor) -> None:
+def relax(csr: Csr, weight: Tensor | None, z: Tensor, start: Tensor, scale: Tensor, omega: float, out: Tensor) -> None:
     out.lerp_(start + scale[:, None] * aggregate(csr, weight, z), omega)
 
 
@@ -81,16 +81,16 @@ def column_sums(a: Tensor, b: Tensor) -> Tensor:
 
 
 def _drop(values: Tensor, bits: Tensor, rate: float) -> Tensor:
-    return torch.where(bits >= counter.threshold(rate), values * (1 / (1 - rate)), 0)
+    return torch.where(bits >= counter_rng.threshold(rate), values * (1 / (1 - rate)), 0)
 
 
 def dropout(x: Tensor, row_keys: Tensor, rate: float, affine: Tensor | None = None) -> Tensor:
     x = x if affine is None else torch.addcmul(affine[0], x, affine[1])
-    return _drop(x, counter.bits(row_keys[:, None], torch.arange(x.shape[1], device=x.device)), rate)
+    return _drop(x, counter_rng.bits(row_keys[:, None], torch.arange(x.shape[1], device=x.device)), rate)
 
 
 def sparse_dropout(csr: Csr, values: Tensor, row_keys: Tensor, rate: float) -> Tensor:
-    return _drop(values, counter.bits(row_keys[csr.entry_rows()], csr.columns.long()), rate)
+    return _drop(values, counter_rng.bits(row_keys[csr.entry_rows()], csr.columns.long()), rate)
 
 
 def tanh_flows(csr: Csr, weight: Tensor | None, h: Tensor) -> tuple[Tensor, Tensor]:

@@ -32,5 +32,5 @@ def aggregate(csr: Csr, weight: Tensor | None, x: Tensor) -> Tensor:
     return _PATTERNS[csr].set_value(None if weight is None else weight.detach(), layout="csr") @ x.detach()
 
 
-def sweep(csr: Csr, weight: Tensor | None, z: Tensor, start: Tensor, scale: Tensor, omega: float, out: Tensor) -> None:
+def relax(csr: Csr, weight: Tensor | None, z: Tensor, start: Tensor, scale: Tensor, omega: float, out: Tensor) -> None:
     out.lerp_(aggregate(csr, weight, z).mul_(scale[:, None]).add_(start), omega)

@@ -7,7 +7,7 @@ import torch
 import triton
 from torch import Tensor
 
-from dist_dignn.kernels import counter
+from dist_dignn.kernels import counter_rng
 from dist_dignn.kernels import triton_programs as programs
 from dist_dignn.kernels.csr import Csr
 from dist_dignn.kernels.torch_backend import edge_scores, take  # noqa: F401
@@ -65,7 +65,7 @@ def aggregate(csr: Csr, weight: Tensor | None, x: Tensor) -> Tensor:
     return _sum(csr, weight, x)
 
 
-def sweep(csr: Csr, weight: Tensor | None, z: Tensor, start: Tensor, scale: Tensor, omega: float, out: Tensor) -> None:
+def relax(csr: Csr, weight: Tensor | None, z: Tensor, start: Tensor, scale: Tensor, omega: float, out: Tensor) -> None:
     result = _sum(csr, weight, z, out=out.contiguous(), update=(start, scale, 1.0 - omega))
     if result is not out:
         out.copy_(result)
@@ -101,12 +101,12 @@ def column_sums(a: Tensor, b: Tensor) -> Tensor:
 
 
 def dropout(x: Tensor, row_keys: Tensor, rate: float, affine: Tensor | None = None) -> Tensor:
-    (bands, lanes), out, mask = _bands(x), x.new_empty(x.shape), (counter.threshold(rate), 1 / (1 - rate))
+    (bands, lanes), out, mask = _bands(x), x.new_empty(x.shape), (counter_rng.threshold(rate), 1 / (1 - rate))
     _launch(programs.dropout, (triton.cdiv(len(x), BLOCK), bands), x, row_keys, affine, *x.shape, *mask, out, lanes)
     return out
 
 
 def sparse_dropout(csr: Csr, values: Tensor, row_keys: Tensor, rate: float) -> Tensor:
     out = values.new_empty(values.shape)
-    _over_entries(programs.sparse_dropout, csr, 1, values, row_keys, counter.threshold(rate), 1 / (1 - rate), out)
+    _over_entries(programs.sparse_dropout, csr, 1, values, row_keys, counter_rng.threshold(rate), 1 / (1 - rate), out)
     return out

@@ -173,7 +173,7 @@ def column_sums(a: T, b: T, rows: T, channels: T, out: T, LANES: tl.constexpr) -
 
 @triton.jit
 def _drop(values: T, keys: T, counters: T, threshold: T, gain: T) -> T:
-    """``counter.bits`` in unsigned words, which wrap by themselves."""
+    """``counter_rng.bits`` in unsigned words, which wrap by themselves."""
     h = keys.to(tl.uint32) + counters.to(tl.uint32) * 0x9E3779B9
     h = (h ^ (h >> 16)) * 0x85EBCA6B
     h = (h ^ (h >> 13)) * 0xC2B2AE35

@@ -6,10 +6,10 @@ from typing import Any
 import torch
 
 from dist_dignn.config import Config
+from dist_dignn.job import Event, Job, Listener, T, Work
 from dist_dignn.launch.resources import decide_locally
 from dist_dignn.parallel import Group
 from dist_dignn.storage import Location
-from dist_dignn.training.job import Event, Job, Listener, T, Work
 
 
 class InProcess:

@@ -6,8 +6,8 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Protocol
 
 from dist_dignn.config import Config
+from dist_dignn.job import Job, Listener, T, Work
 from dist_dignn.storage import Location
-from dist_dignn.training.job import Job, Listener, T, Work
 
 
 class Launcher(Protocol):

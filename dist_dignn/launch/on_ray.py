@@ -16,6 +16,7 @@ from ray.train.torch import TorchTrainer
 
 from dist_dignn.config import Config
 from dist_dignn.errors import DistDignnError, TrainingError, first_line
+from dist_dignn.job import Event, Job, Listener, T, Work
 from dist_dignn.launch import cluster
 from dist_dignn.launch.mailbox import Mailbox
 from dist_dignn.launch.rendezvous import Rendezvous
@@ -25,7 +26,6 @@ from dist_dignn.launch.worker import serve
 from dist_dignn.parallel.group import NCCL
 from dist_dignn.storage import Location
 from dist_dignn.training.checkpoint import CHECKPOINTS
-from dist_dignn.training.job import Event, Job, Listener, T, Work
 
 log = logging.getLogger(__name__)
 POLL_S = 0.25

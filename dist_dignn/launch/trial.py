@@ -9,12 +9,12 @@ import ray
 import torch
 from ray import tune
 
+from dist_dignn.job import Job, Listener
 from dist_dignn.launch.gpus import check_assigned_gpu
 from dist_dignn.launch.in_process import InProcess
+from dist_dignn.planning.checks import check_settings
+from dist_dignn.planning.defaults import varied
 from dist_dignn.storage import Location
-from dist_dignn.training.checks import check_settings
-from dist_dignn.training.defaults import varied
-from dist_dignn.training.job import Job, Listener
 from dist_dignn.training.worker import run_trial
 from dist_dignn.tuning.records import goodness
 from dist_dignn.tuning.trial_run import TrialRun

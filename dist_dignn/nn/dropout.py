@@ -5,12 +5,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from dist_dignn.kernels import Kernels, counter
-from dist_dignn.nn.batch import Batch, Features
+from dist_dignn.kernels import Kernels, counter_rng
+from dist_dignn.sampling.batch import Batch, Features, SparseRows
 
 
 class NodeDropout(nn.Module):
-    """The mask is a function of ``batch.noise``, ``site``, the global node id and the channel."""
+    """The mask is a function of ``batch.rng_key``, ``site``, the global node id and the channel."""
 
     def __init__(self, rate: float, site: str) -> None:
         super().__init__()
@@ -21,20 +21,18 @@ class NodeDropout(nn.Module):
         return self.training and self.rate > 0
 
     def forward(self, x: Features, batch: Batch) -> Features:
-        if not self.active:
-            return x
-        if isinstance(x, Tensor):
-            return drop(x, self.rate, self.site, batch)
-        keys = mask_keys(x.csr.rows, self.site, batch)
-        return x.with_values(batch.graph.kernels.sparse_dropout(x.csr, x.values, keys, self.rate))
+        return drop(x, self.rate, self.site, batch) if self.active else x
 
 
 def mask_keys(rows: int, site: str, batch: Batch) -> Tensor:
-    return counter.row_keys(counter.stream(*batch.noise, site), batch.ids[:rows])
+    return counter_rng.row_keys(counter_rng.stream(*batch.rng_key, site), batch.ids[:rows])
 
 
-def drop(x: Tensor, rate: float, site: str, batch: Batch) -> Tensor:
-    return _Dropout.apply(x, mask_keys(len(x), site, batch), rate, batch.graph.kernels)
+def drop(x: Features, rate: float, site: str, batch: Batch) -> Features:
+    keys, kernels = mask_keys(len(x), site, batch), batch.graph.kernels
+    if isinstance(x, Tensor):
+        return _Dropout.apply(x.to(batch.dtype), keys, rate, kernels)
+    return SparseRows(x.csr, kernels.sparse_dropout(x.csr, x.values, keys, rate))
 
 
 class _Dropout(torch.autograd.Function):

@@ -23,10 +23,6 @@ class SolveLog:
         self._warned = False
         self._observer: Callable[[Tensor | None, Tensor], None] | None = None
 
-    @property
-    def used(self) -> bool:
-        return self.forward is not None
-
     def observe(self, weight: Tensor | None, chi: Tensor) -> None:
         if self._observer:
             self._observer(weight, chi)
@@ -68,6 +64,7 @@ class _Equilibrium(torch.autograd.Function):
         system = DiffusionSystem(graph, weight, mass)
         solution = solver(system, system.mass[:, None] * x)
         log.forward = log.check(solution.stats, solver)
+        graph.halo.group.meter.solves["forward"].append(solution.stats)
         ctx.system, ctx.solver, ctx.log = system, solver, log
         if any(ctx.needs_input_grad):
             # A copy, which has no room for the halo, and lets the caller change the output in place.
@@ -83,6 +80,7 @@ class _Equilibrium(torch.autograd.Function):
         transposed = system.adjoint()
         adjoint = ctx.solver(transposed, grad.contiguous())
         ctx.log.backward = ctx.log.check(adjoint.stats, ctx.solver)
+        graph.halo.group.meter.solves["backward"].append(adjoint.stats)
         u = adjoint.z
         del adjoint
 

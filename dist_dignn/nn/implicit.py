@@ -1,15 +1,17 @@
 """The implicit graph diffusion layer of DIGNN (the paper's equation 18)."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import Tensor, nn
 
 from dist_dignn.errors import InputError, suggest
 from dist_dignn.kernels import check_backend
-from dist_dignn.nn.adjacency import graph_from_edges
 from dist_dignn.nn.equilibrium import SolveLog, equilibrium
-from dist_dignn.nn.laplacians import LAPLACIANS, Geometry
+from dist_dignn.nn.laplacians import LAPLACIANS, Geometry, neural_in_chunks
+from dist_dignn.nn.ops.adjacency import graph_from_edges
 from dist_dignn.parallel import LocalGraph
 from dist_dignn.solvers import Solver
 
@@ -89,7 +91,7 @@ class ImplicitDiffusion(nn.Module):
             graph = graph_from_edges(x, graph, edge_weight, self.backend)
         elif edge_weight is not None:
             raise InputError("A WorkerGraph brings its own edge weights. For other weights, use `diffuse`.")
-        return self._diffuse(x, graph, LAPLACIANS[self.laplacian](self, graph, x))
+        return self.solver_for(x, graph)(x)
 
     def geometry(
         self, x: Tensor, edge_index: Tensor, edge_weight: Tensor | None = None
@@ -100,8 +102,18 @@ class ImplicitDiffusion(nn.Module):
         assert found.weight is not None
         return torch.stack([graph.csr.columns.long(), graph.csr.entry_rows()]), found.weight, found.chi
 
-    def _diffuse(self, x: Tensor, graph: LocalGraph, geometry: Geometry) -> Tensor:
+    def solver_for(
+        self, x: Tensor, graph: LocalGraph, chunks: tuple[list[slice], list[slice]] | None = None
+    ) -> Callable[[Tensor], Tensor]:
+        """The solve with the W and χ that ``x`` gives, for any channels. ``chunks`` of x bound the memory."""
+        if chunks and self.laplacian == "neural":
+            geometry = neural_in_chunks(self, graph, x, *chunks)
+        else:
+            geometry = LAPLACIANS[self.laplacian](self, graph, x)
         self.solves.observe(geometry.weight, geometry.chi)
+        return partial(self._diffuse, graph, geometry)
+
+    def _diffuse(self, graph: LocalGraph, geometry: Geometry, x: Tensor) -> Tensor:
         if geometry.scale is not None:
             x = x / geometry.scale[:, None]
         z = equilibrium(x, geometry.weight, self.mu * geometry.chi, graph, self._solver, self.solves)

@@ -6,9 +6,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from dist_dignn.kernels import counter
-from dist_dignn.nn.batch import Batch
+from dist_dignn.kernels import counter_rng
 from dist_dignn.nn.dropout import mask_keys
+from dist_dignn.sampling.batch import Batch
 
 GAIN = 3
 """Adam moves all weights alike, so a few label columns would otherwise lag behind a wide table."""
@@ -16,7 +16,7 @@ GAIN = 3
 
 def shown(batch: Batch, share: float) -> Tensor:
     """The rows that may show their label in this step. Like dropout, it does not depend on the partition."""
-    return counter.bits(mask_keys(len(batch.ids), "labels", batch), 0) < counter.threshold(share)
+    return counter_rng.bits(mask_keys(len(batch.ids), "labels", batch), 0) < counter_rng.threshold(share)
 
 
 class LabelLinear(nn.Module):
@@ -27,9 +27,9 @@ class LabelLinear(nn.Module):
         bound = 1 / math.sqrt(3 * classes)
         self.weight, self.share = nn.Parameter(torch.empty(classes, outputs).uniform_(-bound, bound)), share
 
-    def forward(self, batch: Batch, columns: slice = slice(None)) -> Tensor:
-        assert batch.known is not None
-        known, gain, weight = batch.known, float(GAIN), self.weight[:, columns]
+    def forward(self, batch: Batch) -> Tensor:
+        assert batch.input_labels is not None
+        known, gain, weight = batch.input_labels, float(GAIN), self.weight
         if self.training:
             known, gain = torch.where(shown(batch, self.share), known, -1), gain / math.sqrt(self.share)
         return F.pad(gain * (weight - weight.mean(0)), (0, 0, 1, 0)).index_select(0, known + 1)

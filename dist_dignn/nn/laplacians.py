@@ -2,16 +2,21 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from dist_dignn.nn.scores import edge_scores
+from dist_dignn.nn.ops.scores import edge_scores
 from dist_dignn.parallel import LocalGraph
 
-if TYPE_CHECKING:
-    from dist_dignn.nn.implicit import ImplicitDiffusion
+
+class Thetas(Protocol):
+    """The parameters of the neural Laplacian."""
+
+    theta_chi: nn.Linear
+    theta_phi: nn.Linear
+    theta_varphi: nn.Linear
 
 
 @dataclass(frozen=True)
@@ -23,34 +28,48 @@ class Geometry:
     """If given, the layer diffuses ``x / scale`` and multiplies the result by ``scale``."""
 
 
-def unnormalized(layer: "ImplicitDiffusion", graph: LocalGraph, x: Tensor) -> Geometry:
+def unnormalized(thetas: Thetas, graph: LocalGraph, x: Tensor) -> Geometry:
     return Geometry(graph.weight, torch.ones_like(graph.degree))
 
 
-def random_walk(layer: "ImplicitDiffusion", graph: LocalGraph, x: Tensor) -> Geometry:
+def random_walk(thetas: Thetas, graph: LocalGraph, x: Tensor) -> Geometry:
     return Geometry(graph.weight, graph.degree)
 
 
-def normalized(layer: "ImplicitDiffusion", graph: LocalGraph, x: Tensor) -> Geometry:
+def normalized(thetas: Thetas, graph: LocalGraph, x: Tensor) -> Geometry:
     """Equation 36, which is ``D^½ Δ_rw D^-½``."""
     return Geometry(graph.weight, graph.degree, scale=torch.where(graph.degree > 0, graph.degree, 1).sqrt())
 
 
-def neural(layer: "ImplicitDiffusion", graph: LocalGraph, x: Tensor) -> Geometry:
+def neural(thetas: Thetas, graph: LocalGraph, x: Tensor) -> Geometry:
     """Equations 8 to 11."""
-    projected = layer.theta_chi(x)
+    projected = thetas.theta_chi(x)
     with torch.no_grad():
         # Projecting the halo here is cheaper than receiving both of its projections.
         halo = graph.halo.receive(x)
-        halo_p, halo_q = layer.theta_phi(layer.theta_chi(halo)), layer.theta_varphi(halo)
-    scores = edge_scores(graph, layer.theta_phi(projected), layer.theta_varphi(x), halo_p, halo_q)
+        halo_p, halo_q = thetas.theta_phi(thetas.theta_chi(halo)), thetas.theta_varphi(halo)
+    scores = edge_scores(graph, thetas.theta_phi(projected), thetas.theta_varphi(x), halo_p, halo_q)
     return Geometry(scores if graph.weight is None else graph.weight * scores, neural_chi(graph.degree, projected))
+
+
+def neural_in_chunks(thetas: Thetas, graph: LocalGraph, x: Tensor, rows: list[slice], columns: list[slice]) -> Geometry:
+    """``neural`` without gradients, in bounded memory. Dot products and squared distances add up over the columns."""
+    chi = torch.cat([neural_chi(graph.degree[chunk], thetas.theta_chi(x[chunk])) for chunk in rows])
+    projections = thetas.theta_phi.weight @ thetas.theta_chi.weight, thetas.theta_varphi.weight
+    # Both directions of each edge, since the pattern of one direction would have to be kept.
+    measures = x.new_zeros(2, graph.csr.entries)
+    for chunk in columns:
+        p, q = (graph.halo.extend(x @ theta[chunk].T) for theta in projections)
+        graph.kernels.measure_edges(graph.csr, p, q, measures)
+        del p, q
+    scores = graph.kernels.edge_scores(measures)
+    return Geometry(scores if graph.weight is None else scores.mul_(graph.weight), chi)
 
 
 def neural_chi(degree: Tensor, projected: Tensor) -> Tensor:
     return degree * projected.norm(dim=1).tanh()
 
 
-LAPLACIANS: dict[str, Callable[["ImplicitDiffusion", LocalGraph, Tensor], Geometry]] = {
+LAPLACIANS: dict[str, Callable[[Thetas, LocalGraph, Tensor], Geometry]] = {
     laplacian.__name__: laplacian for laplacian in (neural, random_walk, normalized, unnormalized)
 }

@@ -8,7 +8,8 @@ from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
 from dist_dignn.kernels import Kernels
-from dist_dignn.nn.batch import Batch, Features, SparseRows
+from dist_dignn.nn.worker_graph import WorkerGraph, batch_of
+from dist_dignn.sampling.batch import Batch, Features, SparseRows
 
 
 def multiply(x: Features, matrix: Tensor, kernels: Kernels) -> Tensor:
@@ -31,11 +32,10 @@ class FeatureLinear(nn.Module):
         self.weight = nn.Parameter(torch.empty(inputs, outputs).uniform_(-bound, bound))
         self.bias = nn.Parameter(torch.empty(outputs).uniform_(-bound, bound))
 
-    def forward(self, x: Features, batch: Batch, columns: slice = slice(None)) -> Tensor:
-        weight, bias = self.weight[:, columns], self.bias[columns]
-        if not isinstance(x, SparseRows):
-            return torch.addmm(bias, x, weight)
-        return _SparseProduct.apply(weight.contiguous(), x, batch.graph.kernels).add_(bias)
+    def forward(self, x: Features, graph: WorkerGraph | Batch) -> Tensor:
+        if isinstance(x, Tensor):
+            return torch.addmm(self.bias, x, self.weight)
+        return _SparseProduct.apply(self.weight, x, batch_of(graph).graph.kernels).add_(self.bias)
 
 
 class _SparseProduct(torch.autograd.Function):

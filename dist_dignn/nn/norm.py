@@ -7,14 +7,15 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
-from dist_dignn.nn.batch import Batch
 from dist_dignn.nn.dropout import NodeDropout, mask_keys
+from dist_dignn.nn.worker_graph import WorkerGraph, batch_of
+from dist_dignn.sampling.batch import Batch
 
 EPSILON = 1e-5
 
 
-class GlobalBatchNorm(nn.Module):
-    """Normalizes by the statistics of the pass itself, in evaluation too.
+class BatchNorm(nn.Module):
+    """Normalizes by the statistics of the pass itself, in evaluation too. Use each one once in a pass.
 
     Running averages lag by a hundred epochs on row-normalized features, which misleads early stopping. So an evaluation
     pass, being free of dropout, takes its own statistics, and leaves them in ``mean`` and ``variance`` to be stored
@@ -33,13 +34,14 @@ class GlobalBatchNorm(nn.Module):
         self.frozen = False
         """Whether to use the stored statistics instead."""
 
-    def forward(self, x: Tensor, batch: Batch, *, then: NodeDropout | None = None) -> Tensor:
+    def forward(self, x: Tensor, graph: WorkerGraph | Batch, *, then: NodeDropout | None = None) -> Tensor:
         """``then`` is a dropout to apply in the same pass."""
+        batch = batch_of(graph)
+        x = x.to(batch.dtype)
         if self.frozen:
             x = F.batch_norm(x, self.mean, self.variance, self.weight, self.bias, eps=EPSILON)
             return x if then is None else then(x, batch)
-        counted = x if batch.counted is None else x[batch.counted]
-        rows, mean, variance = self.statistics(batch.group.sum(self.local_sums(counted, batch)))
+        rows, mean, variance = self.statistics(batch.group.sum(self.local_sums(x, batch)))
         mask = (mask_keys(len(x), then.site, batch), then.rate) if then is not None and then.active else None
         return _Normalize.apply(x, self.weight, self.bias, mean, (variance + EPSILON).rsqrt(), rows, batch, mask)
 
@@ -50,7 +52,8 @@ class GlobalBatchNorm(nn.Module):
 
     def local_sums(self, x: Tensor, batch: Batch) -> Tensor:
         """For each channel, the sum, the sum of squares and the number of rows."""
-        sums = batch.graph.kernels.column_sums(x.detach(), x.detach())
+        x = (x if batch.norm_rows is None else x[batch.norm_rows]).detach().to(batch.dtype)
+        sums = batch.graph.kernels.column_sums(x, x)
         return torch.cat([sums, torch.full_like(sums[:1], len(x))])
 
     def statistics(self, sums: Tensor) -> tuple[Tensor, Tensor, Tensor]:

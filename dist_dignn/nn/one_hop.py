@@ -1,16 +1,15 @@
-"""The parts of encoders that multiply by A. Each also gives bands of its columns, for evaluation in pieces."""
+"""The parts of encoders that multiply by A. Each has a message, and an update from the sum of messages."""
 
 import math
 
 import torch
 from torch import Tensor, nn
 
-from dist_dignn.kernels import counter
-from dist_dignn.nn.batch import Batch
+from dist_dignn.kernels import counter_rng
 from dist_dignn.nn.dropout import NodeDropout
 from dist_dignn.nn.labels import LabelLinear
 from dist_dignn.nn.linear import FeatureLinear
-from dist_dignn.parallel.functions import product
+from dist_dignn.sampling.batch import Batch
 
 TABLE_BOUND = 0.1 * math.sqrt(3)
 """The rows of the ``table`` encoder start with a standard deviation of 0.1."""
@@ -22,27 +21,27 @@ class NodeTable(nn.Module):
     def __init__(self, ids: Tensor, outputs: int, bound: float) -> None:
         """It draws for a node what any other worker would."""
         super().__init__()
-        name = counter.stream(int(torch.randint(2**62, ())), "table")
+        name = counter_rng.stream(int(torch.randint(2**62, ())), "table")
         table = torch.empty(len(ids), outputs)
         for rows, some_ids in zip(table.split(2**16), ids.cpu().split(2**16), strict=True):
-            rows.copy_((2 * counter.uniform(counter.row_keys(name, some_ids), outputs, table.dtype) - 1) * bound)
+            rows.copy_(
+                (2 * counter_rng.uniform(counter_rng.row_keys(name, some_ids), outputs, table.dtype) - 1) * bound
+            )
         self.table = nn.Parameter(table)
         self.sampled: tuple[Tensor, Tensor] | None = None
         """The rows that a sampled batch has read, and their copy, which gets the gradient. Only they are updated."""
 
-    def read(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """The rows of the nodes that the batch links to, and those of its own."""
+    def _read(self, batch: Batch, *, own: bool = False) -> Tensor:
+        """The rows of the nodes that the batch links to, or those of its ``own``."""
         if batch.table is None:
-            return self.table, self.table
-        copy = self.table.detach().index_select(0, batch.table.rows).requires_grad_()
-        self.sampled = batch.table.rows, copy
-        return copy.index_select(0, batch.table.linked), copy.index_select(0, batch.table.own)
+            return self.table if batch.rows is None else self.table[batch.rows]
+        if self.sampled is None or self.sampled[0] is not batch.table.rows:
+            self.sampled = batch.table.rows, self.table.detach().index_select(0, batch.table.rows).requires_grad_()
+        return self.sampled[1].index_select(0, batch.table.own if own else batch.table.linked)
 
-
-def own_edge(batch: Batch) -> Tensor:
-    """What an edge of mean weight from a node to itself would count: one over the root of its number of neighbors."""
-    assert batch.gain is not None
-    return (batch.graph.degree * batch.gain).clamp(min=1).reciprocal()
+    def sampled_rows(self) -> tuple[Tensor, Tensor]:
+        assert self.sampled is not None
+        return self.sampled
 
 
 class AdjacencyLinear(NodeTable):
@@ -54,11 +53,11 @@ class AdjacencyLinear(NodeTable):
         super().__init__(ids, outputs, bound)
         self.bias = nn.Parameter(bias)
 
-    def forward(self, batch: Batch) -> Tensor:
-        return product(batch.links or batch.graph, self.read(batch)[0]).add_(self.bias)
+    def message(self, batch: Batch) -> Tensor:
+        return self._read(batch)
 
-    def band(self, batch: Batch, columns: slice) -> Tensor:
-        return batch.graph.multiply(self.table[:, columns].contiguous()).add_(self.bias[columns])
+    def update(self, received: Tensor, batch: Batch) -> Tensor:
+        return received + self.bias
 
 
 class NeighborLinear(nn.Module):
@@ -69,18 +68,13 @@ class NeighborLinear(nn.Module):
         self.dropout = NodeDropout(dropout, "neighbor features")
         self.linear, self.labels = FeatureLinear(inputs, outputs), labels
 
-    def forward(self, batch: Batch) -> Tensor:
-        assert batch.gain is not None
+    def message(self, batch: Batch) -> Tensor:
         source = batch.linked or batch
         sent = self.linear(self.dropout(source.features, source), source)
-        sent = sent if self.labels is None else sent + self.labels(source)
-        return product(batch.links or batch.graph, sent) * batch.gain[:, None]
+        return sent if self.labels is None else sent + self.labels(source)
 
-    def band(self, batch: Batch, columns: slice) -> Tensor:
-        assert batch.gain is not None
-        sent = self.linear(batch.features, batch, columns)
-        sent = sent if self.labels is None else sent.add_(self.labels(batch, columns))
-        return batch.graph.multiply(sent).mul_(batch.gain[:, None])
+    def update(self, received: Tensor, batch: Batch) -> Tensor:
+        return received * batch.neighbor_scale[:, None]
 
 
 class TableLinear(NodeTable):
@@ -93,19 +87,12 @@ class TableLinear(NodeTable):
         super().__init__(ids, outputs, TABLE_BOUND)
         self.labels = labels
 
-    def forward(self, batch: Batch) -> Tensor:
-        sent, own = self.read(batch)
-        sent = sent if self.labels is None else sent + self.labels(batch.linked or batch)
-        return self._scaled(product(batch.links or batch.graph, sent), own, batch)
+    def message(self, batch: Batch) -> Tensor:
+        return self._read(batch) if self.labels is None else self._read(batch) + self.labels(batch.linked or batch)
 
-    def band(self, batch: Batch, columns: slice) -> Tensor:
-        own = self.table[:, columns].contiguous()
-        sent = own if self.labels is None else own + self.labels(batch, columns)
-        return self._scaled(batch.graph.multiply(sent), own, batch)
-
-    def _scaled(self, summed: Tensor, own: Tensor, batch: Batch) -> Tensor:
-        assert batch.gain is not None
-        return (summed * batch.gain[:, None]).addcmul_(own, own_edge(batch)[:, None])
+    def update(self, received: Tensor, batch: Batch) -> Tensor:
+        own = self._read(batch, own=True)
+        return (received * batch.neighbor_scale[:, None]).addcmul_(own, batch.self_loop_scale[:, None])
 
 
 OneHop = AdjacencyLinear | NeighborLinear | TableLinear

@@ -37,7 +37,9 @@ def transposed_product(graph: LocalGraph, x: Tensor) -> Tensor:
 
 def extended(halo: Halo, x: Tensor) -> Tensor:
     """The rows of ``x``, and then those of its halo."""
-    return _Linear.apply(x, lambda rows: halo.fill(halo.with_room(rows)), lambda grad: halo.send_home(grad.clone()))
+    return _Linear.apply(
+        x, lambda rows: halo.fill(halo.with_room(rows)), lambda grad: halo.reduce_to_owners(grad.clone())
+    )
 
 
 def summed(group: Group, x: Tensor) -> Tensor:

@@ -50,4 +50,6 @@ class LocalGraph:
         if self.symmetric:
             return self.multiply(x)
         csr, order = self.csr.transpose
-        return self.halo.send_home(self.kernels.aggregate(csr, None if self.weight is None else self.weight[order], x))
+        return self.halo.reduce_to_owners(
+            self.kernels.aggregate(csr, None if self.weight is None else self.weight[order], x)
+        )

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from dist_dignn.kernels.transfer import upload
-from dist_dignn.parallel.changes import CODES, Changes, Code
+from dist_dignn.parallel.deltas import CODECS, Codec, DeltaStream
 from dist_dignn.parallel.group import Group
 
 
@@ -22,7 +22,7 @@ class Halo:
     needed: bool = True
     """Whether any worker has a halo."""
     exchange: str = "plain"
-    """How a solve keeps its halo up to date: with ``fill``, or with the ``Changes`` of this name."""
+    """How a solve keeps its halo up to date: with ``fill``, or with the ``DeltaStream`` of this name."""
 
     @classmethod
     def empty(cls, owned: int) -> "Halo":
@@ -53,14 +53,14 @@ class Halo:
         return self.needed and self.group.size > 1
 
     @property
-    def code(self) -> Code | None:
-        return CODES.get(self.exchange) if self._active else None
+    def codec(self) -> Codec | None:
+        return CODECS.get(self.exchange) if self._active else None
 
-    def changes(self, like: Tensor, *, homeward: bool = False) -> Changes:
-        """Of the rows that ``fill`` sends, or of those that ``send_home`` does."""
-        assert self.code is not None
-        counts = (self.receive_counts, self.send_counts) if homeward else (self.send_counts, self.receive_counts)
-        return Changes(self.code, self.group, *counts, like)
+    def deltas(self, like: Tensor, *, to_owners: bool = False) -> DeltaStream:
+        """Of the rows that ``fill`` sends, or of those that ``reduce_to_owners`` does."""
+        assert self.codec is not None
+        counts = (self.receive_counts, self.send_counts) if to_owners else (self.send_counts, self.receive_counts)
+        return DeltaStream(self.codec, self.group, *counts, like)
 
     def receive(self, x: Tensor, out: Tensor | None = None, outbox: Tensor | None = None) -> Tensor:
         """The halo of the owned rows ``x``. Given ``out`` and an ``outbox`` for what is sent, it allocates nothing."""
@@ -80,7 +80,7 @@ class Halo:
         """The owned rows ``x`` and their halo."""
         return self.fill(self.with_room(x) if self.size else x)
 
-    def send_home(self, extended: Tensor) -> Tensor:
+    def reduce_to_owners(self, extended: Tensor) -> Tensor:
         """The adjoint of ``extend``: add each halo row to its owner's row, in place. Returns the owned rows."""
         own, halo = extended[: self.owned], extended[self.owned :]
         if self._active:

@@ -2,7 +2,7 @@
 
 import time
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Any, Self
 
 import torch
 
@@ -41,3 +41,5 @@ class Meter:
     exchanges: list[Stopwatch] = field(default_factory=list)
     """The wait for each one."""
     reductions: list[Stopwatch] = field(default_factory=list)
+    solves: dict[str, list[Any]] = field(default_factory=lambda: {"forward": [], "backward": []})
+    """The ``SolveStats`` of every implicit layer."""

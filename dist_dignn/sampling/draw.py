@@ -4,9 +4,9 @@ import numpy as np
 from numba import njit
 
 from dist_dignn.jit import cached_njit
-from dist_dignn.kernels import counter
+from dist_dignn.kernels import counter_rng
 
-_bits = njit(counter.bits)
+_bits = njit(counter_rng.bits)
 
 
 @cached_njit(nogil=True)

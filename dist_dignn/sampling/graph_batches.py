@@ -18,7 +18,7 @@ class ShardGraphs:
     def __init__(self, shard: Shard) -> None:
         assert shard.block.graphs is not None
         self._block = shard.block
-        _, self.firsts, self.members, self._sizes = np.unique(
+        _, self.first_rows, self.members, self._sizes = np.unique(
             shard.block.graphs, return_index=True, return_inverse=True, return_counts=True
         )
         self._rows, self._starts = np.argsort(self.members, kind="stable"), offsets_of(self._sizes)
@@ -26,7 +26,7 @@ class ShardGraphs:
 
     def having(self, marked: np.ndarray) -> np.ndarray:
         """Whether each graph has any of the ``marked`` rows."""
-        return np.bincount(self.members[marked], minlength=len(self.firsts)) > 0
+        return np.bincount(self.members[marked], minlength=len(self.first_rows)) > 0
 
     def take(self, graphs: np.ndarray, whole: LocalGraph) -> tuple[np.ndarray, np.ndarray, LocalGraph]:
         """The shard's rows that make up ``graphs``, how many each has, and their adjacency."""

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from dist_dignn.data.block import offsets_of
-from dist_dignn.kernels import Csr, counter
+from dist_dignn.kernels import Csr, counter_rng
 from dist_dignn.kernels.transfer import upload
 from dist_dignn.parallel import Group, Halo, LocalGraph
 from dist_dignn.partition import Shard
@@ -55,12 +55,12 @@ class NeighborSampler:
         self._seen = np.zeros(whole.csr.width, bool)
         self._number = np.empty(whole.csr.width, np.int32)
 
-    def sample(self, seeds: np.ndarray, noise: tuple[int, ...]) -> Subgraph:
-        """``seeds`` are distinct rows of the shard. ``noise`` sets this draw apart from any other."""
+    def sample(self, seeds: np.ndarray, rng_key: tuple[int, ...]) -> Subgraph:
+        """``seeds`` are distinct rows of the shard. ``rng_key`` sets this draw apart from any other."""
         self._seen[seeds] = True
         hops, edges, halos = [seeds], [], []
         for fanout in self._fanouts:
-            edges.append(self._draw(hops[-1], fanout, counter.stream(*noise, "neighbors")))
+            edges.append(self._draw(hops[-1], fanout, counter_rng.stream(*rng_key, "neighbors")))
             frontier, halo = self._reach(edges[-1].columns)
             hops.append(frontier)
             halos.append(halo)
@@ -69,7 +69,7 @@ class NeighborSampler:
         graph = self._assemble(rows, edges, rows, np.sort(np.concatenate(halos)))
         if self._table_fanout is None:
             return Subgraph(rows, graph)
-        links = self._draw(rows, self._table_fanout, counter.stream(*noise, "table"))
+        links = self._draw(rows, self._table_fanout, counter_rng.stream(*rng_key, "table"))
         table_rows, halo = self._reach(links.columns)
         return Subgraph(rows, graph, table_rows, self._assemble(rows, [links], table_rows, halo))
 
@@ -78,7 +78,7 @@ class NeighborSampler:
         starts = block.offsets[rows]
         degrees = block.offsets[rows + 1] - starts
         counts = degrees if fanout == ALL else np.minimum(degrees, fanout)
-        entries = draw_entries(starts, degrees, counts, counter.row_keys(stream, self._shard.ids[rows]))
+        entries = draw_entries(starts, degrees, counts, counter_rng.row_keys(stream, self._shard.ids[rows]))
         weights = np.repeat((degrees / np.maximum(counts, 1)).astype(self._degree.dtype), counts)
         if block.weights is not None:
             weights *= block.weights[entries]
@@ -112,7 +112,7 @@ class NeighborSampler:
         columns = self._number[np.concatenate([hop.columns for hop in edges])]
         device = whole.degree.device
         csr = Csr(torch.from_numpy(offsets), torch.from_numpy(columns), len(named))
-        if plan.code:
+        if plan.codec:
             _ = csr.remote
         csr = csr.to(device)
         _ = csr.transpose  # Backward will need it, and here it is off the training thread.

@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from dist_dignn.kernels import counter
+from dist_dignn.kernels import counter_rng
 from dist_dignn.parallel import Group
 
 
@@ -13,7 +13,7 @@ def seed_batches(ids: np.ndarray, total: int, size: int, stream: int, group: Gro
     Returns, for each batch, the positions in ``ids`` of this worker's part of it. No worker learns of another's nodes:
     each sorts its own by a hash, and the cuts are found together by bisection on the global counts.
     """
-    keys = counter.row_keys(stream, ids) << 31 | ids
+    keys = counter_rng.row_keys(stream, ids) << 31 | ids
     order = np.argsort(keys)
     keys = keys[order]
     wanted = np.arange(size, total, size)

@@ -22,7 +22,7 @@ def chebyshev(system: DiffusionSystem, rhs: Tensor, *, tol: float, max_sweeps: i
     z, previous = system.iterate(start), system.iterate(start)
     omega = 1.0
     for sweep in range(sweeps):
-        system.sweep(z, start, out=previous, omega=omega)
+        system.relax(z, start, out=previous, omega=omega)
         z, previous = previous, z
         omega = 1 / (1 - system.rate**2 * (omega / 4 if sweep else 1 / 2))
     bound = 2 * system.rate * accelerated_rate(system) ** sweeps

@@ -11,7 +11,7 @@ def jacobi(system: DiffusionSystem, rhs: Tensor, *, tol: float, max_sweeps: int)
     start = system.precondition(rhs)
     z, spare = system.iterate(start), system.iterate(start)
     for _ in range(sweeps):
-        system.sweep(z, start, out=spare)
+        system.relax(z, start, out=spare)
         z, spare = spare, z
     bound = system.rate * rate**sweeps
     measure = "bound on the relative error, in the max norm (the weighted 1-norm for an adjoint)"

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from dist_dignn.parallel import LocalGraph
-from dist_dignn.parallel.changes import Changes
+from dist_dignn.parallel.deltas import DeltaStream
 
 
 class DiffusionSystem:
@@ -31,7 +31,7 @@ class DiffusionSystem:
         (gap,) = group.readback.now(group.min(torch.cat([gaps.nan_to_num(-1), gaps.new_ones(1)]).min()))
         self.gap = gap if gap >= 0 else float("nan")
         self.rate = 1 - self.gap
-        self._changes: Changes | None = None
+        self._deltas: DeltaStream | None = None
         self._outbox: Tensor | None = None
 
     @property
@@ -40,13 +40,13 @@ class DiffusionSystem:
 
     def adjoint(self) -> "DiffusionSystem":
         adjoint = copy.copy(self) if self.symmetric else _TransposedSystem(self)
-        adjoint._changes = None
+        adjoint._deltas = None
         return adjoint
 
     def slowed(self, rate: float) -> float:
         """What becomes of a solver's ``rate`` when the halo is rounded on its way."""
-        code = self.graph.halo.code
-        return rate + code.loss * (1 - rate) if code else rate
+        codec = self.graph.halo.codec
+        return rate + codec.loss * (1 - rate) if codec else rate
 
     def precondition(self, x: Tensor) -> Tensor:
         """``x / diagonal``. Of the right-hand side, this is the first iterate: its relative error is at most ρ."""
@@ -61,7 +61,7 @@ class DiffusionSystem:
         return self.graph.halo.group.sum(self.graph.kernels.column_sums(a, b)[1])
 
     def iterate(self, z: Tensor) -> Tensor:
-        """A copy of ``z`` for ``sweep`` to work on; ``finish`` reads it."""
+        """A copy of ``z`` for ``relax`` to work on; ``finish`` reads it."""
         return self.graph.halo.with_room(z)
 
     def finish(self, iterate: Tensor) -> Tensor:
@@ -70,31 +70,31 @@ class DiffusionSystem:
         vars(self).pop("_remote_weight", None)
         return iterate[: self.graph.csr.rows]
 
-    def sweep(self, z: Tensor, start: Tensor, out: Tensor, omega: float = 1.0) -> None:
+    def relax(self, z: Tensor, start: Tensor, out: Tensor, omega: float = 1.0) -> None:
         """Move the iterate ``out`` by the fraction ``omega`` to ``start + W z / diagonal``."""
         graph, halo, out = self.graph, self.graph.halo, out[: self.graph.csr.rows]
         if self._outbox is None:
             self._outbox = z.new_empty(len(halo.send_rows), z.shape[1])
-        if halo.code is None:
+        if halo.codec is None:
             halo.fill(z, self._outbox)
-            graph.kernels.sweep(graph.csr, self.weight, z, start, self._inverse_diagonal, omega, out)
+            graph.kernels.relax(graph.csr, self.weight, z, start, self._inverse_diagonal, omega, out)
             return
         # Sweep with the halo as it was while its change is on the way, and then add what the change brings.
-        self._changes = self._changes or halo.changes(z)
-        self._changes.send(torch.index_select(z, 0, halo.send_rows, out=self._outbox))
-        z[halo.owned :] = self._changes.known
-        graph.kernels.sweep(graph.csr, self.weight, z, start, self._inverse_diagonal, omega, out)
-        change, scale = self._changes.receive(), omega * self._inverse_diagonal
-        graph.kernels.sweep(graph.csr.remote[0], self._remote_weight, change, out, scale, 1.0, out)
+        self._deltas = self._deltas or halo.deltas(z)
+        self._deltas.send(torch.index_select(z, 0, halo.send_rows, out=self._outbox))
+        z[halo.owned :] = self._deltas.known
+        graph.kernels.relax(graph.csr, self.weight, z, start, self._inverse_diagonal, omega, out)
+        change, scale = self._deltas.receive(), omega * self._inverse_diagonal
+        graph.kernels.relax(graph.csr.remote[0], self._remote_weight, change, out, scale, 1.0, out)
 
     def extend(self, z: Tensor) -> Tensor:
         """The solution ``z`` and its halo."""
-        halo, changes, self._changes = self.graph.halo, self._changes, None
-        if changes is None:
+        halo, deltas, self._deltas = self.graph.halo, self._deltas, None
+        if deltas is None:
             return halo.extend(z)
-        changes.send(z.index_select(0, halo.send_rows))
-        changes.receive()
-        return torch.cat([z, changes.known])
+        deltas.send(z.index_select(0, halo.send_rows))
+        deltas.receive()
+        return torch.cat([z, deltas.known])
 
     @cached_property
     def _remote_weight(self) -> Tensor | None:
@@ -113,15 +113,15 @@ class _TransposedSystem(DiffusionSystem):
     def iterate(self, z: Tensor) -> Tensor:
         return z.clone()
 
-    def sweep(self, z: Tensor, start: Tensor, out: Tensor, omega: float = 1.0) -> None:
+    def relax(self, z: Tensor, start: Tensor, out: Tensor, omega: float = 1.0) -> None:
         halo, sums = self.graph.halo, self._sums(z)
-        if halo.code is None:
-            own = halo.send_home(sums)
+        if halo.codec is None:
+            own = halo.reduce_to_owners(sums)
         else:
-            self._changes = self._changes or halo.changes(z, homeward=True)
-            self._changes.send(sums[halo.owned :])
-            self._changes.receive()
-            own = sums[: halo.owned].index_add_(0, halo.send_rows, self._changes.known)
+            self._deltas = self._deltas or halo.deltas(z, to_owners=True)
+            self._deltas.send(sums[halo.owned :])
+            self._deltas.receive()
+            own = sums[: halo.owned].index_add_(0, halo.send_rows, self._deltas.known)
         out.lerp_(own.mul_(self._inverse_diagonal[:, None]).add_(start), omega)
 
     @cached_property
@@ -129,7 +129,7 @@ class _TransposedSystem(DiffusionSystem):
         return None if self.weight is None else self.graph.kernels.take(self.weight, self.graph.csr.transpose[1])
 
     def _neighbors(self, z: Tensor) -> Tensor:
-        return self.graph.halo.send_home(self._sums(z))
+        return self.graph.halo.reduce_to_owners(self._sums(z))
 
     def _sums(self, z: Tensor) -> Tensor:
         return self.graph.kernels.aggregate(self.graph.csr.transpose[0], self._transposed_weight, z)

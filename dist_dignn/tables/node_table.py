@@ -73,19 +73,19 @@ def distinct(table: NodeTable, options: ImportOptions) -> NodeTable:
     (numbers,) = NodeIndex().number([ids.values])
     if numbers[-1] == len(numbers) - 1:
         return replace(table, ids=ids)
-    firsts = np.unique(numbers, return_index=True)[1]
+    first_rows = np.unique(numbers, return_index=True)[1]
     if options.repeated_nodes == "error":
-        again = np.setdiff1d(np.arange(len(numbers)), firsts)
-        earlier = ids.where(firsts[numbers[again[0]]]).rpartition(", ")[2]
+        again = np.setdiff1d(np.arange(len(numbers)), first_rows)
+        earlier = ids.where(first_rows[numbers[again[0]]]).rpartition(", ")[2]
         raise InputError(
             f"{ids.where(again[0])}: node {shown(ids.values[int(again[0])].as_py())} is listed already, at {earlier} "
             f"({len(again):,} such rows, by column {ids.name!r}).\n"
             "Remove the repeats, name another column as --id, or pass --repeated-nodes first or last."
         )
     if options.repeated_nodes == "last":
-        firsts = np.sort(len(numbers) - 1 - np.unique(numbers[::-1], return_index=True)[1])
-    columns = [column.take(firsts) for column in table.columns]
-    return replace(table, ids=ids.take(firsts), columns=columns, repeats=len(numbers) - len(firsts))
+        first_rows = np.sort(len(numbers) - 1 - np.unique(numbers[::-1], return_index=True)[1])
+    columns = [column.take(first_rows) for column in table.columns]
+    return replace(table, ids=ids.take(first_rows), columns=columns, repeats=len(numbers) - len(first_rows))
 
 
 def id_values(table: NodeTable | None) -> pa.Array:

@@ -59,14 +59,14 @@ class TextTable:
 
     def _drop_comments(self, records: Records) -> Records:
         """A line like ``#text`` is a comment if it cannot be a row. A repeated header is no row either."""
-        firsts, counts = pc.list_element(records.cells, 0), pc.list_value_length(records.cells).to_numpy()
-        marked = np.logical_or.reduce([as_mask(pc.starts_with(firsts, mark)) for mark in MARKED])
+        first_rows, counts = pc.list_element(records.cells, 0), pc.list_value_length(records.cells).to_numpy()
+        marked = np.logical_or.reduce([as_mask(pc.starts_with(first_rows, mark)) for mark in MARKED])
         if marked.any():
-            marked &= ~as_mask(pc.match_substring_regex(firsts, f"^{CELL_ERROR}$"))
+            marked &= ~as_mask(pc.match_substring_regex(first_rows, f"^{CELL_ERROR}$"))
             marked &= self._layout.numbered | (counts != len(self.names))
             self._comments += int(marked.sum())
         if self._layout.has_header:
-            for row in np.flatnonzero(as_mask(pc.equal(firsts, self.names[0]))):
+            for row in np.flatnonzero(as_mask(pc.equal(first_rows, self.names[0]))):
                 named = records.cells[row].as_py()[: len(self.names)] == self.names
                 marked[row] |= named and not all(name.isdecimal() for name in self.names)
         return Records(records.cells.filter(~marked), records.lines[~marked]) if marked.any() else records

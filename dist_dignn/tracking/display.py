@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 from dist_dignn.config import Config
-from dist_dignn.training.job import Epoch, Step
+from dist_dignn.job import Epoch, Step
 
 log = logging.getLogger(__name__)
 LINE_EVERY_S = 10

@@ -8,9 +8,9 @@ from mlflow.entities import Run
 from mlflow.exceptions import MlflowException
 
 from dist_dignn.errors import InputError, first_line
+from dist_dignn.inference.model_store import MODEL_FOLDER
 from dist_dignn.tracking.store import artifact_root, remedy_for, tracking_uri, uses_default_store, without_passwords
 from dist_dignn.tracking.watchdog import children_of, kill_children
-from dist_dignn.training.model_store import MODEL_FOLDER
 
 log = logging.getLogger(__name__)
 FOR_TRAINING = {"mlflow.experimentKind": "custom_model_development"}

@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from dist_dignn.training.details import Confusion, Part
+from dist_dignn.inference.details import Confusion, Part
 from dist_dignn.training.result import TrialResult
 
 BLUE, ORANGE, GREEN, GREY = "#0072b2", "#d55e00", "#009e73", "#8a8f98"

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from dist_dignn.errors import first_line
+from dist_dignn.job import Epoch
 from dist_dignn.storage import Location
-from dist_dignn.training.job import Epoch
 
 log = logging.getLogger(__name__)
 METRICS_FILE = "metrics.jsonl"

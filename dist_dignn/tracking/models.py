@@ -13,12 +13,12 @@ import yaml
 from mlflow import MlflowClient
 
 from dist_dignn.errors import InputError, first_line
+from dist_dignn.inference.model_store import MODEL_FOLDER, ModelInfo
+from dist_dignn.inference.predictions import PREDICTIONS_FILE
 from dist_dignn.storage import Location, cache_root, home
 from dist_dignn.tracking.experiment import Experiment
 from dist_dignn.tracking.mlflow_run import upload
 from dist_dignn.tracking.store import remedy_for, tracking_uri, without_passwords
-from dist_dignn.training.model_store import MODEL_FOLDER, ModelInfo
-from dist_dignn.training.predictions import PREDICTIONS_FILE
 
 log = logging.getLogger(__name__)
 LOADER = "dist_dignn_lookup_1"

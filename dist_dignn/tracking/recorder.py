@@ -3,12 +3,12 @@
 import logging
 from collections.abc import Callable
 
+from dist_dignn.inference.model_store import MODEL_FOLDER
+from dist_dignn.job import Epoch, Event, Job, Started, Step, WarningEvent
 from dist_dignn.tracking.display import Display
 from dist_dignn.tracking.journal import METRICS_FILE, Journal
 from dist_dignn.tracking.mlflow_run import MlflowRun
 from dist_dignn.tracking.models import add_pyfunc
-from dist_dignn.training.job import Caution, Epoch, Event, Job, Started, Step
-from dist_dignn.training.model_store import MODEL_FOLDER
 from dist_dignn.training.result import RESULT_FILE, R
 from dist_dignn.training.run_folder import RunInfo
 
@@ -50,7 +50,7 @@ class Recorder:
                 self._display.show_epoch(event)
             case Step():
                 self._display.show_step(event)
-            case Caution(kind, text):
+            case WarningEvent(kind, text):
                 self._say_once(kind, text)
 
     def _say_once(self, kind: str, text: str) -> None:

@@ -11,11 +11,11 @@ import jinja2
 
 from dist_dignn.config import Config
 from dist_dignn.errors import InputError
-from dist_dignn.spellings import DIGNN
+from dist_dignn.inference.details import Details
+from dist_dignn.models.registry import find_spec
 from dist_dignn.storage import Location
 from dist_dignn.tracking import figures
 from dist_dignn.tracking.journal import METRICS_FILE
-from dist_dignn.training.details import Details
 from dist_dignn.training.result import RESULT_FILE, Result, TrialResult, read_result
 from dist_dignn.training.run_folder import RunInfo
 from dist_dignn.tuning.importance import importances
@@ -85,7 +85,7 @@ def _sweep_section(sweep: SweepInfo, scored: list[TrialResult]) -> _Section:
     if scored:
         svg = figures.against(scored, [trial.number for trial in scored], "trial", metric, log=False)
         section.figures.append(_Figure("trials", f"Each trial's best validation {metric}.", svg))
-    if scored and sweep.config.model in DIGNN:
+    if scored and "mu" in find_spec(sweep.config.model).search_space(sweep.config):
         svg = figures.against(scored, [t.config.get("mu", sweep.config.mu) for t in scored], "μ", metric, log=True)
         section.figures.append(_Figure("mu", f"Validation {metric} against μ. The other settings vary too.", svg))
     if shares := importances(scored):

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from dist_dignn.errors import DamagedError
+from dist_dignn.inference.tensor_files import load_tensors, save_tensors
+from dist_dignn.job import Reporter, WarningEvent
 from dist_dignn.manifest import Manifest
 from dist_dignn.parallel import Group
 from dist_dignn.storage import Location
-from dist_dignn.training.job import Caution, Reporter
 from dist_dignn.training.progress import Progress
-from dist_dignn.training.tensor_files import load_tensors, save_tensors
 
 CHECKPOINTS = "checkpoints"
 
@@ -82,7 +82,7 @@ class Checkpoints:
             if number == complete[0]:
                 raise damage
             self._reporter.report(
-                Caution("damage", f"The checkpoint {self._path(number)} is damaged; using the one before.")
+                WarningEvent("damage", f"The checkpoint {self._path(number)} is damaged; using the one before.")
             )
         return None
 

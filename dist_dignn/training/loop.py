@@ -8,20 +8,22 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from dist_dignn.config import ONE_HOP
+from dist_dignn.data.block import TRAIN
 from dist_dignn.errors import TrainingError
+from dist_dignn.inference.model_store import save_model
+from dist_dignn.job import Job, Reporter, Step, WarningEvent
+from dist_dignn.models.linear_path import ridge_logits
 from dist_dignn.parallel.meter import Meter, Stopwatch
 from dist_dignn.parallel.readback import Later
+from dist_dignn.sampling.loaders import LabeledBatch, steps_per_epoch, training_units
+from dist_dignn.sampling.worker_data import WorkerData
 from dist_dignn.storage import Location
-from dist_dignn.training.batches import Lesson, lessons, steps_per_epoch, training_units
+from dist_dignn.tasks import task_of
 from dist_dignn.training.checkpoint import Checkpoints
-from dist_dignn.training.job import Caution, Job, Reporter, Step
-from dist_dignn.training.model_store import build_model, save_model
 from dist_dignn.training.optimizer import ShardedAdam
 from dist_dignn.training.progress import Best, Progress, StepRecord, solve_costs, step_costs
-from dist_dignn.training.ridge import ridge_logits
 from dist_dignn.training.steps import evaluate, train_step
-from dist_dignn.training.tasks import make_task
-from dist_dignn.training.worker_data import WorkerData
 
 STEP_REPORT_S = 1
 
@@ -31,7 +33,6 @@ class _TakenStep(NamedTuple):
     nodes: int
     stopwatch: Stopwatch
     meter: Meter
-    solves: dict[str, float]
 
 
 class SplitTrainer:
@@ -48,26 +49,34 @@ class SplitTrainer:
     ) -> None:
         self.job, self.config, self.data, self.progress = job, job.config, data, progress
         self.checkpoints, self.reporter = checkpoints, reporter
-        self.group, graph = data.whole.group, job.partition.info.graph
-        self.units = int(self.group.sum(torch.tensor(len(training_units(data, progress.split)))))
-        self.steps = steps_per_epoch(job.config, self.units)
-        self.model = build_model(job.config, graph, data.whole.ids, progress.split)
-        if path := self.model.linear_path():
-            path.table.copy_(ridge_logits(data, progress.split, graph.outputs, job.config.linear_features))
-        self.task = make_task(job.config, graph, data.labels, data.roles[:, progress.split], self.group)
-        lr, decay, own_decay = job.config.lr, job.config.weight_decay, job.config.implicit_weight_decay
-        implicit = job.config.implicit_lr or lr, decay if own_decay is None else own_decay
-        self.optimizer = ShardedAdam(self.model, lr, decay, self.group, implicit)
+        config, split, self.group = job.config, progress.split, data.whole.group
+        self.units = int(self.group.sum(torch.tensor(len(training_units(data, split)))))
+        self.steps, self.task = steps_per_epoch(config, self.units), task_of(job.partition.info.graph)
+        self.model = self.task.build_model(config, data.whole.ids, split)
+        if self.model.ridge:
+            self.model.ridge.table.copy_(ridge_logits(data, split, self.model.outputs, config.linear_features))
+        self.objective = self.task.objective.fitted(config, data.labels[data.roles[:, split] == TRAIN], self.group)
+        self.optimizer = ShardedAdam(
+            self.model, config, self.group, self.task.spec(config).parameter_groups(config, self.model)
+        )
+        self._warn_of_reach()
         self._folder = folder
         self.best_weights: dict[str, Tensor] = {}
         self._unrecorded: _TakenStep | None = None
         # The first checkpoint is due at once, so that storage that cannot be written shows early.
         self._saved_at = self._reported_at = -math.inf
 
+    def _warn_of_reach(self) -> None:
+        config, reach = self.config, sum(block.hops for block in self.model.blocks())
+        sampled = len(config.fanout) + (config.encoder in ONE_HOP)
+        if config.batch_size and self.data.graphs is None and sampled < reach < math.inf:
+            text = f"{config.model} reaches {reach} hops, but a batch has only {sampled}. Give --fanout more of them."
+            self.reporter.report(WarningEvent("reach", text))
+
     def run(self) -> bool:
         """Returns whether the split was finished, and not stopped on request."""
         progress, stop = self.progress, False
-        upcoming = lessons(self.data, self.config, progress.split, self.units, progress.step)
+        upcoming = self.task.batches(self.data, self.config, progress.split, self.units, progress.step)
         done = self._done()
         while not (done or stop):
             self._step(upcoming)
@@ -83,7 +92,7 @@ class SplitTrainer:
             return False
         if self._folder and progress.best is not None:
             epoch, ids = progress.best.epoch, self.data.whole.ids
-            save_model(self._folder, self.job, self.task, self.best_weights, epoch, ids, self.group)
+            save_model(self._folder, self.job, self.objective, self.best_weights, epoch, ids, self.group)
         progress.finish_split()
         return True
 
@@ -97,18 +106,17 @@ class SplitTrainer:
         epoch, within = divmod(step, self.steps)
         return not within and (epoch % self.config.eval_every == 0 or epoch >= self.config.epochs)
 
-    def _step(self, upcoming: Iterator[Lesson]) -> None:
+    def _step(self, upcoming: Iterator[LabeledBatch]) -> None:
         """A step is recorded after the next, whose one read from the device brings its loss along."""
-        group = self.group
+        group, done = self.group, self.progress.step / (self.steps * self.config.epochs)
         group.meter = meter = Meter()
         with Stopwatch(self.data.device) as stopwatch:
-            lesson = next(upcoming)
-            loss = train_step(self.model, self.task, self.optimizer, lesson)
+            labeled = next(upcoming)
+            loss = train_step(self.model, self.objective, self.optimizer, labeled, done)
         group.meter = Meter()
         self._record()
         self.progress.step += 1
-        solves = solve_costs(self.model.solve_log())
-        self._unrecorded = _TakenStep(group.readback.later(loss), lesson.count, stopwatch, meter, solves)
+        self._unrecorded = _TakenStep(group.readback.later(loss), labeled.count, stopwatch, meter)
 
     def _record(self) -> None:
         """Of step number ``progress.step``, unless that is done already."""
@@ -119,7 +127,7 @@ class SplitTrainer:
         scores = self._evaluate() if self._evaluates(progress.step) else {}
         (loss,) = taken.loss()
         self._require_finite(loss, "The loss or its gradient")
-        costs = step_costs(self.group, taken.meter, taken.stopwatch.seconds) | taken.solves
+        costs = step_costs(self.group, taken.meter, taken.stopwatch.seconds) | solve_costs(taken.meter)
         progress.steps.append(StepRecord(loss=loss, nodes=taken.nodes, costs=costs))
         if len(progress.steps) == self.steps:
             self.reporter.report(progress.finish_epoch(scores and self._keep_if_best(progress.epoch + 1, scores)))
@@ -135,7 +143,7 @@ class SplitTrainer:
 
     def _evaluate(self) -> dict[str, float]:
         with Stopwatch(self.data.device) as stopwatch:
-            scores = evaluate(self.model, self.task, self.data, self.progress.split, self.job)
+            scores = evaluate(self.model, self.objective, self.data, self.progress.split, self.job)
         return scores | {"eval_seconds": stopwatch.seconds}
 
     def _keep_if_best(self, epoch: int, scores: dict[str, float]) -> dict[str, float]:
@@ -146,8 +154,8 @@ class SplitTrainer:
             text = (
                 f"The validation labels are all alike, so {self.config.metric} is undefined and the last epoch is kept."
             )
-            self.reporter.report(Caution("undefined metric", text))
-        if test is not None and self.data.graph_level:
+            self.reporter.report(WarningEvent("undefined metric", text))
+        if test is not None and self.task.keeps_test_curves:
             self.progress.test_curves.setdefault(self.progress.split, []).append(test)
         if self.progress.improves(val, self.config.metric):
             self.progress.best = Best(epoch=epoch, val=val, test=test)
@@ -165,11 +173,14 @@ class SplitTrainer:
             )
 
     def _state(self) -> dict[str, Tensor]:
-        parts = {"model": self.model.state_dict(), "adam": self.optimizer.state, "best": self.best_weights}
+        parts = {"model": self.model.state_dict(), "adam": self.optimizer.state_dict(), "best": self.best_weights}
         return {f"{part}.{name}": tensor for part, tensors in parts.items() for name, tensor in tensors.items()}
 
     def restore(self, tensors: dict[str, Tensor]) -> None:
         """Take over, and empty, what ``_state`` gave a checkpoint."""
-        for name, tensor in self._state().items():
-            tensor.copy_(tensors.pop(name))
-        self.best_weights = {name.removeprefix("best."): tensors.pop(name) for name in list(tensors)}
+        model, adam, self.best_weights = (
+            {name.removeprefix(part): tensors.pop(name) for name in list(tensors) if name.startswith(part)}
+            for part in ("model.", "adam.", "best.")
+        )
+        self.model.load_state_dict(model)
+        self.optimizer.load_state_dict(adam)

@@ -6,10 +6,9 @@ import torch
 from pydantic import BaseModel
 
 from dist_dignn.config import LOWER_IS_BETTER
-from dist_dignn.nn.equilibrium import SolveLog
+from dist_dignn.job import Epoch
 from dist_dignn.parallel import Group
 from dist_dignn.parallel.meter import Meter
-from dist_dignn.training.job import Epoch
 from dist_dignn.training.result import SplitResult, TestSelected
 
 
@@ -34,13 +33,15 @@ def step_costs(group: Group, meter: Meter, seconds: float) -> dict[str, float]:
     return {"seconds_per_step": total, "halo_bytes_per_step": round(sent * group.size), **spent}
 
 
-def solve_costs(solves: SolveLog | None) -> dict[str, float]:
-    return {
-        f"{direction}_{name}": getattr(stats, name)
-        for direction in ("forward", "backward")
-        if (stats := solves and getattr(solves, direction))
-        for name in ("sweeps", "error", "converged")
-    }
+def solve_costs(meter: Meter) -> dict[str, float]:
+    """The sweeps of all of a step's solves, and their worst error."""
+    costs: dict[str, float] = {}
+    for direction, solves in meter.solves.items():
+        if solves:
+            costs[f"{direction}_sweeps"] = sum(stats.sweeps for stats in solves)
+            costs[f"{direction}_error"] = max(stats.error for stats in solves)
+            costs[f"{direction}_converged"] = all(stats.converged for stats in solves)
+    return costs
 
 
 class StepRecord(BaseModel):

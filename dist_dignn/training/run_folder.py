@@ -45,7 +45,8 @@ class RunInfo(Manifest):
             )
         # Several splits must all have had the same length, so only that of a single one can change.
         least = 0 if reached is None else reached.epoch + (not reached.evaluated)
-        free = LENGTH if config.splits == self.config.splits == 1 and config.epochs >= least else ()
+        free = LENGTH if config.splits == self.config.splits == 1 and config.epochs >= least else frozenset()
+        free -= {"epochs"} if config.schedule == "cosine" else set()  # They set every step's rate.
         if changed := [key for key in self.changes(config) if key not in free]:
             was = ", ".join(f"{key}={getattr(self.config, key)} (now {getattr(config, key)})" for key in changed)
             raise InputError(f"The run in {out} was started with {was}. {remedy}")

@@ -3,52 +3,51 @@
 import torch
 from torch import Tensor
 
-from dist_dignn.config import METRICS
 from dist_dignn.data.block import ROLE_NAMES
-from dist_dignn.nn.base import Network
+from dist_dignn.inference.layerwise import infer
+from dist_dignn.job import Job
+from dist_dignn.models.stack import Stack
 from dist_dignn.nn.labels import shown
-from dist_dignn.nn.piecewise import infer
-from dist_dignn.training.batches import Lesson
-from dist_dignn.training.job import Job
-from dist_dignn.training.metrics import Scorer
+from dist_dignn.sampling.loaders import LabeledBatch
+from dist_dignn.sampling.worker_data import WorkerData
+from dist_dignn.tasks.objective import Objective
 from dist_dignn.training.optimizer import ShardedAdam
-from dist_dignn.training.tasks import Task
-from dist_dignn.training.worker_data import WorkerData
 
 
-def local_loss(model: Network, task: Task, lesson: Lesson) -> Tensor:
-    """This worker's share of the mean loss of the lesson's training nodes."""
-    losses = task.losses(model.train()(lesson.batch).index_select(0, lesson.rows), lesson.labels)
-    if lesson.shown:
-        losses = torch.where(shown(lesson.batch, lesson.shown)[lesson.rows], 0, losses)
-    return losses.sum() / (lesson.count * (1 - lesson.shown))
+def local_loss(model: Stack, objective: Objective, labeled: LabeledBatch) -> Tensor:
+    """This worker's share of the mean loss of the batch's training nodes."""
+    losses = objective.losses(model.train()(labeled.batch).index_select(0, labeled.rows), labeled.labels)
+    if labeled.shown:
+        losses = torch.where(shown(labeled.batch, labeled.shown)[labeled.rows], 0, losses)
+    return losses.sum() / (labeled.count * (1 - labeled.shown))
 
 
-def train_step(model: Network, task: Task, optimizer: ShardedAdam, lesson: Lesson) -> Tensor:
-    """Returns the loss of all workers, on the device."""
+def train_step(
+    model: Stack, objective: Objective, optimizer: ShardedAdam, labeled: LabeledBatch, progress: float = 0
+) -> Tensor:
+    """Returns the loss of all workers, on the device. ``progress`` is the share of the steps that are done."""
     while True:
-        loss = local_loss(model, task, lesson)
+        loss = local_loss(model, objective, labeled)
         # A worker without training nodes still runs backward, since the others need its part of the adjoint solve.
         loss.backward()
         if model.solves_ended():
             break
         model.zero_grad()
-    total = optimizer.step(loss.detach())
+    total = optimizer.step(loss.detach(), progress)
     model.constrain()
     return total
 
 
-def evaluate(model: Network, task: Task, data: WorkerData, split: int, job: Job) -> dict[str, float]:
+def evaluate(model: Stack, objective: Objective, data: WorkerData, split: int, job: Job) -> dict[str, float]:
     """``<role>_loss`` and ``<role>_<metric>`` on the full graph, for the task's usual metric and the chosen one."""
-    graph = job.partition.info.graph
-    metrics = dict.fromkeys((METRICS[graph.task][0], job.config.metric))
-    scorers = {role: Scorer(graph, metrics, data.device) for role in ROLE_NAMES}
+    metrics = dict.fromkeys((objective.metrics[0], job.config.metric))
+    scorers = {role: objective.scorer(metrics, data.device) for role in ROLE_NAMES}
     for piece in infer(model, data.for_evaluation(split), job.eval_budget, job.partition.info.most_rows):
         roles = data.roles[piece.rows, split]
         for role, scorer in scorers.items():
             chosen = torch.nonzero(roles == role)[:, 0]
             outputs, labels = piece.outputs[chosen], data.labels[piece.rows][chosen]
-            scorer.add(task.answers(outputs), labels, task.losses(outputs, labels))
+            scorer.add(objective.answers(outputs), labels, objective.losses(outputs, labels))
     return {
         f"{ROLE_NAMES[role]}_{name}": score
         for role, scorer in scorers.items()

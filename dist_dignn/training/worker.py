@@ -7,18 +7,18 @@ from typing import Any
 
 import torch
 
+from dist_dignn.allocation import peak_rss_mib
 from dist_dignn.errors import ConvergenceWarning, SlowBackendWarning, TrainingError, first_line
+from dist_dignn.inference.model_store import MODEL_FOLDER
+from dist_dignn.inference.outputs import write_outputs
+from dist_dignn.job import Job, Reporter, Started, WarningEvent
 from dist_dignn.parallel import Group
+from dist_dignn.sampling.worker_data import load_worker_data
 from dist_dignn.storage import Location
 from dist_dignn.training.checkpoint import Checkpoints
-from dist_dignn.training.job import Caution, Job, Reporter, Started
 from dist_dignn.training.loop import SplitTrainer
-from dist_dignn.training.memory import peak_rss_mib
-from dist_dignn.training.model_store import MODEL_FOLDER
-from dist_dignn.training.outputs import write_outputs
 from dist_dignn.training.progress import Progress
 from dist_dignn.training.result import Result, mean_and_std
-from dist_dignn.training.worker_data import load_worker_data
 
 
 def run_worker(job: Job, group: Group, device: torch.device, reporter: Reporter) -> Result | None:
@@ -103,7 +103,7 @@ def _warnings_to(reporter: Reporter) -> Iterator[None]:
 
     def relay(message: Warning | str, category: type[Warning], *where: Any, **more: Any) -> None:
         if issubclass(category, ConvergenceWarning | SlowBackendWarning):
-            reporter.report(Caution(category.__name__, str(message)))
+            reporter.report(WarningEvent(category.__name__, str(message)))
         else:
             show(message, category, *where, **more)
 

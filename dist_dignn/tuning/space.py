@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from dist_dignn.config import PLACEMENT, Config
 from dist_dignn.errors import InputError, suggest
-from dist_dignn.spellings import DIGNN
+from dist_dignn.models.registry import find_spec
 
 FORMS = {"grid_search": "grid", "loguniform": "log_uniform"} | {
     form: form for form in ("choice", "grid", "uniform", "log_uniform")
@@ -39,20 +39,15 @@ Space = dict[str, Dimension]
 
 
 def default_space(config: Config, choose_encoder: bool) -> Space:
-    """It holds the paper's grid (section E.1.3), and μ below the limit of the paper's iteration."""
-    picard = config.solver == "picard"
+    spec = find_spec(config.model)
     described: dict[str, Any] = {
         "hidden": [16, 32, 64, 128],
-        "mu": {"log_uniform": [1.25 if picard else 0.1, 7.5]},
+        **spec.search_space(config),
         "lr": {"log_uniform": [0.001, 0.03]},
         "dropout": {"uniform": [0, 0.75]},
         "weight_decay": [0, 1e-5, 1e-4, 1e-3],
     }
-    if config.model not in DIGNN:
-        del described["mu"]
-        picard = choose_encoder = False
-    described |= {"alpha": {"log_uniform": [0.01, 0.7]}} if config.model in ("gind", "appnp") else {}
-    described |= {"picard_iterations": [2, 4, 10, 20, 100]} if picard else {}
+    choose_encoder &= "neighbors" in spec.encoders
     encoders = ["neighbors", "mlp"] + ["linkx", "table"] * (not config.inductive)
     described |= {"encoder": ["neighbors", "table"] if config.label_inputs else encoders} if choose_encoder else {}
     return parse_space(described, config, "The default space")

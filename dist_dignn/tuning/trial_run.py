@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from dist_dignn.errors import DistDignnError, first_line
-from dist_dignn.training.job import Epoch, Event, Listener
+from dist_dignn.job import Epoch, Event, Listener
 
 log = logging.getLogger(__name__)
 REPORT_EVERY_S = 2

@@ -5,6 +5,7 @@ import threading
 import numpy as np
 import pytest
 import torch
+from dist_dignn.training.job import Unheard
 
 import dist_dignn
 from dist_dignn import DistDignnError
@@ -12,7 +13,6 @@ from dist_dignn.config import Config
 from dist_dignn.launch import gpus, session
 from dist_dignn.launch.on_ray import OnRay
 from dist_dignn.launch.resources import decide_locally
-from dist_dignn.training.job import Unheard
 from tests.support.graphs import small_data
 
 SMALL = {"encoder": "linkx", "hidden": 8, "epochs": 6}

@@ -8,14 +8,15 @@ import torch
 import torch.nn.functional as F
 from torch.testing import assert_close
 
-from dist_dignn.nn.batch import SparseRows
-from dist_dignn.nn.piecewise import infer
+from dist_dignn.inference.layerwise import infer
+from dist_dignn.inference.model_store import MODEL_FOLDER, load_model
 from dist_dignn.parallel import Group
-from dist_dignn.training.model_store import MODEL_FOLDER, build_model, load_model
-from dist_dignn.training.worker_data import load_worker_data
+from dist_dignn.sampling.batch import SparseRows
+from dist_dignn.sampling.worker_data import load_worker_data
 from tests.support import dense
 from tests.support.allocations import Allocations
 from tests.support.graphs import small_data
+from tests.support.models import build_model
 from tests.support.workers import run_job
 
 
@@ -71,7 +72,7 @@ def test_the_table_label_inputs_and_the_contrast_match_dense_layers(make_job):
 
     a = dense.adjacency(120, data.edge_index, data.edge_weight.double())
     root = (a > 0).sum(1, keepdim=True).double().clamp(min=1).sqrt()
-    labels = torch.where(batch.known[:, None] >= 0, F.one_hot(data.y.clamp(min=0)).double() - 1 / 3, 0)
+    labels = torch.where(batch.input_labels[:, None] >= 0, F.one_hot(data.y.clamp(min=0)).double() - 1 / 3, 0)
     table = model.adjacency.table
     x = root * F.normalize(a, p=1) @ (table + 3 * labels @ model.adjacency.labels.weight) + table / root
     x = x + 0.3 * (data.x.double() @ model.embed.weight + model.embed.bias)
@@ -134,9 +135,9 @@ def test_a_stored_model_solves_for_its_classes_alone(model, budget, make_job, mo
     job = make_job(small_data(), model=model, encoder="neighbors", hidden=20, dtype="float64", epochs=3)
     run_job(Group(), job)
     batch = load_worker_data(job.partition, job.config, Group(), torch.device("cpu")).whole
-    stored, widths, sweep = load_model(job.out / MODEL_FOLDER, batch.ids), set(), batch.graph.kernels.sweep
+    stored, widths, sweep = load_model(job.out / MODEL_FOLDER, batch.ids), set(), batch.graph.kernels.relax
     expected = stored(batch)
-    monkeypatch.setattr(batch.graph.kernels, "sweep", lambda *given: (widths.add(given[2].shape[1]), sweep(*given)))
+    monkeypatch.setattr(batch.graph.kernels, "relax", lambda *given: (widths.add(given[2].shape[1]), sweep(*given)))
     torch.testing.assert_close(torch.cat([piece.outputs for piece in infer(stored, batch, budget, 120)]), expected)
     assert widths == {3}
 

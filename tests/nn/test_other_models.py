@@ -11,17 +11,17 @@ from torch_geometric.nn import APPNP, GCNConv
 
 import dist_dignn
 from dist_dignn.errors import ConvergenceWarning, InputError
+from dist_dignn.models.papers.ignn import KAPPA, project_rows
 from dist_dignn.nn import ImplicitDiffusion, diffuse
-from dist_dignn.nn.flows import tanh_flow
-from dist_dignn.nn.ignn import KAPPA, project_rows
-from dist_dignn.nn.regularizers import REGULARIZERS
+from dist_dignn.nn.ops.flows import tanh_flow
+from dist_dignn.nn.ops.regularizers import REGULARIZERS
 from dist_dignn.parallel import Group
+from dist_dignn.sampling.worker_data import load_worker_data
 from dist_dignn.solvers.fixed_point import FixedPoint
-from dist_dignn.training.model_store import build_model
-from dist_dignn.training.worker_data import load_worker_data
 from examples.heat import Heat
 from tests.support import dense
 from tests.support.graphs import small_data
+from tests.support.models import build_model
 
 EXACT = {"gradient": "implicit", "fixed_point": "anderson", "iterations": 2000, "tol": 1e-13}
 

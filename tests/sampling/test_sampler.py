@@ -6,17 +6,19 @@ import pytest
 import torch
 from torch.testing import assert_close
 
+from dist_dignn.inference.tensor_files import is_per_node
 from dist_dignn.parallel import Group
-from dist_dignn.sampling import NeighborSampler, seed_batches
 from dist_dignn.sampling.draw import draw_entries
-from dist_dignn.training.batches import lessons, make_sampler, sampled_lesson
-from dist_dignn.training.model_store import build_model
-from dist_dignn.training.optimizer import ShardedAdam, is_per_node
+from dist_dignn.sampling.loaders import labeled_batches, make_sampler, sampled_batch
+from dist_dignn.sampling.sampler import NeighborSampler
+from dist_dignn.sampling.seeds import seed_batches
+from dist_dignn.sampling.worker_data import load_worker_data
+from dist_dignn.tasks.classification import Classification
+from dist_dignn.training.optimizer import ShardedAdam
 from dist_dignn.training.steps import local_loss, train_step
-from dist_dignn.training.tasks import Classification
-from dist_dignn.training.worker_data import load_worker_data
 from tests.support import dense
 from tests.support.graphs import small_data
+from tests.support.models import build_model
 
 
 def load(job, group=None):
@@ -25,13 +27,13 @@ def load(job, group=None):
 
 def compare_with_the_full_step(group, job):
     data, graph = load(job, group), job.partition.info.graph
-    full = next(lessons(data, job.config.model_copy(update={"batch_size": None}), 0, graph.splits[0].train, 0))
+    full = next(labeled_batches(data, job.config.model_copy(update={"batch_size": None}), 0, graph.splits[0].train, 0))
     everyone = np.random.default_rng(0).permutation(len(data.labels))
-    part = make_sampler(data, job.config).sample(everyone, full.batch.noise)
+    part = make_sampler(data, job.config).sample(everyone, full.batch.rng_key)
     outcomes = []
-    for lesson in (full, sampled_lesson(data, job.config, part, len(everyone), 0, full.batch.noise, full.count)):
+    for labeled in (full, sampled_batch(data, job.config, part, len(everyone), 0, full.batch.rng_key, full.count)):
         model = build_model(job.config, graph, data.whole.ids, 0)
-        loss = local_loss(model, Classification(), lesson)
+        loss = local_loss(model, Classification(graph), labeled)
         loss.backward()
         if sampled := getattr(model.adjacency, "sampled", None):
             table = model.adjacency.table
@@ -132,27 +134,31 @@ def test_a_step_touches_only_the_sampled_rows_of_the_table_and_its_state(make_jo
     data, graph = load(job), job.partition.info.graph
     model, upcoming = (
         build_model(job.config, graph, data.whole.ids, 0),
-        lessons(data, job.config, 0, graph.splits[0].train, 0),
+        labeled_batches(data, job.config, 0, graph.splits[0].train, 0),
     )
-    optimizer = ShardedAdam(model, 0.01, 0.1, Group())
-    tensors = [model.adjacency.table, *(state for name, state in optimizer.state.items() if is_per_node(name))]
+    optimizer = ShardedAdam(model, job.config, Group())
+
+    def tensors():
+        states = (state for name, state in optimizer.state_dict().items() if is_per_node(name))
+        return [tensor.clone() for tensor in (model.adjacency.table, *states)]
+
     for _ in range(3):
-        before, lesson = [tensor.clone() for tensor in tensors], next(upcoming)
-        train_step(model, Classification(), optimizer, lesson)
-        for old, new in zip(before, tensors, strict=True):
-            assert (old != new).any(1).nonzero()[:, 0].tolist() == sorted(lesson.batch.linked.ids.tolist())
-        assert 4 < len(lesson.batch.linked.ids) <= 56
+        before, labeled = tensors(), next(upcoming)
+        train_step(model, Classification(graph), optimizer, labeled)
+        for old, new in zip(before, tensors(), strict=True):
+            assert (old != new).any(1).nonzero()[:, 0].tolist() == sorted(labeled.batch.linked.ids.tolist())
+        assert 4 < len(labeled.batch.linked.ids) <= 56
 
 
 def test_the_next_batch_is_sampled_before_it_is_asked_for(make_job, monkeypatch):
     job, sample, second = make_job(small_data(), batch_size=8), NeighborSampler.sample, threading.Event()
 
-    def watched(sampler, seeds, noise):
-        if noise[-1] == 1 and threading.current_thread() is not threading.main_thread():
+    def watched(sampler, seeds, rng_key):
+        if rng_key[-1] == 1 and threading.current_thread() is not threading.main_thread():
             second.set()
-        return sample(sampler, seeds, noise)
+        return sample(sampler, seeds, rng_key)
 
     monkeypatch.setattr(NeighborSampler, "sample", watched)
-    upcoming = lessons(load(job), job.config, 0, 54, 0)
+    upcoming = labeled_batches(load(job), job.config, 0, 54, 0)
     next(upcoming)
     assert second.wait(60)

@@ -44,6 +44,20 @@ CASES = {
     "the linkx model": ({"sparse": True}, {"model": "linkx", "encoder": "linkx", "epochs": 5}),
     "the example's Laplacian": ({"sparse": True}, {"model": "examples.heat:Heat", "epochs": 5}),
     "the example's Laplacian, directed": ({"directed": True}, {"model": "examples.heat:Heat", "epochs": 5}),
+    "PyG's convolutions": ({"sparse": True}, {"model": "examples.attention:SageGat", "epochs": 5}),
+    "PyG's convolutions, directed, sampled": (
+        {"directed": True},
+        {"model": "examples.attention:SageGat", "batch_size": 30, "fanout": "3,2", "epochs": 2},
+    ),
+    "attention, directed": ({"directed": True}, {"model": "tests.support.models:Attention", "epochs": 5}),
+    "deep gcn in pieces": (
+        {},
+        {"model": "gcn", "layers": 5, "head": "residual", "hidden": 20, "eval_memory": 0.02, "epochs": 3},
+    ),
+    "adamw, cosine, clipped": (
+        {},
+        {"encoder": "linkx", "optimizer": "adamw", "schedule": "cosine", "clip_norm": 0.1, "epochs": 5},
+    ),
     "overlapped": ({"weighted": True}, {"exchange": "overlap", "encoder": "linkx", "epochs": 5}),
     "overlapped, sampled": ({}, {"exchange": "overlap", "batch_size": 30, "fanout": "3,2", "epochs": 2}),
     "torch backend": ({"directed": True}, {"backend": "torch", "encoder": "linkx"}),

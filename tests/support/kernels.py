@@ -3,7 +3,7 @@
 import scipy.sparse
 import torch
 
-from dist_dignn.kernels import Csr, counter
+from dist_dignn.kernels import Csr, counter_rng
 
 
 def pattern(rows=50, width=70):
@@ -19,18 +19,18 @@ def run_all(kernels, csr, channels, dtype, device="cpu"):
     p, q = torch.randn(2, csr.width, channels, dtype=dtype) / channels**0.5
     weight, scale = torch.rand(csr.entries, dtype=dtype), torch.rand(csr.rows, dtype=dtype)
     slopes, swept = torch.rand(2, csr.entries, dtype=dtype), q[: csr.rows].clone()
-    keys = counter.row_keys(counter.stream(1, "site"), torch.arange(csr.rows))
+    keys = counter_rng.row_keys(counter_rng.stream(1, "site"), torch.arange(csr.rows))
     csr, p, q, weight, scale, slopes, swept, keys = (
         item.to(torch.device(device)) for item in (csr, p, q, weight, scale, slopes, swept, keys)
     )
-    kernels.sweep(csr, weight, p, p[: csr.rows], scale, 1.3, swept)
+    kernels.relax(csr, weight, p, p[: csr.rows], scale, 1.3, swept)
     kernels.measure_edges(csr, p, q, slopes)
     return {
         "row_sums": kernels.row_sums(csr, weight),
         "take": [kernels.take(p[:, 0], csr.columns, factor) for factor in (None, weight)],
         "aggregate": kernels.aggregate(csr, weight, p),
         "aggregate_ones": kernels.aggregate(csr, None, p),
-        "sweep": swept,
+        "relax": swept,
         "measures": slopes.clone(),
         "scores": kernels.edge_scores(slopes),
         "score_gradients": kernels.score_gradients(csr, *(weight * slopes), p, q),

@@ -19,8 +19,8 @@ from dist_dignn.errors import InputError
 from dist_dignn.kernels import Csr, select_kernels
 from dist_dignn.parallel import Group
 from dist_dignn.partition import ensure_partition
-from dist_dignn.training.model_store import build_model
-from dist_dignn.training.worker_data import load_worker_data
+from dist_dignn.sampling.worker_data import load_worker_data
+from tests.support.models import build_model
 from tests.support.tables import customers
 from tests.support.workers import run_job
 
@@ -47,7 +47,7 @@ def test_an_isolated_node_keeps_its_input_even_if_that_is_all_zeros(imported, ma
     assert np.isfinite(run_job(Group(), job).runs[0].loss).all()
     batch = load_worker_data(job.partition, job.config, Group(), torch.device("cpu")).whole
     model = build_model(job.config, graph.info, batch.ids, 0).eval()
-    x, z = model.embed_rows(batch, model.adjacency(batch)), model.represent(batch)
+    x, z = model.blocks()[0].forward(None, batch), model.represent(batch)
     assert torch.equal(z[3:], x[3:]) and not torch.allclose(z[:3], x[:3])
 
 

@@ -7,7 +7,9 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from dist_dignn.nn import ImplicitDiffusion, baselines, nonlinear
+from dist_dignn.models.baselines import gcn
+from dist_dignn.nn import ImplicitDiffusion
+from dist_dignn.nn.ops import nonlinear
 from dist_dignn.parallel import Group
 from dist_dignn.parallel.meter import Stopwatch
 from dist_dignn.spellings import MODELS
@@ -28,7 +30,7 @@ EVERY_MODEL = {
 OPTIONS = {
     name: (lambda graph=graph: small_data(**graph), {**settings, "epochs": 2})
     for name, (graph, settings) in CASES.items()
-    if name not in ("batches of one", "picard")
+    if name not in ("batches of one", "picard") and not name.startswith("PyG")  # Its GATConv reads sizes back.
 }
 RUNS = EVERY_MODEL | OPTIONS | {name: (graphs, {**settings, "epochs": 1}) for name, (graphs, settings) in SETS.items()}
 NOT_COUNTED = {"loop:_evaluate", "loop:_save", "model_store:save_model", "conjugate_gradient:conjugate_gradient"}
@@ -65,7 +67,7 @@ def on_the_stand_in(group, job, stop_after=None):
     with patch.object(SplitTrainer, "_step", counted):
         result = run_worker(job, group, device, Listener(stop_after))
     steps = [accelerator.waits[start:end] for start, end in zip(starts, [*starts[1:], None], strict=True)]
-    waits = [[stack for stack in step if {"loop:run", "batches:_sampled"} & set(stack)] for step in steps]
+    waits = [[stack for stack in step if {"loop:run", "loaders:_sampled"} & set(stack)] for step in steps]
     # The sizes of a whole graph's patterns are read once, as they are first needed.
     waits[0] = [stack for stack in waits[0] if not {"csr:half", "csr:remote"} & set(stack)]
     return result, [[stack[-6:] for stack in step if not NOT_COUNTED & set(stack)] for step in waits]
@@ -108,10 +110,10 @@ def test_a_run_that_is_stopped_resumes(job_of, hosts):
 
 
 def with_a_fault(group, job, fault):
-    def planted(graph, x, propagate=baselines.propagate):
+    def planted(graph, x, propagate=gcn.propagate):
         return propagate(graph, x) * (torch.ones(x.shape[1]) if fault == "tensor" else 1 + 0 * x.sum().item())
 
-    with patch.object(baselines, "propagate", planted):
+    with patch.object(gcn, "propagate", planted):
         return on_the_stand_in(group, job)
 
 

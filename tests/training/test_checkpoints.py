@@ -6,9 +6,9 @@ import pytest
 import torch
 
 from dist_dignn.errors import InputError
+from dist_dignn.inference.model_store import MODEL_FOLDER, load_model
+from dist_dignn.job import Started, WarningEvent
 from dist_dignn.parallel import Group
-from dist_dignn.training.job import Caution, Started
-from dist_dignn.training.model_store import MODEL_FOLDER, load_model
 from dist_dignn.training.worker import run_worker
 from tests.support.graphs import small_data
 from tests.support.workers import Listener, run_job
@@ -58,7 +58,7 @@ def test_an_unfinished_or_damaged_checkpoint_gives_way_to_the_one_before(lost, m
     Path(job.out.uri, "checkpoints/000003", lost).unlink()
     result = run_worker(job, Group(), torch.device("cpu"), listener)
     assert [event.step for event in listener.events if isinstance(event, Started)] == [2]
-    assert sum(isinstance(event, Caution) for event in listener.events) == (lost != "checkpoint.json")
+    assert sum(isinstance(event, WarningEvent) for event in listener.events) == (lost != "checkpoint.json")
     assert_same(result, run_job(Group(), make_job(small_data(), **SETTINGS)))
 
 

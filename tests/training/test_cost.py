@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from dist_dignn.training.cost import Share, StepCost, workers_needed
+from benchmarks.cost import StepCost
+from dist_dignn.planning.memory import Share, workers_needed
 from tests.support.graphs import small_data
 from tests.support.workers import run_job
 

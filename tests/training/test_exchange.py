@@ -6,9 +6,9 @@ import torch
 
 from dist_dignn.nn import ImplicitDiffusion
 from dist_dignn.parallel import Group
-from dist_dignn.parallel.changes import CODES
+from dist_dignn.parallel.deltas import CODECS
+from dist_dignn.sampling.worker_data import load_worker_data
 from dist_dignn.solvers import DiffusionSystem
-from dist_dignn.training.worker_data import load_worker_data
 from tests.support.allocations import Allocations
 from tests.support.graphs import small_data
 from tests.support.workers import run_job
@@ -49,9 +49,9 @@ def test_a_worker_with_no_halo_takes_part(make_job, workers):
     assert small == pytest.approx(plain, abs=1e-3)
 
 
-@pytest.mark.parametrize("exchange", CODES)
+@pytest.mark.parametrize("exchange", CODECS)
 def test_zeros_stay_zeros_and_nan_stays_visible(exchange):
-    code = CODES[exchange]
+    code = CODECS[exchange]
     rows = code.decode(code.encode(torch.tensor([[0.0, 0, 0], [1, torch.nan, 0], [1e30, -1e30, 0]]))).float()
     assert not rows[0].any() and rows[1].isnan().any()
     assert rows[2].tolist() == pytest.approx([1e30, -1e30, 0], rel=0.01)
@@ -61,9 +61,9 @@ def bytes_allocated_in_a_sweep(group, job):
     graph = load_worker_data(job.partition, job.config, group, torch.device("cpu")).whole.graph
     system, start = DiffusionSystem(graph, None, graph.degree), torch.ones(graph.csr.rows, 8)
     z, out = system.iterate(start), system.iterate(start)
-    system.sweep(z, start, out)
+    system.relax(z, start, out)
     with Allocations() as watch:
-        system.sweep(z, start, out)
+        system.relax(z, start, out)
     return watch.peak
 
 

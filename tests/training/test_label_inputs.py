@@ -6,13 +6,13 @@ import torch
 
 import dist_dignn
 from dist_dignn.errors import InputError
+from dist_dignn.inference.layerwise import infer
 from dist_dignn.nn.labels import shown
-from dist_dignn.nn.piecewise import infer
 from dist_dignn.parallel import Group
-from dist_dignn.training.batches import lessons
+from dist_dignn.sampling.loaders import labeled_batches
+from dist_dignn.sampling.worker_data import load_worker_data
 from dist_dignn.training.loop import SplitTrainer
 from dist_dignn.training.progress import Progress
-from dist_dignn.training.worker_data import load_worker_data
 from tests.support.graphs import small_data
 from tests.support.workers import Listener, run_job
 
@@ -59,16 +59,16 @@ def test_validation_and_test_labels_change_no_prediction(encoder, mode, make_job
 def test_a_node_that_is_asked_for_its_label_does_not_show_it(mode, make_job):
     settings = {"encoder": "table", "label_inputs": 0.5, "epochs": 1, **MODES[mode]}
 
-    def first_lesson(graph):
+    def first_batch(graph):
         job = make_job(graph, **settings)
         data = load_worker_data(job.partition, job.config, Group(), torch.device("cpu"))
-        return next(lessons(data, job.config, 0, 54, first_step=0))
+        return next(labeled_batches(data, job.config, 0, 54, first_step=0))
 
     model, _ = trained(make_job(relabelled(NODES < 0), **settings))
-    lesson = first_lesson(relabelled(NODES < 0))
-    asked = torch.isin(NODES, lesson.batch.ids[lesson.rows][~shown(lesson.batch, lesson.shown)[lesson.rows]])
-    assert 0.25 < asked.sum() / lesson.count < 0.75
-    outputs = [model.train()(first_lesson(relabelled(nodes)).batch) for nodes in (NODES < 0, asked, NODES < 60)]
+    labeled = first_batch(relabelled(NODES < 0))
+    asked = torch.isin(NODES, labeled.batch.ids[labeled.rows][~shown(labeled.batch, labeled.shown)[labeled.rows]])
+    assert 0.25 < asked.sum() / labeled.count < 0.75
+    outputs = [model.train()(first_batch(relabelled(nodes)).batch) for nodes in (NODES < 0, asked, NODES < 60)]
     assert torch.equal(outputs[0], outputs[1]) and not torch.equal(outputs[0], outputs[2])
 
 

@@ -1,5 +1,6 @@
 """K workers train the model that one would."""
 
+import json
 from unittest.mock import patch
 
 import numpy as np
@@ -7,12 +8,16 @@ import pytest
 import torch
 
 from dist_dignn.errors import TrainingError
+from dist_dignn.inference.model_store import MODEL_FOLDER, load_model
 from dist_dignn.parallel import Group, Halo
-from dist_dignn.training.model_store import MODEL_FOLDER, load_model
-from dist_dignn.training.worker_data import load_worker_data
-from tests.support.cases import CASES
+from dist_dignn.sampling.worker_data import load_worker_data
+from tests.support.cases import CASES, SETS
 from tests.support.graphs import small_data
+from tests.support.processes import REPOSITORY
 from tests.support.workers import run_job
+
+RELEASED = json.loads((REPOSITORY / "tests/stored/curves.json").read_text())
+"""What commit 59205ab gave."""
 
 
 def largest_gap(a, b):
@@ -25,6 +30,28 @@ def assert_same_run(many, one):
     assert (many.val, many.test, many.runs[0].best_epoch) == expected
 
 
+def assert_as_released(case, *results):
+    for result in results if case in RELEASED else ():
+        expected = RELEASED[case]
+        found = [*result.runs[0].loss, result.val, result.test]
+        np.testing.assert_allclose(found, [*expected["loss"], expected["val"], expected["test"]], rtol=0, atol=1e-9)
+
+
+def test_every_released_curve_is_checked():
+    assert RELEASED.keys() <= CASES.keys() | SETS.keys()
+
+
+@pytest.mark.parametrize("case", SETS)
+def test_on_a_set_of_graphs_workers_give_the_loss_curve_of_one(case, make_job, workers):
+    graphs, settings = SETS[case][0](), {"dtype": "float64", "dropout": 0.5, **SETS[case][1]}
+    one = run_job(Group(), make_job(graphs, **settings))
+    for size in (2, 3):
+        many = workers(size).call(run_job, make_job(graphs, size, **settings))[0]
+        assert_same_run(many, one)
+        assert_as_released(case, one, many)
+        assert many.halo_bytes_per_step == 0
+
+
 @pytest.mark.parametrize("case", CASES)
 def test_two_and_three_workers_give_the_loss_curve_of_one_in_float64(case, make_job, workers):
     graph, settings = small_data(**CASES[case][0]), {"dtype": "float64", "dropout": 0.5, "epochs": 15, **CASES[case][1]}
@@ -33,6 +60,7 @@ def test_two_and_three_workers_give_the_loss_curve_of_one_in_float64(case, make_
     for size in (2, 3):
         many = workers(size).call(run_job, make_job(graph, size, **settings))[0]
         assert_same_run(many, one)
+        assert_as_released(case, one, many)
         assert (many.halo_bytes_per_step > 0) == (case != "mlp") and len(many.peak_rss_mib) == size
 
 

@@ -7,8 +7,8 @@ import torch
 
 import dist_dignn
 from dist_dignn.parallel import Group
-from dist_dignn.training.defaults import WITH_A_TABLE
-from dist_dignn.training.race import LENGTH, Race, run_race, worth_a_race
+from dist_dignn.planning.defaults import WITH_A_TABLE
+from dist_dignn.planning.race import LENGTH, Race, run_race, worth_a_race
 from tests.support.graphs import cliques, small_data
 from tests.support.workers import Listener
 
@@ -48,7 +48,7 @@ def test_a_setting_that_is_given_holds_for_both_runners():
 
 
 def test_a_run_that_is_stopped_in_the_race_starts_again_in_its_folder(tmp_path):
-    with patch("dist_dignn.training.race.Race", side_effect=KeyboardInterrupt), pytest.raises(KeyboardInterrupt):
+    with patch("dist_dignn.planning.race.Race", side_effect=KeyboardInterrupt), pytest.raises(KeyboardInterrupt):
         dist_dignn.train(cliques(260), out=tmp_path / "run", **SMALL)
     assert (tmp_path / "run/.race").exists()
     assert encoder_of(dist_dignn.train(cliques(260), out=tmp_path / "run", resume=True, **SMALL)) == "table"

@@ -10,11 +10,10 @@ import torch.nn.functional as F
 from sklearn import metrics as reference
 
 import dist_dignn
-from dist_dignn.config import METRICS, Config
+from dist_dignn.config import Config
 from dist_dignn.errors import InputError
 from dist_dignn.parallel import Group
-from dist_dignn.training.metrics import Scorer, positive_class
-from dist_dignn.training.tasks import make_task
+from dist_dignn.tasks.task import OBJECTIVES
 from tests.support.graphs import small_data
 from tests.support.workers import run_job
 
@@ -25,9 +24,13 @@ def graph(task, classes, sizes=None):
     )
 
 
+def objective(info):
+    return OBJECTIVES[info.task](info)
+
+
 def score(group, info, answers, labels):
     """In uneven pieces, and with none at all on the first of several workers."""
-    scorer, share = Scorer(info, METRICS[info.task], torch.device("cpu")), max(group.size - 1, 1)
+    scorer, share = objective(info).scorer(objective(info).metrics, torch.device("cpu")), max(group.size - 1, 1)
     mine = np.arange(len(labels))[group.rank % share :: share] if group.rank or group.size == 1 else []
     for piece in np.split(mine, [7]) if len(mine) else ():
         scorer.add(torch.tensor(answers[piece]), torch.tensor(labels[piece]))
@@ -52,7 +55,7 @@ def test_every_metric_is_scikit_learns_on_any_number_of_workers(info, answers, l
     if info.task == "regression":
         functions = reference.root_mean_squared_error, reference.mean_absolute_error, reference.r2_score
         expected = {
-            name: function(labels, answers) for name, function in zip(METRICS[info.task], functions, strict=True)
+            name: function(labels, answers) for name, function in zip(objective(info).metrics, functions, strict=True)
         }
     else:
         said = answers > 0.5 if labels.ndim == 2 else answers.argmax(1)
@@ -70,7 +73,7 @@ def test_every_metric_is_scikit_learns_on_any_number_of_workers(info, answers, l
     [(["False", "True"], [1, 9], 1), (["fraud", "legit"], [1, 9], 0), (["cat", "dog"], [9, 1], 1)],
 )
 def test_the_positive_class_says_yes_or_is_the_rarer(classes, sizes, positive):
-    assert positive_class(graph("classification", classes, sizes)) == positive
+    assert objective(graph("classification", classes, sizes)).positive_class() == positive
 
 
 @pytest.mark.parametrize(("setting", "weights"), [("balanced", [1 / 3, 1]), ("b:5", [1, 5])])
@@ -80,7 +83,9 @@ def test_class_weights_give_the_weighted_mean_of_the_training_nodes(setting, wei
         torch.tensor([1, 1, 1, 1, 2]),
         torch.arange(8.0).view(4, 2) ** 0.5,
     )
-    task = make_task(Config(class_weights=setting), graph("classification", ["a", "b"]), labels, roles, Group())
+    task = objective(graph("classification", ["a", "b"])).fitted(
+        Config(class_weights=setting), labels[roles == 1], Group()
+    )
     expected = F.cross_entropy(logits, labels[:4], torch.tensor(weights).float())
     torch.testing.assert_close(task.losses(logits, labels[:4]).mean(), expected)
 

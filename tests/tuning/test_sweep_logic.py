@@ -9,8 +9,8 @@ import dist_dignn
 from dist_dignn.config import Config
 from dist_dignn.data.sources import open_graph
 from dist_dignn.errors import InputError, TrainingError
+from dist_dignn.planning.defaults import varied
 from dist_dignn.storage import Location
-from dist_dignn.training.defaults import varied
 from dist_dignn.tuning.importance import importances
 from dist_dignn.tuning.records import Plan, SweepInfo, ranked
 from dist_dignn.tuning.space import default_space, parse_space

@@ -1,0 +1,72 @@
+"""Where a command finds its graph and keeps its files."""
+
+import logging
+import os
+from dataclasses import dataclass
+from typing import Any
+
+from dist_dignn.config import Config
+from dist_dignn.data.encoding import Task
+from dist_dignn.data.sources import data_set_name, open_graph
+from dist_dignn.data.store import GraphStore
+from dist_dignn.data.undirected import as_undirected
+from dist_dignn.job import Job
+from dist_dignn.launch.launcher import Launcher, cluster_address
+from dist_dignn.partition import Partition, ensure_partition, partition_location
+from dist_dignn.storage import Location, cache_root
+from dist_dignn.tracking.store import uses_default_store
+
+log = logging.getLogger(__name__)
+JOB_UPLOAD = "/runtime_resources/working_dir_files/"
+CLUSTER_CACHE = ".dist-dignn-cache"
+
+
+def cache_for(config: Config, shared: Location) -> Location:
+    """All nodes must read the cache, so on a cluster it goes into a folder that they must see anyway."""
+    return cache_root(shared / CLUSTER_CACHE if cluster_address(config) else None)
+
+
+def open_for(config: Config, graph: Any, cache: Location, task: Task | None) -> GraphStore:
+    store = open_graph(graph, cache, config.data_root, task)
+    return as_undirected(store, cache) if config.undirected else store
+
+
+def shared_partition(launcher: Launcher, store: GraphStore, cache: Location) -> Partition:
+    config = launcher.config
+    launcher.check_shared(store.location, "The graph store")
+    shards = partition_location(store, config.workers, cache, config.partitioner)
+    launcher.check_shared(shards, "The cache (DIST_DIGNN_CACHE)")
+    return ensure_partition(store, config.workers, cache, config.partitioner, launcher.map)
+
+
+@dataclass(frozen=True)
+class RunInputs:
+    store: GraphStore
+    out: Location
+    cache: Location
+    graph_places: tuple[str, ...]
+
+    @classmethod
+    def open(cls, graph: Any, config: Config, out: Location) -> "RunInputs":
+        cache = cache_for(config, out.parent)
+        store = open_for(config, graph, cache, config.task)
+        log.info("%s: %s nodes, %s edges", store.info.name, f"{store.info.nodes:,}", f"{store.info.edges:,}")
+        partition_location(store, config.workers, cache, config.partitioner)  # Refuses more workers than nodes.
+        return cls(store, out, cache, _places(graph, store, out))
+
+    def job(self, launcher: Launcher) -> Job:
+        launcher.check_shared(self.out, "The run's folder (--out)")
+        if launcher.on_cluster and uses_default_store():
+            log.warning("The MLflow store is a file on this node, and may vanish with it. Set MLFLOW_TRACKING_URI.")
+        if JOB_UPLOAD in self.out.uri:
+            log.warning("--out is inside the job's uploaded folder, which Ray deletes later. Give an absolute path.")
+        return Job(launcher.config, shared_partition(launcher, self.store, self.cache), self.out, self.graph_places)
+
+
+def _places(graph: Any, store: GraphStore, out: Location) -> tuple[str, ...]:
+    """Where ``predict`` will look for the graph. A path from ``out`` holds when both are moved together."""
+    if name := data_set_name(graph):
+        return str(store.location), name
+    given = Location.of(graph) if isinstance(graph, str | os.PathLike) else store.location
+    relative = [os.path.join(".", os.path.relpath(given.uri, out.uri))] if given.is_local and out.is_local else []
+    return tuple(dict.fromkeys([str(store.location), str(given), *relative]))

@@ -1,0 +1,1 @@
+"""Stored models, their evaluation layer by layer, and their predictions."""

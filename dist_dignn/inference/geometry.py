@@ -1,0 +1,35 @@
+"""The W and χ that a stored model gives a graph."""
+
+import pyarrow as pa
+import torch
+from torch import Tensor
+
+from dist_dignn.config import Config
+from dist_dignn.errors import InputError
+from dist_dignn.inference.model_store import load_model
+from dist_dignn.nn.equilibrium import SolveLog
+from dist_dignn.parallel import Group
+from dist_dignn.partition import Partition
+from dist_dignn.sampling.worker_data import load_worker_data
+from dist_dignn.storage import Location
+
+
+@torch.no_grad()
+def learned_geometry(
+    folder: Location, config: Config, partition: Partition, ids: pa.Array
+) -> tuple[pa.Table, pa.Table]:
+    """``partition`` has one part, and ``ids`` are the user's ids of its nodes."""
+    batch = load_worker_data(partition, config, Group(), torch.device("cpu")).for_split(0)
+    model, seen = load_model(folder, batch.ids, linear_path=False), list[tuple[Tensor | None, Tensor]]()
+    for module in model.modules():
+        if isinstance(log := getattr(module, "solves", None), SolveLog):
+            log._observer = lambda weight, chi: seen.append((weight, chi))
+    model.represent(batch)
+    if not seen:
+        raise InputError(f"{config.model} has no linear implicit layer, and so neither W nor χ.")
+    (weight, chi), csr = seen[0], batch.graph.csr
+    weight = chi.new_ones(csr.entries) if weight is None else weight
+    nodes = batch.ids.numpy()
+    sources, targets, rows = nodes[csr.columns.numpy()], nodes[csr.entry_rows().numpy()], nodes.argsort()
+    edges = pa.table({"source": ids.take(sources), "target": ids.take(targets), "weight": weight.numpy()})
+    return edges.take(targets.argsort(kind="stable")), pa.table({"id": ids, "chi": chi.numpy()[rows]})

@@ -1,0 +1,81 @@
+"""A stored model's answer for every node. Each worker writes its own rows, and the driver reads them in order."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import torch
+
+from dist_dignn.data.block import as_rows
+from dist_dignn.errors import TrainingError
+from dist_dignn.inference.layerwise import infer
+from dist_dignn.inference.model_store import ModelInfo, load_model
+from dist_dignn.job import Job
+from dist_dignn.sampling.worker_data import WorkerData
+from dist_dignn.storage import Location
+
+OUTPUTS = ".outputs"
+
+
+def _part(job: Job, rank: int) -> Location:
+    return job.out / OUTPUTS / f"{rank}.arrow"
+
+
+def write_outputs(job: Job, data: WorkerData, folder: Location, embeddings: bool) -> None:
+    """``folder`` holds the model."""
+    info = ModelInfo.read(folder)
+    own_graph = job.partition.info.graph.fingerprint == info.graph.fingerprint
+    model = load_model(folder, data.whole.ids, linear_path=own_graph)
+    types = {"node": pa.int64(), "answers": pa.list_(pa.float64(), info.graph.outputs)}
+    types |= {"embedding": pa.list_(pa.float32(), model.width)} if embeddings else {}
+    finite, batch, objective = True, data.for_split(0), info.objective
+    with _part(job, data.whole.group.rank).create() as file, pa.ipc.new_file(file, pa.schema(types)) as writer:
+        for piece in infer(model, batch, job.eval_budget, job.partition.info.most_rows, embeddings=embeddings):
+            answers = objective.answers(piece.outputs)
+            finite &= bool(answers.isfinite().all())
+            nodes = data.whole.ids[piece.rows].cpu().numpy()
+            columns = [pa.array(nodes), as_rows(answers.cpu().numpy(), np.float64)]
+            if embeddings and piece.embedding is not None:
+                columns.append(as_rows(piece.embedding.cpu().numpy(), np.float32))
+            writer.write_batch(pa.record_batch(columns, pa.schema(types)))
+    if data.whole.group.sum(torch.tensor(int(not finite))):
+        raise TrainingError(
+            "The model's output on this graph is NaN or infinite. Check that its features and edge weights have the "
+            "scale of those that the model was trained on."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Outputs:
+    """What the workers of a job wrote, mapped into memory."""
+
+    parts: list[tuple[np.ndarray, np.ndarray, pa.Table]]
+    """Each worker's nodes in ascending order, their rows, and its table."""
+
+    @classmethod
+    def of(cls, job: Job) -> "Outputs":
+        ranks = range(len(job.partition.info.shards))
+        tables = [pa.ipc.open_file(_part(job, rank).open(mapped=True)).read_all() for rank in ranks]
+        nodes = [table["node"].to_numpy() for table in tables]
+        orders = [np.argsort(numbers) for numbers in nodes]
+        return cls(
+            [(numbers[order], order, table) for numbers, order, table in zip(nodes, orders, tables, strict=True)]
+        )
+
+    def rows(self, first: int, count: int) -> dict[str, np.ndarray]:
+        """``node``, ``answers`` and perhaps ``embedding``, of those among consecutive nodes that have an answer."""
+
+        def pieces() -> Iterator[pa.RecordBatch]:
+            for nodes, order, table in self.parts:
+                wanted, start = np.sort(order[slice(*np.searchsorted(nodes, [first, first + count]))]), 0
+                # Batch by batch, since a take from the whole table would first copy it.
+                for batch in table.to_batches():
+                    here = wanted[slice(*np.searchsorted(wanted, [start, start + len(batch)]))]
+                    yield batch.take(here - start)
+                    start += len(batch)
+
+        table = pa.Table.from_batches(pieces(), self.parts[0][2].schema).sort_by("node")
+        rows = {name: table[name].combine_chunks() for name in table.column_names[1:]}
+        matrices = {name: row.flatten().to_numpy().reshape(-1, row.type.list_size) for name, row in rows.items()}
+        return {"node": table["node"].to_numpy(), **matrices}

@@ -1,0 +1,84 @@
+"""From the workers' outputs to a table in the user's ids and class names, and to its scores."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+import torch
+
+from dist_dignn.data.block import ROLE_NAMES, UNUSED, as_rows, is_labelled
+from dist_dignn.data.info import GraphInfo
+from dist_dignn.data.store import BLOCK_ELEMENTS, GraphStore
+from dist_dignn.inference.outputs import Outputs
+from dist_dignn.parallel import Group
+from dist_dignn.tasks import task_of
+from dist_dignn.tasks.metrics import Scorer
+
+PREDICTIONS_FILE = "predictions.parquet"
+"""In a model's folder: what it predicts for the graph that it was trained on."""
+
+
+def answered(store: GraphStore, outputs: Outputs) -> Iterator[tuple[dict[str, np.ndarray], np.ndarray, np.ndarray]]:
+    """For as many nodes at a time as keep them small: the outputs, and the labels and first roles of their nodes."""
+    step = max(1, BLOCK_ELEMENTS // (store.info.outputs + 64))
+    for start, block in store.blocks():
+        for offset in range(0, len(block), step):
+            found = outputs.rows(start + offset, min(step, len(block) - offset))
+            yield found, block.labels[found["node"] - start], block.roles[found["node"] - start, 0]
+
+
+class Predictions:
+    """``batches`` gives the rows in the graph's order; after that, ``scores`` has the scores of the labelled ones.
+
+    Args:
+        trained: The graph of the model, which names the classes.
+        store: The graph that was predicted on, in the model's classes.
+        ids: The user's ids of its nodes.
+        splits: Whether its first split means anything to the user.
+        groups: More sets of nodes to score, as masks.
+    """
+
+    def __init__(
+        self,
+        trained: GraphInfo,
+        store: GraphStore,
+        ids: pa.Array,
+        outputs: Outputs,
+        splits: bool = True,
+        groups: dict[str, np.ndarray] | None = None,
+    ) -> None:
+        self._objective, self._store, self._ids, self._outputs = task_of(trained).objective, store, ids, outputs
+        self._splits, self._groups, self._scorers = splits, groups or {}, dict[str, Scorer]()
+
+    def batches(self, *, scored: bool = True) -> Iterator[pa.RecordBatch]:
+        names = pa.array([ROLE_NAMES.get(role) for role in range(max(ROLE_NAMES) + 1)], pa.string())
+        for found, labels, roles in answered(self._store, self._outputs):
+            roles, nodes = roles if self._splits else np.full_like(roles, UNUSED), found["node"]
+            if scored:
+                masks = {name: roles == role for role, name in ROLE_NAMES.items()}
+                self._score(found["answers"], labels, masks | {k: mask[nodes] for k, mask in self._groups.items()})
+            columns = {
+                "id": self._ids.take(nodes),
+                **self._objective.columns(found["answers"]),
+                "split": names.take(roles),
+            }
+            if "embedding" in found:
+                columns["embedding"] = as_rows(found["embedding"], np.float32)
+            yield pa.record_batch(columns)
+
+    def _score(self, answers: np.ndarray, labels: np.ndarray, masks: dict[str, np.ndarray]) -> None:
+        for name, mask in masks.items():
+            if name not in self._scorers:
+                classes = len(self._store.info.classes)
+                self._scorers[name] = self._objective.scorer(self._objective.metrics, torch.device("cpu"), classes)
+            chosen = mask & is_labelled(labels)
+            self._scorers[name].add(torch.from_numpy(answers[chosen]), torch.from_numpy(labels[chosen]))
+
+    def scores(self) -> dict[str, float]:
+        """``<nodes>_<metric>``, for every metric of the task."""
+        return {
+            f"{nodes}_{metric}": score
+            for nodes, scorer in self._scorers.items()
+            for metric, score in scorer.finish(Group()).items()
+            if metric != "loss"
+        }

@@ -1,0 +1,1 @@
+"""The explicit models that the implicit ones are compared with."""

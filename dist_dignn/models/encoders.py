@@ -1,0 +1,44 @@
+"""First blocks that several models have."""
+
+from collections.abc import Callable
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+
+from dist_dignn.models.stack import Block
+from dist_dignn.nn.dropout import NodeDropout
+from dist_dignn.nn.linear import FeatureLinear
+from dist_dignn.nn.norm import BatchNorm
+from dist_dignn.nn.one_hop import OneHop
+from dist_dignn.parallel.functions import product
+from dist_dignn.sampling.batch import Batch
+
+MIXER_DROPOUT = 0.5
+
+
+def one_hop_block(layer: OneHop, then: Callable[[Tensor, Batch], Tensor]) -> Block:
+    return Block(
+        before=lambda h, batch: layer.message(batch),
+        mixer=lambda m, batch, tiling: partial(product, batch.links or batch.graph),
+        after=lambda received, h, batch: then(layer.update(received, batch), batch),
+        hops=1,
+    )
+
+
+class LinkxEncoder(nn.Module):
+    """``relu(f([a, b])) + a/2 + b/2``, with ``a = Linear(A)`` and ``b = Linear(X)`` (Lim et al., 2021)."""
+
+    def __init__(self, features: int, hidden: int, dropout: float) -> None:
+        super().__init__()
+        self.feature_dropout = NodeDropout(dropout, "linkx features")
+        self.features = FeatureLinear(features, hidden)
+        self.mix = nn.Linear(2 * hidden, 2 * hidden)
+        self.mix_norm = BatchNorm(2 * hidden)
+        self.mix_dropout = NodeDropout(MIXER_DROPOUT, "linkx mixer")
+        self.reduce = nn.Linear(2 * hidden, hidden)
+
+    def forward(self, batch: Batch, a: Tensor) -> Tensor:
+        b = self.features(self.feature_dropout(batch.features, batch), batch)
+        mixed = self.mix_norm(self.mix(torch.cat([a, b], dim=1)).relu_(), batch, then=self.mix_dropout)
+        return torch.add(self.reduce(mixed).relu_(), a + b, alpha=0.5)

@@ -1,0 +1,65 @@
+"""What follows a model's blocks."""
+
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from dist_dignn.models.stack import Block, Stack
+from dist_dignn.nn.dropout import NodeDropout
+from dist_dignn.nn.norm import BatchNorm
+from dist_dignn.sampling.batch import Batch
+
+
+def dense_layers(width: int, layers: int, activation: type[nn.Module]) -> nn.Sequential:
+    return nn.Sequential(*(part for _ in range(layers) for part in (nn.Linear(width, width), activation())))
+
+
+class LinearHead(nn.Module):
+    def __init__(self, width: int, outputs: int, dropout: float) -> None:
+        super().__init__()
+        self.dropout, self.linear = NodeDropout(dropout, "head"), nn.Linear(width, outputs)
+
+    def forward(self, z: Tensor, batch: Batch) -> Tensor:
+        return self.linear(self.dropout(z, batch))
+
+
+class ResidualHead(nn.Module):
+    """The four-layer MLP of the DIGNN paper's PPI model."""
+
+    def __init__(self, width: int, outputs: int, dropout: float) -> None:
+        super().__init__()
+        self.linears = nn.ModuleList(nn.Linear(width, width) for _ in range(3))
+        self.batch_norms = nn.ModuleList(BatchNorm(width) for _ in self.linears)
+        self.dropouts = nn.ModuleList(NodeDropout(dropout, f"residual {k}") for k in range(len(self.linears)))
+        self.last = nn.Linear(width, outputs)
+
+    def forward(self, z: Tensor, batch: Batch) -> Tensor:
+        for linear, norm, dropout in zip(self.linears, self.batch_norms, self.dropouts, strict=True):
+            z = z + dropout(norm(F.elu(linear(z)), batch), batch)
+        return self.last(z)
+
+
+class DeepHead(nn.Module):
+    def __init__(self, width: int, outputs: int, layers: int, activation: type[nn.Module], dropout: float) -> None:
+        super().__init__()
+        self.layers, self.last = dense_layers(width, layers, activation), LinearHead(width, outputs, dropout)
+
+    def forward(self, z: Tensor, batch: Batch) -> Tensor:
+        return self.last(self.layers(z), batch)
+
+
+class WithHead(Stack):
+    """The blocks of ``body``, with another head."""
+
+    def __init__(self, body: Stack, head: nn.Module) -> None:
+        super().__init__()
+        body.head = nn.Identity()
+        self.body, self.head, self.width = body, head, body.width
+
+    def blocks(self) -> list[Block]:
+        return self.body.blocks()
+
+    def solves_ended(self) -> bool:
+        return self.body.solves_ended()
+
+    def constrain(self) -> None:
+        self.body.constrain()

@@ -1,0 +1,1 @@
+"""The implicit models of the papers."""

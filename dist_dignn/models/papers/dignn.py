@@ -1,0 +1,198 @@
+"""DIGNN (Fu et al.), with the neural Laplacian: the paper's equations 17 to 19."""
+
+import math
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from dist_dignn.config import ONE_HOP, Config
+from dist_dignn.data.info import GraphInfo
+from dist_dignn.errors import InputError
+from dist_dignn.models.encoders import LinkxEncoder, one_hop_block
+from dist_dignn.models.heads import DeepHead, dense_layers
+from dist_dignn.models.spec import ModelSpec, Shape
+from dist_dignn.models.stack import Block, Stack
+from dist_dignn.nn.dropout import NodeDropout
+from dist_dignn.nn.implicit import ImplicitDiffusion
+from dist_dignn.nn.labels import LabelLinear
+from dist_dignn.nn.linear import FeatureLinear
+from dist_dignn.nn.norm import BatchNorm
+from dist_dignn.nn.one_hop import AdjacencyLinear, NeighborLinear, OneHop, TableLinear
+from dist_dignn.sampling.batch import Batch
+from dist_dignn.solvers import SYMMETRIC_ONLY, Solver
+
+BESIDE_A_TABLE = 0.3
+"""The weight of a node's features. At 1, rare ones, such as a school's name, are memorized before the table learns."""
+GRAPH_DROPOUT = 0.5
+SETTINGS = frozenset({"laplacian", "mu", "solver", "tol", "max_sweeps", "picard_iterations", "picard_threshold"})
+
+
+def _diffusion(config: Config, neural: bool) -> ImplicitDiffusion:
+    picard = config.solver == "picard"
+    return ImplicitDiffusion(
+        config.hidden,
+        config.mu,
+        config.laplacian or ("neural" if neural else "random_walk"),
+        config.picard_threshold if picard else config.tol,
+        solver=config.solver,
+        max_sweeps=config.picard_iterations if picard else config.max_sweeps,
+        backend=config.backend,
+    )
+
+
+def _diffusion_block(layer: ImplicitDiffusion, **parts: Any) -> Block:
+    return Block(
+        mixer=lambda x, batch, tiling: layer.solver_for(x, batch.graph, tiling.chunks()), hops=math.inf, **parts
+    )
+
+
+def _one_hop(config: Config, shape: Shape, neural: bool) -> OneHop | None:
+    labels = LabelLinear(shape.outputs, config.hidden, config.label_inputs) if config.label_inputs else None
+    match config.encoder:
+        case "linkx":
+            return AdjacencyLinear(shape.ids, shape.nodes, config.hidden)
+        case "neighbors":
+            return NeighborLinear(shape.features, config.hidden, config.dropout if neural else 0, labels)
+        case "table":
+            return TableLinear(shape.ids, config.hidden, labels)
+    return None
+
+
+class Contrast(nn.Module):
+    """``relu(Linear(Z) + Linear(Z − X̃))``. The difference is ``−ΔZ/μ``: how a node stands out from its neighbors."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.level, self.difference = nn.Linear(width, width), nn.Linear(width, width, bias=False)
+
+    def forward(self, z: Tensor, x: Tensor, batch: Batch) -> Tensor:
+        z, x = z[: batch.outputs], x[: batch.outputs]
+        return (self.level(z) + self.difference(z - x)).relu_()
+
+
+class Dignn(Stack):
+    """Encoder, dropout, Linear + ReLU, dropout, BatchNorm, implicit layer, BatchNorm, dropout, Linear.
+
+    As in the authors' experiments, the random-walk model lacks the first dropout and the second BatchNorm.
+    """
+
+    head: nn.Linear
+
+    def __init__(self, config: Config, shape: Shape, neural: bool) -> None:
+        super().__init__()
+        self.width = hidden = config.hidden
+        self.adjacency = _one_hop(config, shape, neural)
+        self._feature_weight = BESIDE_A_TABLE if config.encoder == "table" else 1
+        self.encoder = LinkxEncoder(shape.features, hidden, config.dropout) if config.encoder == "linkx" else None
+        self.input_dropout = NodeDropout(config.dropout if neural else 0, "input")
+        self.embed = FeatureLinear(hidden if self.encoder else shape.features, hidden)
+        self.embed_dropout = NodeDropout(config.dropout, "embedding")
+        self.embed_norm = BatchNorm(hidden)
+        self.diffusion = _diffusion(config, neural)
+        self.head_norm = BatchNorm(hidden) if neural and not shape.new_head else None
+        self.head_dropout = NodeDropout(config.dropout, "head")
+        self.head = nn.Linear(hidden, shape.outputs)
+        self.contrast = Contrast(hidden) if config.head == "contrast" else None
+
+    def blocks(self) -> list[Block]:
+        encode = one_hop_block(self.adjacency, self._encode) if self.adjacency else Block(before=self._encode)
+        return [encode, _diffusion_block(self.diffusion, after=self.contrast, skip=self.contrast is not None)]
+
+    def _encode(self, from_neighbors: Tensor | None, batch: Batch) -> Tensor:
+        """X̃. ``A X`` has no parameters, so for that encoder a worker computes it once, as its features."""
+        x = self.encoder(batch, from_neighbors) if self.encoder else batch.features
+        x = self.embed(self.input_dropout(x, batch), batch)
+        if from_neighbors is not None and not self.encoder:
+            x = torch.add(from_neighbors, x, alpha=self._feature_weight)
+        return self.embed_norm(self.embed_dropout(x.relu_(), batch), batch)
+
+    def classify(self, z: Tensor, batch: Batch) -> Tensor:
+        if self.head_norm is None:
+            return self.head(self.head_dropout(z, batch))
+        return self.head(self.head_norm(z, batch, then=self.head_dropout))
+
+    def folded_head(self) -> tuple[Tensor, Tensor] | None:
+        """The solve treats all channels alike, so a head that is known before z, and narrower, may go before it."""
+        if self.contrast or self.head.out_features >= self.width or (self.head_norm and not self.head_norm.frozen):
+            return None
+        if self.head_norm is None:
+            return self.head.weight.T, self.head.bias
+        gain, shift = self.head_norm.stored_map()
+        return (self.head.weight * gain).T, self.head(shift)
+
+
+class GraphDignn(Stack):
+    """The model for whole graphs up to the pooling: an MLP, BatchNorm, the implicit layer, and three Linear + ReLU."""
+
+    def __init__(self, config: Config, shape: Shape, neural: bool) -> None:
+        super().__init__()
+        self.width = hidden = config.hidden
+        self.embed = FeatureLinear(shape.features, 64)
+        self.before = nn.Sequential(nn.ReLU(), nn.Linear(64, hidden), nn.ReLU(), nn.Linear(hidden, hidden))
+        self.dropout, self.norm = NodeDropout(config.dropout, "embedding"), BatchNorm(hidden)
+        self.diffusion, self.after = _diffusion(config, neural), dense_layers(hidden, 3, nn.ReLU)
+
+    def _encode(self, h: None, batch: Batch) -> Tensor:
+        return self.norm(self.dropout(self.before(self.embed(batch.features, batch)), batch), batch)
+
+    def blocks(self) -> list[Block]:
+        return [_diffusion_block(self.diffusion, before=self._encode, after=lambda z, h, batch: self.after(z))]
+
+
+class GraphDignnHead(DeepHead):
+    """As in the authors' experiments, the dropout falls on the class scores. On an amount, it would bias the model."""
+
+    def __init__(self, config: Config, shape: Shape) -> None:
+        super().__init__(config.hidden, shape.outputs, 3, nn.ReLU, GRAPH_DROPOUT)
+        self._amounts = shape.amounts
+
+    def forward(self, z: Tensor, batch: Batch) -> Tensor:
+        return (
+            super().forward(z, batch) if self._amounts else self.last.dropout(self.last.linear(self.layers(z)), batch)
+        )
+
+
+def _default_encoder(config: Config, graph: GraphInfo) -> str:
+    # Without features, only a row of its own can tell a node from any other of its degree.
+    return "linkx" if graph.featureless and not config.inductive else "mlp" if graph.graphs else "neighbors"
+
+
+def _check(config: Config, graph: GraphInfo, neural: bool) -> None:
+    sampled = config.batch_size and not graph.graphs
+    if sampled and config.solver in SYMMETRIC_ONLY:
+        raise InputError(f"A sampled graph is directed, and the {config.solver} solver can diverge on one. Use 'auto'.")
+    if sampled and config.batch_size == 1 and neural:
+        raise InputError("dignn normalizes over a batch's seeds, so it learns nothing from one. Raise --batch-size.")
+    Solver(config.solver, config.tol, config.max_sweeps).check_graph(graph.symmetric)
+
+
+def _search_space(config: Config) -> dict[str, Any]:
+    """It holds the paper's grid (section E.1.3), and μ below the limit of the paper's iteration."""
+    if config.solver == "picard":
+        return {"mu": {"log_uniform": [1.25, 7.5]}, "picard_iterations": [2, 4, 10, 20, 100]}
+    return {"mu": {"log_uniform": [0.1, 7.5]}}
+
+
+def variant(*, neural: bool) -> ModelSpec:
+    for_graphs = ModelSpec(
+        build=partial(GraphDignn, neural=neural),
+        graph_head=GraphDignnHead,
+        settings=SETTINGS,
+        check=partial(_check, neural=neural),
+        search_space=_search_space,
+    )
+    return replace(
+        for_graphs,
+        build=partial(Dignn, neural=neural),
+        settings=SETTINGS | {"head"},
+        encoders=("mlp", "ax", *ONE_HOP),
+        default_encoder=_default_encoder,
+        heads=("linear", "contrast", "residual"),
+        for_graphs=for_graphs,
+    )
+
+
+SPEC = variant(neural=True)

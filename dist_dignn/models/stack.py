@@ -1,0 +1,122 @@
+"""Every model is a stack of blocks and a head. Training and layer-wise evaluation run the same blocks."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from torch import Tensor, nn
+
+from dist_dignn.models.linear_path import LinearPath
+from dist_dignn.nn.norm import BatchNorm
+from dist_dignn.sampling.batch import Batch
+
+Mixer = Callable[[Tensor], Tensor]
+
+
+class Tiling:
+    """How a block's work is cut up. This one takes whole matrices; ``inference/layerwise.py`` has one that does not."""
+
+    def by_rows(self, function: Callable[..., Tensor], batch: Batch, *matrices: Any) -> Tensor:
+        """``function(*matrices, batch)``, which looks at no edge. It may overwrite the first matrix."""
+        with batch.autocast():
+            return function(*matrices, batch).to(batch.dtype)
+
+    def each_chunk(
+        self, function: Callable[..., Tensor], batch: Batch, *matrices: Any
+    ) -> Iterator[tuple[slice, Tensor]]:
+        """``by_rows``, for a result that need not be held whole."""
+        yield slice(None), self.by_rows(function, batch, *matrices)
+
+    def by_columns(self, function: Mixer, x: Tensor) -> Tensor:
+        """``function(x)``, which treats each channel alone. It may overwrite x."""
+        return function(x)
+
+    def expendable(self, x: Tensor) -> Tensor:
+        """x, or a copy if x would be overwritten."""
+        return x
+
+    def chunks(self) -> tuple[list[slice], list[slice]] | None:
+        """Of the rows and of the columns."""
+        return None
+
+
+WHOLE = Tiling()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Block:
+    """``h ← after(mix(before(h)), h)``. Each of the three may be left out. The first block's h is ``None``.
+
+    Attributes:
+        before: ``before(h, batch)`` looks at no edge.
+        mixer: ``mixer(m, batch, tiling)`` gives the function that mixes m over the edges. W may so depend on all of m.
+        after: ``after(m, h, batch)`` looks at no edge. It gets h only if ``skip``.
+        hops: How far ``mixer`` reaches; infinite for a fixed point.
+        channelwise: Whether the mixing treats each channel alone. If not, evaluation gives it the whole matrix.
+    """
+
+    before: Callable[[Any, Batch], Tensor] | None = None
+    mixer: Callable[[Tensor, Batch, Tiling], Mixer] | None = None
+    after: Callable[[Tensor, Any, Batch], Tensor] | None = None
+    hops: float = 0
+    channelwise: bool = True
+    skip: bool = False
+
+    def forward(self, h: Any, batch: Batch, tiling: Tiling = WHOLE) -> Tensor:
+        m = tiling.expendable(h) if self.skip else h
+        if self.before:
+            m = tiling.by_rows(self.before, batch, m)
+        if self.mixer:
+            mix = self.mixer(m, batch, tiling)
+            m = tiling.by_columns(mix, m) if self.channelwise else mix(m)
+            del mix
+        return tiling.by_rows(self.after, batch, m, h if self.skip else None) if self.after else m
+
+
+class Stack(nn.Module):
+    width: int
+    """Of the embedding."""
+    head: nn.Module
+    outputs: int
+    ridge: LinearPath | None
+    """The linear path. It has this name in stored models."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.ridge = None
+
+    def blocks(self) -> list[Block]:
+        """What leads from the features to the embedding."""
+        raise NotImplementedError
+
+    def forward(self, batch: Batch) -> Tensor:
+        return WHOLE.by_rows(self.classify, self.head_rows(batch), self.represent(batch))
+
+    def represent(self, batch: Batch, tiling: Tiling = WHOLE, blocks: list[Block] | None = None) -> Tensor:
+        """The embedding of each row that is scored; or, given ``blocks``, their output."""
+        h: Any = None
+        for block in blocks or self.blocks():
+            h = block.forward(h, batch, tiling)
+        return h[: batch.outputs]
+
+    def head_rows(self, batch: Batch) -> Batch:
+        """What the embedding's rows stand for."""
+        return batch
+
+    def classify(self, z: Tensor, batch: Batch) -> Tensor:
+        """The outputs for those embeddings. It looks at no edge."""
+        return self.head(z, batch)
+
+    def folded_head(self) -> tuple[Tensor, Tensor] | None:
+        """The head as ``z @ matrix + bias``, if evaluation should apply the matrix before the last block's mixing."""
+        return None
+
+    def solves_ended(self) -> bool:
+        """Called after backward. If not, the pass is repeated: see ``IterationLog``."""
+        return True
+
+    def constrain(self) -> None:
+        """Called after each step of the optimizer."""
+
+    def norms(self) -> list[BatchNorm]:
+        return [norm for norm in self.modules() if isinstance(norm, BatchNorm)]

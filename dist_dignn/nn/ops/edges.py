@@ -1,0 +1,63 @@
+"""Products along the edges with learned weights. Neither keeps a tensor of edges × channels."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from dist_dignn.parallel import LocalGraph
+
+
+def weighted_sum(graph: LocalGraph, weight: Tensor, x: Tensor) -> Tensor:
+    """``Σ_j w_ij x_j``. x has the halo's rows too."""
+    return _WeightedSum.apply(weight, x, graph)
+
+
+def edge_dot(graph: LocalGraph, a: Tensor, b: Tensor) -> Tensor:
+    """``a_i·b_j`` for each entry. b has the halo's rows too."""
+    return _EdgeDot.apply(a, b, graph)
+
+
+def _dots(graph: LocalGraph, a: Tensor, b: Tensor) -> Tensor:
+    # The kernel gives a_i·(b_j − b_i).
+    own = (a * b[: len(a)]).sum(1)
+    return graph.kernels.weight_gradients(graph.csr, a, b, False).add_(own[graph.csr.entry_rows()])
+
+
+def _to_sources(graph: LocalGraph, weight: Tensor, x: Tensor) -> Tensor:
+    """``Σ_i w_ij x_i``, for the halo's rows too."""
+    csr, order = graph.csr.transpose
+    return graph.kernels.aggregate(csr, graph.kernels.take(weight, order), x)
+
+
+class _WeightedSum(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, weight: Tensor, x: Tensor, graph: LocalGraph) -> Tensor:
+        ctx.graph = graph
+        ctx.save_for_backward(weight, x)
+        return graph.kernels.aggregate(graph.csr, weight, x)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, Tensor, None]:
+        weight, x = ctx.saved_tensors
+        return (
+            _dots(ctx.graph, grad, x) if ctx.needs_input_grad[0] else None,
+            _to_sources(ctx.graph, weight, grad),
+            None,
+        )
+
+
+class _EdgeDot(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, a: Tensor, b: Tensor, graph: LocalGraph) -> Tensor:
+        ctx.graph = graph
+        ctx.save_for_backward(a, b)
+        return _dots(graph, a, b)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None]:
+        (a, b), graph = ctx.saved_tensors, ctx.graph
+        return graph.kernels.aggregate(graph.csr, grad, b), _to_sources(graph, grad, a), None

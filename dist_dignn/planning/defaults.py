@@ -1,0 +1,75 @@
+"""The settings whose defaults depend on the graph."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from dist_dignn.config import Config
+from dist_dignn.data.info import GraphInfo
+from dist_dignn.models.registry import find_spec
+from dist_dignn.tasks import task_of
+
+GRAPHS_A_BATCH = 128
+WITH_A_TABLE = {"label_inputs": 0.5, "linear_path": 0.7, "weight_decay": 1e-4}
+"""What comes with the ``table`` encoder, unless it is set."""
+
+
+def fit_to_graph(config: Config, graph: GraphInfo, earlier: Config | None = None) -> Config:
+    """Decide the settings that are ``auto``. A run that is resumed keeps the encoder that it was ``earlier`` given."""
+    encoder: str = config.encoder
+    task = task_of(graph)
+    if encoder == "auto" and (earlier is None or earlier.model != config.model):
+        spec = task.spec(config)
+        encoder = spec.default_encoder(config, graph) if spec.default_encoder else spec.encoders[0]
+    elif encoder == "auto" and earlier:
+        encoder = earlier.encoder
+    batch_size = config.batch_size or (GRAPHS_A_BATCH if graph.graphs else None)
+    metric = task.objective.metrics[0] if config.metric == "auto" else config.metric
+    weights = config.class_weights
+    if isinstance(weights, dict):
+        spellings = {name.lower(): name for name in graph.classes}
+        weights = {
+            name if name in graph.classes else spellings.get(name.lower(), name): w for name, w in weights.items()
+        }
+    fitted = config.model_copy(
+        update={"encoder": encoder, "metric": metric, "class_weights": weights, "batch_size": batch_size}
+    )
+    if encoder == "table":
+        fitted = fitted.model_copy(update=with_a_table(fitted, graph))
+    # A preset must not stand in the way of the user's own encoder, model or graph.
+    return fitted if config.preset in (None, "none") else _without(fitted, unsupported_settings(fitted, graph))
+
+
+def with_a_table(config: Config, graph: GraphInfo) -> dict[str, Any]:
+    """The changes that give ``config`` the ``table`` encoder, and as much of what comes with it as fits."""
+    changes = {"encoder": "table", **{key: WITH_A_TABLE[key] for key in WITH_A_TABLE.keys() - config.model_fields_set}}
+    unfit = unsupported_settings(config.model_copy(update=changes), graph)
+    return {key: value for key, value in changes.items() if key not in unfit}
+
+
+def unsupported_settings(config: Config, graph: GraphInfo) -> dict[str, str]:
+    """The optional parts that this model or graph cannot have, by their setting, and why not."""
+    found, task = {}, task_of(graph)
+    if config.head not in task.spec(config).heads:
+        found["head"] = "Only dignn and dignn-rw have the contrast head, and only for nodes. Choose another head."
+    for key in ("label_inputs", "linear_path"):
+        if getattr(config, key) and (not task.objective.one_class_each or graph.graphs):
+            found[key] = f"{key} needs one graph whose nodes have one class each. Leave it out."
+    if config.linear_path and config.class_weights != "none":
+        found["linear_path"] = "linear_path counts all classes alike. Leave it or class_weights out."
+    if config.label_inputs and config.encoder not in ("neighbors", "table"):
+        found["label_inputs"] = "label_inputs needs dignn or dignn-rw, with encoder=neighbors or encoder=table."
+    return found
+
+
+def varied(config: Config, settings: Mapping[str, Any], graph: GraphInfo) -> Config:
+    """A trial's settings. The encoder that was decided for one kind of model is decided anew for another."""
+    model = settings.get("model", config.model)
+    alike = model == config.model or all("neighbors" in find_spec(name).encoders for name in (model, config.model))
+    # What is at its default stays open, for a trial that brings the table.
+    kept = config.model_dump(exclude_defaults=config.encoder != "table")
+    trial = fit_to_graph(Config.checked({**kept, **({} if alike else {"encoder": "auto"}), **settings}), graph)
+    return _without(trial, unsupported_settings(trial, graph).keys() - settings.keys())
+
+
+def _without(config: Config, keys: Iterable[str]) -> Config:
+    return config.model_copy(update={key: Config.model_fields[key].default for key in keys})

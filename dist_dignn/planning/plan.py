@@ -1,0 +1,23 @@
+"""From the settings that were asked for to those that a run is trained with."""
+
+from typing import Any, NamedTuple
+
+from dist_dignn.config import Config
+from dist_dignn.data.info import GraphInfo
+from dist_dignn.planning.checks import check_trainable
+from dist_dignn.planning.defaults import fit_to_graph, with_a_table
+from dist_dignn.planning.race import worth_a_race
+
+
+class RunPlan(NamedTuple):
+    config: Config
+    challenger: dict[str, Any] | None
+    """The changes that ``config`` gets if they win a race against it."""
+
+
+def plan_run(asked: Config, graph: GraphInfo, earlier: Config | None) -> RunPlan:
+    """``earlier`` is that of the run that is resumed."""
+    config = fit_to_graph(asked, graph, earlier)
+    check_trainable(config, graph)
+    race = asked.encoder == "auto" and earlier is None and worth_a_race(config, graph)
+    return RunPlan(config, with_a_table(config, graph) if race else None)

@@ -1,0 +1,145 @@
+"""A worker's shard as tensors on its device."""
+
+import warnings
+from dataclasses import dataclass, replace
+
+import numpy as np
+import scipy.sparse
+import torch
+from torch import Tensor
+
+from dist_dignn.config import Config
+from dist_dignn.data.arrays import SPARSE_BELOW
+from dist_dignn.data.block import TRAIN, Matrix
+from dist_dignn.kernels import Csr, select_kernels
+from dist_dignn.kernels.transfer import upload
+from dist_dignn.parallel import Group, Halo, LocalGraph
+from dist_dignn.partition import Partition, Shard
+from dist_dignn.sampling.batch import Batch, Features, SparseRows
+from dist_dignn.sampling.graph_batches import ShardGraphs
+
+AX_ELEMENTS = 2**24
+"""``A X`` is computed for as many columns at a time as keep its dense input near this size."""
+
+
+@dataclass(frozen=True, eq=False)
+class WorkerData:
+    whole: Batch
+    """All of the worker's nodes."""
+    labels: Tensor
+    roles: Tensor
+    shard: Shard
+    features: Matrix
+    """Those of ``whole``, on the CPU, for a sampled batch to take its rows from."""
+    side_group: Group
+    """For the sampler's thread."""
+    graphs: ShardGraphs | None = None
+    """Of a set of graphs."""
+    label_inputs: bool = False
+
+    @property
+    def device(self) -> torch.device:
+        return self.labels.device
+
+    def upload(self, array: np.ndarray) -> Tensor:
+        return upload(torch.from_numpy(array), self.device)
+
+    def batch(
+        self, graph: LocalGraph, rows: np.ndarray, split: int, rng_key: tuple[int, ...], *, featured: bool = True
+    ) -> Batch:
+        """Of some of the shard's rows."""
+        block, whole, places = self.shard.block, self.whole, self.upload(rows)
+        features = features_on(self.device, self.features[rows if featured else rows[:0]])
+        scales = whole.neighbor_scale[places], whole.self_loop_scale[places]
+        batch = Batch(graph, whole.ids[places], features, *scales, whole.bfloat16, rng_key)
+        if not self.label_inputs:
+            return batch
+        return replace(
+            batch, input_labels=self.upload(np.where(block.roles[rows, split] == TRAIN, block.labels[rows], -1)).long()
+        )
+
+    def for_split(self, split: int) -> Batch:
+        """``whole``, with the labels that the model may see. No other label ever enters a batch."""
+        if not self.label_inputs:
+            return self.whole
+        return replace(self.whole, input_labels=torch.where(self.roles[:, split] == TRAIN, self.labels.long(), -1))
+
+    def for_evaluation(self, split: int) -> Batch:
+        """In a set of graphs, those that are held out must not shape the normalization."""
+        if self.graphs is None:
+            return self.for_split(split)
+        training = self.graphs.having(self.shard.block.roles[:, split] == TRAIN)[self.graphs.members]
+        return replace(self.whole, norm_rows=self.upload(training))
+
+
+def load_worker_data(partition: Partition, config: Config, group: Group, device: torch.device) -> WorkerData:
+    shard, dtype = partition.load(group.rank), getattr(torch, config.dtype)
+    block, kernels = shard.block, select_kernels(config.backend, device)
+    halo = Halo.plan(group, len(block), _tensor(shard.halo_owners), _tensor(shard.halo_rows)).to(device)
+    halo = replace(halo, needed=any(part.halo for part in partition.info.shards), exchange=config.exchange)
+    csr = Csr(_tensor(block.offsets), _tensor(block.neighbors), halo.owned + halo.size).to(device)
+    weight = None if block.weights is None else _tensor(block.weights).to(device, dtype)
+    degree = csr.offsets.diff().to(dtype) if weight is None else kernels.row_sums(csr, weight)
+    graph = LocalGraph(csr, weight, degree, partition.info.graph.symmetric, halo, kernels)
+
+    features = block.features.astype(config.dtype, copy=False)
+    if config.normalize_features:
+        features = _normalize_rows(features)
+    if config.encoder == "ax":
+        features = _aggregate(
+            graph, features, columns_at_a_time=max(8, AX_ELEMENTS // partition.info.most_rows // 32 * 32)
+        )
+    scale = csr.offsets.diff().to(dtype).sqrt() / torch.where(degree > 0, degree, 1)
+    scales, bfloat16 = (scale, (degree * scale).clamp(min=1).reciprocal()), config.matmul == "bfloat16"
+    whole = Batch(graph, _tensor(shard.ids).to(device), features_on(device, features), *scales, bfloat16)
+    graphs = None if block.graphs is None else ShardGraphs(shard)
+    if graphs:
+        whole = replace(
+            whole, graph_index=_tensor(graphs.members).to(device), first_rows=_tensor(graphs.first_rows).to(device)
+        )
+    side_group = Group() if config.batch_size is None else group.sibling(config.timeout)
+    return WorkerData(
+        whole,
+        _tensor(block.labels).to(device),
+        _tensor(block.roles).to(device),
+        shard,
+        features,
+        side_group,
+        graphs,
+        config.label_inputs > 0,
+    )
+
+
+def _tensor(array: np.ndarray) -> Tensor:
+    if array.flags.writeable:
+        return torch.from_numpy(array)
+    with warnings.catch_warnings(action="ignore"):  # Mapped memory is read-only, and is never written.
+        return torch.from_numpy(array)
+
+
+def features_on(device: torch.device, features: Matrix) -> Features:
+    if isinstance(features, np.ndarray):
+        return upload(_tensor(features), device)
+    csr = Csr(_tensor(features.indptr).long(), _tensor(features.indices).int(), features.shape[1])
+    return SparseRows(csr.to(device), upload(_tensor(features.data), device))
+
+
+def _normalize_rows(features: Matrix) -> Matrix:
+    """Give each row a 1-norm of one, unless it is all zeros."""
+    sums = abs(features).sum(axis=1)
+    return scipy.sparse.diags_array(1 / np.where(sums > 0, sums, 1)) @ features
+
+
+def _aggregate(graph: LocalGraph, features: Matrix, columns_at_a_time: int) -> Matrix:
+    """``A X``. Sparse features stay sparse if, over the whole graph, the product is."""
+    sparse, pieces = not isinstance(features, np.ndarray), []
+    for first in range(0, features.shape[1], columns_at_a_time):
+        piece = features[:, first : first + columns_at_a_time]
+        piece = _tensor(piece.toarray() if sparse else piece).to(graph.degree.device)  # type: ignore[union-attr]
+        product = graph.multiply(piece.contiguous()).cpu().numpy()
+        pieces.append(scipy.sparse.csr_array(product) if sparse else product)
+    if not sparse:
+        return np.hstack(pieces)
+    joined = scipy.sparse.hstack(pieces, "csr")
+    nonzeros, size = graph.halo.group.sum(torch.tensor([joined.nnz, joined.shape[0] * joined.shape[1]]))
+    return joined if nonzeros < SPARSE_BELOW * size else joined.toarray()

@@ -1,0 +1,110 @@
+"""Scores over the nodes of all workers. Each is exact, and the same however the nodes are shared."""
+
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor
+
+from dist_dignn.parallel import Group
+
+RANKED = ("roc_auc", "pr_auc")
+
+
+class Scorer:
+    """Takes one set of nodes in pieces. Only r² and the ranking metrics keep anything for each node."""
+
+    def __init__(self, metrics: Iterable[str], device: torch.device, sums: int) -> None:
+        self._metrics, self._sums = list(metrics), torch.zeros(2 + sums, dtype=torch.float64, device=device)
+
+    def add(self, answers: Tensor, labels: Tensor, loss: Tensor | None = None) -> None:
+        self._sums[0] += len(labels)
+        self._sums[1] += 0 if loss is None else loss.double().sum()
+        self._sums[2:] += self._summed(answers, labels)
+
+    def finish(self, group: Group) -> dict[str, float]:
+        """The metrics that are defined for these nodes, and their mean ``loss``. Every worker must call it."""
+        nodes, loss, *sums = group.readback.now(group.sum(self._sums))
+        if not nodes:
+            return {}
+        scores = self._scores(nodes, sums, group)
+        return {name: scores[name] for name in self._metrics if name in scores} | {"loss": loss / nodes}
+
+    def _summed(self, answers: Tensor, labels: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def _scores(self, nodes: float, sums: list[float], group: Group) -> dict[str, float]:
+        raise NotImplementedError
+
+
+class AmountScorer(Scorer):
+    def __init__(self, metrics: Iterable[str], device: torch.device) -> None:
+        super().__init__(metrics, device, 3)
+        self._kept: list[Tensor] = []
+
+    def _summed(self, answers: Tensor, labels: Tensor) -> Tensor:
+        self._kept += [labels.clone()] if "r2" in self._metrics else []
+        errors = answers[:, 0] - labels
+        return torch.stack([errors.square().sum(), errors.abs().sum(), labels.sum()])
+
+    def _scores(self, nodes: float, sums: list[float], group: Group) -> dict[str, float]:
+        squares, distances, total = sums
+        scores = {"rmse": (squares / nodes) ** 0.5, "mae": distances / nodes}
+        # Around the mean itself, since the sum of squares cancels for amounts such as timestamps.
+        own = sum(((amounts - total / nodes).square().sum() for amounts in self._kept), self._sums.new_zeros(()))
+        if "r2" in self._metrics and (spread := float(group.sum(own))):
+            scores["r2"] = 1 - squares / spread
+        return scores
+
+
+class ClassScorer(Scorer):
+    """Labels are one class a node, or a row of 0 and 1. With a ``positive`` class, only that one is ranked."""
+
+    def __init__(self, metrics: Iterable[str], device: torch.device, classes: int, positive: int | None) -> None:
+        super().__init__(metrics, device, 1 + 3 * classes)
+        self._classes, self._positive, self._ranked = classes, positive, any(name in RANKED for name in self._metrics)
+        self._kept: list[tuple[Tensor, Tensor]] = []
+
+    def _summed(self, answers: Tensor, labels: Tensor) -> Tensor:
+        classes = self._classes
+        answers = torch.nn.functional.pad(answers, (0, classes - answers.shape[1]))
+        if labels.dim() == 2:
+            said, true = answers > 0.5, labels.bool()
+            right, counts = (said == true).all(1), [(said & true).sum(0), said.sum(0), true.sum(0)]
+        else:
+            said, true = answers.argmax(1), labels.long()
+            right = said == true
+            counts = [torch.bincount(some, minlength=classes) for some in (true[right], said, true)]
+        if self._ranked:
+            true = true if true.dim() == 2 else true[:, None] == torch.arange(classes, device=true.device)
+            columns = slice(None) if self._positive is None else slice(self._positive, self._positive + 1)
+            self._kept.append((answers[:, columns].clone(), true[:, columns].clone()))
+        return torch.cat([right.sum()[None], *counts])
+
+    def _scores(self, nodes: float, sums: list[float], group: Group) -> dict[str, float]:
+        right, said, true = torch.tensor(sums[1:], dtype=torch.float64).view(3, -1)
+        seen = said + true > 0
+        scores = {"accuracy": sums[0] / nodes, "micro_f1": float(2 * right.sum() / (said + true).sum().clamp(min=1))}
+        scores["macro_f1"] = float((2 * right / (said + true))[seen].sum() / seen.sum().clamp(min=1))
+        return scores | self._areas(group) if self._ranked else scores
+
+    def _areas(self, group: Group) -> dict[str, float]:
+        """One class against the rest, averaged. A class's nodes are ranked on one worker, and workers take turns."""
+        totals, columns = self._sums.new_zeros(3), self._classes if self._positive is None else 1
+        for column in range(columns):
+            pairs = [torch.stack([scores[:, column], true[:, column]], 1) for scores, true in self._kept]
+            mine = torch.cat([totals.new_zeros(0, 2), *pairs])
+            owner = column % group.size
+            scores, true = group.route(mine, [len(mine) * (rank == owner) for rank in range(group.size)])[0].T
+            if 0 < true.sum() < len(true):
+                totals += torch.stack([*_curve_areas(scores, true), totals.new_ones(())])
+        roc, pr, count = group.sum(totals).tolist()
+        return {"roc_auc": roc / count, "pr_auc": pr / count} if count else {}
+
+
+def _curve_areas(scores: Tensor, true: Tensor) -> tuple[Tensor, Tensor]:
+    """The area under the ROC curve, and the average precision. Equal scores are one step of either curve."""
+    scores, order = scores.sort(descending=True)
+    ends = torch.unique_consecutive(scores, return_counts=True)[1].cumsum(0)
+    found = true[order].cumsum(0)[ends - 1]
+    recall, alarms = (torch.cat([found.new_zeros(1), part / part[-1]]) for part in (found, ends - found))
+    return torch.trapezoid(recall, alarms), recall.diff() @ (found / ends)
