@@ -118,8 +118,8 @@ def _check_folder(out: Location, resume: bool) -> SweepInfo | None:
 def _sweep(
     info: SweepInfo, earlier: SweepInfo | None, inputs: RunInputs, experiment: "Experiment", at_once: int | None
 ) -> SweepResult:
-    from dist_dignn.launch.on_ray import on_ray
-    from dist_dignn.launch.tune import run_trials
+    from dist_dignn.launch.ray.train import on_ray
+    from dist_dignn.launch.ray.tune import run_trials
     from dist_dignn.tracking.trial_runs import TrialRuns, open_sweep_run
     from dist_dignn.tuning.sweep import Sweep
 

@@ -11,7 +11,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from dist_dignn.api.inputs import RunInputs
-from dist_dignn.config import resolve_config
+from dist_dignn.config import Config, resolve_config
 from dist_dignn.data.sources import data_set_name
 from dist_dignn.data.store import GraphStore
 from dist_dignn.errors import InputError

@@ -1,1 +1,1 @@
-"""Starting workers. Only this package imports Ray."""
+"""Starting workers, and deciding what they run on."""

@@ -39,6 +39,6 @@ def open_launcher(config: Config) -> AbstractContextManager[Launcher]:
         from dist_dignn.launch.in_process import InProcess
 
         return nullcontext(InProcess(config))
-    from dist_dignn.launch.on_ray import on_ray
+    from dist_dignn.launch.ray.train import on_ray
 
     return on_ray(config, address)

@@ -9,8 +9,8 @@ import yaml
 from ray.autoscaler._private.kuberay import node_provider
 
 from dist_dignn.config import Config
-from dist_dignn.launch import cluster
-from dist_dignn.launch.autoscaler import autoscaling_config, capacity
+from dist_dignn.launch.ray import cluster
+from dist_dignn.launch.ray.autoscaler import autoscaling_config, capacity
 from dist_dignn.launch.resources import Node, decide
 from tests.support.autoscaling import autoscaling_cluster
 from tests.support.graphs import write_penn94

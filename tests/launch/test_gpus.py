@@ -10,8 +10,9 @@ from dist_dignn.training.job import Unheard
 import dist_dignn
 from dist_dignn import DistDignnError
 from dist_dignn.config import Config
-from dist_dignn.launch import gpus, session
-from dist_dignn.launch.on_ray import OnRay
+from dist_dignn.launch import gpus
+from dist_dignn.launch.ray import session
+from dist_dignn.launch.ray.train import OnRay
 from dist_dignn.launch.resources import decide_locally
 from tests.support.graphs import small_data
 
@@ -93,7 +94,7 @@ def test_a_workers_gpu_is_current_when_it_joins_the_group_and_when_it_works(make
     def pretend_cuda():
         import torch.distributed as dist
 
-        from dist_dignn.launch import rendezvous
+        from dist_dignn.launch.ray import rendezvous
 
         current, join = threading.local(), dist.init_process_group
 

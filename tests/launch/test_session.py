@@ -7,12 +7,12 @@ from unittest.mock import patch
 import pytest
 
 from dist_dignn.errors import TrainingError
-from dist_dignn.launch.session import private_ray
+from dist_dignn.launch.ray.session import private_ray
 from tests.support.processes import run, succeeds
 
 HOME_AND_TOKEN = """
 import json, os, pathlib, subprocess, sys, ray
-from dist_dignn.launch.session import private_ray
+from dist_dignn.launch.ray.session import private_ray
 
 def cache():
     home = pathlib.Path.home()
@@ -32,7 +32,7 @@ for _ in range(int(sys.argv[1])):
 """
 GARBAGE = """
 import threading, time, ray
-from dist_dignn.launch.session import private_ray
+from dist_dignn.launch.ray.session import private_ray
 
 def leave_cycles_and_allocate():
     while references:

@@ -18,7 +18,7 @@ import ray
 
 from dist_dignn.allocation import HUGE_PAGES
 from dist_dignn.errors import InputError, TrainingError, first_line
-from dist_dignn.launch.ray_internals import on_loopback
+from dist_dignn.launch.ray.internals import on_loopback
 
 CONNECT_TIMEOUT_S = 5
 OBJECT_STORE_BYTES = 2**29

@@ -45,7 +45,7 @@ class TrialActor(tune.Trainable):
                 check_assigned_gpu(torch.device("cuda"))
             InProcess(config).run(run_trial, job, listener)
         else:
-            from dist_dignn.launch.on_ray import OnRay
+            from dist_dignn.launch.ray.train import OnRay
 
             OnRay(config, self._private).run(run_trial, job, listener)
 

@@ -13,7 +13,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from dist_dignn.config import Config
 from dist_dignn.errors import InputError, TrainingError
-from dist_dignn.launch.autoscaler import alive_nodes, cluster_capacity
+from dist_dignn.launch.ray.autoscaler import alive_nodes, cluster_capacity
 from dist_dignn.launch.resources import decide, does_not_fit, request, room, trials_that_fit, warn_of_idle_gpus
 from dist_dignn.storage import Location
 

@@ -17,12 +17,12 @@ from ray.train.torch import TorchTrainer
 from dist_dignn.config import Config
 from dist_dignn.errors import DistDignnError, TrainingError, first_line
 from dist_dignn.job import Event, Job, Listener, T, Work
-from dist_dignn.launch import cluster
-from dist_dignn.launch.mailbox import Mailbox
-from dist_dignn.launch.rendezvous import Rendezvous
+from dist_dignn.launch.ray import cluster
+from dist_dignn.launch.ray.mailbox import Mailbox
+from dist_dignn.launch.ray.rendezvous import Rendezvous
+from dist_dignn.launch.ray.session import joined_ray, private_ray
+from dist_dignn.launch.ray.worker import serve
 from dist_dignn.launch.resources import MOST_DEFAULT_TRIALS, decide_locally, gpus_needed, this_machine, trials_that_fit
-from dist_dignn.launch.session import joined_ray, private_ray
-from dist_dignn.launch.worker import serve
 from dist_dignn.parallel.group import NCCL
 from dist_dignn.storage import Location
 from dist_dignn.training.checkpoint import CHECKPOINTS

@@ -13,10 +13,10 @@ from ray.tune.search import Searcher
 
 from dist_dignn.errors import TrainingError, first_line
 from dist_dignn.job import Job
-from dist_dignn.launch.cluster import worker_resources
-from dist_dignn.launch.on_ray import OnRay
-from dist_dignn.launch.session import environment
-from dist_dignn.launch.trial import TrialActor
+from dist_dignn.launch.ray.cluster import worker_resources
+from dist_dignn.launch.ray.session import environment
+from dist_dignn.launch.ray.train import OnRay
+from dist_dignn.launch.ray.trial import TrialActor
 from dist_dignn.tuning.records import Trial, goodness
 from dist_dignn.tuning.sweep import Sweep
 from dist_dignn.tuning.trial_run import REDUCTION, rungs

@@ -11,9 +11,9 @@ import ray
 import yaml
 
 from dist_dignn.config import Config
-from dist_dignn.launch.ray_internals import kuberay_autoscaling_config
+from dist_dignn.launch.ray.internals import kuberay_autoscaling_config
+from dist_dignn.launch.ray.session import BOOTSTRAP_FILE
 from dist_dignn.launch.resources import Node, room
-from dist_dignn.launch.session import BOOTSTRAP_FILE
 
 MOST_NODES = 4096
 """Of a type. KubeRay's default limit is two billion."""

@@ -14,7 +14,7 @@ from ray.exceptions import RayActorError
 from dist_dignn.allocation import reuse_blocks
 from dist_dignn.errors import DistDignnError
 from dist_dignn.job import Job, Work
-from dist_dignn.launch.rendezvous import own_device
+from dist_dignn.launch.ray.rendezvous import own_device
 from dist_dignn.parallel import Group
 from dist_dignn.storage import Location
 

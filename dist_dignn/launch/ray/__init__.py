@@ -1,0 +1,1 @@
+"""Workers on Ray Train, and trials on Ray Tune. Only this package imports Ray."""
