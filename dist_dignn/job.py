@@ -78,7 +78,7 @@ class SilentListener:
     stop: Callable[[], bool]
 
     def report(self, event: Event) -> None:
-        """The run that follows will give the same cautions."""
+        """The run that follows will give the same warnings."""
 
     def stop_requested(self) -> bool:
         return self.stop()

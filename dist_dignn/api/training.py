@@ -110,8 +110,8 @@ def announce_training(config: Config) -> None:
 def _table_wins(launcher: Launcher, job: Job, changes: dict[str, Any]) -> bool:
     log.info("Trying two encoders on the validation nodes; --set encoder=neighbors or encoder=table skips this")
     with stop_on_signals() as stop:
-        heats = replace(job, out=job.out / RACE_FOLDER)
-        if (race := launcher.run(partial(run_race, changes), heats, SilentListener(stop.__bool__))) is None or stop:
+        racing = replace(job, out=job.out / RACE_FOLDER)
+        if (race := launcher.run(partial(run_race, changes), racing, SilentListener(stop.__bool__))) is None or stop:
             stop.leave()
     log.info("Validation %s: %.4f with neighbors, %.4f with table", race.metric, race.neighbors, race.table)
     if race.winner == "table":

@@ -23,16 +23,16 @@ def _launch(program: Any, grid: tuple[int, ...], first: Tensor, *arguments: Any)
             program[grid](*(a.detach().contiguous() if isinstance(a, Tensor) else a for a in (first, *arguments)))
 
 
-def _over_entries(program: Any, csr: Csr, bands: int, *arguments: Any) -> None:
+def _over_entries(program: Any, csr: Csr, tiles: int, *arguments: Any) -> None:
     """The windows' programs, and then the rows'."""
     if csr not in _WINDOW_ROWS:
         starts = torch.arange(0, csr.entries // WINDOW * WINDOW, WINDOW, device=csr.offsets.device)
         _WINDOW_ROWS[csr] = torch.searchsorted(csr.offsets, starts, right=True) - 1
-    _launch(program, (csr.entries // WINDOW, bands), csr.offsets, _WINDOW_ROWS[csr], csr.columns, *arguments)
-    _launch(program, (csr.rows, bands), csr.offsets, None, csr.columns, *arguments)
+    _launch(program, (csr.entries // WINDOW, tiles), csr.offsets, _WINDOW_ROWS[csr], csr.columns, *arguments)
+    _launch(program, (csr.rows, tiles), csr.offsets, None, csr.columns, *arguments)
 
 
-def _bands(x: Tensor) -> tuple[int, int]:
+def _column_tiles(x: Tensor) -> tuple[int, int]:
     """How many programs share the channels, and how many each takes."""
     lanes = min(triton.next_power_of_2(x.shape[1]), MOST_LANES)
     return triton.cdiv(x.shape[1], lanes), lanes
@@ -47,13 +47,13 @@ def _sum(
     update: tuple[Tensor | None, Tensor | None, float] = (None, None, 0.0),
     gradient: tuple[Tensor | None, Tensor | None, Tensor | None, int] = (None, None, None, 0),
 ) -> Tensor:
-    (bands, lanes), channels = _bands(x), x.shape[1]
+    (tiles, lanes), channels = _column_tiles(x), x.shape[1]
     out, window_sums = (
         x.new_empty(csr.rows, channels) if out is None else out,
         x.new_empty(csr.entries // WINDOW, channels),
     )
     arguments = weight, x.contiguous(), channels, window_sums, out, term, lanes, *update, *gradient
-    _over_entries(programs.sum_entries, csr, bands, *arguments)
+    _over_entries(programs.sum_entries, csr, tiles, *arguments)
     return out
 
 
@@ -72,7 +72,7 @@ def relax(csr: Csr, weight: Tensor | None, z: Tensor, start: Tensor, scale: Tens
 
 
 def measure_edges(csr: Csr, p: Tensor, q: Tensor, measures: Tensor) -> None:
-    _over_entries(programs.compare_ends, csr, 1, p, q, p.shape[1], *measures, False, _bands(p)[1])
+    _over_entries(programs.compare_ends, csr, 1, p, q, p.shape[1], *measures, False, _column_tiles(p)[1])
 
 
 def score_gradients(csr: Csr, a: Tensor, b: Tensor, p: Tensor, q: Tensor) -> tuple[Tensor, Tensor]:
@@ -81,7 +81,7 @@ def score_gradients(csr: Csr, a: Tensor, b: Tensor, p: Tensor, q: Tensor) -> tup
 
 def weight_gradients(csr: Csr, u: Tensor, z: Tensor, tied: bool) -> Tensor:
     out = z.new_empty(csr.entries)
-    _over_entries(programs.compare_ends, csr, 1, u, z, z.shape[1], out, None, tied, _bands(z)[1])
+    _over_entries(programs.compare_ends, csr, 1, u, z, z.shape[1], out, None, tied, _column_tiles(z)[1])
     return out
 
 
@@ -94,15 +94,15 @@ def tanh_flow_gradients(csr: Csr, weight: Tensor | None, h: Tensor, g: Tensor, a
 
 
 def column_sums(a: Tensor, b: Tensor) -> Tensor:
-    bands, lanes = _bands(a)
+    tiles, lanes = _column_tiles(a)
     sums = a.new_empty(triton.cdiv(len(a), WINDOW), 2, a.shape[1], dtype=torch.float64)
-    _launch(programs.column_sums, (len(sums), bands), a, b, *a.shape, sums, lanes)
+    _launch(programs.column_sums, (len(sums), tiles), a, b, *a.shape, sums, lanes)
     return sums.sum(0)
 
 
 def dropout(x: Tensor, row_keys: Tensor, rate: float, affine: Tensor | None = None) -> Tensor:
-    (bands, lanes), out, mask = _bands(x), x.new_empty(x.shape), (counter_rng.threshold(rate), 1 / (1 - rate))
-    _launch(programs.dropout, (triton.cdiv(len(x), BLOCK), bands), x, row_keys, affine, *x.shape, *mask, out, lanes)
+    (tiles, lanes), out, mask = _column_tiles(x), x.new_empty(x.shape), (counter_rng.threshold(rate), 1 / (1 - rate))
+    _launch(programs.dropout, (triton.cdiv(len(x), BLOCK), tiles), x, row_keys, affine, *x.shape, *mask, out, lanes)
     return out
 
 

@@ -58,10 +58,10 @@ def run_race(changes: dict[str, Any], job: Job, group: Group, device: torch.devi
     """
     scores = []
     with working(job, reporter), torch.enable_grad():
-        for runner, folder in (({}, job.out / MODEL_FOLDER), (changes, None)):
-            heat = replace(job, config=job.config.model_copy(update=LENGTH | runner))
-            data, progress = load_worker_data(job.partition, heat.config, group, device), Progress()
-            if not SplitTrainer(heat, data, progress, None, reporter, folder).run():
+        for own, folder in (({}, job.out / MODEL_FOLDER), (changes, None)):
+            short = replace(job, config=job.config.model_copy(update=LENGTH | own))
+            data, progress = load_worker_data(job.partition, short.config, group, device), Progress()
+            if not SplitTrainer(short, data, progress, None, reporter, folder).run():
                 return None
             scores.append(progress.runs[0].val or 0.0)
     return Race(scores[0], scores[1], job.config.metric)

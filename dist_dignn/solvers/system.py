@@ -105,7 +105,7 @@ class DiffusionSystem:
 
 
 class _TransposedSystem(DiffusionSystem):
-    """``Mᵀ`` of a directed graph: sums are formed beside the edges and sent home, so iterates need no halo."""
+    """``Mᵀ`` of a directed graph: sums are formed beside the edges and sent to the owners, so iterates need no halo."""
 
     def __init__(self, original: DiffusionSystem) -> None:
         vars(self).update(vars(original))

@@ -11,17 +11,17 @@ from dist_dignn.errors import DistDignnError
 
 class Mailbox:
     def __init__(self) -> None:
-        self._letters: list[bytes] = []
+        self._messages: list[bytes] = []
         self._failures: list[DistDignnError] = []
         self._stop, self._heard = False, time.monotonic()
 
-    def post(self, letter: bytes) -> None:
-        self._letters.append(letter)
+    def post(self, message: bytes) -> None:
+        self._messages.append(message)
 
     def collect(self, stop: bool) -> tuple[list[bytes], float]:
-        """The driver says whether to stop, and gets the new letters and the seconds since a worker last asked."""
-        letters, self._letters, self._stop = self._letters, [], stop
-        return letters, time.monotonic() - self._heard
+        """The driver says whether to stop, and gets the new messages and the seconds since a worker last asked."""
+        messages, self._messages, self._stop = self._messages, [], stop
+        return messages, time.monotonic() - self._heard
 
     def should_stop(self) -> bool:
         self._heard = time.monotonic()

@@ -108,12 +108,12 @@ def _relay(mailbox: Any, listener: Listener, fitting: Future) -> list[Any]:
     finished, noticed = False, 0.0
     while not finished:
         finished = bool(wait([fitting], POLL_S).done)
-        letters, silence = ray.get(mailbox.collect.remote(listener.stop_requested()))
-        for letter in map(pickle.loads, letters):
-            if isinstance(letter, Event):
-                listener.report(letter)
+        messages, silence = ray.get(mailbox.collect.remote(listener.stop_requested()))
+        for message in map(pickle.loads, messages):
+            if isinstance(message, Event):
+                listener.report(message)
             else:
-                outcomes.append(letter)
+                outcomes.append(message)
         if silence > ABSENT_S and listener.stop_requested():
             return outcomes or [None]  # No worker is there to write a checkpoint, so the latest one stands.
         if silence // START_ATTEMPT_S > noticed:

@@ -67,5 +67,5 @@ def serve(work: Work, job: Job, mailbox: Any) -> None:
             if time.monotonic() > deadline:
                 raise
             time.sleep(POLL_S)
-    # An actor takes a caller's calls in order, so once this one returns, every letter has arrived.
+    # An actor takes a caller's calls in order, so once this one returns, every message has arrived.
     ray.get(mailbox.failures.remote())
