@@ -92,7 +92,7 @@ def test_ppis_layout_is_learned_without_a_look_at_the_graphs_held_out(tmp_path):
     parts = {"train": [tissue(seed) for seed in range(8)], "valid": [tissue(8)], "test": [tissue(9)]}
     write_ppi(tmp_path / "a", parts)
     write_ppi(tmp_path / "b", parts | {"test": [tissue(10).apply(lambda x: 9 * x, "x")]})
-    result, other = (dist_dignn.train("ppi", data_root=tmp_path / root, epochs=15, dropout=0, **SMALL) for root in "ab")
+    result, other = (dist_dignn.train("ppi", data_root=tmp_path / root, epochs=40, dropout=0, **SMALL) for root in "ab")
     assert result.metric == "micro_f1" and result.test > 0.88 and result.test_selected is None
     assert other.val == result.val and other.runs[0].loss == pytest.approx(result.runs[0].loss)
     unseen = [tissue(seed, 300) for seed in (20, 21)]

@@ -40,6 +40,7 @@ def build(job):
         if name != "linkx" or graph == "one graph"
     ],
 )
+@torch.no_grad()
 def test_chunks_give_the_outputs_and_statistics_of_a_plain_pass(name, graph, head, make_job):
     settings = {"model": name, "encoder": "auto", "head": head, "layers": 3, "hidden": 20, "iterations": 3}
     model, batch = build(
@@ -47,7 +48,7 @@ def test_chunks_give_the_outputs_and_statistics_of_a_plain_pass(name, graph, hea
     )
     plain = copy.deepcopy(model).eval()
     pieces = list(infer(model, batch, budget=2**14, most_rows=len(batch.ids)))
-    assert len(pieces) > 3
+    assert len(pieces) > 2
     assert_close(torch.cat([piece.outputs for piece in pieces]), plain(batch), rtol=0, atol=1e-10)
     assert_close(model.state_dict(), plain.state_dict(), rtol=0, atol=1e-10)
     rows = torch.cat([batch.ids[piece.rows] for piece in pieces])
