@@ -18,7 +18,6 @@ from dist_dignn.tracking import figures
 from dist_dignn.tracking.journal import METRICS_FILE
 from dist_dignn.training.result import RESULT_FILE, Result, TrialResult, read_result
 from dist_dignn.training.run_folder import RunInfo
-from dist_dignn.tuning.importance import importances
 from dist_dignn.tuning.records import SweepInfo, ranked, read_trials
 
 REPORT_FILE, FIGURES = "report.html", "figures"
@@ -81,6 +80,8 @@ def _read_epochs(out: Location) -> list[dict[str, float]]:
 
 
 def _sweep_section(sweep: SweepInfo, scored: list[TrialResult]) -> _Section:
+    from dist_dignn.tuning.search import importances  # A plain run does not load Optuna.
+
     section, metric = _Section("The search"), sweep.config.metric
     if scored:
         svg = figures.against(scored, [trial.number for trial in scored], "trial", metric, log=False)
@@ -88,7 +89,7 @@ def _sweep_section(sweep: SweepInfo, scored: list[TrialResult]) -> _Section:
     if scored and "mu" in find_spec(sweep.config.model).search_space(sweep.config):
         svg = figures.against(scored, [t.config.get("mu", sweep.config.mu) for t in scored], "μ", metric, log=True)
         section.figures.append(_Figure("mu", f"Validation {metric} against μ. The other settings vary too.", svg))
-    if shares := importances(scored):
+    if shares := importances(sweep.space, scored, metric):
         svg = figures.bars({key: 100 * share for key, share in shares.items()}, "importance (%)", "%.0f")
         caption = f"Parameter importance by a random forest. From {len(scored)} trials it is only a rough guide."
         section.figures.append(_Figure("importance", caption, svg))

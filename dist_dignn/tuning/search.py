@@ -1,4 +1,4 @@
-"""Optuna's part: which settings to try next."""
+"""Optuna's part: which settings to try next, and which made the difference."""
 
 import warnings
 from collections.abc import Sequence
@@ -6,6 +6,7 @@ from typing import Any
 
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
+from optuna.importance import MeanDecreaseImpurityImportanceEvaluator, get_param_importances
 
 from dist_dignn.training.result import TrialResult
 from dist_dignn.tuning.records import goodness
@@ -14,6 +15,7 @@ from dist_dignn.tuning.space import Dimension, Space, grid_point, grid_size
 RANDOM_TRIALS = 6
 """Before this many have a score, there is too little to learn from."""
 ATTEMPTS = 200
+FEWEST_FOR_IMPORTANCE = 5
 
 
 def _distribution(dimension: Dimension) -> BaseDistribution:
@@ -25,7 +27,7 @@ def _distribution(dimension: Dimension) -> BaseDistribution:
 
 
 def _study(
-    space: Space, trials: Sequence[TrialResult], metric: str, sampler: optuna.samplers.BaseSampler
+    space: Space, trials: Sequence[TrialResult], metric: str, sampler: optuna.samplers.BaseSampler | None = None
 ) -> optuna.Study:
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     study = optuna.create_study(direction="maximize", sampler=sampler)
@@ -67,3 +69,16 @@ def suggest_settings(
         if settings not in tried:
             break
     return settings
+
+
+def importances(space: Space, trials: Sequence[TrialResult], metric: str) -> dict[str, float]:
+    """Each varied setting's share of what a random forest explains, largest first. Empty for too few trials."""
+    study, varied = (
+        _study(space, trials, metric),
+        [key for key in space if len({str(t.config[key]) for t in trials}) > 1],
+    )
+    # Optuna leaves out a first trial that lies outside the space, and calls all settings equal if the scores are.
+    scores = {trial.value for trial in study.trials if trial.params.keys() >= set(varied)}
+    if len(study.trials) < FEWEST_FOR_IMPORTANCE or len(scores) < 2:
+        return {}
+    return get_param_importances(study, evaluator=MeanDecreaseImpurityImportanceEvaluator(seed=0), params=varied)

@@ -11,8 +11,8 @@ from dist_dignn.data.sources import open_graph
 from dist_dignn.errors import InputError, TrainingError
 from dist_dignn.planning.defaults import varied
 from dist_dignn.storage import Location
-from dist_dignn.tuning.importance import importances
 from dist_dignn.tuning.records import Plan, SweepInfo, ranked
+from dist_dignn.tuning.search import importances
 from dist_dignn.tuning.space import default_space, parse_space
 from dist_dignn.tuning.sweep import Sweep
 from tests.support.graphs import small_data
@@ -37,6 +37,10 @@ def distance(lr, dropout):
     return abs(math.log10(lr) + 2)
 
 
+def shares_of(sweep):
+    return importances(sweep.info.space, ranked(sweep.ended, sweep.metric), sweep.metric)
+
+
 SPACE = {"lr": {"log_uniform": ["1e-6", 1]}, "dropout": {"uniform": [0, 0.5]}}
 
 
@@ -59,8 +63,19 @@ def test_the_search_starts_from_the_given_settings_and_learns(metric, sign, tmp_
     assert tried[0] == {"lr": 1e-7, "dropout": 0.5} and distance(**tried[sweep.info.winner]) < 0.1
     # Drawn at random, the mean distance would be 1.67.
     assert sum(distance(**settings) for settings in tried[15:]) / 15 < 1
-    shares = importances(ranked(sweep.ended, metric))
+    shares = shares_of(sweep)
     assert shares["lr"] > 0.8 and sum(shares.values()) == pytest.approx(1)
+
+
+def test_importance_is_of_the_settings_that_vary_and_needs_five_trials_whose_scores_differ(tmp_path):
+    space = {"fanout": [[2], [3, 3]], "hidden": [8, 16, 32], "patience": 5, "dropout": {"uniform": [0, 0.5]}}
+    play(sweep := new_sweep(tmp_path / "some", space, 12), lambda **settings: len(settings["fanout"]), 4)
+    assert shares_of(sweep) == {}
+    play(sweep, lambda **settings: len(settings["fanout"]))
+    assert set(shares_of(sweep)) == {"fanout", "hidden", "dropout"} and next(iter(shares_of(sweep))) == "fanout"
+    # Only the first trial, whose width lies outside the space, has another score.
+    play(flat := new_sweep(tmp_path / "flat", space, 8, hidden=4), lambda **settings: int(settings["hidden"] == 4))
+    assert shares_of(flat) == {}
 
 
 def test_a_resumed_sweep_tries_what_an_undisturbed_one_would(tmp_path):
