@@ -27,19 +27,17 @@ LOADER = "dist_dignn_lookup_1"
 
 def add_pyfunc(folder: Location, run_id: str) -> None:
     """Make the model in ``folder`` one that ``mlflow.pyfunc.load_model`` takes."""
-    python = platform.python_version()
+    # `save_model` would first read the file lists of all installed packages, which takes as long as the report.
+    model, python = mlflow.models.Model(run_id=run_id), platform.python_version()
+    mlflow.pyfunc.add_to_model(model, LOADER, PREDICTIONS_FILE, "code", "conda.yaml", "python_env.yaml")
     requirements = [f"mlflow=={mlflow.__version__}", "pandas", "pyarrow"]
-    flavor = {"loader_module": LOADER, "code": "code", "data": PREDICTIONS_FILE, "python_version": python}
-    flavor["env"] = {"virtualenv": "python_env.yaml", "conda": "conda.yaml"}  # type: ignore[assignment]
     conda = {"channels": ["conda-forge"], "dependencies": [f"python={python}", "pip", {"pip": requirements}]}
     files = {
         f"code/{LOADER}.py": Path(__file__).with_name("lookup.py").read_text("utf-8"),
         "requirements.txt": "\n".join(requirements) + "\n",
         "python_env.yaml": yaml.safe_dump({"python": python, "dependencies": ["-r requirements.txt"]}),
         "conda.yaml": yaml.safe_dump(conda),
-        "MLmodel": yaml.safe_dump(
-            {"flavors": {"python_function": flavor}, "run_id": run_id, "mlflow_version": mlflow.__version__}
-        ),
+        "MLmodel": model.to_yaml(),
     }
     for name, content in files.items():
         (folder / name).write_bytes(content.encode())

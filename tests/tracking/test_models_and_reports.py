@@ -70,6 +70,18 @@ def test_the_pyfunc_takes_ids_in_a_fresh_process_without_this_package(finished, 
     assert "Node 'nobody' is not in the model's graph" in refusal
 
 
+def test_the_pyfunc_of_a_lengthened_run_has_the_new_predictions(tmp_path):
+    import mlflow.pyfunc
+
+    tables = []
+    for epochs in (1, 20):
+        result = dist_dignn.train(small_data(), out=tmp_path / "run", resume=True, hidden=8, epochs=epochs)
+        logged = client().download_artifacts(result.mlflow_run_id, "model", str(tmp_path))
+        tables.append(mlflow.pyfunc.load_model(logged).predict([5, 3]))
+        assert tables[-1].equals(dist_dignn.load(result.out).predict().take([5, 3]).to_pandas())
+    assert not tables[0].equals(tables[1])
+
+
 def test_predict_takes_mlflows_addresses(finished, cli, tmp_path):
     result = finished[2]
     client().set_registered_model_alias("churn", "champion", "1")
