@@ -6,9 +6,9 @@ from typer import Option
 def ui(port: Annotated[int, Option(min=1, max=65535, help="On loopback.")] = 5000) -> None:
     """Browse the runs in MLflow's web pages."""
     from dist_dignn.tracking.store import tracking_uri, without_passwords
-    from dist_dignn.tracking.ui import is_served_already, serve
+    from dist_dignn.tracking.ui import serve
 
-    if is_served_already():
+    if tracking_uri().startswith(("http://", "https://")):
         print(f"Runs are logged to a server, which has its own pages: {without_passwords(tracking_uri())}")
     else:
         serve(port)

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from dist_dignn.kernels import counter_rng, numba_tanh
+from dist_dignn.kernels import counter_rng
 from dist_dignn.kernels import numba_loops as loops
 from dist_dignn.kernels.csr import Csr
 from dist_dignn.kernels.simd import NARROWEST_TILE, as_tiles
@@ -132,11 +132,11 @@ def sparse_dropout(csr: Csr, values: Tensor, row_keys: Tensor, rate: float) -> T
 
 def tanh_flows(csr: Csr, weight: Tensor | None, h: Tensor) -> tuple[Tensor, Tensor]:
     flows, squares = h.new_zeros(csr.rows, h.shape[1]), h.new_zeros(csr.rows, h.shape[1])
-    numba_tanh.tanh_flows(*_pattern(csr), _optional(weight), _array(h), flows.numpy(), squares.numpy())
+    loops.tanh_flows(*_pattern(csr), _optional(weight), _array(h), flows.numpy(), squares.numpy())
     return flows, squares
 
 
 def tanh_flow_gradients(csr: Csr, weight: Tensor | None, h: Tensor, g: Tensor, a: Tensor, b: Tensor) -> Tensor:
     out = h.new_zeros(csr.rows, h.shape[1])
-    numba_tanh.tanh_flow_gradients(*_pattern(csr), _optional(weight), *map(_array, (h, g, a, b)), out.numpy())
+    loops.tanh_flow_gradients(*_pattern(csr), _optional(weight), *map(_array, (h, g, a, b)), out.numpy())
     return out

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from dist_dignn.inference.details import Confusion, Part
 from dist_dignn.training.result import TrialResult
 
-BLUE, ORANGE, GREEN, GREY = "#0072b2", "#d55e00", "#009e73", "#8a8f98"
+BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#8a8f98"
 STYLE = {
     "svg.fonttype": "none",  # The browser draws the text, so any script shows.
     "svg.hashsalt": "dist-dignn",

@@ -31,9 +31,8 @@ def _commit() -> str | None:
             command = ["git", "-C", str(PACKAGE), "rev-parse", "HEAD"]
             return subprocess.run(command, capture_output=True, text=True, check=True, timeout=10).stdout.strip()
     with suppress(metadata.PackageNotFoundError, KeyError, ValueError):
-        return json.loads(metadata.distribution("dist-dignn").read_text("direct_url.json") or "")["vcs_info"][
-            "commit_id"
-        ]
+        origin = json.loads(metadata.distribution("dist-dignn").read_text("direct_url.json") or "")
+        return origin["vcs_info"]["commit_id"]
     return None
 
 

@@ -3,9 +3,9 @@
 import base64
 import json
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from importlib import resources
-from itertools import groupby
+from itertools import chain, groupby
 
 import jinja2
 
@@ -30,15 +30,9 @@ class _Figure:
     svg: bytes
 
     @property
-    def address(self) -> str:
+    def data_uri(self) -> str:
         """As an image, an SVG runs no script and loads nothing."""
         return "data:image/svg+xml;base64," + base64.b64encode(self.svg).decode()
-
-
-@dataclass
-class _Section:
-    title: str
-    figures: list[_Figure] = field(default_factory=list)
 
 
 def describe_folder(out: Location) -> RunInfo | SweepInfo:
@@ -51,21 +45,22 @@ def describe_folder(out: Location) -> RunInfo | SweepInfo:
 
 def write_report(out: Location) -> list[Location]:
     """Returns the page and the folder of its figures. A run or a sweep that is under way gets what there is so far."""
-    info, sections, trials, sweep = describe_folder(out), [], [], None
+    info, trials, sweep = describe_folder(out), [], None
+    sections: dict[str, list[_Figure]] = {}
     result = read_result(out, Result) if (out / RESULT_FILE).is_file() else None
     if SweepInfo.is_in(out):
         sweep = SweepInfo.read(out)
         trials = ranked(read_trials(out), info.config.metric)
-        sections.append(_sweep_section(sweep, [trial for trial in trials if trial.val is not None]))
+        if scored := [trial for trial in trials if trial.val is not None]:
+            sections["The search"] = _sweep_figures(sweep, scored)
     if epochs := _read_epochs(out):
-        sections += _run_sections(info.config, epochs, result, Details.read(out) if Details.is_in(out) else None)
-    sections = [section for section in sections if section.figures]
+        sections |= _run_sections(info.config, epochs, result, Details.read(out) if Details.is_in(out) else None)
 
     template = (resources.files("dist_dignn.tracking") / "report.html.jinja").read_text("utf-8")
     page = jinja2.Template(template, autoescape=True, undefined=jinja2.StrictUndefined).render(
         title=info.config.run_name or out.name, info=info, result=result, sweep=sweep, trials=trials, sections=sections
     )
-    for figure in (figure for section in sections for figure in section.figures):
+    for figure in chain(*sections.values()):
         (out / FIGURES / f"{figure.name}.svg").write_bytes(figure.svg)
     (out / REPORT_FILE).write_bytes(page.encode(errors="replace"))
     return [out / REPORT_FILE, out / FIGURES]
@@ -79,54 +74,56 @@ def _read_epochs(out: Location) -> list[dict[str, float]]:
     return epochs
 
 
-def _sweep_section(sweep: SweepInfo, scored: list[TrialResult]) -> _Section:
+def _sweep_figures(sweep: SweepInfo, scored: list[TrialResult]) -> list[_Figure]:
     from dist_dignn.tuning.search import importances  # A plain run does not load Optuna.
 
-    section, metric = _Section("The search"), sweep.config.metric
-    if scored:
-        svg = figures.against(scored, [trial.number for trial in scored], "trial", metric, log=False)
-        section.figures.append(_Figure("trials", f"Each trial's best validation {metric}.", svg))
-    if scored and "mu" in find_spec(sweep.config.model).search_space(sweep.config):
+    metric = sweep.config.metric
+    svg = figures.against(scored, [trial.number for trial in scored], "trial", metric, log=False)
+    section = [_Figure("trials", f"Each trial's best validation {metric}.", svg)]
+    if "mu" in find_spec(sweep.config.model).search_space(sweep.config):
         svg = figures.against(scored, [t.config.get("mu", sweep.config.mu) for t in scored], "μ", metric, log=True)
-        section.figures.append(_Figure("mu", f"Validation {metric} against μ. The other settings vary too.", svg))
+        section.append(_Figure("mu", f"Validation {metric} against μ. The other settings vary too.", svg))
     if shares := importances(sweep.space, scored, metric):
         svg = figures.bars({key: 100 * share for key, share in shares.items()}, "importance (%)", "%.0f")
         caption = f"Parameter importance by a random forest. From {len(scored)} trials it is only a rough guide."
-        section.figures.append(_Figure("importance", caption, svg))
+        section.append(_Figure("importance", caption, svg))
     return section
 
 
 def _run_sections(
     config: Config, epochs: list[dict[str, float]], result: Result | None, details: Details | None
-) -> list[_Section]:
+) -> dict[str, list[_Figure]]:
     splits = [list(group) for _, group in groupby(epochs, lambda epoch: epoch["split"])]
     best, others = result.runs[0].best_epoch if result else None, " Later splits are faint." * (len(splits) > 1)
-    learning = _Section("Learning curves")
+    learning, solves, confusion, cost = [], [], [], []
     for name, caption in (("loss", "The loss without dropout."), (config.metric, f"The {config.metric} by epoch.")):
-        learning.figures.append(_Figure(name, caption + others, figures.curves(splits, name, best)))
+        learning.append(_Figure(name, caption + others, figures.curves(splits, name, best)))
 
-    solves = _Section("Solver convergence")
     if "forward_sweeps" in epochs[0]:
         short = sum(not (epoch["forward_converged"] and epoch.get("backward_converged", 1)) for epoch in epochs)
         verdict = f"In {short:,} of {len(epochs):,} epochs, a solve fell short." if short else "Every solve converged."
         tolerance = config.picard_threshold if config.solver == "picard" else config.tol
-        solves.figures += [
+        solves += [
             _Figure("sweeps", "Sweeps in a training step's solves.", figures.solver(splits[0], "sweeps")),
             _Figure("error", f"Their relative error. {verdict}", figures.solver(splits[0], "error", tolerance)),
         ]
 
-    mistakes, cost = _Section("Confusion matrix"), _Section("Partition balance, and where the time went")
     if details and details.confusion:
         caption = f"The first split's {details.confusion.nodes} nodes. The shade is the share of the row."
-        mistakes.figures.append(_Figure("confusion", caption, figures.confusion(details.confusion)))
+        confusion.append(_Figure("confusion", caption, figures.confusion(details.confusion)))
     if details:
         caption = f"Each worker's share. {details.cut:.1%} of the edges are cut."
-        cost.figures.append(_Figure("partition", caption, figures.balance(details.parts)))
+        cost.append(_Figure("partition", caption, figures.balance(details.parts)))
     if "compute_seconds" in epochs[-1]:
         spent = {
             name: sum(e.get(f"{name}_seconds", 0) for e in epochs) for name in ("compute", "halo", "waiting", "eval")
         }
         spent["evaluation"] = spent.pop("eval")
         caption = "Training steps, as the mean of the workers, and evaluation. Waiting is for other workers."
-        cost.figures.append(_Figure("time", caption, figures.bars(spent, "seconds", "%.3g")))
-    return [learning, solves, mistakes, cost]
+        cost.append(_Figure("time", caption, figures.bars(spent, "seconds", "%.3g")))
+    return {
+        "Learning curves": learning,
+        "Solver convergence": solves,
+        "Confusion matrix": confusion,
+        "Partition balance, and where the time went": cost,
+    }

@@ -15,10 +15,6 @@ HOST = "127.0.0.1"
 LOG_FILE = "ui.log"
 
 
-def is_served_already() -> bool:
-    return tracking_uri().startswith(("http://", "https://"))
-
-
 def serve(port: int) -> NoReturn:
     """Becomes the server, so that Ctrl-C and SIGTERM reach it."""
     uri = tracking_uri()

@@ -22,11 +22,6 @@ def rungs(grace_epochs: int, epochs: int) -> list[int]:
 
 
 @dataclass(frozen=True)
-class _End:
-    error: str | None
-
-
-@dataclass(frozen=True)
 class Report:
     epochs: list[dict[str, float]]
     done: bool = False
@@ -35,7 +30,7 @@ class Report:
 
 class TrialRun:
     def __init__(self, train: Callable[[Listener], object], rungs: Sequence[int]) -> None:
-        self._events: queue.SimpleQueue[Epoch | _End] = queue.SimpleQueue()
+        self._events: queue.SimpleQueue[Epoch | Report] = queue.SimpleQueue()
         self._rungs, self._stop = list(rungs), False
         self._thread = threading.Thread(target=self._run, args=[train], name="trial", daemon=True)
         self._thread.start()
@@ -49,7 +44,7 @@ class TrialRun:
         except Exception as failure:
             log.exception("The trial failed")
             error = f"{type(failure).__name__}: {first_line(failure)}. Ray's logs have the details."
-        self._events.put(_End(error))
+        self._events.put(Report([], True, error))
 
     def report(self, event: Event) -> None:
         if isinstance(event, Epoch):
@@ -63,7 +58,7 @@ class TrialRun:
         epochs, deadline = list[dict[str, float]](), time.monotonic() + REPORT_EVERY_S
         with suppress(queue.Empty):
             while (left := deadline - time.monotonic()) > 0:
-                if isinstance(event := self._events.get(timeout=left), _End):
+                if isinstance(event := self._events.get(timeout=left), Report):
                     return Report(epochs, True, event.error)
                 epochs.append(event.metrics)
                 if self._rungs and event.epoch >= self._rungs[0] and "train_loss" in event.metrics:
