@@ -7,8 +7,8 @@ import scipy.sparse
 import torch
 from torch import Tensor
 
-from dist_dignn.kernels.halves import halve
 from dist_dignn.kernels.transfer import upload
+from dist_dignn.kernels.upper_triangle import upper_triangle
 
 DISTANCE_EPSILON = 1e-6
 """The ε of the paper's equation 10."""
@@ -62,7 +62,9 @@ class Csr:
         """Of a symmetric graph: a pattern with each edge once, and for each entry here its edge's position there."""
         if self.columns.is_cpu:
             places = torch.empty(self.entries, dtype=self._position_type)
-            offsets, columns = map(torch.from_numpy, halve(self.offsets.numpy(), self.columns.numpy(), places.numpy()))
+            offsets, columns = map(
+                torch.from_numpy, upper_triangle(self.offsets.numpy(), self.columns.numpy(), places.numpy())
+            )
             return Csr(offsets, columns, self.width), places
         rows, columns = self.entry_rows(), self.columns.long()
         edges = torch.minimum(rows, columns) * self.width + torch.maximum(rows, columns)

@@ -117,8 +117,8 @@ def _drop(
 ) -> Tensor:
     _use_threads()
     source, out = _array(values), values.new_empty(values.shape)
-    gain = source.dtype.type(1 / (1 - rate))
-    loop(*map(_optional, more), source, _array(row_keys), counter_rng.threshold(rate), gain, out.numpy())
+    scale = source.dtype.type(1 / (1 - rate))
+    loop(*map(_optional, more), source, _array(row_keys), counter_rng.threshold(rate), scale, out.numpy())
     return out
 
 

@@ -258,7 +258,7 @@ def tanh_flow_gradients(
 
 @_threaded
 def column_sums(a: Array, b: Array, out: Array) -> None:
-    """``out[k]`` receives the sums of the k-th of ``len(out)`` stretches of rows."""
+    """``out[k]`` receives the sums of the k-th of ``len(out)`` chunks of rows."""
     rows, channels = a.shape
     for k in prange(len(out)):
         sums, products = np.zeros(channels), np.zeros(channels)
@@ -272,21 +272,21 @@ def column_sums(a: Array, b: Array, out: Array) -> None:
 
 
 @_threaded
-def dropout(affine: Array | None, x: Array, row_keys: Array, threshold: int, gain: Any, out: Array) -> None:
+def dropout(affine: Array | None, x: Array, row_keys: Array, threshold: int, scale: Any, out: Array) -> None:
     zero = out.dtype.type(0)
     for i in prange(x.shape[0]):
         key = row_keys[i]
         for c in range(x.shape[1]):
             value = x[i, c] if affine is None else affine[0, c] + affine[1, c] * x[i, c]
-            out[i, c] = value * gain if np.uint32(_bits(key, c)) >= np.uint32(threshold) else zero
+            out[i, c] = value * scale if np.uint32(_bits(key, c)) >= np.uint32(threshold) else zero
 
 
 @_threaded
 def sparse_dropout(
-    offsets: Array, columns: Array, values: Array, row_keys: Array, threshold: int, gain: Any, out: Array
+    offsets: Array, columns: Array, values: Array, row_keys: Array, threshold: int, scale: Any, out: Array
 ) -> None:
     zero = out.dtype.type(0)
     for i in prange(len(row_keys)):
         key = row_keys[i]
         for e in _between(offsets, i, i + 1):
-            out[e] = values[e] * gain if np.uint32(_bits(key, columns[e])) >= np.uint32(threshold) else zero
+            out[e] = values[e] * scale if np.uint32(_bits(key, columns[e])) >= np.uint32(threshold) else zero

@@ -61,8 +61,8 @@ def ensure_partition(store: GraphStore, parts: int, cache: Location, method: str
         )
     if parts > 1:
         log.info("Splitting %s into %d parts (%s)", store.info.name, parts, method)
-    ((owners, near),) = run(partial(_assign, store, method), [parts])
-    shards = list(run(partial(write_shard, store, owners, folder=folder, clusters=near), range(parts)))
+    ((owners, node_clusters),) = run(partial(_assign, store, method), [parts])
+    shards = list(run(partial(write_shard, store, owners, folder=folder, clusters=node_clusters), range(parts)))
     info = PartitionInfo(graph=store.info, method=method, shards=shards)
     info.write(folder)
     return Partition(folder, info)

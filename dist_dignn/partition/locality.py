@@ -1,4 +1,4 @@
-"""An order of the nodes in which neighbors stand close together, so that a sweep finds them in the processor's cache.
+"""An order of the nodes in which neighbors stand close together, so that a kernel finds them in the processor's cache.
 
 Label propagation with a cap on a cluster's size (Meyerhenke, Sanders and Schulz, 2014). Like the streaming partitioner,
 it holds one block of the store and a few numbers a node.

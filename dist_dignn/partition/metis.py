@@ -27,11 +27,11 @@ def metis(store: GraphStore, parts: int) -> np.ndarray:
     # It balances one weight a node. Degree plus mean degree counts edges and nodes equally.
     weights = degrees + max(1, round(degrees.mean()))
     adjacency = pymetis.CSRAdjacency(links.indptr.astype(np.int64), links.indices.astype(np.int64))
-    # What is sent is a row for each halo node, however many edges name it. METIS's aim of that volume gives smaller
-    # halos on social graphs, but can miss clear communities, which its aim of the cut finds.
+    # What is sent is a row for each halo node, however many edges name it. Minimizing that volume gives smaller
+    # halos on social graphs, but can miss clear communities, which minimizing the cut finds.
     found = []
-    for aim in (pymetis.ObjType.CUT, pymetis.ObjType.VOL):
-        options = pymetis.Options(seed=0, objtype=aim)
+    for objective in (pymetis.ObjType.CUT, pymetis.ObjType.VOL):
+        options = pymetis.Options(seed=0, objtype=objective)
         result = pymetis.part_graph(parts, adjacency, vweights=weights, recursive=False, options=options)
         found.append(np.asarray(result.vertex_part))
     return min(found, key=lambda owners: _halo_rows(degrees, neighbors, owners))
@@ -39,6 +39,6 @@ def metis(store: GraphStore, parts: int) -> np.ndarray:
 
 def _halo_rows(degrees: np.ndarray, neighbors: np.ndarray, owners: np.ndarray) -> int:
     owners = owners.astype(np.int32)
-    asking = np.repeat(owners, degrees)
-    cut = asking != owners[neighbors]
-    return len(np.unique(asking[cut].astype(np.int64) * len(owners) + neighbors[cut]))
+    row_owners = np.repeat(owners, degrees)
+    cut = row_owners != owners[neighbors]
+    return len(np.unique(row_owners[cut].astype(np.int64) * len(owners) + neighbors[cut]))

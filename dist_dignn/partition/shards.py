@@ -110,8 +110,8 @@ def write_shard(
     block = NodeBlock.join(replace(piece, neighbors=rows[piece.neighbors]) for piece in pieces())
     if clusters is not None and len(ids):
         order = np.argsort(clusters[ids], kind="stable")
-        stretches = np.array_split(order, 1 + (len(block.neighbors) + block.features.size) // BLOCK_ELEMENTS)
-        ids, block = ids[order], NodeBlock.join(map(block.take, stretches))
+        chunks = np.array_split(order, 1 + (len(block.neighbors) + block.features.size) // BLOCK_ELEMENTS)
+        ids, block = ids[order], NodeBlock.join(map(block.take, chunks))
     return ShardInfo(
         nodes=len(ids),
         entries=len(block.neighbors),

@@ -9,9 +9,9 @@ from dist_dignn.data.store import GraphStore
 from dist_dignn.jit import cached_njit
 
 MOST_PASSES = 20
-SETTLED = 0.005
+LEAST_IMPROVEMENT = 0.005
 """A pass that keeps less than this share more of the edges inside their parts is the last."""
-SLACK = 1.03
+MOST_IMBALANCE = 1.03
 """How far a part may exceed the mean load."""
 
 
@@ -20,13 +20,13 @@ def streaming(store: GraphStore, parts: int) -> np.ndarray:
     info = store.info
     owners = np.full(info.nodes, -1, np.int16 if parts < 2**15 else np.int32)
     node_cost = max(1.0, info.entries / info.nodes)
-    capacity = SLACK * (info.entries + node_cost * info.nodes) / parts
+    capacity = MOST_IMBALANCE * (info.entries + node_cost * info.nodes) / parts
     inside_before = -1.0
     for _ in range(MOST_PASSES):
         loads, inside = np.zeros(parts), 0
         for first, block in store.blocks():
             inside += _place(first, block.offsets, block.neighbors, node_cost, capacity, loads, owners)
-        if inside / max(info.entries, 1) < inside_before + SETTLED:
+        if inside / max(info.entries, 1) < inside_before + LEAST_IMPROVEMENT:
             break
         inside_before = inside / max(info.entries, 1)
     return owners

@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 LINE_EVERY_S = 10
 
 
-class Display:
+class ProgressDisplay:
     def __init__(self, config: Config) -> None:
         self._config, self._last_line, self._validation = config, time.monotonic(), ""
         columns = TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()

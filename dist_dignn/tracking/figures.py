@@ -54,8 +54,8 @@ def curves(splits: Sequence[Epochs], name: str, best_epoch: int | None) -> bytes
         for number, epochs in enumerate(splits):
             for role, label, color in (("train", "training", BLUE), ("val", "validation", ORANGE)):
                 if (series := _series(epochs, f"{role}_{name}")).size:
-                    looks = {"alpha": 0.2, "linewidth": 0.8} if number else {"label": label}
-                    axes.plot(*series, color=color, marker="." if series.shape[1] < 20 else "", **looks)
+                    style = {"alpha": 0.2, "linewidth": 0.8} if number else {"label": label}
+                    axes.plot(*series, color=color, marker="." if series.shape[1] < 20 else "", **style)
         if best_epoch:
             axes.axvline(best_epoch, color=GREY, linestyle=":", label="best epoch")
         axes.set(xlabel="epoch", ylabel=name)
@@ -88,10 +88,10 @@ def confusion(matrix: Confusion) -> bytes:
 
     def draw(axes: Axes) -> None:
         axes.pcolormesh(places, places, shares, cmap="Blues", vmin=0, vmax=1)
-        for (true, said), count in np.ndenumerate(counts):
-            color, size = "white" if shares[true, said] > 0.6 else "black", 10 if len(names) < 9 else 7
+        for (true, predicted), count in np.ndenumerate(counts):
+            color, size = "white" if shares[true, predicted] > 0.6 else "black", 10 if len(names) < 9 else 7
             if count:
-                axes.text(said, true, f"{count:,}", color=color, size=size, ha="center", va="center")
+                axes.text(predicted, true, f"{count:,}", color=color, size=size, ha="center", va="center")
         axes.set_xticks(places, names, rotation=40, ha="right", rotation_mode="anchor")
         axes.set_yticks(places, names)
         axes.set(xlabel="predicted", ylabel="true")
@@ -123,7 +123,7 @@ def bars(values: Mapping[str, float], label: str, form: str) -> bytes:
     return render(draw, left=0.27)
 
 
-def against(trials: Sequence[TrialResult], values: Sequence[float], name: str, metric: str, log: bool) -> bytes:
+def trial_scores(trials: Sequence[TrialResult], values: Sequence[float], name: str, metric: str, log: bool) -> bytes:
     """``trials`` come best first."""
 
     def draw(axes: Axes) -> None:

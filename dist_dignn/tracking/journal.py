@@ -15,12 +15,12 @@ METRICS_FILE = "metrics.jsonl"
 UPLOAD_EVERY_S = 30
 
 
-class Journal:
+class MetricsFile:
     """A failed write costs nothing but a warning: the next one writes every line again."""
 
     def __init__(self, out: Location) -> None:
         self._file, self._lines = out / METRICS_FILE, list[str]()
-        self._flushed, self._behind = time.monotonic(), False
+        self._flushed, self._write_failed = time.monotonic(), False
 
     def reset(self, history: list[Epoch]) -> None:
         self._lines = [_line(epoch) for epoch in history]
@@ -28,8 +28,8 @@ class Journal:
 
     def add(self, epoch: Epoch) -> None:
         self._lines.append(_line(epoch))
-        if self._file.is_local and not self._behind:
-            with self._forgiving(), open(self._file.uri, "a") as file:
+        if self._file.is_local and not self._write_failed:
+            with self._warning_on_failure(), open(self._file.uri, "a") as file:
                 file.write(self._lines[-1])
         elif time.monotonic() - self._flushed > UPLOAD_EVERY_S:
             # An object cannot be appended to.
@@ -37,18 +37,18 @@ class Journal:
 
     def flush(self) -> None:
         self._flushed = time.monotonic()
-        with self._forgiving():
+        with self._warning_on_failure():
             self._file.write_bytes("".join(self._lines).encode())
-            self._behind = False
+            self._write_failed = False
 
     @contextmanager
-    def _forgiving(self) -> Iterator[None]:
+    def _warning_on_failure(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:
-            if not self._behind:
+            if not self._write_failed:
                 log.warning("Cannot write %s (%s). Training goes on.", self._file, first_line(error))
-            self._behind = True
+            self._write_failed = True
 
 
 def _line(epoch: Epoch) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 
-class _Lines(logging.Handler):
+class _StderrHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         # Standard error is looked up each time, because the progress bar redirects it to keep itself at the bottom.
         print(("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage(), file=sys.stderr)
@@ -15,7 +15,7 @@ class _Lines(logging.Handler):
 @contextmanager
 def messages_shown(quiet: bool = False) -> Iterator[None]:
     """Print the package's log to standard error; if ``quiet``, only its warnings."""
-    logger, handler = logging.getLogger("dist_dignn"), _Lines()
+    logger, handler = logging.getLogger("dist_dignn"), _StderrHandler()
     before = logger.level, logger.propagate
     logger.addHandler(handler)
     logger.setLevel(logging.WARNING if quiet else logging.INFO)

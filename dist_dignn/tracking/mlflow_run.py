@@ -29,7 +29,7 @@ BATCH = 1000
 """The most metrics that MLflow takes in one call."""
 
 
-def points(metrics: Mapping[str, float], step: int) -> list[Metric]:
+def to_metrics(metrics: Mapping[str, float], step: int) -> list[Metric]:
     now = int(time.time() * 1000)
     return [Metric(name, value, now, step) for name, value in metrics.items()]
 
@@ -73,12 +73,12 @@ class MlflowRun:
                 history = self.client.get_metric_history(self.id, key)
                 self._logged[key.removesuffix("loss")] = max(point.step for point in history)
 
-    def later(self, action: Callable[[], object]) -> None:
+    def enqueue(self, action: Callable[[], object]) -> None:
         """Have the sender call it, in turn, and again until the store answers."""
         self._actions.append(action)
 
-    def describe(self, parameters: Mapping[str, Any]) -> None:
-        self.later(partial(self._send_parameters, {key: str(value) for key, value in parameters.items()}))
+    def log_params(self, parameters: Mapping[str, Any]) -> None:
+        self.enqueue(partial(self._send_parameters, {key: str(value) for key, value in parameters.items()}))
 
     def _send_parameters(self, parameters: dict[str, str]) -> None:
         known = self.client.get_run(self.id).data.params
@@ -94,7 +94,7 @@ class MlflowRun:
             self.log({prefix + name: value for name, value in metrics.items()}, step)
 
     def log(self, metrics: Mapping[str, float], step: int = 0) -> None:
-        self._unsent.extend(points(metrics, step))
+        self._unsent.extend(to_metrics(metrics, step))
 
     def _send(self) -> None:
         # Only this method removes items, and only from the front, so adding needs no lock.
@@ -145,7 +145,7 @@ class MlflowRun:
         else:
             self.experiment.register(self.id, None if cause else self._config.registered_model)
         finally:
-            self._watchdog.dismiss()
+            self._watchdog.stop()
 
 
 def upload(experiment: Experiment, run_id: str, artifact: Location, folder: str | None = None) -> None:

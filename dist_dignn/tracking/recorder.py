@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 from dist_dignn.inference.model_store import MODEL_FOLDER
 from dist_dignn.job import Epoch, Event, Job, Started, Step, WarningEvent
-from dist_dignn.tracking.display import Display
-from dist_dignn.tracking.journal import METRICS_FILE, Journal
+from dist_dignn.tracking.display import ProgressDisplay
+from dist_dignn.tracking.journal import METRICS_FILE, MetricsFile
 from dist_dignn.tracking.mlflow_run import MlflowRun
 from dist_dignn.tracking.models import add_pyfunc
 from dist_dignn.training.result import RESULT_FILE, R
@@ -18,10 +18,10 @@ log = logging.getLogger(__name__)
 class Recorder:
     def __init__(self, job: Job, mlflow: MlflowRun, stop: Callable[[], bool]) -> None:
         config, graph = job.config, job.partition.info.graph
-        self._out, self._stop, self._said, self._starts = job.out, stop, set[str](), 0
-        self._journal, self._display, self._mlflow = Journal(job.out), Display(config), mlflow
+        self._out, self._stop, self._warned, self._starts = job.out, stop, set[str](), 0
+        self._metrics, self._display, self._mlflow = MetricsFile(job.out), ProgressDisplay(config), mlflow
         settings = config.model_dump(exclude={"tags", "run_name", "registered_model"})
-        mlflow.describe({**settings, "graph": graph.name, "nodes": graph.nodes, "edges": graph.edges})
+        mlflow.log_params({**settings, "graph": graph.name, "nodes": graph.nodes, "edges": graph.edges})
         mlflow.artifacts += [job.out / RunInfo.FILE, job.out / METRICS_FILE]
         # A run that is being made longer is no longer finished.
         (job.out / RESULT_FILE).remove()
@@ -29,7 +29,7 @@ class Recorder:
 
     def stop_requested(self) -> bool:
         if self._stop():
-            self._say_once("stop", "Stopping after this step, with a checkpoint. Signal again to stop at once.")
+            self._warn_once("stop", "Stopping after this step, with a checkpoint. Signal again to stop at once.")
         return self._stop()
 
     def report(self, event: Event) -> None:
@@ -41,21 +41,21 @@ class Recorder:
                 elif step:
                     log.info("Resuming from %s", where)
                 self._starts += 1
-                self._journal.reset(history)
+                self._metrics.reset(history)
                 for epoch in history:
                     self._log(epoch)
             case Epoch():
-                self._journal.add(event)
+                self._metrics.add(event)
                 self._log(event)
                 self._display.show_epoch(event)
             case Step():
                 self._display.show_step(event)
             case WarningEvent(kind, text):
-                self._say_once(kind, text)
+                self._warn_once(kind, text)
 
-    def _say_once(self, kind: str, text: str) -> None:
-        if kind not in self._said:
-            self._said.add(kind)
+    def _warn_once(self, kind: str, text: str) -> None:
+        if kind not in self._warned:
+            self._warned.add(kind)
             log.warning("%s", text)
 
     def _log(self, epoch: Epoch) -> None:
@@ -77,4 +77,4 @@ class Recorder:
     def close(self) -> None:
         self._display.close()
         if self._starts:
-            self._journal.flush()
+            self._metrics.flush()

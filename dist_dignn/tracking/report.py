@@ -78,10 +78,10 @@ def _sweep_figures(sweep: SweepInfo, scored: list[TrialResult]) -> list[_Figure]
     from dist_dignn.tuning.search import importances  # A plain run does not load Optuna.
 
     metric = sweep.config.metric
-    svg = figures.against(scored, [trial.number for trial in scored], "trial", metric, log=False)
+    svg = figures.trial_scores(scored, [trial.number for trial in scored], "trial", metric, log=False)
     section = [_Figure("trials", f"Each trial's best validation {metric}.", svg)]
     if "mu" in find_spec(sweep.config.model).search_space(sweep.config):
-        svg = figures.against(scored, [t.config.get("mu", sweep.config.mu) for t in scored], "μ", metric, log=True)
+        svg = figures.trial_scores(scored, [t.config.get("mu", sweep.config.mu) for t in scored], "μ", metric, log=True)
         section.append(_Figure("mu", f"Validation {metric} against μ. The other settings vary too.", svg))
     if shares := importances(sweep.space, scored, metric):
         svg = figures.bars({key: 100 * share for key, share in shares.items()}, "importance (%)", "%.0f")

@@ -8,7 +8,7 @@ from dist_dignn.config import PLACEMENT
 from dist_dignn.data.store import GraphStore
 from dist_dignn.storage import Location
 from dist_dignn.tracking.experiment import Experiment
-from dist_dignn.tracking.mlflow_run import BATCH, MlflowRun, points
+from dist_dignn.tracking.mlflow_run import BATCH, MlflowRun, to_metrics
 from dist_dignn.tuning.records import SweepInfo, Trial
 
 NUMBER = "trial.number"
@@ -17,7 +17,7 @@ NUMBER = "trial.number"
 def open_sweep_run(experiment: Experiment, info: SweepInfo, store: GraphStore, out: Location) -> MlflowRun:
     run = MlflowRun(experiment, info.config, store, out, info.mlflow_run_id or None)
     plan = {f"sweep.{key}": value for key, value in info.plan}
-    run.describe(plan | {f"space.{key}": dimension for key, dimension in info.space.items()})
+    run.log_params(plan | {f"space.{key}": dimension for key, dimension in info.space.items()})
     run.artifacts.append(out / SweepInfo.FILE)
     return run
 
@@ -34,7 +34,7 @@ class TrialRuns:
 
     def catch_up(self, ended: list[Trial]) -> None:
         """Make the children match the trials that had ended before the sweep was resumed."""
-        self._parent.later(partial(self._catch_up, {trial.number: trial for trial in ended}))
+        self._parent.enqueue(partial(self._catch_up, {trial.number: trial for trial in ended}))
 
     def _catch_up(self, ended: dict[int, Trial]) -> None:
         for child in self._parent.experiment.children(self._parent.id):
@@ -49,7 +49,7 @@ class TrialRuns:
 
     def update(self, trial: Trial) -> None:
         self._latest[trial.number] = trial
-        self._parent.later(partial(self._send, trial.number))
+        self._parent.enqueue(partial(self._send, trial.number))
 
     def _send(self, number: int) -> None:
         trial, client, metric = self._latest[number], self._client, self._info.config.metric
@@ -68,12 +68,16 @@ class TrialRuns:
             self._sent[number] = 0
         while epochs := trial.history[self._sent[number] :][: BATCH // 32]:
             first = self._sent[number] + 1
-            client.log_batch(run_id, [point for k, epoch in enumerate(epochs) for point in points(epoch, first + k)])
+            client.log_batch(
+                run_id, [point for k, epoch in enumerate(epochs) for point in to_metrics(epoch, first + k)]
+            )
             self._sent[number] += len(epochs)
         if trial.status != "running":
             result = trial.result(metric)
             scores = result.model_dump(include={"val", "best_epoch", "seconds"}, exclude_none=True)
             facts = {"trial.status": trial.status, "trial.node": trial.node, "error": trial.error}
-            client.log_batch(run_id, points(scores, 0), tags=[RunTag(key, fact) for key, fact in facts.items() if fact])
+            client.log_batch(
+                run_id, to_metrics(scores, 0), tags=[RunTag(key, fact) for key, fact in facts.items() if fact]
+            )
             client.set_terminated(run_id, "FAILED" if trial.status == "failed" else "FINISHED")
             del self._sent[number]

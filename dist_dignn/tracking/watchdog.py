@@ -20,7 +20,7 @@ class Watchdog:
         with suppress(BrokenPipeError):  # The address may hold a password, so it is not among the arguments.
             self._process.stdin.write(json.dumps([uri, run_id, attempt]).encode())
 
-    def dismiss(self) -> None:
+    def stop(self) -> None:
         self._process.kill()
         self._process.communicate()
 

@@ -11,7 +11,7 @@ from dist_dignn.config import Config, read_config
 from dist_dignn.errors import InputError
 from dist_dignn.storage import Location
 from dist_dignn.training.run_folder import changed_settings
-from dist_dignn.tuning.records import Plan, SweepInfo
+from dist_dignn.tuning.records import SweepInfo, SweepPlan
 from dist_dignn.tuning.space import Space, distinct_points, grid_size, parse_space
 
 log = logging.getLogger(__name__)
@@ -39,7 +39,7 @@ def read_space(space: str | os.PathLike[str] | Mapping[str, Any], config: Config
     return parse_space(read_config(Path(space), "space"), config, str(space))
 
 
-def make_plan(space: Space, config: Config, trials: int | None, seconds: float | None, grace: int | None) -> Plan:
+def make_plan(space: Space, config: Config, trials: int | None, seconds: float | None, grace: int | None) -> SweepPlan:
     grid, points = grid_size(space), distinct_points(space)
     if trials is not None and trials < grid:
         raise InputError(f"The grid has {grid} points, but --trials is {trials}. Raise it, or leave it out.")
@@ -49,7 +49,7 @@ def make_plan(space: Space, config: Config, trials: int | None, seconds: float |
     points += not grid and any(len(d.values) > 1 and own[key] not in d.values for key, d in space.items())
     if points < trials:
         log.info("The space has only %d points, so there are as many trials", points)
-    return Plan(
+    return SweepPlan(
         trials=int(min(trials, points)), seconds=seconds, grace_epochs=grace or min(20, max(1, config.epochs // 9))
     )
 

@@ -13,7 +13,7 @@ from dist_dignn.tuning.space import Space
 TRIALS = "trials"
 
 
-class Plan(BaseModel):
+class SweepPlan(BaseModel):
     """How long a sweep goes on, and how soon it gives up on a trial."""
 
     trials: int
@@ -28,7 +28,7 @@ class SweepInfo(Manifest):
     config: Config
     """What the trials start from."""
     space: Space
-    plan: Plan
+    plan: SweepPlan
     graph: str
     fingerprint: str
     mlflow_run_id: str = ""

@@ -20,14 +20,14 @@ MOST_FAILURES = 10
 class Sweep:
     """A trial is written down when it begins and when it ends. One that had not ended is run again on resuming."""
 
-    def __init__(self, out: Location, info: SweepInfo, changed: Callable[[Trial], None] = lambda trial: None) -> None:
-        self.out, self.info, self.metric, self._changed = out, info, info.config.metric, changed
+    def __init__(self, out: Location, info: SweepInfo, on_change: Callable[[Trial], None] = lambda trial: None) -> None:
+        self.out, self.info, self.metric, self._on_change = out, info, info.config.metric, on_change
         self.trials = {trial.number: trial for trial in read_trials(out)}
         if info.winner is None:
             # Where a process was lost, or nothing worked at all, the cause may have been mended since.
-            hopeless = all(trial.status in ("failed", "running") for trial in self.trials.values())
+            all_failed = all(trial.status in ("failed", "running") for trial in self.trials.values())
             again: dict[str, Any] = {"status": "running", "history": [], "error": None, "lost": False}
-            self.trials |= {n: t.model_copy(update=again) for n, t in self.trials.items() if t.lost or hopeless}
+            self.trials |= {n: t.model_copy(update=again) for n, t in self.trials.items() if t.lost or all_failed}
         self._unfinished = [trial for trial in self.trials.values() if trial.status == "running"]
         self.running: dict[int, float] = {}
         """When each began."""
@@ -40,9 +40,9 @@ class Sweep:
     @property
     def remaining(self) -> int:
         """Trials that are still to begin."""
-        hopeless = len(self.ended) >= MOST_FAILURES and all(trial.status == "failed" for trial in self.ended)
+        all_failed = len(self.ended) >= MOST_FAILURES and all(trial.status == "failed" for trial in self.ended)
         return (
-            0 if self.out_of_time or hopeless else max(0, self.info.plan.trials - len(self.ended) - len(self.running))
+            0 if self.out_of_time or all_failed else max(0, self.info.plan.trials - len(self.ended) - len(self.running))
         )
 
     @property
@@ -65,7 +65,7 @@ class Sweep:
             number = next(number for number in itertools.count() if number not in self.trials)
             settings = self._settings(number)
         self.running[number] = time.monotonic()
-        return self._keep(Trial(number=number, settings=settings, history=[]))
+        return self._record(Trial(number=number, settings=settings, history=[]))
 
     def _settings(self, number: int) -> dict[str, Any]:
         space, config = self.info.space, self.info.config
@@ -81,11 +81,11 @@ class Sweep:
     def advance(self, number: int, epochs: list[dict[str, float]], node: str, gpus: list[str]) -> None:
         trial = self.trials[number] = self.trials[number].model_copy(update={"node": node, "gpus": gpus})
         trial.history.extend(epochs)
-        self._changed(trial)
+        self._on_change(trial)
 
     def end(self, number: int, status: str, error: str | None = None, *, lost: bool = False) -> None:
         seconds = round(time.monotonic() - self.running.pop(number), 2)
-        result = self._keep(
+        result = self._record(
             self.trials[number].model_copy(update={"status": status, "error": error, "lost": lost, "seconds": seconds})
         )
         self.save()
@@ -98,10 +98,10 @@ class Sweep:
             ending = f"{status} after {len(result.history)} epochs"
             log.info("%s trial %d %s: val %.4f (best %.4f)  %s", count, number, ending, val, best.val, settings)
 
-    def _keep(self, trial: Trial) -> Trial:
+    def _record(self, trial: Trial) -> Trial:
         self.trials[trial.number] = trial
         trial.write(trial.folder(self.out))
-        self._changed(trial)
+        self._on_change(trial)
         return trial
 
     def save(self, **changes: Any) -> None:

@@ -22,7 +22,7 @@ def rungs(grace_epochs: int, epochs: int) -> list[int]:
 
 
 @dataclass(frozen=True)
-class Report:
+class TrialReport:
     epochs: list[dict[str, float]]
     done: bool = False
     error: str | None = None
@@ -30,7 +30,7 @@ class Report:
 
 class TrialRun:
     def __init__(self, train: Callable[[Listener], object], rungs: Sequence[int]) -> None:
-        self._events: queue.SimpleQueue[Epoch | Report] = queue.SimpleQueue()
+        self._events: queue.SimpleQueue[Epoch | TrialReport] = queue.SimpleQueue()
         self._rungs, self._stop = list(rungs), False
         self._thread = threading.Thread(target=self._run, args=[train], name="trial", daemon=True)
         self._thread.start()
@@ -44,7 +44,7 @@ class TrialRun:
         except Exception as failure:
             log.exception("The trial failed")
             error = f"{type(failure).__name__}: {first_line(failure)}. Ray's logs have the details."
-        self._events.put(Report([], True, error))
+        self._events.put(TrialReport([], True, error))
 
     def report(self, event: Event) -> None:
         if isinstance(event, Epoch):
@@ -53,18 +53,18 @@ class TrialRun:
     def stop_requested(self) -> bool:
         return self._stop
 
-    def next_report(self) -> Report:
+    def next_report(self) -> TrialReport:
         """The epochs of the next two seconds. It ends at a rung, so that all trials are compared at the same epoch."""
         epochs, deadline = list[dict[str, float]](), time.monotonic() + REPORT_EVERY_S
         with suppress(queue.Empty):
             while (left := deadline - time.monotonic()) > 0:
-                if isinstance(event := self._events.get(timeout=left), Report):
-                    return Report(epochs, True, event.error)
+                if isinstance(event := self._events.get(timeout=left), TrialReport):
+                    return TrialReport(epochs, True, event.error)
                 epochs.append(event.metrics)
                 if self._rungs and event.epoch >= self._rungs[0] and "train_loss" in event.metrics:
                     self._rungs.pop(0)
                     break
-        return Report(epochs)
+        return TrialReport(epochs)
 
     def stop(self) -> None:
         """Returns once the workers have ended, so that the next trial finds their room free."""

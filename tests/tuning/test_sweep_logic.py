@@ -11,7 +11,7 @@ from dist_dignn.data.sources import open_graph
 from dist_dignn.errors import InputError, TrainingError
 from dist_dignn.planning.defaults import varied
 from dist_dignn.storage import Location
-from dist_dignn.tuning.records import Plan, SweepInfo, ranked
+from dist_dignn.tuning.records import SweepInfo, SweepPlan, ranked
 from dist_dignn.tuning.search import importances
 from dist_dignn.tuning.space import default_space, parse_space
 from dist_dignn.tuning.sweep import Sweep
@@ -20,7 +20,7 @@ from tests.support.graphs import small_data
 
 def new_sweep(folder, space, trials, seconds=None, **settings):
     config = Config.checked({"metric": "accuracy", **settings})
-    plan = Plan(trials=trials, seconds=seconds, grace_epochs=1)
+    plan = SweepPlan(trials=trials, seconds=seconds, grace_epochs=1)
     info = SweepInfo(config=config, space=parse_space(space, config, "space"), plan=plan, graph="g", fingerprint="0")
     return Sweep(Location.of(folder), info)
 
@@ -109,7 +109,7 @@ def test_the_time_budget_waits_for_one_score_and_counts_across_resumes(tmp_path)
     assert sweep.out_of_time and not sweep.remaining
     sweep.choose_winner()
     assert (sweep.info.winner, sweep.trials[0].status) == (0, "stopped")
-    spent = sweep.info.model_copy(update={"seconds": 100, "plan": Plan(trials=10, seconds=99, grace_epochs=1)})
+    spent = sweep.info.model_copy(update={"seconds": 100, "plan": SweepPlan(trials=10, seconds=99, grace_epochs=1)})
     assert Sweep(sweep.out, spent).out_of_time
 
 

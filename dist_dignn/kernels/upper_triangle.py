@@ -6,7 +6,7 @@ from dist_dignn.jit import cached_njit
 
 
 @cached_njit(nogil=True)
-def halve(offsets: np.ndarray, columns: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def upper_triangle(offsets: np.ndarray, columns: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The offsets and columns of the entries (i, j) with j ≥ i, which include those in the halo.
 
     ``places`` receives each entry's position among them, or that of its reverse, which must exist.
