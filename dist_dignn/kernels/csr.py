@@ -62,10 +62,8 @@ class Csr:
         """Of a symmetric graph: a pattern with each edge once, and for each entry here its edge's position there."""
         if self.columns.is_cpu:
             places = torch.empty(self.entries, dtype=self._position_type)
-            offsets, columns = map(
-                torch.from_numpy, upper_triangle(self.offsets.numpy(), self.columns.numpy(), places.numpy())
-            )
-            return Csr(offsets, columns, self.width), places
+            offsets, columns = upper_triangle(self.offsets.numpy(), self.columns.numpy(), places.numpy())
+            return Csr(torch.from_numpy(offsets), torch.from_numpy(columns), self.width), places
         rows, columns = self.entry_rows(), self.columns.long()
         edges = torch.minimum(rows, columns) * self.width + torch.maximum(rows, columns)
         kept = torch.nonzero(columns >= rows)[:, 0]

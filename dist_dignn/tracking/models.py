@@ -27,7 +27,7 @@ LOADER = "dist_dignn_lookup_1"
 
 def add_pyfunc(folder: Location, run_id: str) -> None:
     """Make the model in ``folder`` one that ``mlflow.pyfunc.load_model`` takes."""
-    # `save_model` would first read the file lists of all installed packages, which takes as long as the report.
+    # `save_model` would first read the file lists of all installed packages, which adds a second to every run.
     model, python = mlflow.models.Model(run_id=run_id), platform.python_version()
     mlflow.pyfunc.add_to_model(model, LOADER, PREDICTIONS_FILE, "code", "conda.yaml", "python_env.yaml")
     requirements = [f"mlflow=={mlflow.__version__}", "pandas", "pyarrow"]

@@ -73,10 +73,9 @@ def suggest_settings(
 
 def importances(space: Space, trials: Sequence[TrialResult], metric: str) -> dict[str, float]:
     """Each varied setting's share of what a random forest explains, largest first. Empty for too few trials."""
-    study, varied = (
-        _study(space, trials, metric),
-        [key for key in space if len({str(t.config[key]) for t in trials}) > 1],
-    )
+    study = _study(space, trials, metric)
+    # Sorted, since Optuna gives the shares the wrong names if they come in another order.
+    varied = sorted(key for key in space if len({str(trial.config[key]) for trial in trials}) > 1)
     # Optuna leaves out a first trial that lies outside the space, and calls all settings equal if the scores are.
     scores = {trial.value for trial in study.trials if trial.params.keys() >= set(varied)}
     if len(study.trials) < FEWEST_FOR_IMPORTANCE or len(scores) < 2:
