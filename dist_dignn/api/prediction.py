@@ -140,7 +140,7 @@ class Model:
             scratch = cache / "predictions" / uuid.uuid4().hex
             try:
                 with open_launcher(model._placed(settings)) as launcher:
-                    if near:  # The calls that return their answer have no `quiet`, and a server makes them often.
+                    if launcher.on_cluster or launcher.config.workers > 1 or launcher.config.gpus:
                         log.info("Predicting on %s", request(launcher.config))
                     launcher.check_shared(self._folder, "The model")
                     launcher.check_shared(scratch, "The cache (DIST_DIGNN_CACHE)")

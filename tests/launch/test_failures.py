@@ -3,8 +3,6 @@
 import json
 import signal
 
-import pytest
-
 from tests.support.processes import COMMAND, background, marked_processes, ray_workers, run, succeeds, wait_until
 from tests.support.runs import LONG_RUN, assert_recorded_once, epochs_done, options, undisturbed_losses
 
@@ -39,7 +37,6 @@ def test_a_run_outlives_a_killed_worker_a_sigterm_and_a_killed_driver(demo_graph
     assert_recorded_once(out, undisturbed_losses(demo_graph))
 
 
-@pytest.mark.slow
 def test_a_worker_that_freezes_is_timed_out(demo_graph, tmp_path):
     out, settings = tmp_path / "run", LONG_RUN | {"timeout": 15, "max_failures": 0, "epochs": 10_000, "workers": 2}
     settings["backend"] = "torch"  # A worker that compiles kernels would keep the other waiting too.

@@ -4,7 +4,6 @@ import json
 
 import pandas as pd
 import psutil
-import pytest
 
 import dist_dignn
 from tests.support.graphs import make_read_only, write_penn94
@@ -47,14 +46,12 @@ def test_penn94_at_its_real_size_runs_on_loopback_and_leaves_nothing_behind(tmp_
     wait_until(lambda: not marked_processes(str(tmp_path)), 30)
 
 
-@pytest.mark.slow
 def test_predict_on_two_ray_workers_writes_what_one_would(demo_graph, tmp_path):
     model = dist_dignn.load(dist_dignn.train(demo_graph, encoder="linkx", dtype="float64", hidden=8, epochs=3).out)
     one, two = (model.predict(embeddings=True, workers=size).to_pandas() for size in (1, 2))
     pd.testing.assert_frame_equal(two, one, atol=1e-6)
 
 
-@pytest.mark.slow
 def test_one_workers_error_reaches_the_user_without_a_traceback(cli, tmp_path):
     cli("generate", "--nodes", 100, "--edges", 300, "--out", tmp_path / "g")
     cli("partition", tmp_path / "g", "--parts", 2)

@@ -133,7 +133,6 @@ def test_storage_that_is_local_to_one_node_is_refused_before_training(cluster, d
     assert succeeds(run(*cluster.head, "ls", "-A", cluster.unshared)).stdout == ""
 
 
-@pytest.mark.slow
 def test_a_node_that_is_lost_for_good_ends_the_run_and_costs_no_checkpoint(cluster, demo_graph, tmp_path):
     """It comes last, since it leaves the cluster with one node."""
     out, settings = tmp_path / "run", LONG_RUN | {"epochs": 10_000, "workers": 2, "timeout": 30, "address": HEAD}

@@ -139,7 +139,6 @@ def test_the_report_and_mlflows_pages_show_the_sweep_in_a_browser(sweep, tmp_pat
     assert [path.name for path in tmp_path.iterdir()] == ["log"]
 
 
-@pytest.mark.slow
 def test_trials_of_two_workers_give_the_curves_of_one(demo_graph):
     """The first trial is far ahead, so the second is stopped at the first rung and must free its workers."""
     settings = {"hidden": 8, "epochs": 12, "dtype": "float64", "encoder": "linkx"}
