@@ -6,10 +6,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dist_dignn.errors import InputError
-from dist_dignn.tables import dates, names
+from dist_dignn.tables import names
 from dist_dignn.tables.column import TEXT, Column
+from dist_dignn.tables.encode import dates
 from dist_dignn.tables.options import ImportOptions
-from dist_dignn.tables.source import Table
+from dist_dignn.tables.read.table import Table
 
 MOST_CANDIDATES = 12
 ASK = "Pass --source and --target."

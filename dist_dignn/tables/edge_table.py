@@ -14,12 +14,12 @@ from dist_dignn.storage import Location
 from dist_dignn.tables import names
 from dist_dignn.tables.column import TEXT, Column, as_mask
 from dist_dignn.tables.edge_columns import choose_columns
+from dist_dignn.tables.encode.numbers import Numerals
+from dist_dignn.tables.encode.values import ValueReader
 from dist_dignn.tables.ids import NodeIndex, read_ids
-from dist_dignn.tables.layout import Hints
-from dist_dignn.tables.numbers import Numerals
 from dist_dignn.tables.options import ImportOptions
-from dist_dignn.tables.source import open_table
-from dist_dignn.tables.values import ValueReader
+from dist_dignn.tables.read.layout import Hints
+from dist_dignn.tables.read.table import open_table
 
 FEWEST_AT_ONCE = 2**20
 

@@ -16,13 +16,13 @@ from dist_dignn.errors import InputError, first_line
 from dist_dignn.storage import Location
 from dist_dignn.tables import names
 from dist_dignn.tables.column import TEXT, Column, shown
+from dist_dignn.tables.encode.values import sparse_column
 from dist_dignn.tables.ids import without_formatting
-from dist_dignn.tables.layout import Hints
-from dist_dignn.tables.lines import first_bytes, read_pieces
 from dist_dignn.tables.node_table import NodeTable, could_be_ids, distinct, id_values
 from dist_dignn.tables.options import ImportOptions
-from dist_dignn.tables.source import is_parquet, open_table, read_whole
-from dist_dignn.tables.values import sparse_column
+from dist_dignn.tables.read.layout import Hints
+from dist_dignn.tables.read.lines import first_bytes, read_pieces
+from dist_dignn.tables.read.table import is_parquet, open_table, read_whole
 
 FEATURES = "--features"
 """The name of the one column that a matrix or a JSON file gives, so that next month's file may have another name."""

@@ -8,8 +8,8 @@ import pyarrow.compute as pc
 
 from dist_dignn.data.store import MAX_NODES
 from dist_dignn.errors import InputError
-from dist_dignn.tables.cells import CELL_ERROR
 from dist_dignn.tables.column import TEXT, Column, as_mask, shown
+from dist_dignn.tables.read.cells import CELL_ERROR
 
 FORMATTED_INTEGER = r"^(-?\d+|-?[1-9]\d{0,2}([, \x{a0}\x{202f}]\d{3})+)([.,]00?)?$"
 """An integer as a spreadsheet may show it: 1,234 or 1234.0."""

@@ -20,17 +20,17 @@ from dist_dignn.storage import Location
 from dist_dignn.tables import names, summary
 from dist_dignn.tables.column import Column
 from dist_dignn.tables.edge_table import EdgeTable
+from dist_dignn.tables.encode.features import Feature, FeatureMatrix, fit
+from dist_dignn.tables.encode.labels import Labels, read_labels
+from dist_dignn.tables.encode.selection import select_features
+from dist_dignn.tables.encode.splits import read_roles
+from dist_dignn.tables.encode.values import ValueReader
 from dist_dignn.tables.feature_files import read_features
-from dist_dignn.tables.features import Feature, FeatureMatrix, fit
 from dist_dignn.tables.graph_sets import check_edges, graph_labels, graph_roles, read_members
 from dist_dignn.tables.ids import NodeIndex, as_integers, read_ids
-from dist_dignn.tables.labels import Labels, read_labels
 from dist_dignn.tables.node_table import NodeTable, id_values, read_node_table
 from dist_dignn.tables.nodes import Nodes, matrix_rows, settle_nodes
 from dist_dignn.tables.options import ImportOptions
-from dist_dignn.tables.roles import read_roles
-from dist_dignn.tables.selection import select_features
-from dist_dignn.tables.values import ValueReader
 
 log = logging.getLogger(__name__)
 DEGREE = "(degree)"

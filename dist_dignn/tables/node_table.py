@@ -11,9 +11,9 @@ from dist_dignn.storage import Location
 from dist_dignn.tables import names
 from dist_dignn.tables.column import Column, shown
 from dist_dignn.tables.ids import NodeIndex, read_ids
-from dist_dignn.tables.layout import Hints
 from dist_dignn.tables.options import ImportOptions
-from dist_dignn.tables.source import open_table, read_whole
+from dist_dignn.tables.read.layout import Hints
+from dist_dignn.tables.read.table import open_table, read_whole
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,7 @@ from pydantic import field_validator
 
 from dist_dignn.data.encoding import Spelling, Task
 from dist_dignn.settings import Settings
-from dist_dignn.tables.layout import SEPARATORS
+from dist_dignn.tables.read.layout import SEPARATORS
 
 
 class ImportOptions(Settings):

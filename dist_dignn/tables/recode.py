@@ -15,10 +15,10 @@ from dist_dignn.errors import InputError
 from dist_dignn.storage import Location
 from dist_dignn.tables import names
 from dist_dignn.tables.column import Column, shown
-from dist_dignn.tables.features import Feature, FeatureMatrix
+from dist_dignn.tables.encode.features import Feature, FeatureMatrix
+from dist_dignn.tables.encode.labels import Labels, read_labels
+from dist_dignn.tables.encode.values import ValueReader
 from dist_dignn.tables.graph_sets import graph_labels
-from dist_dignn.tables.labels import Labels, read_labels
-from dist_dignn.tables.values import ValueReader
 
 log = logging.getLogger(__name__)
 

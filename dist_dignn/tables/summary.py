@@ -7,11 +7,11 @@ import pyarrow as pa
 
 from dist_dignn.data.encoding import ColumnEncoding
 from dist_dignn.tables.edge_table import EdgeTable
-from dist_dignn.tables.labels import Labels
-from dist_dignn.tables.leaks import LeakTest
+from dist_dignn.tables.encode.labels import Labels
+from dist_dignn.tables.encode.leaks import LeakTest
+from dist_dignn.tables.encode.selection import Selection
 from dist_dignn.tables.node_table import NodeTable
 from dist_dignn.tables.nodes import Nodes
-from dist_dignn.tables.selection import Selection
 
 log = logging.getLogger(__name__)
 NAMES_SHOWN = 8

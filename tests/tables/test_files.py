@@ -11,7 +11,8 @@ import pyarrow.parquet
 import pytest
 
 from dist_dignn.errors import InputError
-from dist_dignn.tables import limits, lines
+from dist_dignn.tables import limits
+from dist_dignn.tables.read import lines
 
 NODES = [
     ["id", "height", "city", "member", "label"],

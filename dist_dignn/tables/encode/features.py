@@ -10,7 +10,7 @@ from dist_dignn.data.arrays import SPARSE_BELOW
 from dist_dignn.data.block import Matrix
 from dist_dignn.data.encoding import ColumnEncoding
 from dist_dignn.data.store import BLOCK_ELEMENTS
-from dist_dignn.tables.values import Values
+from dist_dignn.tables.encode.values import Values
 
 SKEWED = 3.0
 """A column with more skewness than this is taken by its logarithm: else a few nodes would hold all its variance."""

@@ -11,10 +11,11 @@ import pyarrow as pa
 from dist_dignn.data.block import UNLABELLED
 from dist_dignn.data.encoding import Task
 from dist_dignn.errors import InputError
-from dist_dignn.tables import limits, lists, numbers
-from dist_dignn.tables.categories import Words, word_key
+from dist_dignn.tables import limits
 from dist_dignn.tables.column import Column, as_mask
-from dist_dignn.tables.values import FLOAT_MAX, ValueReader
+from dist_dignn.tables.encode import lists, numbers
+from dist_dignn.tables.encode.categories import Words, word_key
+from dist_dignn.tables.encode.values import FLOAT_MAX, ValueReader
 
 log = logging.getLogger(__name__)
 SURELY_CLASSES = 20

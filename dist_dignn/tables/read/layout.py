@@ -9,7 +9,7 @@ from itertools import takewhile
 
 from dist_dignn.errors import InputError
 from dist_dignn.tables import limits, names
-from dist_dignn.tables.cells import CELL_ERROR, COMMENT, MARKED, SPACES, WHITESPACE, is_filler, parse
+from dist_dignn.tables.read.cells import CELL_ERROR, COMMENT, MARKED, SPACES, WHITESPACE, is_filler, parse
 
 SEPARATORS = {"\t": "tab", ";": "semicolon", "|": "pipe", ",": "comma", WHITESPACE: "whitespace"}
 """Of two that fit equally, the first is taken: the later ones are likelier to stand inside a cell."""

@@ -9,9 +9,9 @@ import pyarrow.compute as pc
 
 from dist_dignn.tables import names
 from dist_dignn.tables.column import Column
-from dist_dignn.tables.features import Feature, fit
-from dist_dignn.tables.roles import names_roles
-from dist_dignn.tables.values import ValueReader, Values
+from dist_dignn.tables.encode.features import Feature, fit
+from dist_dignn.tables.encode.splits import names_roles
+from dist_dignn.tables.encode.values import ValueReader, Values
 
 FEWEST_TO_JUDGE = 20
 """With fewer values than this, all may differ by chance."""

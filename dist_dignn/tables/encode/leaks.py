@@ -3,8 +3,8 @@
 import numpy as np
 
 from dist_dignn.data.block import is_labelled
-from dist_dignn.tables.labels import Labels
-from dist_dignn.tables.values import Values
+from dist_dignn.tables.encode.labels import Labels
+from dist_dignn.tables.encode.values import Values
 
 MOST_NODES, FEWEST_NODES, MOST_CLASSES = 20_000, 20, 64
 LEFT_OVER = 0.03

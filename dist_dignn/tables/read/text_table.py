@@ -10,10 +10,10 @@ import pyarrow.compute as pc
 
 from dist_dignn.errors import InputError
 from dist_dignn.storage import Location
-from dist_dignn.tables.cells import CELL_ERROR, MARKED, Records, Splitter
 from dist_dignn.tables.column import TEXT, Column, as_mask
-from dist_dignn.tables.layout import ATTRIBUTES, SEPARATORS, Hints, sniff
-from dist_dignn.tables.lines import Lines, read_lines
+from dist_dignn.tables.read.cells import CELL_ERROR, MARKED, Records, Splitter
+from dist_dignn.tables.read.layout import ATTRIBUTES, SEPARATORS, Hints, sniff
+from dist_dignn.tables.read.lines import Lines, read_lines
 
 SAMPLE_LINES, SAMPLE_BYTES = 1000, 2**19
 TOTAL = r"(?i)(grand )?(totals?|sum):?"

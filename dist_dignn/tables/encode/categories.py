@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dist_dignn.tables.column import TEXT, Column
-from dist_dignn.tables.numbers import NO_VALUE, drop_tokens
+from dist_dignn.tables.encode.numbers import NO_VALUE, drop_tokens
 
 
 def as_words(column: Column, *, literally: bool) -> Column:

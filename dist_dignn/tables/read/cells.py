@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from dist_dignn.errors import InputError
 from dist_dignn.tables import limits
-from dist_dignn.tables.lines import Lines
+from dist_dignn.tables.read.lines import Lines
 
 WHITESPACE = " "
 """The separator that stands for any run of spaces and tabs."""

@@ -9,9 +9,9 @@ import pyarrow as pa
 from dist_dignn.errors import InputError
 from dist_dignn.storage import Location
 from dist_dignn.tables.column import Column
-from dist_dignn.tables.layout import Hints
-from dist_dignn.tables.lines import first_bytes
-from dist_dignn.tables.text_table import TextTable
+from dist_dignn.tables.read.layout import Hints
+from dist_dignn.tables.read.lines import first_bytes
+from dist_dignn.tables.read.text_table import TextTable
 
 
 class Table(Protocol):
@@ -35,7 +35,7 @@ def is_parquet(place: Location) -> bool:
 
 def open_table(place: Location, hints: Hints, encoding: str | None) -> Table:
     if is_parquet(place):
-        from dist_dignn.tables.parquet_table import ParquetTable
+        from dist_dignn.tables.read.parquet_table import ParquetTable
 
         return ParquetTable(place)
     return TextTable(place, hints, encoding)

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from dist_dignn.data.block import offsets_of
 from dist_dignn.tables.column import TEXT, Column, as_mask
-from dist_dignn.tables.numbers import MOSTLY, is_numeric
+from dist_dignn.tables.encode.numbers import MOSTLY, is_numeric
 
 _NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 BRACKETED = r"(?s)^(\[.*\]|\{[^:]*\})$"

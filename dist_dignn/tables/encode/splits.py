@@ -6,8 +6,8 @@ import pyarrow.compute as pc
 
 from dist_dignn.data.block import TEST, TRAIN, UNUSED, VAL
 from dist_dignn.errors import InputError
-from dist_dignn.tables.categories import as_words
 from dist_dignn.tables.column import TEXT, Column, as_mask
+from dist_dignn.tables.encode.categories import as_words
 
 ROLES = {
     **dict.fromkeys(("train", "training"), TRAIN),

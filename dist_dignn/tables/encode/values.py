@@ -12,10 +12,11 @@ import scipy.sparse
 from dist_dignn.data.block import Matrix, offsets_of
 from dist_dignn.data.encoding import Spelling
 from dist_dignn.errors import InputError
-from dist_dignn.tables import dates, limits, lists, numbers
-from dist_dignn.tables.categories import Words, as_words
+from dist_dignn.tables import limits
 from dist_dignn.tables.column import TEXT, Column
-from dist_dignn.tables.numbers import MOSTLY, Numerals
+from dist_dignn.tables.encode import dates, lists, numbers
+from dist_dignn.tables.encode.categories import Words, as_words
+from dist_dignn.tables.encode.numbers import MOSTLY, Numerals
 
 NOT_A_NUMBER = "Correct it, or pass it as --missing; or pass --categorical or --exclude for the column."
 FLOAT_MAX = float(np.finfo(np.float32).max)

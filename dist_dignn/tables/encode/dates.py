@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 
 from dist_dignn.errors import InputError, first_line
 from dist_dignn.tables.column import Column, as_mask
-from dist_dignn.tables.numbers import MOSTLY, NO_NUMBER, drop_tokens
+from dist_dignn.tables.encode.numbers import MOSTLY, NO_NUMBER, drop_tokens
 
 LOOKS_LIKE = (
     r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|(19|20)\d\d-(0[1-9]|1[0-2])|\d\d?[-/]\d\d?[-/](\d\d|\d{4})|\d\d?\.\d\d?\.\d{4}|\d\d\.\d\d\.\d\d"
