@@ -14,11 +14,11 @@ def _rule(text: str, *names: str, metavar: str | None = None) -> Any:
 
 
 def import_(
-    edges: Annotated[str, Option(metavar="FILE", help="CSV, TSV, a whitespace list, or Parquet; may be gzipped.")],
+    edges: Annotated[str, Option(metavar="FILE", help="CSV, TSV, a whitespace list, or Parquet; may be compressed.")],
     out: Annotated[str, Option(metavar="GRAPH", help="The folder of the new graph store.")],
     nodes: Annotated[str | None, Option(metavar="FILE", help="A table of ids, labels and features.")] = None,
     features: Annotated[str | None, Option(metavar="FILE", help=".npy, sparse .npz, a table, or JSON lists.")] = None,
-    directed: Annotated[bool, Option("--directed", help="A target hears its sources, and not the reverse.")] = False,
+    directed: Annotated[bool, Option("--directed", help="Messages flow from source to target only.")] = False,
     task: Annotated[
         str | None, Option(help="classification, multilabel or regression; else as the label looks.")
     ] = None,

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 import scipy.sparse
 
-from dist_dignn.data.block import UNLABELLED, UNUSED, Matrix, NodeBlock, at_first_nodes, is_labelled
-from dist_dignn.data.edges import WEIGHT_RULE, both_ways, cuts, invalid_weights, merge_repeats
-from dist_dignn.data.encoding import Task
+from dist_dignn.data.block import UNUSED, Matrix, NodeBlock, at_first_nodes, is_labelled
+from dist_dignn.data.edges import WEIGHT_RULE, cuts, invalid_weights, merge_repeats, symmetrize
+from dist_dignn.data.encoding import LabelType
 from dist_dignn.data.info import Cleaning
+from dist_dignn.data.labels import labels_from_array
 from dist_dignn.data.splits import fold_roles, random_roles
 from dist_dignn.data.store import Graph
 from dist_dignn.errors import InputError
@@ -27,14 +28,14 @@ def graph_from_arrays(
     features: Matrix | None,
     labels: np.ndarray,
     roles: np.ndarray | None = None,
-    task: Task | None = None,
+    task: LabelType | None = None,
     members: np.ndarray | None = None,
 ) -> Graph:
     """A target aggregates over its sources. Without ``roles``, the labelled nodes get random splits.
 
     In a set of graphs, ``members`` has each node's graph, and ``labels`` may have one row for each graph.
     """
-    task, labels, classes = _read_labels(labels, task)
+    task, labels, classes = labels_from_array(labels, task)
     graph_level = members is not None and len(labels) == members.max() + 1
     if members is not None:
         labels = at_first_nodes(labels, members) if graph_level else labels
@@ -55,35 +56,6 @@ def graph_from_arrays(
     featureless = features is None or 0 in features.shape
     symmetric = (adjacency != adjacency.T).nnz == 0
     return Graph(name, _cut(whole), classes, symmetric, cleaning, task, featureless, graph_level=graph_level)
-
-
-def _read_labels(labels: np.ndarray, task: Task | None) -> tuple[Task, np.ndarray, list[str]]:
-    """Whole numbers are classes, fractions are amounts, and a matrix has a column of 0 and 1 for each class."""
-    if labels.ndim == 2 and labels.shape[1] == 1 and task != "multilabel":
-        labels = labels[:, 0]
-    task = task or ("multilabel" if labels.ndim == 2 else None)
-    if labels.ndim != 1 + (task == "multilabel") or labels.dtype.kind not in "biuf" or 0 in labels.shape[1:]:
-        form = "a row of 0 and 1" if task == "multilabel" else "one number"
-        raise InputError(f"Labels must be {form} for each node, but they are {labels.dtype} of shape {labels.shape}.")
-    if not len(labels):
-        raise InputError("The graph has no nodes.")
-    known = labels >= 0
-    if task == "multilabel":
-        if (bad := known.any(1) & ~np.isin(labels, (0, 1)).all(1)).any():
-            raise InputError(f"Node {bad.argmax()} has labels other than 0 and 1. For none, make its whole row −1.")
-        return task, np.where(known, labels, UNLABELLED).astype(np.int8), [str(c) for c in range(labels.shape[1])]
-    if (huge := abs(labels.astype(np.float64)) > np.finfo(np.float32).max).any():
-        raise InputError(f"Labels must be finite in float32, but node {huge.argmax()} has {labels[huge][0]:g}.")
-    fractional = np.flatnonzero(labels.astype(np.float64) % 1 > 0)
-    if task == "regression" or (task is None and len(fractional)):
-        return "regression", labels.astype(np.float64), []
-    if len(fractional):
-        raise InputError(f"Classes must be whole numbers, but node {fractional[0]} has {labels[fractional[0]]:g}.")
-    # A negative or NaN class means none.
-    classes, numbers = np.unique(labels[known], return_inverse=True)
-    numbered = np.full(len(labels), UNLABELLED, np.int32)
-    numbered[known] = numbers
-    return "classification", numbered, [str(int(label)) for label in classes]
 
 
 def _adjacency(
@@ -108,7 +80,7 @@ def _adjacency(
     ends = targets[kept].astype(np.int32), sources[kept].astype(np.int32)
     matrix = merge_repeats(*ends, values[kept], (nodes, nodes), weights is not None)
     cleaning = Cleaning(duplicate_edges=kept.sum() - matrix.nnz, zero_weight_edges=(~kept).sum())
-    return both_ways(matrix, matrix.T) if undirected else matrix, cleaning
+    return symmetrize(matrix, matrix.T) if undirected else matrix, cleaning
 
 
 def _features(nodes: int, features: Matrix | None) -> Matrix:

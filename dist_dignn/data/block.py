@@ -1,4 +1,4 @@
-"""A stretch of nodes with all that belongs to them. Stores and shards are made of these, as Arrow record batches."""
+"""A range of nodes with all that belongs to them. Stores and shards are made of these, as Arrow record batches."""
 
 import tempfile
 from collections import defaultdict

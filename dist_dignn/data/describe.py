@@ -14,23 +14,20 @@ def describe(store: GraphStore) -> dict[str, str]:
     info = store.info
     pieces = [(block.degrees, block.labels.copy()) for _, block in store.blocks()]
     degrees, labels = map(np.concatenate, zip(*pieces, strict=True))
-    named, known, likeness = np.zeros(info.nodes, bool), is_labelled(labels), _Likeness(labels)
+    named, known, homophily = np.zeros(info.nodes, bool), is_labelled(labels), _Homophily(labels)
     for first, block in store.blocks():
         named[block.neighbors] = True
         if info.labelled:
             rows = np.repeat(np.arange(first, first + len(block)), block.degrees)
             counted = known[rows] & known[block.neighbors] & (rows != block.neighbors)
-            likeness.add(rows[counted], block.neighbors[counted])
+            homophily.add(rows[counted], block.neighbors[counted])
 
     split = info.splits[0]
     kind = f"{'undirected' if info.symmetric else 'directed'}, {'weighted' if info.weighted else 'unweighted'}"
+    graphs = f"{info.graphs:,}, labelled {'as wholes' if info.graph_level else 'by node'}"
     return {
         "name": info.name,
-        **(
-            {"graphs": f"{info.graphs:,}, labelled {'as wholes' if info.graph_level else 'by node'}"}
-            if info.graphs
-            else {}
-        ),
+        **({"graphs": graphs} if info.graphs else {}),
         "nodes": f"{info.nodes:,} ({((degrees == 0) & ~named).sum():,} isolated)",
         "edges": f"{info.edges:,} ({kind}; {info.self_loops:,} self-loops)",
         "cleaned": str(info.cleaning),
@@ -38,7 +35,7 @@ def describe(store: GraphStore) -> dict[str, str]:
         "features": f"{info.features:,} ({'sparse' if info.sparse_features else 'dense'})",
         **_describe_labels(info, labels[known]),
         "unlabelled": f"{info.unlabelled:,}",
-        **({} if info.graph_level else {"homophily": str(likeness)}),
+        **({} if info.graph_level else {"homophily": str(homophily)}),
         "splits": f"{len(info.splits)} (the first: {split.train:,} train, {split.val:,} val, {split.test:,} test)",
         "store": str(store.location),
     }
@@ -47,14 +44,14 @@ def describe(store: GraphStore) -> dict[str, str]:
 def _describe_labels(info: GraphInfo, labels: np.ndarray) -> dict[str, str]:
     if not info.labelled:
         return {}
-    if info.task == "regression":
-        return {"task": f"regression (from {labels.min():g} to {labels.max():g}, mean {labels.mean():g})"}
+    if info.label_format.is_amount:
+        return {"task": f"{info.task} (from {labels.min():g} to {labels.max():g}, mean {labels.mean():g})"}
     sizes = [f"{name}: {size:,}" for name, size in zip(info.classes, info.class_sizes, strict=True)]
     shown = ", ".join(sizes[:CLASSES_SHOWN]) + (", ..." if len(sizes) > CLASSES_SHOWN else "")
     return {"task": info.task, "classes": f"{len(sizes):,} ({shown})"}
 
 
-class _Likeness:
+class _Homophily:
     """How alike the labels at the two ends of an edge are."""
 
     def __init__(self, labels: np.ndarray) -> None:

@@ -15,6 +15,12 @@ EDGE = np.dtype([("source", np.int32), ("target", np.int32), ("weight", np.float
 WEIGHT_RULE = "Weights must be finite in float32 and not negative; zero means no edge."
 
 
+def edge_array(sources: np.ndarray, targets: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    edges = np.empty(len(sources), EDGE)
+    edges["source"], edges["target"], edges["weight"] = sources, targets, 1 if weights is None else weights
+    return edges
+
+
 def invalid_weights(weights: np.ndarray) -> np.ndarray:
     return ~((weights >= 0) & (weights <= np.finfo(np.float32).max))
 
@@ -34,7 +40,7 @@ def merge_repeats(
     return matrix
 
 
-def both_ways(forward: scipy.sparse.csr_array, backward: scipy.sparse.csr_array) -> scipy.sparse.csr_array:
+def symmetrize(forward: scipy.sparse.csr_array, backward: scipy.sparse.csr_array) -> scipy.sparse.csr_array:
     """In an undirected graph, an edge listed in both directions is one edge, with the greater of the two weights."""
     matrix = forward.maximum(backward).tocsr()
     matrix.sort_indices()
@@ -42,7 +48,7 @@ def both_ways(forward: scipy.sparse.csr_array, backward: scipy.sparse.csr_array)
 
 
 def cuts(sizes: np.ndarray) -> np.ndarray:
-    """Where to cut the nodes, from 0 to their number, into stretches of about a block's size."""
+    """Where to cut the nodes, from 0 to their number, into blocks."""
     inner = np.flatnonzero(np.diff(np.cumsum(sizes) // BLOCK_ELEMENTS)) + 1
     return np.concatenate([[0], inner, [len(sizes)]])
 
@@ -108,7 +114,7 @@ class SortedEdges:
         for bucket, first in enumerate(self._cuts[:-1]):
             forward = self._rows("target", "source", bucket, weighted)
             backward = self._rows("source", "target", bucket, weighted)
-            matrix = forward if directed else both_ways(forward, backward)
+            matrix = forward if directed else symmetrize(forward, backward)
             self.symmetric &= not directed or (forward != backward).nnz == 0
             self._weighted |= bool((matrix.data != 1).any())
             distinct, entries = distinct + forward.nnz, entries + matrix.nnz
@@ -124,12 +130,8 @@ class SortedEdges:
             mirrored_edges=0 if directed else distinct - (entries + loops) // 2,
         )
 
-    def stretches(self, elements_a_node: int) -> Iterator[tuple[slice, np.ndarray, np.ndarray, np.ndarray | None]]:
-        """For each block: its nodes, and their offsets, neighbors and weights."""
-        return self.between(cuts(self.degrees + elements_a_node))
-
-    def between(self, ends: np.ndarray) -> Iterator[tuple[slice, np.ndarray, np.ndarray, np.ndarray | None]]:
-        """``stretches``, cut at ``ends``."""
+    def blocks(self, ends: np.ndarray) -> Iterator[tuple[slice, np.ndarray, np.ndarray, np.ndarray | None]]:
+        """For each block between two of ``ends``: its nodes, and their offsets, neighbors and weights."""
         with self._file("rows", 0).open("rb") as neighbors, self._file("weights", 0).open("rb") as weights:
             for span in map(slice, ends[:-1], ends[1:]):
                 offsets = offsets_of(self.degrees[span])

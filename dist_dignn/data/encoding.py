@@ -4,7 +4,8 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-Task = Literal["classification", "multilabel", "regression"]
+LabelType = Literal["classification", "multilabel", "regression"]
+Task = LabelType
 
 
 class Spelling(BaseModel):

@@ -42,7 +42,7 @@ def read_facebook(path: Path, name: str, splits: Path | None = None) -> Graph:
                 f"A has shape {adjacency.shape} and local_info {table.shape}, but they should be (nodes, nodes) and "
                 "(nodes, columns), with the label in the second column."
             )
-        features = scipy.sparse.hstack([_one_hot(column) for column in np.delete(table, GENDER, axis=1).T], "csr")
+        features = scipy.sparse.hstack([one_hot(column) for column in np.delete(table, GENDER, axis=1).T], "csr")
     roles = None if splits is None else _linkx_roles(splits, len(table))
     with reading(path, "a Facebook100 file"):
         return graph_from_arrays(
@@ -57,7 +57,7 @@ def read_facebook(path: Path, name: str, splits: Path | None = None) -> Graph:
         )
 
 
-def _one_hot(column: np.ndarray) -> scipy.sparse.csr_array:
+def one_hot(column: np.ndarray) -> scipy.sparse.csr_array:
     codes = np.unique(column, return_inverse=True)[1]
     return scipy.sparse.csr_array((np.ones(len(codes), np.float32), codes, np.arange(len(codes) + 1)))
 

@@ -13,8 +13,8 @@ import scipy.sparse
 
 from dist_dignn.data.arrays import graph_from_arrays
 from dist_dignn.data.block import TEST, TRAIN, UNLABELLED, VAL
-from dist_dignn.data.encoding import Task
-from dist_dignn.data.files import reading
+from dist_dignn.data.encoding import LabelType
+from dist_dignn.data.files import one_hot, reading
 from dist_dignn.data.pyg import array_of, edges_of, with_edge_index
 from dist_dignn.data.store import Graph
 from dist_dignn.errors import InputError
@@ -26,13 +26,11 @@ PPI_PARTS = {"train": TRAIN, "valid": VAL, "test": TEST}
 
 def degree_features(targets: np.ndarray, nodes: int) -> scipy.sparse.csr_array:
     degrees = np.bincount(targets, minlength=nodes)
-    one_hot = scipy.sparse.csr_array(
-        (np.ones(nodes), degrees.clip(max=DEGREES - 1), np.arange(nodes + 1)), (nodes, DEGREES)
-    )
-    return scipy.sparse.hstack([one_hot, scipy.sparse.csr_array(np.log1p(degrees)[:, None])], "csr")
+    flags = scipy.sparse.eye_array(DEGREES, format="csr")[degrees.clip(max=DEGREES - 1)]
+    return scipy.sparse.hstack([flags, scipy.sparse.csr_array(np.log1p(degrees)[:, None])], "csr")
 
 
-def graph_from_list(graphs: Sequence[Any], task: Task | None = None) -> Graph:
+def graph_from_list(graphs: Sequence[Any], task: LabelType | None = None) -> Graph:
     """PyG ``Data`` objects, each with one label, with a label for each node, or with none."""
     from torch_geometric.data import Data
 
@@ -41,10 +39,9 @@ def graph_from_list(graphs: Sequence[Any], task: Task | None = None) -> Graph:
         raise InputError("A list of graphs must hold PyG Data objects, each with at least one node.")
     graphs = [with_edge_index(data) for data in graphs]
     sizes, edges = np.array([data.num_nodes for data in graphs]), [edges_of(data) for data in graphs]
-    if (
-        bad := next((k for k, pairs in enumerate(edges) if ((pairs < 0) | (pairs >= sizes[k])).any()), None)
-    ) is not None:
-        raise InputError(f"An edge of graph {bad} names a node that it lacks: its ids run from 0 to {sizes[bad] - 1}.")
+    for number, (pairs, size) in enumerate(zip(edges, sizes, strict=True)):
+        if ((pairs < 0) | (pairs >= size)).any():
+            raise InputError(f"An edge of graph {number} names a node that it lacks: its ids run from 0 to {size - 1}.")
     sources, targets = np.hstack([pairs + first for pairs, first in zip(edges, np.cumsum(sizes) - sizes, strict=True)])
 
     def joined(key: str) -> Any:
@@ -80,8 +77,7 @@ def read_tu(name: str, edges: Path, indicator: Path, labels: Path, node_labels: 
         members, classes = np.loadtxt(indicator, np.int64) - 1, np.loadtxt(labels, np.int64)
         features = degree_features(targets, len(members))
         if node_labels:
-            kinds = np.unique(np.loadtxt(node_labels, np.int64), return_inverse=True)[1]
-            features = scipy.sparse.csr_array((np.ones(len(kinds)), kinds, np.arange(len(kinds) + 1)))
+            features = one_hot(np.loadtxt(node_labels, np.int64))
         # Some name their classes −1 and 1, where a negative label would mean none.
         classes = np.unique(classes, return_inverse=True)[1]
         return graph_from_arrays(

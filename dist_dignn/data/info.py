@@ -3,7 +3,8 @@
 import xxhash
 from pydantic import BaseModel
 
-from dist_dignn.data.encoding import Encoding, Task
+from dist_dignn.data.encoding import Encoding, LabelType
+from dist_dignn.data.labels import LABEL_FORMATS, LabelFormat
 from dist_dignn.manifest import Manifest
 
 
@@ -52,7 +53,7 @@ class GraphInfo(Manifest):
     """One for each block."""
 
     # Version 1 lacks the rest, and had classes only.
-    task: Task = "classification"
+    task: LabelType = "classification"
     labelled_nodes: int | None = None
     featureless: bool = False
     """Whether the source had no features, so that these are a stand-in."""
@@ -65,6 +66,10 @@ class GraphInfo(Manifest):
     """Whether the labels are those of whole graphs."""
 
     @property
+    def label_format(self) -> LabelFormat:
+        return LABEL_FORMATS[self.task]
+
+    @property
     def labelled(self) -> int:
         return sum(self.class_sizes) if self.labelled_nodes is None else self.labelled_nodes
 
@@ -75,7 +80,7 @@ class GraphInfo(Manifest):
     @property
     def outputs(self) -> int:
         """The numbers that a model gives for each node."""
-        return 1 if self.task == "regression" else len(self.classes)
+        return 1 if self.label_format.is_amount else len(self.classes)
 
     @property
     def edges(self) -> int:

@@ -8,14 +8,14 @@ import scipy.sparse
 
 from dist_dignn.data.arrays import graph_from_arrays
 from dist_dignn.data.block import UNLABELLED
-from dist_dignn.data.encoding import Task
+from dist_dignn.data.encoding import LabelType
 from dist_dignn.data.sparse_adjacency import as_edges, is_sparse
 from dist_dignn.data.splits import roles_from_masks
 from dist_dignn.data.store import Graph
 from dist_dignn.errors import InputError
 
 
-def graph_from_data(data: Any, name: str = "data", *, reverse: bool = False, task: Task | None = None) -> Graph:
+def graph_from_data(data: Any, name: str = "data", *, reverse: bool = False, task: LabelType | None = None) -> Graph:
     """Edges keep their direction: messages flow from ``edge_index[0]`` to ``edge_index[1]``, unless ``reverse``."""
     from torch_geometric.data import Data
 

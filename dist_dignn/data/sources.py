@@ -9,14 +9,14 @@ from typing import Any
 import xxhash
 
 from dist_dignn.data.block import checksum
-from dist_dignn.data.encoding import Task
+from dist_dignn.data.encoding import LabelType
 from dist_dignn.data.files import READERS
 from dist_dignn.data.generate import Recipe, generate
 from dist_dignn.data.graph_sets import graph_from_list
 from dist_dignn.data.info import GraphInfo
 from dist_dignn.data.named import ALIASES, DATA_SETS, find_root
 from dist_dignn.data.pyg import graph_from_data
-from dist_dignn.data.store import Graph, GraphStore, write_store
+from dist_dignn.data.store import Graph, GraphStore, cached_store
 from dist_dignn.errors import InputError, suggest
 from dist_dignn.storage import Location
 
@@ -35,7 +35,7 @@ def data_set_name(graph: Any) -> str | None:
     return name if name in (*DATA_SETS, DEMO) and not GraphInfo.is_in(Location.of(graph)) else None
 
 
-def open_graph(graph: Any, cache: Location, data_root: str | None = None, task: Task | None = None) -> GraphStore:
+def open_graph(graph: Any, cache: Location, data_root: str | None = None, task: LabelType | None = None) -> GraphStore:
     """``graph`` is a data set's name, the path of a store or of a ``.mat`` or ``.npz`` file, or PyG ``Data``."""
     if (name := data_set_name(graph)) == DEMO:
         return _cached(cache, DEMO, repr(DEMO_RECIPE), lambda: generate(DEMO_RECIPE, DEMO))
@@ -80,5 +80,4 @@ def _hash_files(paths: list[Path]) -> str:
 
 
 def _cached(cache: Location, name: str, content: str, read: Callable[[], Graph]) -> GraphStore:
-    location = cache / "graphs" / f"{name}-{xxhash.xxh3_64_hexdigest(f'{CONVERSION} {content}'.encode())}"
-    return GraphStore.open(location) if GraphInfo.is_in(location) else write_store(read(), location)
+    return cached_store(cache, f"{name}-{xxhash.xxh3_64_hexdigest(f'{CONVERSION} {content}'.encode())}", read)

@@ -53,7 +53,7 @@ def fold_roles(labels: np.ndarray, members: np.ndarray, graph_level: bool, seed:
 
 
 def _strata(labels: np.ndarray) -> np.ndarray:
-    """The class; of several, the rarest; for amounts, up to ten bands of equal size."""
+    """The class; of several, the rarest; for amounts, up to ten quantile bins."""
     if labels.ndim == 2:
         return np.where(labels.any(1), (labels * (1 / (1 + labels.sum(0))).astype(np.float32)).argmax(1), -1)
     if labels.dtype.kind == "f":

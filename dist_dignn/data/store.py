@@ -3,7 +3,7 @@
 import itertools
 import re
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from dist_dignn.data.block import TEST, TRAIN, VAL, NodeBlock, checksum, is_labelled
-from dist_dignn.data.encoding import Encoding, Task
+from dist_dignn.data.encoding import Encoding, LabelType
 from dist_dignn.data.info import Cleaning, GraphInfo, SplitSizes
 from dist_dignn.errors import InputError, first_line
 from dist_dignn.manifest import Manifest
@@ -33,7 +33,7 @@ class Graph:
     classes: list[str]
     symmetric: bool
     cleaning: Cleaning
-    task: Task = "classification"
+    task: LabelType = "classification"
     featureless: bool = False
     encoding: Encoding | None = None
     ids: pa.Array | None = None
@@ -132,10 +132,10 @@ def write_batches(file: Location, batches: Iterable[pa.RecordBatch]) -> list[str
 
 def write_store(graph: Graph, location: Location) -> GraphStore:
     """Write ``graph``. A store that is already there stays whole until the new manifest replaces its own."""
-    tally = _Tally(len(graph.classes))
+    counts = _Counts(len(graph.classes))
     file, id_checksums = f"nodes-{uuid.uuid4().hex[:12]}.arrow", []
     try:
-        checksums = write_batches(location / file, (tally.add(block).to_arrow() for block in graph.blocks))
+        checksums = write_batches(location / file, (counts.add(block).to_arrow() for block in graph.blocks))
         if graph.ids is not None:
             id_checksums = write_batches(location / _ids_file(file), [pa.record_batch({"id": graph.ids})])
         if graph.columns is not None:
@@ -148,9 +148,15 @@ def write_store(graph: Graph, location: Location) -> GraphStore:
             for written in (file, _ids_file(file)):
                 (location / written).remove()
         raise
-    info = tally.describe(graph, file, checksums, id_checksums)
+    info = counts.describe(graph, file, checksums, id_checksums)
     info.write(location)
     return GraphStore(location, info)
+
+
+def cached_store(cache: Location, name: str, make: Callable[[], Graph]) -> GraphStore:
+    """The store of that name in the cache, which is written first if it is not there."""
+    location = cache / "graphs" / name
+    return GraphStore.open(location) if GraphInfo.is_in(location) else write_store(make(), location)
 
 
 def check_store_target(location: Location, overwrite: bool) -> None:
@@ -178,7 +184,7 @@ def publish_store(graph: Graph, location: Location, *, overwrite: bool) -> Graph
     return store
 
 
-class _Tally:
+class _Counts:
     """The counts in a manifest, taken as the blocks go by."""
 
     def __init__(self, classes: int) -> None:

@@ -33,12 +33,12 @@ class Column:
     def is_text(self) -> bool:
         return self.values.type == TEXT
 
-    def having(self, values: pa.Array) -> "Column":
+    def with_values(self, values: pa.Array) -> "Column":
         return replace(self, values=values)
 
     def without(self, marked: pa.Array) -> "Column":
         """With null in place of the ``marked`` values."""
-        return self.having(pc.if_else(marked.fill_null(False), pa.scalar(None, self.values.type), self.values))
+        return self.with_values(pc.if_else(marked.fill_null(False), pa.scalar(None, self.values.type), self.values))
 
     def take(self, rows: np.ndarray) -> "Column":
         """A row of −1 gives null."""

@@ -2,8 +2,6 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -12,7 +10,7 @@ import pyarrow.compute as pc
 import scipy.sparse
 
 from dist_dignn.data.block import as_rows
-from dist_dignn.errors import InputError, first_line
+from dist_dignn.errors import InputError
 from dist_dignn.storage import Location
 from dist_dignn.tables import names
 from dist_dignn.tables.column import TEXT, Column, shown
@@ -21,7 +19,7 @@ from dist_dignn.tables.ids import without_formatting
 from dist_dignn.tables.node_table import NodeTable, could_be_ids, distinct, id_values
 from dist_dignn.tables.options import ImportOptions
 from dist_dignn.tables.read.layout import Hints
-from dist_dignn.tables.read.lines import first_bytes, read_pieces
+from dist_dignn.tables.read.lines import first_bytes, read_pieces, reading
 from dist_dignn.tables.read.table import is_parquet, open_table, read_whole
 
 FEATURES = "--features"
@@ -37,16 +35,10 @@ def read_features(place: Location, options: ImportOptions, nodes: NodeTable | No
             return _read_json(place, options)
     id_name = nodes.ids.name if nodes and nodes.ids else None
     wanted = [names.key(name) for name in (id_name, options.id) if name] + list(names.IDS)
-    hints = Hints(
-        usual=lambda cells: names.matching(cells, wanted) is not None,
-        separator=options.separator,
-        header=options.header,
-    )
-    table = open_table(place, hints, options.encoding)
-    columns, key = read_whole(table, list(range(len(table.names)))), names.matching(table.names, wanted)
-    key = (
-        next((place for place, column in enumerate(columns) if _holds_ids(column, nodes)), None) if key is None else key
-    )
+    table = open_table(place, options, Hints(usual=lambda cells: names.matching(cells, wanted) is not None))
+    columns, key = read_whole(table), names.matching(table.names, wanted)
+    if key is None:
+        key = next((place for place, column in enumerate(columns) if _holds_ids(column, nodes)), None)
     ids = None if key is None else columns.pop(key)
     read = NodeTable(table.name, table.describe(), ids, columns, list(table.names), table.separator)
     return read if ids is None else distinct(read, options)
@@ -62,22 +54,9 @@ def _holds_ids(column: Column, nodes: NodeTable | None) -> bool:
     return pc.mean(known).as_py() > 0.5
 
 
-@contextmanager
-def _reading(place: Location) -> Iterator[None]:
-    """NumPy and SciPy raise nearly any exception for a file that is not theirs."""
-    try:
-        yield
-    except MemoryError:
-        raise
-    except Exception as error:
-        raise InputError(
-            f"Cannot read {place.name}: {first_line(error)}. "
-            "Save a matrix of numbers with numpy.save, or with scipy.sparse.save_npz."
-        ) from error
-
-
 def _read_matrix(place: Location) -> NodeTable:
-    with _reading(place), place.open() as file:
+    remedy = "Save a matrix of numbers with numpy.save, or with scipy.sparse.save_npz."
+    with reading(place.name, remedy), place.open() as file:
         if first_bytes(place).startswith(b"PK"):
             with np.load(file, allow_pickle=False) as archive:
                 only = archive[archive.files[0]] if len(archive.files) == 1 else None

@@ -5,13 +5,7 @@ import pyarrow as pa
 
 from dist_dignn.data.block import UNUSED, is_labelled, no_labels
 from dist_dignn.errors import InputError
-from dist_dignn.tables.column import Column, shown
-from dist_dignn.tables.ids import NodeIndex, read_ids
-
-
-def read_members(column: Column) -> np.ndarray:
-    """Each node's graph, numbered as they first appear."""
-    return NodeIndex().number([read_ids(column)])[0]
+from dist_dignn.tables.column import shown
 
 
 def graph_labels(labels: np.ndarray, members: np.ndarray) -> np.ndarray | None:

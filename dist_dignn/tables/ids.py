@@ -13,7 +13,7 @@ from dist_dignn.tables.read.cells import CELL_ERROR
 
 FORMATTED_INTEGER = r"^(-?\d+|-?[1-9]\d{0,2}([, \x{a0}\x{202f}]\d{3})+)([.,]00?)?$"
 """An integer as a spreadsheet may show it: 1,234 or 1234.0."""
-SPOILED = rf"^(\d([.,]\d+)?E\+\d\d|{CELL_ERROR})$"
+SPREADSHEET_DAMAGE = rf"^(\d([.,]\d+)?E\+\d\d|{CELL_ERROR})$"
 
 
 def read_ids(column: Column) -> pa.Array:
@@ -24,12 +24,8 @@ def read_ids(column: Column) -> pa.Array:
     if column.is_text:
         return values
     if pa.types.is_floating(kind):
-        numbers = values.to_numpy().astype(np.float64)
-        if (
-            inexact := ~(
-                (numbers == np.floor(numbers)) & (abs(numbers) <= 2 ** (np.finfo(kind.to_pandas_dtype()).nmant + 1))
-            )
-        ).any():
+        numbers, largest = values.to_numpy().astype(np.float64), 2 ** (np.finfo(kind.to_pandas_dtype()).nmant + 1)
+        if (inexact := (numbers != np.floor(numbers)) | (abs(numbers) > largest)).any():
             raise column.refusal(inexact, "is not an exact whole number", "Store the ids as integers or as strings.")
     elif not (pa.types.is_integer(kind) or pa.types.is_decimal(kind) or pa.types.is_null(kind)):
         raise InputError(f"The id column {column.name!r} holds {kind}. Store the ids as integers or as strings.")
@@ -84,17 +80,17 @@ def as_integers(ids: pa.Array) -> pa.Array:
     return numbers if ids.type != TEXT or numbers.cast(TEXT).equals(ids) else ids
 
 
-def spoiled(ids: pa.Array) -> np.ndarray:
+def damaged(ids: pa.Array) -> np.ndarray:
     """The ids that a spreadsheet has rounded, as in 1.23457E+11, or replaced by an error."""
     if ids.type != TEXT:
         return np.zeros(len(ids), bool)
     doubtful = np.flatnonzero(~as_mask(pc.ascii_is_alnum(ids)))
     marked = np.zeros(len(ids), bool)
-    marked[doubtful] = as_mask(pc.match_substring_regex(ids.take(doubtful), SPOILED))
+    marked[doubtful] = as_mask(pc.match_substring_regex(ids.take(doubtful), SPREADSHEET_DAMAGE))
     return marked
 
 
-def strays(ids: pa.Array) -> np.ndarray:
+def non_numeric(ids: pa.Array) -> np.ndarray:
     """The few words among ids that are otherwise numbers: a second header, a total, or NA."""
     if ids.type != TEXT:
         return np.zeros(len(ids), bool)
@@ -102,7 +98,7 @@ def strays(ids: pa.Array) -> np.ndarray:
     return words & (words.sum() <= min(8, len(ids) / 4))
 
 
-def near_miss(unknown: object, ids: pa.Array) -> str:
+def similar_id_hint(unknown: object, ids: pa.Array) -> str:
     """A sentence on the id that differs from ``unknown`` only in case, accents' form, zeros or punctuation."""
 
     def loose(texts: pa.Array) -> pa.Array:

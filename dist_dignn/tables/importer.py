@@ -4,14 +4,14 @@ import logging
 import tempfile
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
 from dist_dignn.data.block import UNUSED, NodeBlock, at_first_nodes, is_labelled
-from dist_dignn.data.edges import SortedEdges
+from dist_dignn.data.edges import SortedEdges, cuts
 from dist_dignn.data.encoding import Encoding
 from dist_dignn.data.splits import fold_roles, stratified_roles
 from dist_dignn.data.store import Graph, GraphStore, check_store_target, publish_store
@@ -20,16 +20,16 @@ from dist_dignn.storage import Location
 from dist_dignn.tables import names, summary
 from dist_dignn.tables.column import Column
 from dist_dignn.tables.edge_table import EdgeTable
-from dist_dignn.tables.encode.features import Feature, FeatureMatrix, fit
+from dist_dignn.tables.encode.features import Feature, FeatureMatrix
 from dist_dignn.tables.encode.labels import Labels, read_labels
 from dist_dignn.tables.encode.selection import select_features
 from dist_dignn.tables.encode.splits import read_roles
 from dist_dignn.tables.encode.values import ValueReader
 from dist_dignn.tables.feature_files import read_features
-from dist_dignn.tables.graph_sets import check_edges, graph_labels, graph_roles, read_members
+from dist_dignn.tables.graph_sets import check_edges, graph_labels, graph_roles
 from dist_dignn.tables.ids import NodeIndex, as_integers, read_ids
 from dist_dignn.tables.node_table import NodeTable, id_values, read_node_table
-from dist_dignn.tables.nodes import Nodes, matrix_rows, settle_nodes
+from dist_dignn.tables.nodes import Nodes, matrix_rows, resolve_nodes
 from dist_dignn.tables.options import ImportOptions
 
 log = logging.getLogger(__name__)
@@ -37,24 +37,12 @@ DEGREE = "(degree)"
 """A column that every import has. It is a feature if no other is."""
 
 
-@dataclass(frozen=True)
-class _Purposes:
-    """The names of the columns that the user has given a purpose."""
-
-    label: list[str]
-    split: list[str]
-    exclude: list[str]
-    categorical: list[str]
-    graph_id: list[str]
-    include: list[str]
-
-
 def import_graph(options: ImportOptions, out: Location, *, overwrite: bool) -> tuple[GraphStore, dict[str, str]]:
     """Returns the store, and what was understood of the files."""
     check_store_target(out, overwrite)
     table = read_node_table(Location.of(options.nodes), options) if options.nodes else None
     features = read_features(Location.of(options.features), options, table) if options.features else None
-    purposes = _purposes(options, [source for source in (table, features) if source])
+    options = _with_column_names(options, [source for source in (table, features) if source])
     if table is None and features and features.ids:
         table, features = features, None
 
@@ -64,7 +52,7 @@ def import_graph(options: ImportOptions, out: Location, *, overwrite: bool) -> t
         index.number([pa.array(np.arange(len(features.columns[0].values)))])
     with closing(EdgeTable(options, index)) as edges, tempfile.TemporaryDirectory(prefix="dist-dignn-") as scratch:
         edges.read()
-        nodes = settle_nodes(index, table, features, edges, options)
+        nodes = resolve_nodes(index, table, features, edges, options)
         columns = nodes.align(table.columns, listed) if table else []
         if features:
             columns = [*columns, *_feature_columns(features, featured, nodes, table, options)]
@@ -72,11 +60,12 @@ def import_graph(options: ImportOptions, out: Location, *, overwrite: bool) -> t
             edges.numbered, nodes.numbers, Path(scratch), weighted=bool(options.weight), directed=options.directed
         )
         facts = summary.of_files(edges, table, features, nodes, adjacency.dropped)
-        graph = _assemble(out.name, columns, purposes, nodes, adjacency, options, table or features, facts)
+        graph = _assemble(out.name, columns, nodes, adjacency, options, table or features, facts)
         return publish_store(graph, out, overwrite=overwrite), facts
 
 
-def _purposes(options: ImportOptions, sources: list[NodeTable]) -> _Purposes:
+def _with_column_names(options: ImportOptions, sources: list[NodeTable]) -> ImportOptions:
+    """With the columns named as the files name them, where the user gave another spelling or a number."""
     header = [name for source in sources for name in source.header]
     ids = [source.ids.name for source in sources if source.ids and source.header]
     header = [name for place, name in enumerate(header) if name not in ids or name not in header[:place]]
@@ -95,13 +84,12 @@ def _purposes(options: ImportOptions, sources: list[NodeTable]) -> _Purposes:
         return found
 
     if not header:
-        resolve("id") if options.id else None
+        resolve("id")
+    named = {option: resolve(option) for option in ("exclude", "label", "split", "categorical", "include")}
     usual = names.matching(header, names.LABELS)
-    exclude = resolve("exclude")
-    label = resolve("label") or [
-        header[place] for place in [usual] if place is not None and header[place] not in exclude
-    ]
-    return _Purposes(label, resolve("split"), exclude, resolve("categorical"), resolve("graph-id"), resolve("include"))
+    if not named["label"] and usual is not None and header[usual] not in named["exclude"]:
+        named["label"] = [header[usual]]
+    return options.model_copy(update={**named, "graph_id": next(iter(resolve("graph-id")), None)})
 
 
 def _feature_columns(
@@ -119,7 +107,6 @@ def _feature_columns(
 def _assemble(
     name: str,
     columns: list[Column],
-    purposes: _Purposes,
     nodes: Nodes,
     adjacency: SortedEdges,
     options: ImportOptions,
@@ -127,24 +114,24 @@ def _assemble(
     facts: dict[str, str],
 ) -> Graph:
     by_name = {column.name: column for column in columns}
-    dropped = set(purposes.exclude) - {*purposes.label, *purposes.graph_id}
+    dropped = set(options.exclude) - {*options.label, options.graph_id}
     kept = [column for column in columns if column.name not in dropped]
     spelling = options.spelling(table.separator if table else None)
     reader = ValueReader(kept, spelling)
 
     labels = Labels.none(len(nodes.ids))
-    if purposes.label:
-        categorical = purposes.label[0] in purposes.categorical
-        labels = read_labels([by_name[label] for label in purposes.label], reader, options.task, categorical)
+    if options.label:
+        categorical = options.label[0] in options.categorical
+        labels = read_labels([by_name[label] for label in options.label], reader, options.task, categorical)
     members, shared = None, None
-    if purposes.graph_id:
-        graph_ids = by_name[purposes.graph_id[0]]
-        members = read_members(graph_ids)
-        kept = [column.having(as_integers(read_ids(column))) if column is graph_ids else column for column in kept]
+    if options.graph_id is not None:
+        graph_ids = by_name[options.graph_id]
+        (members,) = NodeIndex().number([read_ids(graph_ids)])
+        kept = [column.with_values(as_integers(read_ids(column))) if column is graph_ids else column for column in kept]
         if (shared := graph_labels(labels.values, members)) is not None:
             labels = replace(labels, values=at_first_nodes(shared, members))
-    if purposes.split:
-        roles = np.stack([read_roles(by_name[split]) for split in purposes.split], axis=1)
+    if options.split:
+        roles = np.stack([read_roles(by_name[split]) for split in options.split], axis=1)
         roles = roles if members is None or shared is None else graph_roles(roles, members)
         roles[~is_labelled(labels.values)] = UNUSED
     elif members is not None:
@@ -152,24 +139,19 @@ def _assemble(
     else:
         roles = stratified_roles(labels.values, options.seed)
 
-    candidates = [
-        column for column in kept if column.name not in (*purposes.label, *purposes.split, *purposes.graph_id)
-    ]
-    selection = select_features(candidates, reader, purposes.categorical, purposes.include)
-    selection.left_out |= dict.fromkeys(purposes.exclude, "excluded")
+    candidates = [column for column in kept if column.name not in (*options.label, *options.split, options.graph_id)]
+    features, left_out = select_features(candidates, reader, options.categorical, options.include)
+    facts |= summary.of_columns(features, left_out | dict.fromkeys(options.exclude, "excluded"), options, labels)
+    featureless = not features and members is None
     degree = Column(DEGREE, pa.array(np.log1p(adjacency.degrees)), str)
-    features = [feature for feature, _ in selection.used]
-    if not features:
-        values = reader.read(degree, "number")
-        features = [Feature(fit(DEGREE, values), values.matrix)]
-    facts |= summary.of_columns(selection, purposes.label, purposes.split, labels)
+    features = features or [Feature.fitted(DEGREE, reader.read(degree, "number"))]
 
     encoding = Encoding(
         spelling=spelling,
         columns=[f.encoding for f in features],
-        labels=purposes.label,
-        splits=purposes.split,
-        graph_id=next(iter(purposes.graph_id), None),
+        labels=list(options.label),
+        splits=list(options.split),
+        graph_id=options.graph_id,
         label_type=labels.written_as,
         unnamed_columns=len(table.header) if table and table.header == names.positions(len(table.header)) else 0,
     )
@@ -180,7 +162,7 @@ def _assemble(
         adjacency.symmetric,
         adjacency.cleaning,
         task=labels.task,
-        featureless=not selection.used and members is None,
+        featureless=featureless,
         graph_level=shared is not None,
         encoding=encoding,
         ids=nodes.ids,
@@ -196,7 +178,7 @@ def _blocks(
     members: np.ndarray | None,
     ids: pa.Array,
 ) -> Iterator[NodeBlock]:
-    for span, offsets, neighbors, weights in adjacency.stretches(features.elements_a_node):
+    for span, offsets, neighbors, weights in adjacency.blocks(cuts(adjacency.degrees + features.elements_per_node)):
         if members is not None:
             check_edges(span.start, offsets, neighbors, members, ids)
         graphs = None if members is None else members[span]

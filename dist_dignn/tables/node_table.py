@@ -40,10 +40,10 @@ def read_node_table(file: Location, options: ImportOptions) -> NodeTable:
         return names.matching(cells, names.IDS) is not None and not any(cell[:1].isdigit() for cell in cells[:2])
 
     given = *filter(None, [options.id]), *options.label, *options.split
-    table = open_table(file, Hints(given, usual, separator=options.separator, header=options.header), options.encoding)
+    table = open_table(file, options, Hints(given, usual))
     header = list(table.names)
     key = names.find(header, options.id, table.name, "--id") if options.id else names.matching(header, names.IDS)
-    columns = read_whole(table, list(range(len(header))))
+    columns = read_whole(table)
     if key is None:
         # A first column without a name is pandas' or R's index, which either only counts the rows or holds the ids.
         counts = not header[0] and columns[0].values.to_pylist() in (
@@ -69,7 +69,7 @@ def could_be_ids(column: Column) -> bool:
 def distinct(table: NodeTable, options: ImportOptions) -> NodeTable:
     """With each node once, and its id as an integer or as text."""
     assert table.ids is not None
-    ids = table.ids.having(read_ids(table.ids))
+    ids = table.ids.with_values(read_ids(table.ids))
     (numbers,) = NodeIndex().number([ids.values])
     if numbers[-1] == len(numbers) - 1:
         return replace(table, ids=ids)

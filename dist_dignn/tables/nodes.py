@@ -36,7 +36,7 @@ class Nodes:
         return columns if same else [column.take(rows) for column in columns]
 
 
-def settle_nodes(
+def resolve_nodes(
     index: NodeIndex, table: NodeTable | None, others: NodeTable | None, edges: EdgeTable, options: ImportOptions
 ) -> Nodes:
     """``index`` has numbered the ids of ``table``, then those of ``others``, then those of ``edges``."""
@@ -45,26 +45,22 @@ def settle_nodes(
 
     def refusal(marked: np.ndarray, problem: str, remedy: str) -> InputError:
         for source in (table, others):
-            if source is not None and source.ids is not None:
-                bad = pc.is_in(source.ids.values.cast(TEXT), index.ids.filter(marked[merged]).cast(TEXT))
+            if source is not None and (column := source.ids) is not None:
+                bad = pc.is_in(column.values.cast(TEXT), index.ids.filter(marked[merged]).cast(TEXT))
                 if (row := pc.index(bad, True).as_py()) >= 0:
-                    where, node, count, rows = (
-                        source.ids.where(row),
-                        source.ids.values[row].as_py(),
-                        pc.sum(bad),
-                        "rows",
-                    )
+                    where, node, count = column.where(row), column.values[row].as_py(), f"{pc.sum(bad)} such rows"
                     break
         else:
-            (where, node, count), rows = edges.first_naming(marked[merged]), "edges"
+            where, node, edge_count = edges.first_edge_with(marked[merged])
+            count = f"{edge_count} such edges"
         hint = _hint(node, ids[:listed], table) if table and not marked[:listed].any() else ""
-        return InputError(f"{where}: node {shown(node)} {problem} ({count} such {rows}).{hint}\n{remedy}")
+        return InputError(f"{where}: node {shown(node)} {problem} ({count}).{hint}\n{remedy}")
 
-    if (spoiled := node_ids.spoiled(ids)).any():
-        raise refusal(spoiled, "is what a spreadsheet leaves of an id", "Export the ids again, formatted as text.")
-    unknown = np.arange(len(ids)) >= listed if table else node_ids.strays(ids)
-    if not table and unknown.any() and edges.first_naming(unknown[merged])[2] > edges.rows / 2:
-        unknown[:] = False  # Not strays, but one end of most edges.
+    if (damaged := node_ids.damaged(ids)).any():
+        raise refusal(damaged, "is what a spreadsheet leaves of an id", "Export the ids again, formatted as text.")
+    unknown = np.arange(len(ids)) >= listed if table else node_ids.non_numeric(ids)
+    if not table and unknown.any() and edges.first_edge_with(unknown[merged])[2] > edges.rows / 2:
+        unknown[:] = False  # Not mistakes, but one end of most edges.
     if unknown.any() and options.unknown_nodes in (None, "error"):
         if table:
             remedy = "Add the missing nodes, or pass --unknown-nodes drop or --unknown-nodes add."
@@ -102,7 +98,7 @@ def _merge_spellings(ids: pa.Array, listed: int) -> tuple[pa.Array, np.ndarray]:
 
 
 def _hint(node: object, ids: pa.Array, table: NodeTable) -> str:
-    if near := node_ids.near_miss(node, ids):
+    if near := node_ids.similar_id_hint(node, ids):
         return near
     for column in table.columns[:100]:
         if column.is_text or pa.types.is_integer(column.values.type):

@@ -3,9 +3,9 @@
 import codecs
 from typing import Literal
 
-from pydantic import field_validator
+from pydantic import Field, field_validator
 
-from dist_dignn.data.encoding import Spelling, Task
+from dist_dignn.data.encoding import LabelType, Spelling
 from dist_dignn.settings import Settings
 from dist_dignn.tables.read.layout import SEPARATORS
 
@@ -26,9 +26,9 @@ class ImportOptions(Settings):
     target: str | None = None
     weight: str | None = None
 
-    task: Task | None = None
+    task: LabelType | None = None
     directed: bool = False
-    seed: int = 0
+    seed: int = Field(0, ge=0)
     unknown_nodes: Literal["error", "drop", "add"] | None = None
     repeated_nodes: Literal["error", "first", "last"] = "error"
     feature_rows: Literal["table", "ids"] | None = None
@@ -57,13 +57,6 @@ class ImportOptions(Settings):
         except LookupError:
             raise ValueError("should be the name of an encoding, such as cp1251 or shift_jis") from None
         return codecs.lookup(given).name
-
-    @field_validator("seed")
-    @classmethod
-    def _not_negative(cls, given: int) -> int:
-        if given < 0:
-            raise ValueError("should not be negative")
-        return given
 
     def spelling(self, separator: str | None) -> Spelling:
         return Spelling(separator=separator, **self.model_dump(include=set(Spelling.model_fields) - {"separator"}))

@@ -10,7 +10,7 @@ import xxhash
 from dist_dignn.data.block import UNUSED, NodeBlock, at_first_nodes, is_labelled
 from dist_dignn.data.encoding import Encoding
 from dist_dignn.data.info import GraphInfo
-from dist_dignn.data.store import Graph, GraphStore, write_store
+from dist_dignn.data.store import Graph, GraphStore, cached_store
 from dist_dignn.errors import InputError
 from dist_dignn.storage import Location
 from dist_dignn.tables import names
@@ -61,33 +61,26 @@ def recode(store: GraphStore, trained: GraphInfo, cache: Location) -> GraphStore
             )
         labels = replace(labels, values=at_first_nodes(shared, members))
     match_case = trained.encoding is None or trained.encoding.spelling.match_case
-    labels = labels.in_terms_of(trained.classes, match_case) if labels.task == trained.task else _none(trained, info)
+    if labels.task != trained.task:
+        labels = Labels.none(info.nodes, trained.task, trained.classes)
+    else:
+        labels = labels.with_classes_of(trained.classes, match_case)
     if unseen := labels.classes[len(trained.classes) :]:
         log.warning(
             "The model has never seen the class %s, so it cannot predict it.", ", ".join(map(shown, unseen[:5]))
         )
 
     key = xxhash.xxh3_64_hexdigest(f"{info.fingerprint} {info.file} {trained.model_dump_json()}".encode())
-    location = cache / "graphs" / f"{info.name}-recoded-{key}"
-    if GraphInfo.is_in(location):
-        return GraphStore.open(location)
     blocks = _blocks(store, features, labels)
     graph = Graph(info.name, blocks, labels.classes, info.symmetric, info.cleaning, trained.task)
-    return write_store(replace(graph, graph_level=trained.graph_level), location)
-
-
-def _none(trained: GraphInfo, info: GraphInfo) -> Labels:
-    shapes = {"classification": ((), np.int32), "multilabel": ((len(trained.classes),), np.int8)}
-    shape, kind = shapes.get(trained.task, ((), np.float64))
-    blank = np.nan if trained.task == "regression" else -1
-    return Labels(trained.task, np.full((info.nodes, *shape), blank, kind), trained.classes)
+    return cached_store(cache, f"{info.name}-recoded-{key}", lambda: replace(graph, graph_level=trained.graph_level))
 
 
 def _stored_labels(store: GraphStore, trained: GraphInfo) -> Labels:
     info = store.info
     values = np.concatenate([block.labels for _, block in store.blocks()])
-    if info.task == "classification" and trained.task == "regression":
-        return Labels("regression", np.array([*map(float, info.classes), np.nan])[values], [])
+    if trained.label_format.is_amount and not (info.label_format.is_amount or info.label_format.is_matrix):
+        return Labels(trained.task, np.array([*map(float, info.classes), np.nan])[values], [])
     if info.task != trained.task and is_labelled(values).any():
         raise InputError(f"The model is for {trained.task}, but the labels of {info.name} are for {info.task}.")
     return Labels(info.task, values, info.classes)
@@ -144,7 +137,7 @@ def _encode(store: GraphStore, own: Encoding, trained: GraphInfo, wanted: Encodi
 
 def _warn_of_drift(feature: Feature) -> None:
     """Another unit, say, would otherwise show only as poor predictions."""
-    encoding, matrix = feature.encoding, feature.matrix
+    encoding, matrix = feature.encoding, feature.values.matrix
     if not isinstance(matrix, np.ndarray) or len(matrix) < 20:
         return
     some = slice(None, None, 1 + matrix.size // 10**6)

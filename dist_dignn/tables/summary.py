@@ -2,22 +2,24 @@
 
 import logging
 from collections import defaultdict
+from collections.abc import Sequence
 
 import pyarrow as pa
 
 from dist_dignn.data.encoding import ColumnEncoding
 from dist_dignn.tables.edge_table import EdgeTable
+from dist_dignn.tables.encode.features import Feature
 from dist_dignn.tables.encode.labels import Labels
 from dist_dignn.tables.encode.leaks import LeakTest
-from dist_dignn.tables.encode.selection import Selection
 from dist_dignn.tables.node_table import NodeTable
 from dist_dignn.tables.nodes import Nodes
+from dist_dignn.tables.options import ImportOptions
 
 log = logging.getLogger(__name__)
 NAMES_SHOWN = 8
 
 
-def _some(names: list[str]) -> str:
+def _some(names: Sequence[str]) -> str:
     more = f" and {len(names) - NAMES_SHOWN:,} more" if len(names) > NAMES_SHOWN else ""
     return ", ".join(names[:NAMES_SHOWN]) + more
 
@@ -55,25 +57,27 @@ def _use(encoding: ColumnEncoding) -> tuple[str, str]:
     return heading, encoding.name + (f" ({', '.join(notes)})" if notes else "")
 
 
-def of_columns(selection: Selection, label: list[str], split: list[str], labels: Labels) -> dict[str, str]:
+def of_columns(
+    features: list[Feature], left_out: dict[str, str], options: ImportOptions, labels: Labels
+) -> dict[str, str]:
     """It also warns of what looks wrong."""
     uses, reasons, leaks = defaultdict(list), defaultdict(list), LeakTest(labels)
-    for feature, values in selection.used:
+    for feature in features:
         heading, entry = _use(feature.encoding)
         uses[heading].append(entry)
-        name = feature.encoding.name
-        if leaks.gives_away(values):
+        name, values = feature.encoding.name, feature.values
+        if leaks.leaks_label(values):
             log.warning("The column %r gives the label away. If it is not known beforehand, pass --exclude.", name)
         if values.words and values.words.merged:
             log.warning("In %r, %r is read as %r. If they differ, pass --match-case.", name, *values.words.merged[0])
-    for name, reason in selection.left_out.items():
+    for name, reason in left_out.items():
         reasons[reason].append(name)
     facts = {heading: _some(entries) for heading, entries in uses.items()}
     if reasons:
         facts["left out"] = "; ".join(f"{_some(names)} ({reason})" for reason, names in reasons.items())
     if not uses:
         facts["no features"] = "each node gets its degree"
-    facts["label"] = _some(label) or "none, so this graph can be predicted on but not trained on"
-    if label:
-        facts["split by"] = _some(split) or "chance, within each class"
+    facts["label"] = _some(options.label) or "none, so this graph can be predicted on but not trained on"
+    if options.label:
+        facts["split by"] = _some(options.split) or "chance, within each class"
     return facts

@@ -1,9 +1,12 @@
 """A file as people save it gives the graph of a clean one, or a message that names the cause."""
 
+import bz2
 import csv
 import gzip
 import io
+import lzma
 import re
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +15,7 @@ import pytest
 
 from dist_dignn.errors import InputError
 from dist_dignn.tables import limits
+from dist_dignn.tables.read import cells as cell_rules
 from dist_dignn.tables.read import lines
 
 NODES = [
@@ -158,6 +162,38 @@ def test_the_options_settle_what_is_ambiguous(imported):
     for decimal, weight in ((".", 1234), (",", 1.234)):
         graph = imported("a;b;w\n1;2;1,234\n", weight="w", decimal=decimal)
         assert graph.edges[1, 2] == pytest.approx(weight)
+
+
+PACKERS = {
+    "gzip": gzip.compress,
+    "xz": lzma.compress,
+    "zstd": lambda content: pa.compress(content, "zstd", asbytes=True),
+    **{f"bzip2 -{level}": partial(bz2.compress, compresslevel=level) for level in range(1, 10)},
+}
+
+
+@pytest.mark.parametrize("packer", PACKERS)
+def test_compression_is_told_by_content_and_a_cut_file_is_refused(packer, imported):
+    packed = PACKERS[packer](text(EDGES[:2]).encode()) + PACKERS[packer](text(EDGES[2:]).encode())
+    assert imported(packed, weight="weight", directed=True).edges == EXPECTED
+    with pytest.raises(InputError, match=r"Cannot read edges\.csv"):
+        imported(packed[:-10])
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_the_encoding_may_first_show_far_into_the_file(encoding, imported, monkeypatch):
+    monkeypatch.setattr(lines, "PIECE", 64)
+    assert imported(("from,to\n" + "a,b\n" * 100 + "a,é\n").encode(encoding)).ids == ["a", "b", "é"]
+
+
+@pytest.mark.parametrize("marked", ["utf-8-sig", "utf-16", "utf-32"])
+def test_a_byte_order_mark_overrules_the_encoding_given_for_other_files(marked, imported):
+    assert imported("from,to\nЯ,ы\n".encode("cp1251"), "id\nы\nЯ\n".encode(marked), encoding="cp1251").ids == ["ы", "Я"]
+
+
+def test_clean_csv_needs_only_arrows_reader(imported, monkeypatch):
+    monkeypatch.delattr(cell_rules, "_split_plainly")
+    assert set(imported('from,to\n"a,b",é\n-1,"c ""d"""\n', directed=True).edges) == {("a,b", "é"), ("-1", 'c "d"')}
 
 
 def test_a_guessed_encoding_is_said(imported, caplog):

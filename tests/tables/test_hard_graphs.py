@@ -89,10 +89,10 @@ def test_a_hub_and_small_components_train_alike_and_stay_balanced(shape, importe
     graph = imported(pd.DataFrame({"from": ends[0], "to": ends[1]}), nodes)
     assert_workers_agree(graph, make_job, workers)
     # A hub's own row, which is half of all entries, cannot be divided.
-    for method in ("metis", "streaming"):
-        assert ensure_partition(graph.store, 2, cache, method).info.balance("entries") < (
-            1.4 if shape == "a hub" else 1.1
-        )
+    most = 1.4 if shape == "a hub" else 1.1
+    assert ensure_partition(graph.store, 2, cache, "streaming").info.balance("entries") < most
+    pytest.importorskip("pymetis")
+    assert ensure_partition(graph.store, 2, cache, "metis").info.balance("entries") < most
 
 
 def sparse_file(path, dtype, shape):

@@ -17,7 +17,7 @@ def as_words(column: Column, *, literally: bool) -> Column:
     if not column.is_text:
         values = column.values
         values = column.without(pc.is_nan(values)).values if pa.types.is_floating(values.type) else values
-        return column.having(values.cast(TEXT))
+        return column.with_values(values.cast(TEXT))
     column = column.without(pc.equal(column.values, ""))
     if literally:
         return column
@@ -34,7 +34,7 @@ def word_key(word: str, match_case: bool) -> str:
 
 
 @dataclass(frozen=True, eq=False)
-class Words:
+class Categories:
     names: list[str]
     """In order, each in its commonest spelling."""
     codes: np.ndarray
@@ -43,7 +43,7 @@ class Words:
     """Spellings that were taken for another."""
 
     @classmethod
-    def of(cls, values: pa.Array, match_case: bool) -> "Words":
+    def of(cls, values: pa.Array, match_case: bool) -> "Categories":
         encoded = values.dictionary_encode()
         spellings, codes = encoded.dictionary.to_pylist(), encoded.indices.fill_null(-1).to_numpy()
         counts = np.bincount(codes + 1, minlength=len(spellings) + 1)[1:]

@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 
 from dist_dignn.errors import InputError, first_line
 from dist_dignn.tables.column import Column, as_mask
-from dist_dignn.tables.encode.numbers import MOSTLY, NO_NUMBER, drop_tokens
+from dist_dignn.tables.encode.numbers import MIN_SHARE, NO_NUMBER, drop_tokens
 
 LOOKS_LIKE = (
     r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|(19|20)\d\d-(0[1-9]|1[0-2])|\d\d?[-/]\d\d?[-/](\d\d|\d{4})|\d\d?\.\d\d?\.\d{4}|\d\d\.\d\d\.\d\d"
@@ -35,9 +35,9 @@ def seconds_of(values: pa.Array) -> np.ndarray:
 
 def looks_like_dates(column: Column, form: str | None) -> bool:
     present = drop_tokens(column, NO_NUMBER).values.drop_null()[:1000]
-    if form and len(present) and np.isfinite(_parse(present.to_pylist(), form)).mean() >= MOSTLY:
+    if form and len(present) and np.isfinite(_parse(present.to_pylist(), form)).mean() >= MIN_SHARE:
         return True
-    return len(present) > 0 and as_mask(pc.match_substring_regex(present, LOOKS_LIKE)).mean() >= MOSTLY
+    return len(present) > 0 and as_mask(pc.match_substring_regex(present, LOOKS_LIKE)).mean() >= MIN_SHARE
 
 
 def read_dates(column: Column, form: str | None) -> np.ndarray:

@@ -9,38 +9,43 @@ import numpy as np
 import pyarrow as pa
 
 from dist_dignn.data.block import UNLABELLED
-from dist_dignn.data.encoding import Task
+from dist_dignn.data.encoding import LabelType
+from dist_dignn.data.labels import LABEL_FORMATS, LabelFormat
 from dist_dignn.errors import InputError
 from dist_dignn.tables import limits
 from dist_dignn.tables.column import Column, as_mask
 from dist_dignn.tables.encode import lists, numbers
-from dist_dignn.tables.encode.categories import Words, word_key
+from dist_dignn.tables.encode.categories import Categories, word_key
 from dist_dignn.tables.encode.values import FLOAT_MAX, ValueReader
 
 log = logging.getLogger(__name__)
-SURELY_CLASSES = 20
+MAX_INFERRED_CLASSES = 20
 """Up to this many different whole numbers are classes."""
 REMEDY = "Correct it, or pass it as --missing; or pass --categorical for the column."
 
 
 @dataclass(frozen=True, eq=False)
 class Labels:
-    task: Task
+    task: LabelType
     values: np.ndarray
     """As in a ``NodeBlock``."""
     classes: list[str]
     written_as: Literal["text", "integer", "boolean"] = "text"
 
     @classmethod
-    def none(cls, nodes: int) -> "Labels":
-        return cls("classification", np.full(nodes, UNLABELLED, np.int32), [])
+    def none(cls, nodes: int, task: LabelType = "classification", classes: Sequence[str] = ()) -> "Labels":
+        return cls(task, LABEL_FORMATS[task].unlabelled(nodes, len(classes)), list(classes))
 
-    def in_terms_of(self, known: list[str], match_case: bool) -> "Labels":
+    @property
+    def format(self) -> LabelFormat:
+        return LABEL_FORMATS[self.task]
+
+    def with_classes_of(self, known: list[str], match_case: bool) -> "Labels":
         """With the classes of a model first. Those that it has not seen follow, unless a node may have several."""
-        if self.task == "regression":
+        if self.format.is_amount:
             return self
         flags = {**dict.fromkeys(["1", *numbers.TRUE], True), **dict.fromkeys(["0", *numbers.FALSE], False)}
-        if self.task == "classification" and all(name.lower() in flags for name in (*known, *self.classes)):
+        if not self.format.is_matrix and all(name.lower() in flags for name in (*known, *self.classes)):
             # Yes and no, however each graph writes them.
             said = {flags[name.lower()]: name for name in known}
             if len(said) == len(known):
@@ -49,16 +54,16 @@ class Labels:
         new = [name for name in self.classes if word_key(name, match_case) not in number]
         number |= {word_key(name, match_case): len(known) + place for place, name in enumerate(new)}
         places = np.array([*(number[word_key(name, match_case)] for name in self.classes), UNLABELLED], np.int32)
-        if self.task == "classification":
+        if not self.format.is_matrix:
             return Labels(self.task, places[self.values], [*known, *new])
         values = np.repeat(self.values[:, :1].clip(max=0), len(known) + len(new), axis=1)
         values[:, places[:-1]] = self.values
         return Labels(self.task, values, [*known, *new])
 
 
-def read_labels(columns: Sequence[Column], reader: ValueReader, task: Task | None, categorical: bool) -> Labels:
+def read_labels(columns: Sequence[Column], reader: ValueReader, task: LabelType | None, categorical: bool) -> Labels:
     if len(columns) > 1:
-        if task not in (None, "multilabel"):
+        if task and not LABEL_FORMATS[task].is_matrix:
             raise InputError(f"Several --label columns make a multi-label task, but --task is {task}. Give one column.")
         return _flags(columns, [reader.numbers(column, REMEDY) for column in columns], [c.name for c in columns])
     (column,) = columns
@@ -67,25 +72,10 @@ def read_labels(columns: Sequence[Column], reader: ValueReader, task: Task | Non
     if column.values.null_count == len(column.values):
         return Labels.none(len(column.values))
     task = task or ("classification" if categorical else _guess_task(column, reader))
-    if task == "regression":
-        values = reader.numbers(column, REMEDY)
-        if (infinite := abs(values) > FLOAT_MAX).any():
-            raise column.refusal(infinite, "is not finite in float32", REMEDY)
-        return Labels(task, values, [])
-    if task == "multilabel":
-        return _sets(column, reader)
-    words = reader.words(column, literally=categorical)
-    _check_classes(column, words, reader)
-    written_as = "integer" if words.are_integers and _may_be_typed(column, reader) else "text"
-    return Labels(task, words.codes, words.names, "boolean" if column.values.type == pa.bool_() else written_as)  # type: ignore[arg-type]
+    return READERS[task](column, reader, categorical)
 
 
-def _may_be_typed(column: Column, reader: ValueReader) -> bool:
-    """Digits in a text file are numbers. In a Parquet column of strings, they are strings."""
-    return not column.is_text or reader.spelling.separator is not None
-
-
-def _guess_task(column: Column, reader: ValueReader) -> Task:
+def _guess_task(column: Column, reader: ValueReader) -> LabelType:
     kind = reader.kind(column)
     joined = column.is_text and lists.joins_values(column)
     if kind != "number":
@@ -100,7 +90,7 @@ def _guess_task(column: Column, reader: ValueReader) -> Task:
     distinct = np.unique(values)
     if (distinct != np.floor(distinct)).any() or np.isinf(distinct).any():
         return "regression"
-    if len(distinct) <= SURELY_CLASSES:
+    if len(distinct) <= MAX_INFERRED_CLASSES:
         return "classification"
     if len(distinct) > min(len(values) / 2, limits.CLASSES):
         return "regression"
@@ -112,7 +102,9 @@ def _guess_task(column: Column, reader: ValueReader) -> Task:
     )
 
 
-def _check_classes(column: Column, words: Words, reader: ValueReader) -> None:
+def _with_classes(
+    task: LabelType, values: np.ndarray, words: Categories, column: Column, reader: ValueReader
+) -> Labels:
     if len(words.names) > limits.CLASSES:
         raise InputError(
             f"The label column {column.name!r} has {len(words.names):,} classes, over the limit of "
@@ -122,6 +114,11 @@ def _check_classes(column: Column, words: Words, reader: ValueReader) -> None:
         log.warning("The label -1 is read as a class. If it means unlabelled, pass --missing -1.")
     if words.merged:
         log.warning("The label %r is read as %r. If they differ, pass --match-case.", *words.merged[0])
+    if column.values.type == pa.bool_() and not LABEL_FORMATS[task].is_matrix:
+        return Labels(task, values, words.names, "boolean")
+    # Digits in a text file are numbers. In a Parquet column of strings, they are strings.
+    typed = words.are_integers and (not column.is_text or reader.spelling.separator is not None)
+    return Labels(task, values, words.names, "integer" if typed else "text")
 
 
 def _flags(columns: Sequence[Column], flags: Sequence[np.ndarray], classes: list[str]) -> Labels:
@@ -134,7 +131,19 @@ def _flags(columns: Sequence[Column], flags: Sequence[np.ndarray], classes: list
     return Labels("multilabel", np.where(unlabelled, UNLABELLED, flags).T.astype(np.int8), classes)
 
 
-def _sets(column: Column, reader: ValueReader) -> Labels:
+def _read_amounts(column: Column, reader: ValueReader, categorical: bool) -> Labels:
+    values = reader.numbers(column, REMEDY)
+    if (infinite := abs(values) > FLOAT_MAX).any():
+        raise column.refusal(infinite, "is not finite in float32", REMEDY)
+    return Labels("regression", values, [])
+
+
+def _read_classes(column: Column, reader: ValueReader, categorical: bool) -> Labels:
+    words = reader.words(column, literally=categorical)
+    return _with_classes("classification", words.codes, words, column, reader)
+
+
+def _read_sets(column: Column, reader: ValueReader, categorical: bool) -> Labels:
     """An empty list is a node with no class, and an empty cell an unlabelled node."""
     values = reader.read(column, "list")
     if isinstance(values.matrix, np.ndarray):
@@ -143,8 +152,9 @@ def _sets(column: Column, reader: ValueReader) -> Labels:
     assert values.words is not None
     if not values.words.names:
         return Labels.none(len(column.values))
-    _check_classes(column, values.words, reader)
     flags = values.matrix.astype(np.int8).toarray()
     flags[as_mask(reader.lists(column).values.is_null())] = UNLABELLED
-    typed = values.words.are_integers and _may_be_typed(column, reader)
-    return Labels("multilabel", flags, values.words.names, "integer" if typed else "text")
+    return _with_classes("multilabel", flags, values.words, column, reader)
+
+
+READERS = {"classification": _read_classes, "multilabel": _read_sets, "regression": _read_amounts}

@@ -7,7 +7,7 @@ from dist_dignn.tables.encode.labels import Labels
 from dist_dignn.tables.encode.values import Values
 
 MOST_NODES, FEWEST_NODES, MOST_CLASSES = 20_000, 20, 64
-LEFT_OVER = 0.03
+MAX_UNEXPLAINED = 0.03
 """The share of the label's variation that a column may leave unexplained, and still give it away."""
 
 
@@ -18,7 +18,7 @@ class LeakTest:
         # Shuffled, since a table that is sorted by its label would pass for a leak in any column with ties.
         self._nodes = np.random.default_rng(0).permutation(np.flatnonzero(is_labelled(labels.values)))[:MOST_NODES]
         answers = labels.values[self._nodes]
-        self._amounts = labels.task == "regression"
+        self._amounts = labels.format.is_amount
         self._targets = list(answers.T[:MOST_CLASSES]) if answers.ndim == 2 else [answers]
         if self._amounts:  # Ranks, so that a few extreme labels do not decide.
             self._targets = [np.searchsorted(np.sort(answers), answers).astype(np.float64)]
@@ -26,7 +26,7 @@ class LeakTest:
     def _gaps(self, target: np.ndarray) -> np.ndarray:
         return np.diff(target) ** 2 if self._amounts else target[1:] != target[:-1]
 
-    def gives_away(self, values: Values) -> bool:
+    def leaks_label(self, values: Values) -> bool:
         category = values.kind == "category" and values.words is not None
         if len(self._nodes) < FEWEST_NODES or not (category or values.kind in ("number", "date")):
             return False
@@ -40,6 +40,6 @@ class LeakTest:
             by_chance, left = self._gaps(target).mean() * paired.sum(), self._gaps(target[order])[paired].sum()
             # Sorted classes must change between one class and the next.
             borders = 0 if category or self._amounts else len(np.unique(target)) - 1
-            if by_chance >= 5 + 3 * borders and left - borders <= LEFT_OVER * by_chance:
+            if by_chance >= 5 + 3 * borders and left - borders <= MAX_UNEXPLAINED * by_chance:
                 return True
         return False

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from dist_dignn.data.block import offsets_of
 from dist_dignn.tables.column import TEXT, Column, as_mask
-from dist_dignn.tables.encode.numbers import MOSTLY, is_numeric
+from dist_dignn.tables.encode.numbers import MIN_SHARE, is_numeric
 
 _NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 BRACKETED = r"(?s)^(\[.*\]|\{[^:]*\})$"
@@ -31,7 +31,7 @@ def _share(column: Column, pattern: str) -> float:
 
 def joins_values(column: Column) -> bool:
     """Whether its cells are in brackets, or are made of parts that also stand alone or in other company."""
-    if _share(column, BRACKETED) >= MOSTLY:
+    if _share(column, BRACKETED) >= MIN_SHARE:
         return True
     cells = pc.unique(column.values.drop_null())[:5000].to_pylist()
     for mark in ("|", ";", ",", " "):
@@ -52,14 +52,14 @@ def looks_like_lists(column: Column) -> bool:
 
 def split_lists(column: Column) -> Column:
     """A text column as one of lists, of numbers if all its items are."""
-    if _share(column, BRACKETED) >= MOSTLY:
+    if _share(column, BRACKETED) >= MIN_SHARE:
         odd = as_mask(pc.invert(pc.match_substring_regex(column.values, BRACKETED)))
         if odd.any():
             raise column.refusal(odd, "is not a list in brackets like the others", "Correct it, or empty the cell.")
         if _share(column, "['\"]"):
             cells = [cell and _quoted_items(cell) for cell in column.values.to_pylist()]
-            return column.having(pa.array(cells, pa.large_list(TEXT)))
-        column = column.having(pc.utf8_trim_whitespace(pc.utf8_slice_codeunits(column.values, 1, -1)))
+            return column.with_values(pa.array(cells, pa.large_list(TEXT)))
+        column = column.with_values(pc.utf8_trim_whitespace(pc.utf8_slice_codeunits(column.values, 1, -1)))
     mark = next((mark for mark in "|;," if _share(column, re.escape(mark))), None)
     if mark is None and _share(column, rf"^({_NUMBER}\s*)*$") == 1:
         lists = pc.utf8_split_whitespace(column.values)
@@ -72,7 +72,7 @@ def split_lists(column: Column) -> Column:
         fractions = pc.any(pc.match_substring_regex(items, "[.eEnN]")).as_py()
         items = pc.utf8_ltrim(items, "+").cast(pa.float64()) if fractions else items
     offsets = offsets_of(kept)[lists.offsets.to_numpy()]
-    return column.having(pa.LargeListArray.from_arrays(offsets, items, mask=lists.is_null()))
+    return column.with_values(pa.LargeListArray.from_arrays(offsets, items, mask=lists.is_null()))
 
 
 def _quoted_items(cell: str) -> list[str]:
@@ -113,7 +113,7 @@ def as_matrix(column: Column, width: int | None = None) -> np.ndarray:
     sizes = lengths(column)
     width = width or int(np.bincount(sizes[sizes > 0], minlength=1).argmax())
     if (odd := (sizes > 0) & (sizes != width)).any():
-        brief = column.having(pa.array(sizes))
+        brief = column.with_values(pa.array(sizes))
         raise brief.refusal(odd, f"is the length of a vector, where {width} is expected", "Give all one length.")
     items = column.values.flatten()
     items = items if items.type == pa.float32() else items.cast(pa.float64(), safe=False)

@@ -14,7 +14,7 @@ NO_VALUE = ["na", "n/a", "#n/a", "nan", "-nan", "null", "<na>", "nat", "\\n", "?
 NO_NUMBER = [*NO_VALUE, "none", "nil", "-", "--", "."]
 """Among words, these others may be meant as they are."""
 TRUE, FALSE = ["true", "t", "yes", "y"], ["false", "f", "no", "n"]
-MOSTLY = 0.6
+MIN_SHARE = 0.6
 """A column with this share of numbers, or of dates, is one of them, and its other values are mistakes."""
 _GROUPS = " '’\xa0\u202f"
 _UNIT = r"^(?P<sign>-?)(?P<before>[$€£¥]?) ?(?P<number>.*?)(?P<after>\s?[%$€£¥]|\s[\pL°][\pL/]{0,7}|)$"
@@ -49,7 +49,7 @@ def read_flags(column: Column) -> np.ndarray | None:
 
 
 @dataclass(frozen=True, eq=False)
-class Numerals:
+class NumberStrings:
     """A text column's distinct values, and which of them are numbers under each decimal mark."""
 
     column: Column
@@ -59,13 +59,13 @@ class Numerals:
     fits: dict[str, np.ndarray]
 
     @classmethod
-    def of(cls, column: Column) -> "Numerals":
-        encoded = drop_tokens(column.having(pc.utf8_trim_whitespace(column.values)), [*NO_NUMBER, ""]).values
+    def of(cls, column: Column) -> "NumberStrings":
+        encoded = drop_tokens(column.with_values(pc.utf8_trim_whitespace(column.values)), [*NO_NUMBER, ""]).values
         encoded = encoded.dictionary_encode()
         distinct = encoded.dictionary
         fits = {".": as_mask(pc.match_substring_regex(distinct, _pattern(".")))}
         if not fits["."].all():
-            distinct = _tidy(distinct)
+            distinct = _without_units(distinct)
             fits["."] = as_mask(pc.match_substring_regex(distinct, _pattern(".")))
         fits[","] = as_mask(pc.match_substring_regex(distinct, _pattern(",")))
         return cls(column, distinct, encoded.indices.fill_null(-1).to_numpy(), fits)
@@ -95,7 +95,7 @@ class Numerals:
 
     def read(self, spelling: Spelling, elsewhere: Callable[[], str | None], remedy: str) -> np.ndarray:
         """``elsewhere`` gives the decimal mark that the rest of the file has, if it has one."""
-        decimal = spelling.decimal or self.decimal or self._settle(spelling, elsewhere)
+        decimal = spelling.decimal or self.decimal or self._resolve_ambiguity(spelling, elsewhere)
         if not self.fits[decimal].all():
             other = self.fits["," if decimal == "." else "."][~self.fits[decimal]][0]
             problem = f"is not a number with the decimal mark {decimal!r}" if other else "is not a number"
@@ -106,7 +106,7 @@ class Numerals:
             digits = pc.replace_substring(digits, ",", ".")
         return np.append(to_floats(pc.utf8_ltrim(digits, "+")), np.nan)[self.codes]
 
-    def _settle(self, spelling: Spelling, elsewhere: Callable[[], str | None]) -> str:
+    def _resolve_ambiguity(self, spelling: Spelling, elsewhere: Callable[[], str | None]) -> str:
         """Values like 1.234 and 1,234 are numbers under both marks, a thousand times apart."""
         doubtful = self._matches("[.,]") & self.fits["."] & self.fits[","]
         if not doubtful.any():
@@ -124,7 +124,7 @@ class Numerals:
         )
 
 
-def _tidy(values: pa.Array) -> pa.Array:
+def _without_units(values: pa.Array) -> pa.Array:
     """With a plain minus in front, and without a currency or unit that all the numbers share."""
     if not pc.any(pc.match_substring_regex(values, r"\pN")).as_py():
         return values

@@ -2,32 +2,25 @@
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow.compute as pc
 
 from dist_dignn.tables import names
 from dist_dignn.tables.column import Column
-from dist_dignn.tables.encode.features import Feature, fit
+from dist_dignn.tables.encode.features import Feature
 from dist_dignn.tables.encode.splits import names_roles
 from dist_dignn.tables.encode.values import ValueReader, Values
 
-FEWEST_TO_JUDGE = 20
+MIN_SAMPLE = 20
 """With fewer values than this, all may differ by chance."""
-
-
-@dataclass
-class Selection:
-    used: list[tuple[Feature, Values]] = field(default_factory=list)
-    left_out: dict[str, str] = field(default_factory=dict)
-    """The reason, by the column's name."""
 
 
 def select_features(
     columns: Sequence[Column], reader: ValueReader, categorical: Collection[str], included: Collection[str]
-) -> Selection:
-    selection = Selection()
+) -> tuple[list[Feature], dict[str, str]]:
+    """The features, and for each column that is left out, the reason."""
+    features, left_out = [], {}
     for column in columns:
         kind = reader.kind(column)
         if kind is None:
@@ -39,10 +32,10 @@ def select_features(
         else:
             values = _read_if_useful(column, kind, reader)
         if isinstance(values, str):
-            selection.left_out[column.name] = values
+            left_out[column.name] = values
         else:
-            selection.used.append((Feature(fit(column.name, values), values.matrix), values))
-    return selection
+            features.append(Feature.fitted(column.name, values))
+    return features, left_out
 
 
 def _read_if_useful(column: Column, kind: str, reader: ValueReader) -> Values | str:
@@ -60,7 +53,7 @@ def _read_if_useful(column: Column, kind: str, reader: ValueReader) -> Values | 
         distinct, named = pc.count_distinct(column.values).as_py(), names.names_an_id(column.name)
         if named and distinct > 0.9 * present:
             return "a second id"
-        if kind == "category" and present >= FEWEST_TO_JUDGE and distinct > present / 2:
+        if kind == "category" and present >= MIN_SAMPLE and distinct > present / 2:
             return "a second id" if distinct == present else "free text"
         if kind == "category" and distinct < 10 and names_roles(column):
             return "a split; pass it as --split to use it"
@@ -71,11 +64,11 @@ def _read_if_useful(column: Column, kind: str, reader: ValueReader) -> Values | 
     if isinstance(matrix, np.ndarray):
         if np.isnan(matrix[:1]).all() and np.isnan(matrix).all():
             return "empty"
-        if whole and len(matrix) >= FEWEST_TO_JUDGE and (np.diff(np.sort(matrix[:, 0])) == 1).all():
+        if whole and len(matrix) >= MIN_SAMPLE and (np.diff(np.sort(matrix[:, 0])) == 1).all():
             return "a second id"
         return "constant" if len(matrix) > 1 and (matrix.min(0) == matrix.max(0)).all() else values
     if not matrix.nnz:
         return "empty"
-    if values.kind == "set" and column.is_text and matrix.nnz >= FEWEST_TO_JUDGE and matrix.shape[1] > 0.9 * matrix.nnz:
+    if values.kind == "set" and column.is_text and matrix.nnz >= MIN_SAMPLE and matrix.shape[1] > 0.9 * matrix.nnz:
         return "free text"
     return "constant" if matrix.shape[1] == 1 and values.words and matrix.nnz == matrix.shape[0] > 1 else values

@@ -15,8 +15,8 @@ from dist_dignn.errors import InputError
 from dist_dignn.tables import limits
 from dist_dignn.tables.column import TEXT, Column
 from dist_dignn.tables.encode import dates, lists, numbers
-from dist_dignn.tables.encode.categories import Words, as_words
-from dist_dignn.tables.encode.numbers import MOSTLY, Numerals
+from dist_dignn.tables.encode.categories import Categories, as_words
+from dist_dignn.tables.encode.numbers import MIN_SHARE, NumberStrings
 
 NOT_A_NUMBER = "Correct it, or pass it as --missing; or pass --categorical or --exclude for the column."
 FLOAT_MAX = float(np.finfo(np.float32).max)
@@ -27,7 +27,7 @@ class Values:
     kind: str
     matrix: Matrix
     """A row for each node. Numbers have NaN where they are missing; words have a column each."""
-    words: Words | None = None
+    words: Categories | None = None
 
 
 class ValueReader:
@@ -39,7 +39,7 @@ class ValueReader:
 
     @cached_property
     def _decimal(self) -> str | None:
-        texts = (Numerals.of(self.present(column)) for column in self._columns if column.is_text)
+        texts = (NumberStrings.of(self.present(column)) for column in self._columns if column.is_text)
         marks = {numerals.decimal for numerals in texts if numerals.share == 1} - {None}
         return marks.pop() if len(marks) == 1 else self._usual_decimal
 
@@ -64,13 +64,13 @@ class ValueReader:
         if numbers.read_flags(column) is not None:
             return "number"
         # The first values tell nearly always, which spares free text the regular expressions.
-        sample = column.having(column.values.drop_null()[:2000])
-        share = Numerals.of(sample).share
+        sample = column.with_values(column.values.drop_null()[:2000])
+        share = NumberStrings.of(sample).share
         if dates.looks_like_dates(sample, self.spelling.date_format):
             return "date"
         if share < 1 and not _numbers_with_mistakes(share, sample) and lists.looks_like_lists(sample):
             return "list"
-        if share < MOSTLY or (whole := Numerals.of(column)).share < MOSTLY or whole.are_codes:
+        if share < MIN_SHARE or (whole := NumberStrings.of(column)).share < MIN_SHARE or whole.are_codes:
             return "category"
         return "number"
 
@@ -79,12 +79,14 @@ class ValueReader:
         column = self.present(column)
         if column.is_text:
             flags = numbers.read_flags(column)
-            return Numerals.of(column).read(self.spelling, lambda: self._decimal, remedy) if flags is None else flags
+            return (
+                NumberStrings.of(column).read(self.spelling, lambda: self._decimal, remedy) if flags is None else flags
+            )
         if not numbers.is_numeric(column.values.type):
             raise InputError(f"The column {column.name!r} holds {column.values.type}, where numbers are needed.")
         return numbers.to_floats(column.values)
 
-    def words(self, column: Column, *, literally: bool = False) -> Words:
+    def words(self, column: Column, *, literally: bool = False) -> Categories:
         if pa.types.is_nested(column.values.type) or _is_bytes(column.values.type):
             raise InputError(f"The column {column.name!r} holds {column.values.type}, where single values are needed.")
         values = as_words(self.present(column), literally=literally).values
@@ -93,14 +95,14 @@ class ValueReader:
                 f"The column {column.name!r} has {count:,} different values, over the limit of {limits.CATEGORIES:,}. "
                 "Group them, or pass --exclude for it."
             )
-        return Words.of(values, self.spelling.match_case)
+        return Categories.of(values, self.spelling.match_case)
 
     def lists(self, column: Column) -> Column:
         if column.is_text:
             return lists.split_lists(numbers.drop_tokens(self.present(column), numbers.NO_VALUE))
         if lists.is_list(kind := column.values.type):
             text = pa.types.is_string(kind.value_type) or pa.types.is_dictionary(kind.value_type)
-            return column.having(column.values.cast(pa.large_list(TEXT))) if text else column
+            return column.with_values(column.values.cast(pa.large_list(TEXT))) if text else column
         return lists.split_lists(as_words(column, literally=True))
 
     def read(self, column: Column, kind: str, *, width: int | None = None, literally: bool = False) -> Values:
@@ -113,7 +115,7 @@ class ValueReader:
         if kind in ("list", "set", "vector"):
             column = self.lists(column)
             if kind == "set" or (kind == "list" and not lists.holds_vectors(column)):
-                words = self.words(column.having(column.values.flatten()), literally=True)
+                words = self.words(column.with_values(column.values.flatten()), literally=True)
                 return Values("set", _indicators(lists.lengths(column), words), words)
             kind, matrix = "vector", lists.as_matrix(column, width)
         elif kind == "date" and column.is_text:
@@ -127,7 +129,7 @@ class ValueReader:
         else:
             matrix = self.numbers(column)[:, None]
         if (huge := np.fmax(np.fmax.reduce(matrix, 1), -np.fmin.reduce(matrix, 1)) > FLOAT_MAX).any():
-            named = column if matrix.shape[1] == 1 else column.having(pa.array(np.fmax.reduce(abs(matrix), 1)))
+            named = column if matrix.shape[1] == 1 else column.with_values(pa.array(np.fmax.reduce(abs(matrix), 1)))
             raise named.refusal(huge, "is not finite in float32", NOT_A_NUMBER)
         return Values(kind, matrix)
 
@@ -135,12 +137,12 @@ class ValueReader:
 def _numbers_with_mistakes(share: float, column: Column) -> bool:
     """The two sides of a decimal comma recur, as the items of lists do."""
     return (
-        share >= MOSTLY
+        share >= MIN_SHARE
         and not pc.any(pc.match_substring_regex(column.values, r"[|;\[]|\d[, ]+\d+[, ]+\d|\d \d")).as_py()
     )
 
 
-def _indicators(counts: np.ndarray, words: Words) -> scipy.sparse.csr_array:
+def _indicators(counts: np.ndarray, words: Categories) -> scipy.sparse.csr_array:
     """Row ``i`` has the next ``counts[i]`` of the words, each once."""
     kept = words.codes >= 0
     offsets = offsets_of(kept)[offsets_of(counts)]
@@ -171,9 +173,12 @@ def _sparse_matrix(column: Column, width: int | None) -> scipy.sparse.csr_array:
     if not _is_sparse(column.values.type):
         raise InputError(f"{column.name} must be a sparse matrix, as it was for training. Save it as a sparse .npz.")
     sizes, indices, values = (pc.struct_field(column.values, name) for name in ("size", "indices", "values"))
-    counts, places = lists.lengths(column.having(values)), indices.flatten().to_numpy(zero_copy_only=False)
+    counts, places = lists.lengths(column.with_values(values)), indices.flatten().to_numpy(zero_copy_only=False)
     found = pc.max(sizes).as_py() or 0
-    if not np.array_equal(counts, lists.lengths(column.having(indices))) or ((places < 0) | (places >= found)).any():
+    if (
+        not np.array_equal(counts, lists.lengths(column.with_values(indices)))
+        or ((places < 0) | (places >= found)).any()
+    ):
         raise InputError(f"The sparse vectors of {column.name!r} have indices that fit neither their values nor size.")
     if width not in (None, found):
         raise InputError(f"{column.name} has {found:,} columns, but the model was trained on {width:,}.")

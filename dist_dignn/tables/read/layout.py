@@ -9,12 +9,12 @@ from itertools import takewhile
 
 from dist_dignn.errors import InputError
 from dist_dignn.tables import limits, names
-from dist_dignn.tables.read.cells import CELL_ERROR, COMMENT, MARKED, SPACES, WHITESPACE, is_filler, parse
+from dist_dignn.tables.read.cells import CELL_ERROR, COMMENT, COMMENT_PREFIXES, SPACES, WHITESPACE, is_blank, parse
 
 SEPARATORS = {"\t": "tab", ";": "semicolon", "|": "pipe", ",": "comma", WHITESPACE: "whitespace"}
 """Of two that fit equally, the first is taken: the later ones are likelier to stand inside a cell."""
 MOST_TITLE_ROWS = 40
-ATTRIBUTES = r" \{.*\}$"
+ATTRIBUTES = r"(?m) \{.*\}$"
 NUMBER = re.compile(r"[-+−(]?[.,]?\d([\d.,'\xa0\u202f]*\d)?([eE][-+]?\d+)?\)?")
 
 
@@ -62,7 +62,7 @@ class _Row:
         return [cell for cell in self.cells if cell]
 
     @property
-    def reach(self) -> int:
+    def used_width(self) -> int:
         """The cells up to the last one that is not empty."""
         return len(self.cells) - len(list(takewhile(lambda cell: not cell, reversed(self.cells))))
 
@@ -75,7 +75,7 @@ def sniff(file: str, lines: list[str], hints: Hints) -> Layout:
     if lines and (declared := re.fullmatch(r'"?sep=(.)"?[\s,;]*', lines[0], re.IGNORECASE)):
         separator, lines = separator or declared.group(1), ["", *lines[1:]]
     comments = {place + 1: line for place, line in enumerate(lines) if re.match(COMMENT, line.lstrip(SPACES))}
-    lines = ["" if place + 1 in comments or is_filler(line) else line for place, line in enumerate(lines)]
+    lines = ["" if place + 1 in comments or is_blank(line) else line for place, line in enumerate(lines)]
     if not any(lines):
         raise InputError(f"{file} has no rows. Check that it was written whole.")
     if attributes := hints.repeats_ids and all(re.fullmatch(r"\S+ \S+ \{.*\}", line) for line in lines if line):
@@ -88,7 +88,7 @@ def sniff(file: str, lines: list[str], hints: Hints) -> Layout:
             f"{file} has {width:,} columns, over the limit of {limits.COLUMNS:,}. "
             "Put wide features in a .npy or .npz file, and pass it as --features."
         )
-    marked = list(takewhile(lambda row: _is_marked(row.cells[0]), rows))
+    marked = list(takewhile(lambda row: _has_comment_prefix(row.cells[0]), rows))
     later = {cell for row in rows[len(marked) :] for cell in row.filled}
     # Comments, unless such marks start other ids too, or the row is as wide as the others and names one of them.
     while (
@@ -97,7 +97,7 @@ def sniff(file: str, lines: list[str], hints: Hints) -> Layout:
         and any(c in later and not NUMBER.fullmatch(c) for c in marked[-1].cells)
     ):
         marked.pop()
-    if later and not any(map(_is_marked, later)):
+    if later and not any(map(_has_comment_prefix, later)):
         comments |= {row.line: lines[row.line - 1] for row in marked}
         rows = rows[len(marked) :]
 
@@ -112,12 +112,12 @@ def sniff(file: str, lines: list[str], hints: Hints) -> Layout:
     first_line = header.end + 1 if header else rows[start].line
     titles = [row.line for row in rows if row.line < (header.line if header else first_line)]
     # Trailing separators make columns that have neither a name nor a value.
-    below = [row.reach for row in rows if row.line >= first_line and len(row.cells) == width]
+    below = [row.used_width for row in rows if row.line >= first_line and len(row.cells) == width]
     titled = names.positions(max(below, default=width))
     if header and len(header.cells) == width - 1 and below and min(below) == width:
         titled = ["", *header.cells]  # R leaves the row names without a heading.
     elif header:
-        titled = header.cells[: max([header.reach, *(reach for reach in below if reach <= len(header.cells))])]
+        titled = header.cells[: max([header.used_width, *(used for used in below if used <= len(header.cells))])]
     above = sum(line < (header.line if header else first_line) for line in comments)
     return Layout(separator, titled, header is not None, first_line, titles, above, 0 in numeric, attributes)
 
@@ -149,11 +149,11 @@ def _choose_separator(lines: list[str], hints: Hints) -> str:
         rows = _rows(lines, separator)
         if (width := _usual_width(rows)) < 2:
             return False, 0, False
-        fitting = [row for row in rows if row.reach <= width <= len(row.cells)]
+        fitting = [row for row in rows if row.used_width <= width <= len(row.cells)]
         # In `1 2 0,5`, the comma fits as well as the spaces do, but leaves cells that are no numbers.
         numbers = all(NUMBER.fullmatch(cell) for cell in fitting[-1].filled) and len(fitting[-1].filled) > 1
         header = _named_header(rows, hints)
-        named = header is not None and 1 < header.reach <= width
+        named = header is not None and 1 < header.used_width <= width
         return named, sum(row.end - row.line + 1 for row in fitting), numbers
 
     fits = {separator: fit(separator) for separator in SEPARATORS}
@@ -166,8 +166,8 @@ def _choose_separator(lines: list[str], hints: Hints) -> str:
     return WHITESPACE if not fits[best][0] and count and (beaten or (named and count > fits[best][1])) else best
 
 
-def _is_marked(cell: str) -> bool:
-    return cell.startswith(MARKED) and cell not in MARKED and not re.fullmatch(CELL_ERROR, cell)
+def _has_comment_prefix(cell: str) -> bool:
+    return cell.startswith(COMMENT_PREFIXES) and cell not in COMMENT_PREFIXES and not re.fullmatch(CELL_ERROR, cell)
 
 
 def _mostly_numbers(cells: list[str]) -> bool:
@@ -209,7 +209,7 @@ def _first_of_table(rows: list[_Row], width: int, numeric: list[int]) -> int:
     def is_title(row: _Row, below: _Row) -> bool:
         if all(NUMBER.fullmatch(cell) for cell in row.filled):
             return False
-        fits = len(row.filled) >= min(2, width) and (len(row.cells) == width or row.reach == below.reach)
+        fits = len(row.filled) >= min(2, width) and (len(row.cells) == width or row.used_width == below.used_width)
         return not fits or (_heads_numbers(row, numeric) and _heads_numbers(below, numeric))
 
     start = 0

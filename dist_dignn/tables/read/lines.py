@@ -1,15 +1,15 @@
 """From a file's bytes to its lines, a few megabytes at a time."""
 
-import codecs
 import io
 import logging
 import re
 from collections.abc import Iterator
-from contextlib import closing
-from dataclasses import dataclass
+from contextlib import contextmanager
+from itertools import filterfalse
+from typing import BinaryIO
 
-import pyarrow as pa
-import pyarrow.compute as pc
+import chardet
+from xopen import xopen
 
 from dist_dignn.errors import InputError, first_line
 from dist_dignn.storage import Location
@@ -17,20 +17,21 @@ from dist_dignn.tables import limits
 
 log = logging.getLogger(__name__)
 PIECE = 2**22
-COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh91AY": "bz2", b"\x28\xb5\x2f\xfd": "zstd"}
-MARKS = {codecs.BOM_UTF32_LE: "utf-32", codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
 WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+WITH_BOM = ("utf-8-sig", "utf-16", "utf-32")
 WINDOWS = "cp1252"
-"""What Excel's plain "CSV" is, in the Americas and western Europe."""
+"""What Excel's plain "CSV" is, in the Americas and western Europe. A few names cannot tell other code pages from it."""
 
 
-@dataclass(frozen=True)
-class Lines:
-    text: pa.Array
-    first: int
-    """The number of the first one, from 1."""
-    quoted: bool
-    """Whether any has a quotation mark."""
+@contextmanager
+def reading(name: str, remedy: str = "Copy or export it again.") -> Iterator[None]:
+    """Libraries raise nearly any exception for a file that is damaged, or is not theirs."""
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:
+        raise InputError(f"Cannot read {name}: {first_line(error)}. {remedy}") from error
 
 
 def first_bytes(file: Location) -> bytes:
@@ -41,64 +42,48 @@ def first_bytes(file: Location) -> bytes:
         return source.read(8)
 
 
-def _decompressed(file: Location) -> pa.NativeFile:
-    start = first_bytes(file)
-    if start.startswith(WORKBOOKS):
+@contextmanager
+def _decompressed(file: Location) -> Iterator[BinaryIO]:
+    if first_bytes(file).startswith(WORKBOOKS):
         raise InputError(f"{file.name} is a workbook or a zip archive. Save the sheet as CSV, or unpack the archive.")
-    compression = next((name for magic, name in COMPRESSIONS.items() if start.startswith(magic)), None)
-    return pa.input_stream(file.open(), compression)
+    with reading(file.name), io.BufferedReader(file.open()) as stored, xopen(stored, "rb", threads=0) as source:
+        yield source
 
 
-def _open_text(file: Location, encoding: str | None) -> io.TextIOWrapper:
+def _encoding(file: Location, given: str | None) -> str:
+    """ASCII is alike in UTF-8 and Windows-1252, so chardet is shown the first text that is not."""
     with _decompressed(file) as source:
-        start = source.read(4)
-    marked = "utf-8-sig" if start.startswith(codecs.BOM_UTF8) else None
-    marked = next((name for mark, name in MARKS.items() if start.startswith(mark)), marked)
-    return io.TextIOWrapper(_decompressed(file), marked or encoding or "utf-8", "surrogateescape")
+        pieces = iter(lambda: source.read(PIECE) + source.readline(limits.LINE), b"")
+        piece = next(filterfalse(bytes.isascii, pieces), b"")
+    sample = re.search(rb"[\x80-\xff][^\x01-\x1f]*|$", piece)[0]  # type: ignore[index]
+    found = chardet.detect(sample, include_encodings=[*WITH_BOM, "utf-8", WINDOWS], compat_names=False)["encoding"]
+    return found if found in WITH_BOM else given or found or "utf-8"
 
 
-def read_pieces(file: Location, encoding: str | None, longest_line: int = -1) -> Iterator[tuple[int, str]]:
+def read_pieces(file: Location, given: str | None, longest_line: int = -1) -> Iterator[tuple[int, str]]:
     """Whole lines with the number of the first, ended by ``\\n`` however the file ends them."""
-    number, only_ascii, windows = 1, True, False
-    try:
-        with closing(_open_text(file, encoding)) as source:
-            while piece := source.read(PIECE):
-                piece += source.readline(longest_line)
-                if not piece.isascii():
-                    # Bytes that are not UTF-8 are lone surrogates here. A file that mixes them with UTF-8 is refused.
-                    if only_ascii and source.encoding == "utf-8" and not (encoding or re.search(_DECODED, piece)):
-                        windows = True
-                        _announce_windows(file, number, piece)
-                    piece, only_ascii = _as_windows(piece) if windows else piece, False
-                if bad := re.search(_UNDECODED, piece) if "\0" in piece or not piece.isascii() else None:
-                    line = number + piece.count("\n", 0, bad.start())
-                    raise InputError(
-                        f"{file.name}, line {line}: this is not {source.encoding.removesuffix('-sig').upper()} text. "
-                        "Save the file as UTF-8, or name its encoding, as in --encoding utf-16-le."
-                    )
-                yield number, piece
-                number += piece.count("\n")
-    except (OSError, UnicodeError, pa.ArrowException) as error:
-        raise InputError(f"Cannot read {file.name}: {first_line(error)}. Copy or export it again.") from error
+    encoding, number = _encoding(file, given), 1
+    unannounced = encoding == WINDOWS and not given
+    with _decompressed(file) as source, io.TextIOWrapper(source, encoding, "surrogateescape") as text:
+        while piece := text.read(PIECE) + text.readline(longest_line):
+            # Bytes that the encoding lacks are lone surrogates here.
+            if ("\0" in piece or not piece.isascii()) and (bad := re.search("[\0\udc80-\udcff]", piece)):
+                line = number + piece.count("\n", 0, bad.start())
+                raise InputError(
+                    f"{file.name}, line {line}: this is not {encoding.removesuffix('-sig').upper()} text. "
+                    "Save the file as UTF-8, or name its encoding, as in --encoding utf-16-le."
+                )
+            if unannounced and not piece.isascii() and (word := re.search(r"\w{0,20}[^\0-\x7f]\w{0,20}", piece)):
+                unannounced = False
+                line = number + piece.count("\n", 0, word.start())
+                said = "%s is not UTF-8, so it is read as Windows-1252: line %d has %r."
+                log.warning(f"{said} If that is wrong, pass --encoding.", file.name, line, word.group())
+            yield number, piece
+            number += piece.count("\n")
 
 
-_DECODED, _UNDECODED = "[^\0-\x7f\udc80-\udcff]", "[\0\udc80-\udcff]"
-
-
-def _as_windows(piece: str) -> str:
-    return piece.encode(errors="surrogateescape").decode(WINDOWS, "surrogateescape")
-
-
-def _announce_windows(file: Location, number: int, piece: str) -> None:
-    word = re.search(r"\w{0,20}[\udc80-\udcff]\w{0,20}", piece)
-    if word and "\0" not in piece:
-        log.warning(
-            "%s is not UTF-8, so it is read as Windows-1252: line %d has %r. If that is wrong, pass --encoding.",
-            *(file.name, number + piece.count("\n", 0, word.start()), _as_windows(word.group())),
-        )
-
-
-def read_lines(file: Location, encoding: str | None) -> Iterator[Lines]:
+def read_lines(file: Location, encoding: str | None) -> Iterator[tuple[int, str]]:
+    """``read_pieces`` for a table, whose lines have a limit. A piece's last line has no end."""
     for number, piece in read_pieces(file, encoding, limits.LINE + 1):
         piece = piece.removesuffix("\n")
         if len(piece) - piece.rfind("\n") - 1 > limits.LINE:
@@ -107,4 +92,4 @@ def read_lines(file: Location, encoding: str | None) -> Iterator[Lines]:
                 f"{file.name}, line {line} is longer than the limit of {limits.LINE:,} characters. "
                 "Check that this is a table; wide features belong in --features."
             )
-        yield Lines(pc.split_pattern(pa.array([piece], pa.large_string()), "\n").flatten(), number, '"' in piece)
+        yield number, piece

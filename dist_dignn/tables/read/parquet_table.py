@@ -1,15 +1,16 @@
 """A table in a Parquet file, or in a folder of them as Spark and Hive write it."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from functools import partial
 
 import pyarrow as pa
 import pyarrow.dataset
 
-from dist_dignn.errors import InputError, first_line
+from dist_dignn.errors import InputError
 from dist_dignn.storage import Location
 from dist_dignn.tables import limits
 from dist_dignn.tables.column import TEXT, Column
+from dist_dignn.tables.read.lines import reading
 
 BATCH_CELLS = 2**20
 
@@ -19,21 +20,21 @@ class ParquetTable:
 
     def __init__(self, place: Location) -> None:
         self.name, (filesystem, self._path) = place.name, place.resolve()
-        with _reading(self.name):
+        with reading(f"{self.name} as Parquet"):
             dataset = pyarrow.dataset.dataset(self._path, filesystem=filesystem, format="parquet", partitioning="hive")
         self._parts = sorted(dataset.get_fragments(), key=lambda part: part.path)
         if not self._parts:
             raise InputError(f"The folder {place} holds no Parquet files. Give a file, or a folder of them.")
         schemas = []
         for part in self._parts:
-            with _reading(self._name_of(part)):
+            with reading(f"{self._name_of(part)} as Parquet"):
                 schemas.append(part.physical_schema)
             if differing := set(schemas[0].names) ^ set(schemas[-1].names):
                 raise InputError(
                     f"Only one of {self._name_of(self._parts[0])} and {self._name_of(part)} has the column "
                     f"{min(differing)!r}. Give all files of a folder the same columns."
                 )
-        with _reading(self.name):
+        with reading(f"{self.name} as Parquet"):
             self._schema = pa.unify_schemas([dataset.schema, *schemas], promote_options="permissive")
         self.names: list[str] = self._schema.names
         if len(self.names) > limits.COLUMNS:
@@ -53,20 +54,16 @@ class ParquetTable:
         size = max(1024, BATCH_CELLS // max(len(places), 1))
         for part in self._parts:
             name, first = self._name_of(part), 1
-            with _reading(name):
+            with reading(f"{name} as Parquet"):
                 for batch in part.to_batches(
                     self._schema, list(dict.fromkeys(wanted)), batch_size=size, batch_readahead=1
                 ):
-                    yield [Column(column, _plain(batch[column]), _Rows(name, first)) for column in wanted]
+                    yield [Column(column, _plain(batch[column]), partial(_where, name, first)) for column in wanted]
                     first += len(batch)
 
 
-class _Rows:
-    def __init__(self, file: str, first: int) -> None:
-        self._file, self._first = file, first
-
-    def __call__(self, row: int) -> str:
-        return f"{self._file}, row {self._first + row}"
+def _where(file: str, first: int, row: int) -> str:
+    return f"{file}, row {first + row}"
 
 
 def _plain(values: pa.Array) -> pa.Array:
@@ -78,11 +75,3 @@ def _plain(values: pa.Array) -> pa.Array:
     if pa.types.is_dictionary(values.type):
         values = values.dictionary_decode()
     return values.cast(TEXT) if pa.types.is_string(values.type) or pa.types.is_string_view(values.type) else values
-
-
-@contextmanager
-def _reading(name: str) -> Iterator[None]:
-    try:
-        yield
-    except (pa.ArrowException, OSError) as error:
-        raise InputError(f"Cannot read {name} as Parquet: {first_line(error)}. Copy or export it again.") from error

@@ -11,22 +11,21 @@ import pyarrow.compute as pc
 from dist_dignn.errors import InputError
 from dist_dignn.storage import Location
 from dist_dignn.tables.column import TEXT, Column, as_mask
-from dist_dignn.tables.read.cells import CELL_ERROR, MARKED, Records, Splitter
+from dist_dignn.tables.read.cells import CELL_ERROR, COMMENT_PREFIXES, Records, Splitter
 from dist_dignn.tables.read.layout import ATTRIBUTES, SEPARATORS, Hints, sniff
-from dist_dignn.tables.read.lines import Lines, read_lines
+from dist_dignn.tables.read.lines import read_lines
 
-SAMPLE_LINES, SAMPLE_BYTES = 1000, 2**19
+SAMPLE_LINES, SAMPLE_BYTES, MAX_COMMENT_LINES = 1000, 2**19, 100_000
 TOTAL = r"(?i)(grand )?(totals?|sum):?"
 
 
 class TextTable:
     def __init__(self, file: Location, hints: Hints, encoding: str | None) -> None:
         self.name, self._file, self._encoding = file.name, file, encoding
-        self._pieces: Iterator[Lines] | None
         pieces = read_lines(file, encoding)
-        start = list(itertools.islice(pieces, 1))
-        self._pieces = itertools.chain(start, pieces)
-        self._layout = sniff(self.name, _sample(start[0].text) if start else [], hints)
+        start = next(pieces, (1, ""))
+        self._pieces: Iterator[tuple[int, str]] | None = itertools.chain([start], pieces)
+        self._layout = sniff(self.name, _sample(start[1]), hints)
         self.names, self.separator = self._layout.names, self._layout.separator
         self._comments, self._total = 0, ""
 
@@ -43,11 +42,11 @@ class TextTable:
         """The columns at ``places``, a few megabytes of the file at a time."""
         pieces, self._pieces = self._pieces or read_lines(self._file, self._encoding), None
         splitter, held, self._comments = Splitter(self.name, self.separator), None, self._layout.comments
-        for lines in pieces:
-            skip = max(0, self._layout.first_line - lines.first)
-            text = lines.text[skip:]
-            text = pc.replace_substring_regex(text, ATTRIBUTES, "") if self._layout.attributes else text
-            records = self._drop_comments(splitter.split(Lines(text, lines.first + skip, lines.quoted)))
+        for first, piece in pieces:
+            skip = max(0, self._layout.first_line - first)
+            piece = "".join(piece.split("\n", skip)[skip:])
+            piece = re.sub(ATTRIBUTES, "", piece) if self._layout.attributes else piece
+            records = self._drop_comments(splitter.split(first + skip, piece))
             if len(records.lines):
                 if held:
                     yield self._columns(held, places)
@@ -59,14 +58,14 @@ class TextTable:
 
     def _drop_comments(self, records: Records) -> Records:
         """A line like ``#text`` is a comment if it cannot be a row. A repeated header is no row either."""
-        first_rows, counts = pc.list_element(records.cells, 0), pc.list_value_length(records.cells).to_numpy()
-        marked = np.logical_or.reduce([as_mask(pc.starts_with(first_rows, mark)) for mark in MARKED])
+        firsts, counts = pc.list_element(records.cells, 0), pc.list_value_length(records.cells).to_numpy()
+        marked = np.logical_or.reduce([as_mask(pc.starts_with(firsts, mark)) for mark in COMMENT_PREFIXES])
         if marked.any():
-            marked &= ~as_mask(pc.match_substring_regex(first_rows, f"^{CELL_ERROR}$"))
+            marked &= ~as_mask(pc.match_substring_regex(firsts, f"^{CELL_ERROR}$"))
             marked &= self._layout.numbered | (counts != len(self.names))
             self._comments += int(marked.sum())
         if self._layout.has_header:
-            for row in np.flatnonzero(as_mask(pc.equal(first_rows, self.names[0]))):
+            for row in np.flatnonzero(as_mask(pc.equal(firsts, self.names[0]))):
                 named = records.cells[row].as_py()[: len(self.names)] == self.names
                 marked[row] |= named and not all(name.isdecimal() for name in self.names)
         return Records(records.cells.filter(~marked), records.lines[~marked]) if marked.any() else records
@@ -108,9 +107,9 @@ class TextTable:
             )
 
 
-def _sample(lines: pa.Array) -> list[str]:
+def _sample(piece: str) -> list[str]:
     """The first lines, after any number of comments."""
-    plain = np.flatnonzero(~as_mask(pc.match_substring_regex(lines[:100_000], r"^([#%]\s|\s*$)")))
-    start = int(plain[0]) if len(plain) else 0
-    sizes = np.cumsum(pc.binary_length(lines[start : start + SAMPLE_LINES]).to_numpy())
-    return lines[: start + max(8, int(np.searchsorted(sizes, SAMPLE_BYTES)))].to_pylist()
+    lines = piece.split("\n", MAX_COMMENT_LINES + SAMPLE_LINES)
+    start = next((k for k, line in enumerate(lines[:MAX_COMMENT_LINES]) if not re.match(r"(?a)[#%]\s|\s*$", line)), 0)
+    sizes = np.cumsum([len(line.encode()) for line in lines[start : start + SAMPLE_LINES]])
+    return lines[: start + max(8, int(np.searchsorted(sizes, SAMPLE_BYTES)))]
