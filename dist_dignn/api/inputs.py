@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from dist_dignn.config import Config
-from dist_dignn.data.encoding import Task
+from dist_dignn.data.encoding import LabelType
 from dist_dignn.data.sources import data_set_name, open_graph
 from dist_dignn.data.store import GraphStore
 from dist_dignn.data.undirected import as_undirected
@@ -26,7 +26,7 @@ def cache_for(config: Config, shared: Location) -> Location:
     return cache_root(shared / CLUSTER_CACHE if cluster_address(config) else None)
 
 
-def open_for(config: Config, graph: Any, cache: Location, task: Task | None) -> GraphStore:
+def open_for(config: Config, graph: Any, cache: Location, task: LabelType | None) -> GraphStore:
     store = open_graph(graph, cache, config.data_root, task)
     return as_undirected(store, cache) if config.undirected else store
 

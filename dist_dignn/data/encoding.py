@@ -5,7 +5,6 @@ from typing import Literal
 from pydantic import BaseModel
 
 LabelType = Literal["classification", "multilabel", "regression"]
-Task = LabelType
 
 
 class Spelling(BaseModel):

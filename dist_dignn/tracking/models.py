@@ -26,7 +26,11 @@ LOADER = "dist_dignn_lookup_1"
 
 
 def add_pyfunc(folder: Location, run_id: str) -> None:
-    """Make the model in ``folder`` one that ``mlflow.pyfunc.load_model`` takes."""
+    """Make the model in ``folder`` one that ``mlflow.pyfunc.load_model`` takes.
+
+    ``save_model`` would list the files of every installed package, which takes over a second, and would read the
+    working directory, which a job may no longer have.
+    """
     # `save_model` would first read the file lists of all installed packages, which adds a second to every run.
     model, python = mlflow.models.Model(run_id=run_id), platform.python_version()
     mlflow.pyfunc.add_to_model(model, LOADER, PREDICTIONS_FILE, "code", "conda.yaml", "python_env.yaml")

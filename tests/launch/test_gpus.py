@@ -5,11 +5,11 @@ import threading
 import numpy as np
 import pytest
 import torch
-from dist_dignn.training.job import Unheard
 
 import dist_dignn
 from dist_dignn import DistDignnError
 from dist_dignn.config import Config
+from dist_dignn.job import SilentListener
 from dist_dignn.launch import gpus
 from dist_dignn.launch.ray import session
 from dist_dignn.launch.ray.train import OnRay
@@ -67,7 +67,7 @@ def test_a_cpu_build_beside_a_gpu_trains_and_predicts_and_says_on_what(device_fi
     assert "Warning: Running on the CPU" in said and "Install a CUDA build of PyTorch" in said
     assert "on 1 worker with 1 CPU and no GPU\n" in said
     model.write(tmp_path / "p.csv", threads=2, gpus=0)
-    assert capsys.readouterr().err == "Predicting on 1 worker with 2 CPUs and no GPU\n"
+    assert capsys.readouterr().err == ""
 
 
 @cpu_build
@@ -116,7 +116,7 @@ def test_a_workers_gpu_is_current_when_it_joins_the_group_and_when_it_works(make
     # More than half a GPU gives each worker its own, and Gloo.
     job = make_job(demo_graph, parts=2, gpus=0.6, max_failures=0)
     with session.private_ray(cpus=2, gpus=2) as scratch:
-        seen = OnRay(job.config, scratch).run(work, job, Unheard(lambda: False))
+        seen = OnRay(job.config, scratch).run(work, job, SilentListener(lambda: False))
     assert sorted(seen) == [(0, 0, 0), (1, 1, 1)]
 
 

@@ -33,7 +33,7 @@ import numba, torch
 from dist_dignn.config import Config
 from dist_dignn.kernels import select_kernels
 from dist_dignn.launch.in_process import InProcess
-from dist_dignn.training.job import Job
+from dist_dignn.job import Job
 from dist_dignn.training.worker import working
 
 with working(Job(InProcess(Config(gpus=0)).config, None, None), None):
