@@ -43,6 +43,7 @@ def private_home(tmp_path_factory):
             "MLFLOW_DISABLE_TELEMETRY": "true",
             "MLFLOW_MODEL_CATALOG_URI": "",
             "SPT_NOENV": "1",
+            "RAY_worker_niceness": "0",  # By default Ray's workers yield the cores to the other test process.
         }.items():
             patch.setenv(name, value)
         yield home

@@ -18,6 +18,8 @@ from dist_dignn.nn.norm import BatchNorm
 from dist_dignn.sampling.batch import Batch
 
 MATRICES_AT_ONCE = 6
+CHUNKS_AT_ONCE = 8
+"""As many, and the freed ones that the allocator keeps."""
 FEWEST_COLUMNS = 8
 
 
@@ -40,9 +42,9 @@ def plan_evaluation(model: Stack, most_rows: int, itemsize: int, budget: int) ->
     if MATRICES_AT_ONCE * matrix <= budget:
         return None
     held = matrix * (1 + any(block.skip for block in model.blocks()))
-    elements = max(budget - held, budget // 4) // (MATRICES_AT_ONCE * itemsize)
+    elements = max(budget - held, budget // 4) // (CHUNKS_AT_ONCE * itemsize)
     columns = max(FEWEST_COLUMNS, 2 ** (elements // most_rows).bit_length() // 2)
-    working = MATRICES_AT_ONCE * itemsize * most_rows * min(columns, model.width)
+    working = CHUNKS_AT_ONCE * itemsize * most_rows * min(columns, model.width)
     return Plan(max(1, elements // (2 * max(model.width, model.outputs))), columns, held + working)
 
 
