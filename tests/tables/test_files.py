@@ -224,7 +224,7 @@ def test_a_guessed_encoding_is_said(imported, caplog):
         ("1,2\n3,4\n#N/A,4\n", {}, "line 3: node '#N/A' is what a spreadsheet leaves"),
         ("a,b\n1,2\n".encode("utf-16-le"), {}, "edges.csv, line 1: this is not UTF-8 text"),
         ("a,b\né,2\n".encode() + b"\xe9,3\n", {}, "edges.csv, line 3: this is not UTF-8 text"),
-        (gzip.compress(b"1,2\n" * 1000)[:-20], {}, "Cannot read edges.csv"),
+        (gzip.compress(b"1,2\n" * 1000, mtime=0)[:-20], {}, "Cannot read edges.csv"),
         (b"PK\x03\x04....", {}, "is a workbook or a zip archive"),
         (b"PAR1 and no more", {}, "Cannot read edges.csv as Parquet"),
         ("\n\n", {}, "edges.csv has no rows"),
