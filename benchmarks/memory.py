@@ -44,7 +44,8 @@ def evaluation(graph, budget):
                 for _ in infer(model, batch, allowed, info.nodes):
                     pass
             peaks.append(peak.mib)
-        told = plan_evaluation(model, info.nodes, 4, budget).peak_bytes / MIB
+        edges = 3 * 4 * info.entries * (config.model == "dignn")  # Its scores, as docs/scale.md says.
+        told = (plan_evaluation(model, info.nodes, 4, budget).peak_bytes + edges) / MIB
         print_row([name, f"{told:.0f}", f"{peaks[1]:.0f}", f"{peaks[1] / told:.2f}", f"{peaks[2]:.0f}"])
 
 
