@@ -66,6 +66,7 @@ def test_a_deep_model_evaluates_within_eval_memory(settings, make_job):
         with Allocations() as made:
             assert sum(len(piece.outputs) for piece in infer(model, batch, allowed, nodes)) == nodes
         peaks.append(made.peak)
-    assert peaks[0] <= budget < peaks[1] and peaks[0] == pytest.approx(
-        plan_evaluation(model, nodes, 4, budget).peak_bytes, rel=0.25
-    )
+    estimate = plan_evaluation(model, nodes, 4, budget).peak_bytes
+    assert peaks[0] <= estimate <= budget < peaks[1]
+    # The estimate allows for chunks of columns, which only a model that mixes over the edges has.
+    assert peaks[0] > 0.75 * estimate or settings["model"] == "mlp"
