@@ -42,6 +42,7 @@ class Config(Settings):
     preset: str | None = None
     encoder: Literal["auto", "mlp", "neighbors", "ax", "linkx", "table"] = "auto"
     label_inputs: float = Field(0, ge=0, lt=1)
+    label_propagation: bool = False
     linear_path: float = Field(0, ge=0, lt=1)
     linear_features: float = Field(1, ge=0, le=1e6)
     laplacian: Literal["neural", "random_walk", "normalized", "unnormalized"] | None = None
@@ -54,6 +55,11 @@ class Config(Settings):
     head: Literal["linear", "contrast", "residual"] = "linear"
     layers: int | None = Field(None, ge=1, le=10_000)
     alpha: float | None = Field(None, gt=0, le=1)
+    residual: bool = False
+    norm: Literal["none", "batch", "layer"] = "none"
+    convolution: Literal["gcn", "sage", "gat"] = "gcn"
+    ranges: int = Field(3, ge=0, le=64)
+    learn_mu: bool = True
 
     # GIND and IGNN
     fixed_point: Literal["auto", "damped", "anderson"] = "auto"
@@ -71,7 +77,7 @@ class Config(Settings):
     regularizer_weight: float = Field(0.1, ge=0, le=1e30)
 
     # The solver
-    solver: Literal["auto", "jacobi", "chebyshev", "cg", "picard"] = "auto"
+    solver: Literal["auto", "jacobi", "chebyshev", "cg", "elimination", "picard"] = "auto"
     tol: float = Field(1e-4, gt=0, lt=1)
     max_sweeps: int = Field(10_000, ge=1)
     picard_iterations: int = Field(10, ge=1)
@@ -131,8 +137,9 @@ def check_inductive(config: Config) -> None:
     if config.inductive and (tie := tie_to_graph(config)):
         remedy = "Use neighbors, mlp or ax" if config.encoder in TABLES else "Leave it out"
         raise InputError(f"{tie}, so it is not inductive. {remedy}.")
-    if config.inductive and config.linear_path:
-        raise InputError("linear_path learns a row for each node, so it is not inductive. Leave it out.")
+    for key in ("linear_path", "label_propagation"):
+        if config.inductive and getattr(config, key):
+            raise InputError(f"{key} learns a row for each node, so it is not inductive. Leave it out.")
 
 
 def resolve_config(

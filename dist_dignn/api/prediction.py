@@ -112,8 +112,9 @@ class Model:
         if _same(given.info, trained):
             return self, given, given
         if not tie_to_graph(config):
-            if config.linear_path:
-                log.warning("The model's linear path knows only %s, so its network answers alone.", trained.name)
+            if config.linear_path or config.label_propagation:
+                part = "linear path" if config.linear_path else "label propagation"
+                log.warning("The model's %s knows only %s, so its network answers alone.", part, trained.name)
             return self, given, recode(given, trained, cache)
         if not ModelInfo.is_in(self._folder / INDUCTIVE_FOLDER):
             tie = "learned a row for each node of" if config.encoder in TABLES else "reads the training labels of"

@@ -20,7 +20,7 @@ def learned_geometry(
 ) -> tuple[pa.Table, pa.Table]:
     """``partition`` has one part, and ``ids`` are the user's ids of its nodes."""
     batch = load_worker_data(partition, config, Group(), torch.device("cpu")).for_split(0)
-    model, seen = load_model(folder, batch.ids, linear_path=False), list[tuple[Tensor | None, Tensor]]()
+    model, seen = load_model(folder, batch.ids, own_graph=False), list[tuple[Tensor | None, Tensor]]()
     for module in model.modules():
         if isinstance(log := getattr(module, "solves", None), SolveLog):
             log._observer = lambda weight, chi: seen.append((weight, chi))

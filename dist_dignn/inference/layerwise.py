@@ -109,17 +109,22 @@ def _cut(length: int, step: int) -> list[slice]:
 
 
 @torch.no_grad()
-def infer(model: Stack, batch: Batch, budget: int, most_rows: int, *, embeddings: bool = False) -> Iterator[Piece]:
+def infer(
+    model: Stack, batch: Batch, budget: int, most_rows: int, *, embeddings: bool = False, blended: bool = True
+) -> Iterator[Piece]:
     """The outputs for chunks of ``batch``. ``most_rows`` is the most nodes, halo included, on any worker.
 
-    Unless ``embeddings`` are asked for, a piece may lack them. Asking changes no bit of the outputs.
+    Unless ``embeddings`` are asked for, a piece may lack them. Asking changes no bit of the outputs. Unless they
+    are ``blended``, label propagation is left out.
     """
     plan = plan_evaluation(model.eval(), most_rows, batch.dtype.itemsize, budget)
     unfrozen = [norm for norm in model.norms() if not norm.frozen]
     tiling = _Chunked(plan, (len(batch.ids), model.width), unfrozen) if plan else WHOLE
     try:
         for piece in _pieces(model, batch, tiling, embeddings):
-            yield piece._replace(outputs=model.ridge(piece.outputs, piece.rows)) if model.ridge else piece
+            for path in filter(None, (model.ridge, model.propagation if blended else None)):
+                piece = piece._replace(outputs=path(piece.outputs, piece.rows))
+            yield piece
     finally:
         for norm in unfrozen:
             norm.frozen = False

@@ -52,16 +52,16 @@ def save_model(
     group.gather(None)  # Nobody may load it before it is whole.
 
 
-def load_model(folder: Location, ids: Tensor, *, linear_path: bool = True) -> Stack:
+def load_model(folder: Location, ids: Tensor, *, own_graph: bool = True) -> Stack:
     """The stored model, for a worker that owns the nodes ``ids``. It normalizes by the statistics stored with it.
 
-    Its ``linear_path`` belongs to the graph that it was trained on, and the network does not need it.
+    Its linear path and label propagation belong to the graph that it was trained on. The network needs neither.
     """
     info = ModelInfo.read(folder)
     model = task_of(info.graph).build_model(info.config, ids, split=0)
     model.load_state_dict(load_tensors(folder, info.files, ids, ModelInfo))
-    if not linear_path:
-        model.ridge = None
+    if not own_graph:
+        model.ridge = model.propagation = None
     for norm in model.norms():
         norm.frozen = True
     return model.eval()

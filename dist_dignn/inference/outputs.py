@@ -26,7 +26,7 @@ def write_outputs(job: Job, data: WorkerData, folder: Location, embeddings: bool
     """``folder`` holds the model."""
     info = ModelInfo.read(folder)
     own_graph = job.partition.info.graph.fingerprint == info.graph.fingerprint
-    model = load_model(folder, data.whole.ids, linear_path=own_graph)
+    model = load_model(folder, data.whole.ids, own_graph=own_graph)
     types = {"node": pa.int64(), "answers": pa.list_(pa.float64(), info.graph.outputs)}
     types |= {"embedding": pa.list_(pa.float32(), model.width)} if embeddings else {}
     finite, batch, objective = True, data.for_split(0), info.objective

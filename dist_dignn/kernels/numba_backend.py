@@ -40,14 +40,14 @@ def _optional(tensor: Tensor | None) -> np.ndarray | None:
     return None if tensor is None else _array(tensor)
 
 
-def _padded(x: Tensor) -> Tensor:
+def padded(x: Tensor) -> Tensor:
     """``x``, with zero channels added up to a whole number of tiles."""
     missing = -x.shape[1] % NARROWEST_TILE
     return F.pad(x.detach(), (0, missing)) if missing else x.detach().contiguous()
 
 
 def _tiles(x: Tensor) -> np.ndarray:
-    return as_tiles(_padded(x).numpy())
+    return as_tiles(padded(x).numpy())
 
 
 def _output(csr: Csr, like: Tensor) -> Tensor:
@@ -75,7 +75,7 @@ def aggregate(csr: Csr, weight: Tensor | None, x: Tensor) -> Tensor:
 
 
 def relax(csr: Csr, weight: Tensor | None, z: Tensor, start: Tensor, scale: Tensor, omega: float, out: Tensor) -> None:
-    target = _padded(out)
+    target = padded(out)
     loops.relax(*_pattern(csr), _optional(weight), _tiles(z), _tiles(start), _array(scale), omega, _tiles(target))
     if target.data_ptr() != out.data_ptr():
         out.copy_(target[:, : out.shape[1]])

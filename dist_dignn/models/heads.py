@@ -58,6 +58,9 @@ class WithHead(Stack):
     def blocks(self) -> list[Block]:
         return self.body.blocks()
 
+    def ranges(self) -> list[list[float]]:
+        return self.body.ranges()
+
     def solves_ended(self) -> bool:
         return self.body.solves_ended()
 

@@ -31,6 +31,8 @@ class ModelSpec:
         settings: Those that it takes, of the ones that only some models take.
         encoders: Those that it can have.
         default_encoder: What ``auto`` stands for; without it, the first.
+        defaults: Its own, for settings that are not given.
+        takes_labels: Whether it reads ``label_inputs`` with any encoder.
         check: Raises an ``InputError`` for settings that cannot work.
         heads: The values of the setting `head` that it can have.
         parameter_groups: Parameters with a rate and a weight decay of their own, as ``torch.optim`` takes them.
@@ -43,6 +45,8 @@ class ModelSpec:
     settings: Set[str] = frozenset()
     encoders: tuple[str, ...] = ("mlp", "ax")
     default_encoder: Callable[[Config, GraphInfo], str] | None = None
+    defaults: Callable[[Config, GraphInfo], Mapping[str, Any]] = lambda config, graph: {}
+    takes_labels: bool = False
     check: Callable[[Config, GraphInfo], None] = lambda config, graph: None
     heads: tuple[str, ...] = ("linear", "residual")
     parameter_groups: Callable[[Config, nn.Module], list[dict[str, Any]]] = lambda config, model: []

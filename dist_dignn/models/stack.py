@@ -7,6 +7,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from dist_dignn.models.linear_path import LinearPath
+from dist_dignn.models.propagation import LabelPropagation
 from dist_dignn.nn.norm import BatchNorm
 from dist_dignn.sampling.batch import Batch
 
@@ -51,7 +52,7 @@ class Block:
         before: ``before(h, batch)`` looks at no edge.
         mixer: ``mixer(m, batch, tiling)`` gives the function that mixes m over the edges. W may so depend on all of m.
         after: ``after(m, h, batch)`` looks at no edge. It gets h only if ``skip``.
-        hops: How far ``mixer`` reaches; infinite for a fixed point.
+        hops: How far ``mixer`` reaches. For a linear solve that is its range; infinite if it is not known.
         channelwise: Whether the mixing treats each channel alone. If not, evaluation gives it the whole matrix.
     """
 
@@ -80,10 +81,11 @@ class Stack(nn.Module):
     outputs: int
     ridge: LinearPath | None
     """The linear path. It has this name in stored models."""
+    propagation: LabelPropagation | None
 
     def __init__(self) -> None:
         super().__init__()
-        self.ridge = None
+        self.ridge = self.propagation = None
 
     def blocks(self) -> list[Block]:
         """What leads from the features to the embedding."""
@@ -110,6 +112,10 @@ class Stack(nn.Module):
     def folded_head(self) -> tuple[Tensor, Tensor] | None:
         """The head as ``z @ matrix + bias``, if evaluation should apply the matrix before the last block's mixing."""
         return None
+
+    def ranges(self) -> list[list[float]]:
+        """Each block's, in hops, if the model has several."""
+        return []
 
     def solves_ended(self) -> bool:
         """Called after backward. If not, the pass is repeated: see ``IterationLog``."""

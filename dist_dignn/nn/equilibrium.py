@@ -50,21 +50,32 @@ class SolveLog:
 
 
 def equilibrium(
-    x: Tensor, weight: Tensor | None, mass: Tensor, graph: LocalGraph, solver: Solver, log: SolveLog
+    x: Tensor,
+    weight: Tensor | None,
+    mass: Tensor,
+    graph: LocalGraph,
+    solver: Solver,
+    log: SolveLog,
+    gap: float | None = None,
 ) -> Tensor:
     """Solve ``M z = mass ⊙ x``. Backward is one solve with ``Mᵀ``, so no iterate is kept."""
-    return _Equilibrium.apply(x, weight, mass, graph, solver, log)
+    with torch.no_grad():
+        system = DiffusionSystem(graph, weight, mass, gap).precise_to(solver.tol)
+    dtype = system.mass.dtype
+    weight = None if weight is None else weight.to(dtype)
+    return _Equilibrium.apply(x.to(dtype), weight, mass.to(dtype), system, solver, log).to(x.dtype)
 
 
 class _Equilibrium(torch.autograd.Function):
+    """``system`` is made of ``weight`` and ``mass``, which are passed to get their gradients."""
+
     @staticmethod
     def forward(
-        ctx: Any, x: Tensor, weight: Tensor | None, mass: Tensor, graph: LocalGraph, solver: Solver, log: SolveLog
+        ctx: Any, x: Tensor, weight: Tensor | None, mass: Tensor, system: DiffusionSystem, solver: Solver, log: SolveLog
     ) -> Tensor:
-        system = DiffusionSystem(graph, weight, mass)
         solution = solver(system, system.mass[:, None] * x)
         log.forward = log.check(solution.stats, solver)
-        graph.halo.group.meter.solves["forward"].append(solution.stats)
+        system.graph.halo.group.meter.solves["forward"].append(solution.stats)
         ctx.system, ctx.solver, ctx.log = system, solver, log
         if any(ctx.needs_input_grad):
             # A copy, which has no room for the halo, and lets the caller change the output in place.

@@ -1,7 +1,7 @@
 """The implicit graph diffusion layer of DIGNN (the paper's equation 18)."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import torch
@@ -9,11 +9,20 @@ from torch import Tensor, nn
 
 from dist_dignn.errors import InputError, suggest
 from dist_dignn.kernels import check_backend
+from dist_dignn.kernels.transfer import upload
 from dist_dignn.nn.equilibrium import SolveLog, equilibrium
 from dist_dignn.nn.laplacians import LAPLACIANS, Geometry, neural_in_chunks
 from dist_dignn.nn.ops.adjacency import graph_from_edges
 from dist_dignn.parallel import LocalGraph
-from dist_dignn.solvers import Solver
+from dist_dignn.solvers import Solver, spectral_gaps
+
+LEEWAY = 10
+"""A learned μ stays within this factor of its start, which bounds what a solve can come to cost."""
+
+
+def range_in_hops(mu: float) -> float:
+    """Over how many hops a node's influence falls to 1/e, on a road-like graph with the random-walk Laplacian."""
+    return (2 * mu) ** -0.5
 
 
 class ImplicitDiffusion(nn.Module):
@@ -23,11 +32,13 @@ class ImplicitDiffusion(nn.Module):
 
     Args:
         channels: The width of the input and the output.
-        mu: Any positive number. The smaller it is, the farther features spread.
+        mu: Any positive number. The smaller it is, the farther features spread. Given several, the channels are cut
+            into as many equal groups, each with its own μ and its own solve.
         laplacian: ``"neural"``, ``"random_walk"``, ``"normalized"`` or ``"unnormalized"``. The neural one has the
             parameters ``theta_chi``, ``theta_phi`` and ``theta_varphi``; the others have none.
         tol: The relative error at which both solves stop.
-        solver: ``"auto"``, ``"jacobi"``, ``"chebyshev"``, ``"cg"``, or ``"picard"``, the paper's iteration.
+        learn_mu: Whether to learn each μ, within a factor of 10 of the given one. See ``current_mu``.
+        solver: ``"auto"``, ``"jacobi"``, ``"chebyshev"``, ``"cg"``, ``"elimination"``, or the paper's ``"picard"``.
         max_sweeps: The cap on a solve. Reaching it raises a ``ConvergenceWarning``, once.
         backend: The kernels: ``"auto"``, ``"numba"``, ``"triton"``, ``"torch"`` or ``"torch_sparse"``.
 
@@ -38,10 +49,11 @@ class ImplicitDiffusion(nn.Module):
     def __init__(
         self,
         channels: int,
-        mu: float = 2.5,
+        mu: float | Sequence[float] = 2.5,
         laplacian: str = "neural",
         tol: float = 1e-4,
         *,
+        learn_mu: bool = False,
         solver: str = "auto",
         max_sweeps: int = 10_000,
         backend: str = "auto",
@@ -49,12 +61,20 @@ class ImplicitDiffusion(nn.Module):
         super().__init__()
         if channels < 1:
             raise InputError(f"channels must be at least 1, but it is {channels}.")
-        if not 0 < mu < math.inf:
-            raise InputError(f"mu must be positive and finite, but it is {mu}.")
+        starts = torch.as_tensor(mu, dtype=torch.float64, device="cpu")
+        if starts.dim() > 1 or not starts.numel() or not ((starts > 0) & (starts < math.inf)).all():
+            raise InputError(f"mu must be positive and finite, or a list of such numbers, but it is {mu}.")
+        if channels % starts.numel():
+            raise InputError(
+                f"{channels} channels cannot be cut into {starts.numel()} equal groups. "
+                "Make channels a multiple of the number of mu's values."
+            )
         if laplacian not in LAPLACIANS:
             raise InputError(f"Unknown Laplacian {laplacian!r}. {suggest(laplacian, LAPLACIANS)}")
         check_backend(backend)
-        self.channels, self.mu, self.laplacian, self.backend = channels, mu, laplacian, backend
+        self.channels, self.mu, self.laplacian, self.backend = channels, starts.tolist(), laplacian, backend
+        self.groups = starts.numel()
+        self.mu_shift = nn.Parameter(torch.zeros(self.groups)) if learn_mu else None
         self._solver = Solver(solver, tol, max_sweeps)
         self.solves = SolveLog()
         if laplacian == "neural":
@@ -66,6 +86,20 @@ class ImplicitDiffusion(nn.Module):
         for theta in self.children():
             assert isinstance(theta, nn.Linear)
             theta.reset_parameters()
+        if self.mu_shift is not None:
+            nn.init.zeros_(self.mu_shift)
+
+    def current_mu(self) -> Tensor:
+        """Each group's μ: the given ``mu``, or what has been learned from it."""
+        starts = torch.as_tensor(self.mu, dtype=torch.float64, device="cpu").reshape(-1)
+        if self.mu_shift is None:
+            return starts
+        bound = math.log(LEEWAY)
+        return upload(starts, self.mu_shift.device) * torch.exp(bound * torch.tanh(self.mu_shift.double() / bound))
+
+    def longest_range(self) -> float:
+        """In hops, as it starts."""
+        return range_in_hops(float(torch.as_tensor(self.mu, dtype=torch.float64, device="cpu").min()))
 
     def forward(self, x: Tensor, edge_index: Tensor | LocalGraph, edge_weight: Tensor | None = None) -> Tensor:
         """
@@ -103,21 +137,36 @@ class ImplicitDiffusion(nn.Module):
         return torch.stack([graph.csr.columns.long(), graph.csr.entry_rows()]), found.weight, found.chi
 
     def solver_for(
-        self, x: Tensor, graph: LocalGraph, chunks: tuple[list[slice], list[slice]] | None = None
+        self,
+        x: Tensor,
+        graph: LocalGraph,
+        chunks: tuple[list[slice], list[slice]] | None = None,
+        gaps: Sequence[float] | None = None,
     ) -> Callable[[Tensor], Tensor]:
-        """The solve with the W and χ that ``x`` gives, for any channels. ``chunks`` of x bound the memory."""
+        """The solve with the W and χ that ``x`` gives. With one group, it serves any number of channels.
+
+        ``chunks`` of x bound the memory. ``gaps`` are the groups' ``spectral_gaps``, if they have been read already.
+        """
         if chunks and self.laplacian == "neural":
             geometry = neural_in_chunks(self, graph, x, *chunks)
         else:
             geometry = LAPLACIANS[self.laplacian](self, graph, x)
         self.solves.observe(geometry.weight, geometry.chi)
-        return partial(self._diffuse, graph, geometry)
+        mus = self.current_mu() if self.mu_shift is not None else upload(self.current_mu(), x.device)
+        gaps = gaps or spectral_gaps(graph, geometry.weight, geometry.chi, mus)
+        return partial(self._diffuse, graph, geometry, mus.to(geometry.chi.dtype), gaps)
 
-    def _diffuse(self, graph: LocalGraph, geometry: Geometry, x: Tensor) -> Tensor:
+    def _diffuse(self, graph: LocalGraph, geometry: Geometry, mus: Tensor, gaps: Sequence[float], x: Tensor) -> Tensor:
+        assert self.groups == 1 or x.shape[1] == self.channels, "Channels of different μ cannot be mixed or left out."
         if geometry.scale is not None:
             x = x / geometry.scale[:, None]
-        z = equilibrium(x, geometry.weight, self.mu * geometry.chi, graph, self._solver, self.solves)
+        solved = [
+            equilibrium(part, geometry.weight, mu * geometry.chi, graph, self._solver, self.solves, gap)
+            for part, mu, gap in zip(x.chunk(self.groups, 1) if self.groups > 1 else [x], mus, gaps, strict=True)
+        ]
+        z = torch.cat(solved, 1) if self.groups > 1 else solved[0]
         return z if geometry.scale is None else z * geometry.scale[:, None]
 
     def extra_repr(self) -> str:
-        return f"{self.channels}, mu={self.mu}, laplacian={self.laplacian!r}, tol={self._solver.tol}"
+        learned = ", learn_mu=True" * (self.mu_shift is not None)
+        return f"{self.channels}, mu={self.mu}{learned}, laplacian={self.laplacian!r}, tol={self._solver.tol}"

@@ -1,6 +1,7 @@
 """One worker's rows of the adjacency matrix A."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, field
 
 from torch import Tensor
 
@@ -21,6 +22,8 @@ class LocalGraph:
     """Whether A equals its transpose, weights included, over the whole graph."""
     halo: Halo
     kernels: Kernels
+    mean_degree: float = field(default=math.inf, kw_only=True)
+    """Over the whole graph, so that all workers choose the same solver by it."""
 
     @property
     def tied(self) -> bool:

@@ -16,7 +16,11 @@ WITH_A_TABLE = {"label_inputs": 0.5, "linear_path": 0.7, "weight_decay": 1e-4}
 def fit_to_graph(config: Config, graph: GraphInfo, earlier: Config | None = None) -> Config:
     """Decide the settings that are ``auto``. A run that is resumed keeps the encoder that it was ``earlier`` given."""
     encoder: str = config.encoder
+    given = config.model_fields_set
     task = task_of(graph)
+    own = task.spec(config).defaults(config, graph)
+    config = config.model_copy(update={key: own[key] for key in own.keys() - config.model_fields_set})
+    config = _without(config, unsupported_settings(config, graph).keys() & own.keys() - given)
     if encoder == "auto" and (earlier is None or earlier.model != config.model):
         spec = task.spec(config)
         encoder = spec.default_encoder(config, graph) if spec.default_encoder else spec.encoders[0]
@@ -51,13 +55,15 @@ def unsupported_settings(config: Config, graph: GraphInfo) -> dict[str, str]:
     found, task = {}, task_of(graph)
     if config.head not in task.spec(config).heads:
         found["head"] = "Only dignn and dignn-rw have the contrast head, and only for nodes. Choose another head."
-    for key in ("label_inputs", "linear_path"):
+    for key in ("label_inputs", "label_propagation", "linear_path"):
         if getattr(config, key) and (not task.objective.one_class_each or graph.graphs):
             found[key] = f"{key} needs one graph whose nodes have one class each. Leave it out."
     if config.linear_path and config.class_weights != "none":
         found["linear_path"] = "linear_path counts all classes alike. Leave it or class_weights out."
-    if config.label_inputs and config.encoder not in ("neighbors", "table"):
-        found["label_inputs"] = "label_inputs needs dignn or dignn-rw, with encoder=neighbors or encoder=table."
+    if config.label_inputs and not (config.encoder in ("neighbors", "table") or task.spec(config).takes_labels):
+        found["label_inputs"] = (
+            "label_inputs needs dignn-deep, gcn, sage or gat; or dignn or dignn-rw with encoder=neighbors or table."
+        )
     return found
 
 

@@ -80,7 +80,8 @@ def load_worker_data(partition: Partition, config: Config, group: Group, device:
     csr = Csr(_tensor(block.offsets), _tensor(block.neighbors), halo.owned + halo.size).to(device)
     weight = None if block.weights is None else _tensor(block.weights).to(device, dtype)
     degree = csr.offsets.diff().to(dtype) if weight is None else kernels.row_sums(csr, weight)
-    graph = LocalGraph(csr, weight, degree, partition.info.graph.symmetric, halo, kernels)
+    info = partition.info.graph
+    graph = LocalGraph(csr, weight, degree, info.symmetric, halo, kernels, mean_degree=info.entries / info.nodes)
 
     features = block.features.astype(config.dtype, copy=False)
     if config.normalize_features:

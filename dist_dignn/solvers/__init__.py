@@ -9,15 +9,21 @@ from torch import Tensor
 from dist_dignn.errors import InputError, suggest
 from dist_dignn.solvers.chebyshev import chebyshev, chebyshev_sweeps
 from dist_dignn.solvers.conjugate_gradient import conjugate_gradient
+from dist_dignn.solvers.elimination import eliminate
 from dist_dignn.solvers.jacobi import jacobi
 from dist_dignn.solvers.picard import picard
 from dist_dignn.solvers.solution import Solution, SolveStats
-from dist_dignn.solvers.system import DiffusionSystem
+from dist_dignn.solvers.system import DiffusionSystem, spectral_gaps
 
 SOLVERS = {"jacobi": jacobi, "chebyshev": chebyshev, "cg": conjugate_gradient, "picard": picard}
-SYMMETRIC_ONLY = ("chebyshev", "cg")
+SYMMETRIC_ONLY = ("chebyshev", "cg", "elimination")
+NAMES = ("auto", *SOLVERS, "elimination")
 CHEBYSHEV_LIMIT = 64
 """Past this many sweeps, the reductions in a step of conjugate gradients pay for themselves."""
+FEW_NEIGHBORS, SPARSE_CHEBYSHEV_LIMIT = 10, 1024
+"""Up to that mean degree, the reductions cost several sweeps, and the limit is this."""
+ROAD_LIKE = 3.5
+"""Up to that mean degree, elimination leaves little of a graph."""
 
 
 @dataclass(frozen=True)
@@ -29,8 +35,8 @@ class Solver:
     max_sweeps: int
 
     def __post_init__(self) -> None:
-        if self.name not in ("auto", *SOLVERS):
-            raise InputError(f"Unknown solver {self.name!r}. {suggest(self.name, ('auto', *SOLVERS))}")
+        if self.name not in NAMES:
+            raise InputError(f"Unknown solver {self.name!r}. {suggest(self.name, NAMES)}")
         if not 0 < self.tol < 1:
             raise InputError(f"tol must lie between 0 and 1, but it is {self.tol}.")
         if self.max_sweeps < 1:
@@ -47,14 +53,26 @@ class Solver:
         self.check_graph(system.symmetric)
         if math.isnan(system.rate):
             return Solution(torch.full_like(rhs, math.nan), SolveStats(self.name, 0, math.nan, "NaN weights", False))
-        return SOLVERS[self._choose(system)](system, rhs, tol=self.tol, max_sweeps=self.max_sweeps)
+        if self._eliminates(system):
+            return eliminate(system, rhs, tol=self.tol, iterate=self._iterate)
+        return self._iterate(system, rhs, self.tol)
 
-    def _choose(self, system: DiffusionSystem) -> str:
-        if self.name != "auto":
-            return self.name
-        if not system.symmetric:
-            return "jacobi"
-        return "chebyshev" if chebyshev_sweeps(system, self.tol, CHEBYSHEV_LIMIT + 1) <= CHEBYSHEV_LIMIT else "cg"
+    def _eliminates(self, system: DiffusionSystem) -> bool:
+        """Elimination is sequential, so a GPU iterates instead."""
+        if self.name == "auto" and system.symmetric and system.graph.mean_degree <= ROAD_LIKE:
+            return system.mass.is_cpu and chebyshev_sweeps(system, self.tol, self.max_sweeps) > CHEBYSHEV_LIMIT
+        return system.mass.is_cpu and self.name == "elimination"
+
+    def _iterate(self, system: DiffusionSystem, rhs: Tensor, tol: float) -> Solution:
+        name = self.name if self.name in SOLVERS else _best_iteration(system, tol)
+        return SOLVERS[name](system, rhs, tol=tol, max_sweeps=self.max_sweeps)
 
 
-__all__ = ["DiffusionSystem", "Solution", "SolveStats", "Solver"]
+def _best_iteration(system: DiffusionSystem, tol: float) -> str:
+    if not system.symmetric:
+        return "jacobi"
+    limit = SPARSE_CHEBYSHEV_LIMIT if system.graph.mean_degree <= FEW_NEIGHBORS else CHEBYSHEV_LIMIT
+    return "chebyshev" if chebyshev_sweeps(system, tol, limit + 1) <= limit else "cg"
+
+
+__all__ = ["DiffusionSystem", "Solution", "SolveStats", "Solver", "spectral_gaps"]

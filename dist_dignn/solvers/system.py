@@ -2,6 +2,7 @@
 
 import copy
 from functools import cached_property
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -9,34 +10,57 @@ from torch import Tensor
 from dist_dignn.parallel import LocalGraph
 from dist_dignn.parallel.deltas import DeltaStream
 
+SMALL_GAP = 0.05
+"""Above it, a tolerance that float32 misses is too tight for a result in float32 anyway."""
+
+
+def _outflow(graph: LocalGraph, weight: Tensor | None, dtype: torch.dtype) -> Tensor:
+    return graph.csr.offsets.diff().to(dtype) if weight is None else graph.kernels.row_sums(graph.csr, weight)
+
+
+@torch.no_grad()
+def spectral_gaps(graph: LocalGraph, weight: Tensor | None, chi: Tensor, mus: Tensor) -> list[float]:
+    """For each μ, ``min_i μχ_i / (μχ_i + d_i)`` over all workers; NaN if an entry is. The host reads them at once."""
+    outflow = _outflow(graph, weight, chi.dtype)
+    shares = chi.double() / (chi.double() + outflow.double())
+    # A minimum across workers does not carry NaN reliably, so NaN travels as −1.
+    shares = torch.where(chi + outflow < torch.finfo(chi.dtype).tiny, 1, shares).nan_to_num(-1)
+    group = graph.halo.group
+    least = group.min(torch.cat([shares, shares.new_ones(1)]).min())
+    mass = mus.double() * torch.where(least < 0, torch.nan, least)
+    return group.readback.now(mass / (mass + (1 - least)))
+
 
 class DiffusionSystem:
     """``M = diag(mass + d) − W``, with ``mass = μχ`` and ``d_i = Σ_j W_ij``.
 
-    ``rate`` is ``ρ = max_i d_i / (mass_i + d_i)`` over all workers, and ``gap`` is ``1 − ρ``; NaN if an entry is.
+    ``gap`` is what ``spectral_gaps`` gives, and ``rate`` is ``ρ = 1 − gap``.
     """
 
-    def __init__(self, graph: LocalGraph, weight: Tensor | None, mass: Tensor) -> None:
+    def __init__(self, graph: LocalGraph, weight: Tensor | None, mass: Tensor, gap: float | None = None) -> None:
         self.graph, self.weight = graph, weight
-        counts = graph.csr.offsets.diff
-        outflow = counts().to(mass.dtype) if weight is None else graph.kernels.row_sums(graph.csr, weight)
+        outflow = _outflow(graph, weight, mass.dtype)
         # A row with neither mass nor edges has no equation. Unit mass makes it keep its input.
         self.mass = torch.where(mass + outflow < torch.finfo(mass.dtype).tiny, 1, mass)
         self.diagonal = self.mass + outflow
         self._inverse_diagonal = 1 / self.diagonal
-
-        gaps = self.mass.double() / (self.mass.double() + outflow.double())
-        # A minimum across workers does not carry NaN reliably, so NaN travels as −1.
-        group = graph.halo.group
-        (gap,) = group.readback.now(group.min(torch.cat([gaps.nan_to_num(-1), gaps.new_ones(1)]).min()))
-        self.gap = gap if gap >= 0 else float("nan")
+        self.gap = spectral_gaps(graph, weight, mass, mass.new_ones(1))[0] if gap is None else gap
         self.rate = 1 - self.gap
+        self.factors: Any = None
+        """What a direct solver keeps for the adjoint solve."""
         self._deltas: DeltaStream | None = None
         self._outbox: Tensor | None = None
 
     @property
     def symmetric(self) -> bool:
         return self.graph.symmetric
+
+    def precise_to(self, tol: float) -> "DiffusionSystem":
+        """This system, in float64 if a small μ would keep float32 from ``tol``. Rounding errs by about ε / gap."""
+        if self.mass.dtype == torch.float64 or not self.gap < min(SMALL_GAP, 2 * torch.finfo(torch.float32).eps / tol):
+            return self
+        weight = None if self.weight is None else self.weight.double()
+        return DiffusionSystem(self.graph, weight, self.mass.double(), self.gap)
 
     def adjoint(self) -> "DiffusionSystem":
         adjoint = copy.copy(self) if self.symmetric else _TransposedSystem(self)

@@ -11,6 +11,7 @@ from dist_dignn.data.info import GraphInfo
 from dist_dignn.data.store import GraphStore
 from dist_dignn.kernels import counter_rng
 from dist_dignn.models.linear_path import LinearPath
+from dist_dignn.models.propagation import LabelPropagation
 from dist_dignn.models.registry import find_spec
 from dist_dignn.models.spec import ModelSpec, Shape
 from dist_dignn.models.stack import Stack
@@ -47,6 +48,8 @@ class Task:
         model.outputs = self.graph.outputs
         if config.linear_path:
             model.ridge = LinearPath(len(ids), self.graph.outputs, config.linear_path)
+        if config.label_propagation:
+            model.propagation = LabelPropagation(len(ids), self.graph.outputs)
         return model.to(ids.device, getattr(torch, config.dtype))
 
     def _shape(self, ids: Tensor, new_head: bool) -> Shape:

@@ -14,6 +14,7 @@ from dist_dignn.errors import TrainingError
 from dist_dignn.inference.model_store import save_model
 from dist_dignn.job import Job, Reporter, Step, WarningEvent
 from dist_dignn.models.linear_path import ridge_logits
+from dist_dignn.models.propagation import propagated_logits
 from dist_dignn.parallel.meter import Meter, Stopwatch
 from dist_dignn.parallel.readback import Later
 from dist_dignn.sampling.loaders import LabeledBatch, steps_per_epoch, training_units
@@ -55,6 +56,8 @@ class SplitTrainer:
         self.model = self.task.build_model(config, data.whole.ids, split)
         if self.model.ridge:
             self.model.ridge.table.copy_(ridge_logits(data, split, self.model.outputs, config.linear_features))
+        if self.model.propagation and not progress.step:
+            self.model.propagation.table.copy_(propagated_logits(data, split, self.model.outputs))
         self.objective = self.task.objective.fitted(config, data.labels[data.roles[:, split] == TRAIN], self.group)
         self.optimizer = ShardedAdam(
             self.model, config, self.group, self.task.spec(config).parameter_groups(config, self.model)

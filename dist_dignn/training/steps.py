@@ -1,11 +1,14 @@
 """One training step and one evaluation. Sums are local and counts global, so K workers compute what one would."""
 
+from collections.abc import Iterable, Iterator
+
 import torch
 from torch import Tensor
 
-from dist_dignn.data.block import ROLE_NAMES
-from dist_dignn.inference.layerwise import infer
+from dist_dignn.data.block import ROLE_NAMES, VAL
+from dist_dignn.inference.layerwise import Piece, infer
 from dist_dignn.job import Job
+from dist_dignn.models.propagation import LabelPropagation
 from dist_dignn.models.stack import Stack
 from dist_dignn.nn.labels import shown
 from dist_dignn.sampling.loaders import LabeledBatch
@@ -42,7 +45,8 @@ def evaluate(model: Stack, objective: Objective, data: WorkerData, split: int, j
     """``<role>_loss`` and ``<role>_<metric>`` on the full graph, for the task's usual metric and the chosen one."""
     metrics = dict.fromkeys((objective.metrics[0], job.config.metric))
     scorers = {role: objective.scorer(metrics, data.device) for role in ROLE_NAMES}
-    for piece in infer(model, data.for_evaluation(split), job.eval_budget, job.partition.info.most_rows):
+    pieces = infer(model, data.for_evaluation(split), job.eval_budget, job.partition.info.most_rows, blended=False)
+    for piece in _blended(model.propagation, pieces, data, split) if model.propagation else pieces:
         roles = data.roles[piece.rows, split]
         for role, scorer in scorers.items():
             chosen = torch.nonzero(roles == role)[:, 0]
@@ -53,3 +57,11 @@ def evaluate(model: Stack, objective: Objective, data: WorkerData, split: int, j
         for role, scorer in scorers.items()
         for name, score in scorer.finish(data.whole.group).items()
     }
+
+
+def _blended(propagation: LabelPropagation, pieces: Iterable[Piece], data: WorkerData, split: int) -> Iterator[Piece]:
+    """The blend is chosen anew, on the validation nodes, so all outputs must be known first."""
+    pieces = [piece._replace(embedding=None) for piece in pieces]
+    outputs, rows = torch.cat([piece.outputs for piece in pieces]), torch.nonzero(data.roles[:, split] == VAL)[:, 0]
+    propagation.choose_blend(outputs[rows], rows, data.labels[rows].long(), data.whole.group)
+    return (piece._replace(outputs=propagation(piece.outputs, piece.rows)) for piece in pieces)

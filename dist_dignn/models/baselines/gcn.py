@@ -1,14 +1,16 @@
 """The graph convolutional network of Kipf and Welling (2017)."""
 
+from dataclasses import replace
 from functools import partial
 
 from torch import Tensor
 
 from dist_dignn.config import Config
 from dist_dignn.models.baselines.mlp import Mlp
+from dist_dignn.models.convolutions import baseline
 from dist_dignn.models.heads import LinearHead
-from dist_dignn.models.spec import ModelSpec, Shape
-from dist_dignn.models.stack import Block, Mixer, Tiling
+from dist_dignn.models.spec import Shape
+from dist_dignn.models.stack import Block, Mixer, Stack, Tiling
 from dist_dignn.nn.dropout import NodeDropout
 from dist_dignn.nn.ops.propagation import propagate
 from dist_dignn.sampling.batch import Batch
@@ -39,4 +41,13 @@ class Gcn(Mlp):
         return [*map(self._layer, range(len(self.linears))), Block(before=self.last_dropout, mixer=_one_hop, hops=1)]
 
 
-SPEC = ModelSpec(build=Gcn, settings={"layers", "head"})
+_STACKED = baseline("gcn")
+
+
+def _build(config: Config, shape: Shape) -> Stack:
+    """With none of the later additions, it is the paper's own network, whose last convolution gives the classes."""
+    plain = not (config.residual or config.label_inputs) and config.norm == "none"
+    return Gcn(config, shape) if plain else _STACKED.build(config, shape)
+
+
+SPEC = replace(_STACKED, build=_build)

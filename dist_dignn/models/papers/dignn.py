@@ -1,6 +1,5 @@
 """DIGNN (Fu et al.), with the neural Laplacian: the paper's equations 17 to 19."""
 
-import math
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -45,7 +44,10 @@ def _diffusion(config: Config, neural: bool) -> ImplicitDiffusion:
 
 def _diffusion_block(layer: ImplicitDiffusion, **parts: Any) -> Block:
     return Block(
-        mixer=lambda x, batch, tiling: layer.solver_for(x, batch.graph, tiling.chunks()), hops=math.inf, **parts
+        mixer=lambda x, batch, tiling: layer.solver_for(x, batch.graph, tiling.chunks()),
+        hops=layer.longest_range(),
+        channelwise=layer.groups == 1,
+        **parts,
     )
 
 
@@ -115,8 +117,9 @@ class Dignn(Stack):
         return self.head(self.head_norm(z, batch, then=self.head_dropout))
 
     def folded_head(self) -> tuple[Tensor, Tensor] | None:
-        """The solve treats all channels alike, so a head that is known before z, and narrower, may go before it."""
-        if self.contrast or self.head.out_features >= self.width or (self.head_norm and not self.head_norm.frozen):
+        """While all channels share one μ, a head that is known before z, and narrower, may go before the solve."""
+        unknown = self.head_norm and not self.head_norm.frozen
+        if self.diffusion.groups > 1 or self.contrast or self.head.out_features >= self.width or unknown:
             return None
         if self.head_norm is None:
             return self.head.weight.T, self.head.bias
@@ -160,13 +163,16 @@ def _default_encoder(config: Config, graph: GraphInfo) -> str:
     return "linkx" if graph.featureless and not config.inductive else "mlp" if graph.graphs else "neighbors"
 
 
-def _check(config: Config, graph: GraphInfo, neural: bool) -> None:
-    sampled = config.batch_size and not graph.graphs
-    if sampled and config.solver in SYMMETRIC_ONLY:
+def check_solver(config: Config, graph: GraphInfo) -> None:
+    if config.batch_size and not graph.graphs and config.solver in SYMMETRIC_ONLY:
         raise InputError(f"A sampled graph is directed, and the {config.solver} solver can diverge on one. Use 'auto'.")
-    if sampled and config.batch_size == 1 and neural:
-        raise InputError("dignn normalizes over a batch's seeds, so it learns nothing from one. Raise --batch-size.")
     Solver(config.solver, config.tol, config.max_sweeps).check_graph(graph.symmetric)
+
+
+def _check(config: Config, graph: GraphInfo, neural: bool) -> None:
+    check_solver(config, graph)
+    if config.batch_size == 1 and not graph.graphs and neural:
+        raise InputError("dignn normalizes over a batch's seeds, so it learns nothing from one. Raise --batch-size.")
 
 
 def _search_space(config: Config) -> dict[str, Any]:

@@ -34,7 +34,8 @@ def graph_from_edges(x: Tensor, edge_index: Tensor, edge_weight: Tensor | None, 
         and torch.equal(weight[order], weight)
     )
     degree = x.new_zeros(nodes).index_add(0, rows, weight)
-    return LocalGraph(csr, weight, degree, symmetric, Halo.empty(nodes), select_kernels(backend, x.device))
+    kernels, mean_degree = select_kernels(backend, x.device), csr.entries / max(nodes, 1)
+    return LocalGraph(csr, weight, degree, symmetric, Halo.empty(nodes), kernels, mean_degree=mean_degree)
 
 
 def _check(nodes: int, edge_index: Tensor, edge_weight: Tensor | None) -> None:

@@ -1,0 +1,91 @@
+"""Stacks of one-hop blocks, as Luo, Shi and Wu (2024) tune them: a convolution, a norm, ReLU and dropout."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from torch import Tensor, nn
+
+from dist_dignn.config import Config
+from dist_dignn.models.heads import LinearHead
+from dist_dignn.models.spec import ModelSpec, Shape
+from dist_dignn.models.stack import Block, Mixer, Stack, Tiling
+from dist_dignn.nn.dropout import NodeDropout
+from dist_dignn.nn.labels import LabelLinear
+from dist_dignn.nn.linear import FeatureLinear
+from dist_dignn.nn.norm import BatchNorm
+from dist_dignn.nn.ops.propagation import attend, average, propagate
+from dist_dignn.sampling.batch import Batch, Features
+
+SETTINGS = frozenset({"layers", "residual", "norm", "head"})
+
+
+class Convolution(nn.Module):
+    """``dropout(relu(norm(hop(message(h)) + own(h))))``. The first block's h is the features.
+
+    GraphSAGE always has ``own``. A ``residual`` block has it too, and from the second block on adds h to its result.
+    """
+
+    def __init__(self, kind: str, number: int, config: Config, shape: Shape) -> None:
+        super().__init__()
+        width, inputs = config.hidden, config.hidden if number else shape.features
+        self._kind, self._first, self._residual = kind, not number, config.residual and number > 0
+        self.message = FeatureLinear(inputs, width)
+        self.own = FeatureLinear(inputs, width) if config.residual or kind == "sage" else None
+        self.attention = nn.Linear(width, 2, bias=False) if kind == "gat" else None
+        shown = config.label_inputs if self._first else 0
+        self.labels = LabelLinear(shape.outputs, width, shown) if shown else None
+        self.batch_norm = BatchNorm(width) if config.norm == "batch" else None
+        self.layer_norm = nn.LayerNorm(width) if config.norm == "layer" else nn.Identity()
+        self.dropout = NodeDropout(config.dropout, f"block {number}")
+
+    def block(self) -> Block:
+        skip = not self._first and self.own is not None
+        return Block(before=self.send, mixer=self.hop, after=self.update, hops=1, skip=skip)
+
+    def inputs(self, h: Tensor | None, batch: Batch) -> Features:
+        return batch.features if h is None else h
+
+    def send(self, h: Tensor | None, batch: Batch) -> Tensor:
+        sent = self.message(self.inputs(h, batch), batch)
+        return sent if self.labels is None else sent + self.labels(batch)
+
+    def hop(self, m: Tensor, batch: Batch, tiling: Tiling) -> Mixer:
+        if self.attention:
+            return attend(batch.graph, self.attention(m))
+        return partial(average if self._kind == "sage" else propagate, batch.graph)
+
+    def update(self, m: Tensor, h: Any, batch: Batch) -> Tensor:
+        m = self.layer_norm(m if self.own is None else m + self.own(self.inputs(h, batch), batch))
+        # Dropout commutes with ReLU, and BatchNorm applies it in its own pass.
+        m = (self.batch_norm(m, batch, then=self.dropout) if self.batch_norm else self.dropout(m, batch)).relu_()
+        return h + m if self._residual else m
+
+
+class ConvolutionStack(Stack):
+    """``layers`` blocks, and a Linear."""
+
+    def __init__(self, make: Callable[[int, Config, Shape], Convolution], config: Config, shape: Shape) -> None:
+        super().__init__()
+        self.width = config.hidden
+        self.layers = nn.ModuleList(make(number, config, shape) for number in range(config.layers or 2))
+        self.head = LinearHead(self.width, shape.outputs, 0)
+
+    def blocks(self) -> list[Block]:
+        return [layer.block() for layer in self.layers if isinstance(layer, Convolution)]
+
+
+def search_space(config: Config) -> dict[str, Any]:
+    """It holds the published recipes."""
+    return {
+        "hidden": [32, 64, 256, 512],
+        "layers": [1, 2, 3, 4, 5, 6, 8, 10, 12, 15],
+        "residual": [True, False],
+        "norm": ["batch", "layer", "none"],
+        "weight_decay": [0, 5e-5, 5e-4, 1e-3],
+    }
+
+
+def baseline(kind: str) -> ModelSpec:
+    build = partial(ConvolutionStack, partial(Convolution, kind))
+    return ModelSpec(build=build, settings=SETTINGS, takes_labels=True, search_space=search_space)

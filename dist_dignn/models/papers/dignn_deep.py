@@ -1,0 +1,146 @@
+"""A residual stack whose blocks see one hop and several learned ranges at once."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from dist_dignn.config import Config
+from dist_dignn.data.info import GraphInfo
+from dist_dignn.errors import InputError
+from dist_dignn.kernels.transfer import upload
+from dist_dignn.models import convolutions
+from dist_dignn.models.convolutions import Convolution, ConvolutionStack
+from dist_dignn.models.papers.dignn import check_solver
+from dist_dignn.models.spec import IMPLICIT_RATES, ModelSpec, Shape, implicit_group
+from dist_dignn.models.stack import WHOLE, Block, Tiling
+from dist_dignn.nn.implicit import ImplicitDiffusion, range_in_hops
+from dist_dignn.nn.linear import FeatureLinear
+from dist_dignn.nn.norm import BatchNorm
+from dist_dignn.parallel import LocalGraph
+from dist_dignn.sampling.batch import Batch
+from dist_dignn.solvers import FEW_NEIGHBORS, ROAD_LIKE, spectral_gaps
+
+CHANNELS_A_RANGE = 8
+"""For every 64 of the width. A sweep costs no less for fewer."""
+Gaps = Callable[[LocalGraph], Sequence[float] | None]
+
+
+class RangeConvolution(Convolution):
+    """A convolution, plus ``mix(norm(solve(spread(h))))``. The norm restores the variance that a solve takes away."""
+
+    def __init__(self, number: int, config: Config, shape: Shape) -> None:
+        super().__init__(config.convolution, number, config, shape)
+        channels = config.ranges * CHANNELS_A_RANGE * max(config.hidden // 64, 1)
+        self.spread = FeatureLinear(len(self.message.weight), channels)
+        self.implicit = ImplicitDiffusion(
+            channels,
+            [config.mu ** (group / config.ranges) for group in range(1, config.ranges + 1)],
+            config.laplacian or "random_walk",
+            config.tol,
+            learn_mu=config.learn_mu,
+            solver=config.solver,
+            max_sweeps=config.max_sweeps,
+            backend=config.backend,
+        )
+        self.range_norm, self.mix = BatchNorm(channels), nn.Linear(channels, config.hidden, bias=False)
+        nn.init.zeros_(self.mix.weight)  # It starts as a one-hop block.
+
+    def join(self, m: Tensor, h: Any, z: Tensor, batch: Batch) -> Tensor:
+        return self.update(m + self.mix(self.range_norm(z, batch)), h, batch)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _RangeBlock(Block):
+    layer: RangeConvolution
+    gaps: Gaps
+
+    def forward(self, h: Any, batch: Batch, tiling: Tiling = WHOLE) -> Tensor:
+        layer, graph = self.layer, batch.graph
+        x = tiling.by_rows(lambda _, h, batch: layer.spread(layer.inputs(h, batch), batch), batch, None, h)
+        z = layer.implicit.solver_for(x, graph, gaps=self.gaps(graph))(x)
+        del x
+        m = tiling.by_rows(lambda _, h, batch: layer.send(h, batch), batch, None, h)
+        return tiling.by_rows(layer.join, batch, tiling.by_columns(layer.hop(m, batch, tiling), m), h, z)
+
+
+class DeepDignn(ConvolutionStack):
+    def __init__(self, config: Config, shape: Shape) -> None:
+        super().__init__(RangeConvolution, config, shape)
+
+    def _layers(self) -> list[RangeConvolution]:
+        return [layer for layer in self.layers if isinstance(layer, RangeConvolution)]
+
+    def _gaps(self, graph: LocalGraph) -> list[Sequence[float] | None]:
+        """Where W and χ are the graph's own, one read from the device serves all the blocks."""
+        layers = [layer.implicit for layer in self._layers()]
+        if layers[0].laplacian not in ("random_walk", "normalized"):
+            return [None] * len(layers)
+        mus = upload(torch.cat([layer.current_mu() for layer in layers]), graph.degree.device)
+        gaps, each = spectral_gaps(graph, graph.weight, graph.degree, mus), layers[0].groups
+        return [gaps[first : first + each] for first in range(0, len(gaps), each)]
+
+    def blocks(self) -> list[Block]:
+        read = cache(self._gaps)
+
+        def gaps(number: int, graph: LocalGraph) -> Sequence[float] | None:
+            return read(graph)[number]
+
+        return [
+            _RangeBlock(layer=layer, gaps=partial(gaps, k), hops=max(layer.implicit.longest_range(), 1), skip=True)
+            for k, layer in enumerate(self._layers())
+        ]
+
+    def ranges(self) -> list[list[float]]:
+        return [list(map(range_in_hops, layer.implicit.current_mu().tolist())) for layer in self._layers()]
+
+
+def _build(config: Config, shape: Shape) -> ConvolutionStack:
+    one_hop = partial(Convolution, config.convolution)
+    return DeepDignn(config, shape) if config.ranges else ConvolutionStack(one_hop, config, shape)
+
+
+def _defaults(config: Config, graph: GraphInfo) -> dict[str, Any]:
+    """The more neighbors a node has, the more a long range costs, and the fewer hops it takes to cross the graph."""
+    degree = graph.entries / graph.nodes if graph.symmetric and not (config.batch_size or graph.graphs) else math.inf
+    return {
+        "layers": 6,
+        "residual": True,
+        "norm": "batch",
+        "dropout": 0.2,
+        "mu": 1e-3 if degree <= ROAD_LIKE else 1e-2 if degree <= FEW_NEIGHBORS else 0.1,
+        "tol": 1e-3,
+        "solver": "elimination" if degree <= ROAD_LIKE else "auto",
+        "label_propagation": config.ranges > 0 and not config.inductive and graph.splits[0].val > 0,
+    }
+
+
+def _check(config: Config, graph: GraphInfo) -> None:
+    if config.solver == "picard":
+        raise InputError("The paper's iteration diverges at the small μ of dignn-deep. Use solver 'auto'.")
+    check_solver(config, graph)
+
+
+def _search_space(config: Config) -> dict[str, Any]:
+    return convolutions.search_space(config) | {
+        "residual": [True],
+        "convolution": ["gcn", "sage", "gat"],
+        "mu": {"log_uniform": [min(config.mu, 0.1), 1]},
+    }
+
+
+SPEC = ModelSpec(
+    build=_build,
+    settings=convolutions.SETTINGS
+    | IMPLICIT_RATES
+    | {"convolution", "ranges", "learn_mu", "laplacian", "mu", "solver", "tol", "max_sweeps"},
+    defaults=_defaults,
+    takes_labels=True,
+    check=_check,
+    parameter_groups=implicit_group,
+    search_space=_search_space,
+)

@@ -1,0 +1,105 @@
+"""Which nodes Gaussian elimination takes out of a worker's part, and in which order. It depends on the pattern alone.
+
+Taking a node out joins its neighbors pairwise. On a road-like graph few edges are added so, and little remains.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from dist_dignn.data.block import offsets_of
+from dist_dignn.kernels import Csr
+
+MOST_NEIGHBORS = 48
+"""Taking a node out costs the square of their number."""
+MOST_GROWTH = 1.25
+"""Of the edges that remain, over the fewest that there have been. On an expander they soon grow."""
+
+
+@dataclass(frozen=True, eq=False)
+class EliminationOrder:
+    """Every edge, old or new, has a *slot* for its weight. The first slots are the edges of the pivots, in order.
+
+    Attributes:
+        pivots: The nodes that are taken out.
+        offsets: Where each pivot's slots begin.
+        neighbors: For each of those slots, the node at the other end.
+        pair_slots: For each pivot and each pair of its neighbors, the edge that joins them.
+        entries: The entries of the pattern that have each edge once. Self-loops cancel in a Laplacian.
+        entry_slots: Their slots.
+        core_nodes: The nodes that remain, which include all that have a neighbor in the halo.
+        core: The pattern among them and the halo.
+        core_slots: The slot of each of its entries.
+    """
+
+    pivots: np.ndarray
+    offsets: np.ndarray
+    neighbors: np.ndarray
+    pair_slots: np.ndarray
+    entries: np.ndarray
+    entry_slots: np.ndarray
+    core_nodes: np.ndarray
+    core: Csr
+    core_slots: np.ndarray
+    slots: int
+
+
+def elimination_order(csr: Csr) -> EliminationOrder:
+    """Of a symmetric pattern. Each round takes the nodes that have fewer neighbors than their neighbors have."""
+    rows, columns, width = csr.entry_rows().numpy(), csr.columns.numpy().astype(np.int64), csr.width
+    entries = np.flatnonzero(columns > rows)
+    remains, inner = np.ones(width, bool), np.arange(width) < csr.rows
+    inner[rows[columns >= csr.rows]] = False
+    entry_edges = _edge(rows[entries], columns[entries], width)
+    edges, ties = np.unique(entry_edges), np.random.default_rng(0).permutation(width)
+    empty = np.empty(0, np.int64)
+    rounds, fewest = [(empty, empty, empty, empty)], len(edges)
+    while True:
+        ends = np.stack(np.divmod(edges, width))
+        degree = np.bincount(ends.ravel(), minlength=width)
+        chosen, rank = inner & remains & (degree <= min(len(rounds) + 2, MOST_NEIGHBORS)), degree * width + ties
+        rivals = ends[:, chosen[ends].all(0)]
+        chosen[np.where(rank[rivals[0]] > rank[rivals[1]], *rivals)] = False
+        # Pivots of one degree stand together, so that the processor predicts the length of their loops.
+        pivots = np.flatnonzero(chosen)
+        pivots = pivots[np.argsort(degree[pivots], kind="stable")]
+        leaving = chosen[ends].any(0)
+        pivot, neighbor = np.where(chosen[ends[0, leaving]], ends[:, leaving], ends[::-1, leaving])
+        neighbor = neighbor[np.lexsort((neighbor, pivot, degree[pivot]))]
+        first, second = neighbor[_pairs(degree[pivots])]
+        joined = _edge(first, second, width)
+        edges_after = np.union1d(edges[~leaving], joined)
+        if len(edges_after) > MOST_GROWTH * fewest or not (len(pivots) or len(rounds) + 2 < MOST_NEIGHBORS):
+            break
+        rounds.append((pivots, degree[pivots], neighbor, joined))
+        remains[pivots], edges, fewest = False, edges_after, min(fewest, len(edges_after))
+
+    pivots, counts, neighbors, joined = map(np.concatenate, zip(*rounds, strict=True))
+    by_slot = np.concatenate([_edge(np.repeat(pivots, counts), neighbors, width), edges])
+    sorter = np.argsort(by_slot)
+    pair_slots, entry_slots = (sorter[np.searchsorted(by_slot[sorter], found)] for found in (joined, entry_edges))
+    core_nodes = np.flatnonzero(remains[: csr.rows])
+    core, places = _both_ways((np.cumsum(remains) - 1)[ends], len(core_nodes), int(remains.sum()))
+    kept = pivots, offsets_of(counts), neighbors, pair_slots, entries, entry_slots, core_nodes
+    return EliminationOrder(*kept, core, len(neighbors) + places, len(by_slot))
+
+
+def _edge(a: np.ndarray, b: np.ndarray, width: int) -> np.ndarray:
+    return np.minimum(a, b) * width + np.maximum(a, b)
+
+
+def _pairs(counts: np.ndarray) -> np.ndarray:
+    """The positions i < j within each of consecutive lists of these lengths, as two rows."""
+    positions = np.arange(counts.sum())
+    later = np.repeat(np.cumsum(counts), counts) - positions - 1
+    first = np.repeat(positions, later)
+    return np.stack([first, first + 1 + np.arange(len(first)) - np.repeat(np.cumsum(later) - later, later)])
+
+
+def _both_ways(ends: np.ndarray, rows: int, width: int) -> tuple[Csr, np.ndarray]:
+    """The pattern of these edges, and the edge of each of its entries. The halo has no rows."""
+    row, column = ends.ravel(), ends[::-1].ravel()
+    order = np.lexsort((column, row))[: np.count_nonzero(row < rows)]
+    counts = torch.from_numpy(np.bincount(row[order], minlength=rows))
+    return Csr.from_counts(counts, torch.from_numpy(column[order]), width), order % max(ends.shape[1], 1)
