@@ -14,12 +14,14 @@ from dist_dignn.api.inputs import RunInputs
 from dist_dignn.config import Config, resolve_config
 from dist_dignn.data.sources import data_set_name
 from dist_dignn.data.store import GraphStore
+from dist_dignn.data.undirected import as_undirected
 from dist_dignn.errors import InputError
 from dist_dignn.inference.details import keep_predictions
 from dist_dignn.job import Job, SilentListener
 from dist_dignn.launch.launcher import Launcher, open_launcher
 from dist_dignn.launch.resources import request
 from dist_dignn.launch.signals import stop_on_signals
+from dist_dignn.planning.model_choice import choose_model
 from dist_dignn.planning.plan import RunPlan, plan_run
 from dist_dignn.planning.race import RACE_FOLDER, keep_runner_up, run_race
 from dist_dignn.storage import Location, home
@@ -66,9 +68,12 @@ def train(
         if SweepInfo.is_in(folder):
             raise InputError(f"{folder} holds a sweep. Continue it with `tune --resume`, or choose another --out.")
         earlier = check_out(folder, resume)
-        asked = resolve_config(data_set_name(graph), config, settings, earlier.config if earlier else None)
+        before = earlier.config if earlier else None
+        asked = resolve_config(data_set_name(graph), config, settings, before)
         inputs = RunInputs.open(graph, asked, folder)
-        return _run(plan_run(asked, inputs.store.info, earlier.config if earlier else None), inputs, earlier, resume)
+        asked = choose_model(asked, inputs.store, before)
+        inputs = replace(inputs, store=as_undirected(inputs.store, inputs.cache)) if asked.undirected else inputs
+        return _run(plan_run(asked, inputs.store.info, before), inputs, earlier, resume)
 
 
 def default_out(out: str | os.PathLike[str] | None) -> Location:

@@ -15,7 +15,7 @@ from dist_dignn.spellings import MODELS
 
 def _arguments(
     out: Annotated[str, Option(metavar="DIR", help="A new or empty folder for the results and the model.")],
-    model: Annotated[str | None, Option(help=f"{', '.join(sorted(MODELS))}, or package:Class (default dignn).")] = None,
+    model: Annotated[str | None, Option(help=f"{', '.join(sorted(MODELS))}, or package:Class.")] = None,
     epochs: Annotated[int | None, Option(help="The most epochs for each split.")] = None,
     splits: Annotated[int | None, Option(help="Train on the first N splits (default 1).")] = None,
     seed: Annotated[int | None, Option(help="Seeds the weights, dropout and sampling (default 0).")] = None,
@@ -83,6 +83,8 @@ def print_result(result: Any, **more: str) -> None:
         more["test-selected"] = (
             f"{theirs.each_fold:.4f} as in DIGNN, {theirs.fold_mean:.4f} as in GIND (both optimistic)"
         )
+    if (alone := result.features_alone) and alone.test is not None:
+        more["features alone"] = f"test {result.metric} {alone.test:.4f}, by a short MLP run on the first split"
     print_facts(
         {
             f"val {result.metric}": "none" if result.val is None else f"{result.val:.4f}",

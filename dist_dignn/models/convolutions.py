@@ -23,13 +23,14 @@ SETTINGS = frozenset({"layers", "residual", "norm", "head"})
 class Convolution(nn.Module):
     """``dropout(relu(norm(hop(message(h)) + own(h))))``. The first block's h is the features.
 
-    GraphSAGE always has ``own``. A ``residual`` block has it too, and from the second block on adds h to its result.
+    GraphSAGE always has ``own``, and the others if they are ``residual``. h itself is not added: on a path that has no
+    dropout, a deep stack learns its training nodes by heart.
     """
 
     def __init__(self, kind: str, number: int, config: Config, shape: Shape) -> None:
         super().__init__()
         width, inputs = config.hidden, config.hidden if number else shape.features
-        self._kind, self._first, self._residual = kind, not number, config.residual and number > 0
+        self._kind, self._first = kind, not number
         self.message = FeatureLinear(inputs, width)
         self.own = FeatureLinear(inputs, width) if config.residual or kind == "sage" else None
         self.attention = nn.Linear(width, 2, bias=False) if kind == "gat" else None
@@ -58,8 +59,7 @@ class Convolution(nn.Module):
     def update(self, m: Tensor, h: Any, batch: Batch) -> Tensor:
         m = self.layer_norm(m if self.own is None else m + self.own(self.inputs(h, batch), batch))
         # Dropout commutes with ReLU, and BatchNorm applies it in its own pass.
-        m = (self.batch_norm(m, batch, then=self.dropout) if self.batch_norm else self.dropout(m, batch)).relu_()
-        return h + m if self._residual else m
+        return (self.batch_norm(m, batch, then=self.dropout) if self.batch_norm else self.dropout(m, batch)).relu_()
 
 
 class ConvolutionStack(Stack):

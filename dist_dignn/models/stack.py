@@ -52,7 +52,7 @@ class Block:
         before: ``before(h, batch)`` looks at no edge.
         mixer: ``mixer(m, batch, tiling)`` gives the function that mixes m over the edges. W may so depend on all of m.
         after: ``after(m, h, batch)`` looks at no edge. It gets h only if ``skip``.
-        hops: How far ``mixer`` reaches. For a linear solve that is its range; infinite if it is not known.
+        hops: How far ``mixer`` reaches. For a linear solve, its ``mean_steps``; infinite if it is not known.
         channelwise: Whether the mixing treats each channel alone. If not, evaluation gives it the whole matrix.
     """
 

@@ -97,9 +97,9 @@ class ImplicitDiffusion(nn.Module):
         bound = math.log(LEEWAY)
         return upload(starts, self.mu_shift.device) * torch.exp(bound * torch.tanh(self.mu_shift.double() / bound))
 
-    def longest_range(self) -> float:
-        """In hops, as it starts."""
-        return range_in_hops(float(torch.as_tensor(self.mu, dtype=torch.float64, device="cpu").min()))
+    def mean_steps(self) -> float:
+        """The solve averages over random walks. This is their mean length, at the smallest μ that was given."""
+        return 1 / float(torch.as_tensor(self.mu, dtype=torch.float64, device="cpu").min())
 
     def forward(self, x: Tensor, edge_index: Tensor | LocalGraph, edge_weight: Tensor | None = None) -> Tensor:
         """

@@ -12,7 +12,7 @@ from dist_dignn.config import ONE_HOP
 from dist_dignn.data.block import TRAIN
 from dist_dignn.errors import TrainingError
 from dist_dignn.inference.model_store import save_model
-from dist_dignn.job import Job, Reporter, Step, WarningEvent
+from dist_dignn.job import Job, Listener, Step, WarningEvent
 from dist_dignn.models.linear_path import ridge_logits
 from dist_dignn.models.propagation import propagated_logits
 from dist_dignn.parallel.meter import Meter, Stopwatch
@@ -27,6 +27,8 @@ from dist_dignn.training.progress import Best, Progress, StepRecord, solve_costs
 from dist_dignn.training.steps import evaluate, train_step
 
 STEP_REPORT_S = 1
+MOST_SAMPLED_HOPS = 10
+"""A batch of more holds about the whole graph."""
 
 
 class _TakenStep(NamedTuple):
@@ -45,7 +47,7 @@ class SplitTrainer:
         data: WorkerData,
         progress: Progress,
         checkpoints: Checkpoints | None,
-        reporter: Reporter,
+        reporter: Listener,
         folder: Location | None = None,
     ) -> None:
         self.job, self.config, self.data, self.progress = job, job.config, data, progress
@@ -72,8 +74,10 @@ class SplitTrainer:
     def _warn_of_reach(self) -> None:
         config, reach = self.config, sum(block.hops for block in self.model.blocks())
         sampled = len(config.fanout) + (config.encoder in ONE_HOP)
-        if config.batch_size and self.data.graphs is None and sampled < reach < math.inf:
-            text = f"{config.model} reaches {reach} hops, but a batch has only {sampled}. Give --fanout more of them."
+        if config.batch_size and self.data.graphs is None and sampled < reach:
+            hops = "any number of" if math.isinf(reach) else f"{math.ceil(reach):,}"
+            remedy = "Give --fanout more of them" if reach <= MOST_SAMPLED_HOPS else "Without --batch-size it has all"
+            text = f"{config.model} reaches {hops} hops, but a batch has only {sampled}. {remedy}."
             self.reporter.report(WarningEvent("reach", text))
 
     def run(self) -> bool:

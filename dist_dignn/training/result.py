@@ -37,6 +37,14 @@ class TestSelected(_Record):
     """GIND's: the best epoch of the mean test score."""
 
 
+class FeaturesAlone(_Record):
+    """The scores of a two-layer MLP on the first split, after a run of so many epochs."""
+
+    val: float | None
+    test: float | None
+    epochs: int
+
+
 class Result(_Record):
     version: int = 1
     metric: str
@@ -50,6 +58,9 @@ class Result(_Record):
     out: str
     runs: list[SplitResult]
     test_selected: TestSelected | None = None
+    ranges: list[list[float]] = []
+    """Each block's, in hops, in the stored model."""
+    features_alone: FeaturesAlone | None = None
 
 
 class TrialResult(_Record):

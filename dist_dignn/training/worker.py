@@ -9,13 +9,14 @@ import torch
 
 from dist_dignn.allocation import peak_rss_mib
 from dist_dignn.errors import ConvergenceWarning, SlowBackendWarning, TrainingError, first_line
-from dist_dignn.inference.model_store import MODEL_FOLDER
+from dist_dignn.inference.model_store import MODEL_FOLDER, load_model
 from dist_dignn.inference.outputs import write_outputs
 from dist_dignn.job import Job, Reporter, Started, WarningEvent
 from dist_dignn.parallel import Group
 from dist_dignn.sampling.worker_data import load_worker_data
 from dist_dignn.storage import Location
 from dist_dignn.training.checkpoint import Checkpoints
+from dist_dignn.training.features_alone import features_alone
 from dist_dignn.training.loop import SplitTrainer
 from dist_dignn.training.progress import Progress
 from dist_dignn.training.result import Result, mean_and_std
@@ -39,6 +40,9 @@ def run_worker(job: Job, group: Group, device: torch.device, reporter: Reporter)
                 return None
             del trainer  # Before the next split's model is built.
         write_outputs(job, data, job.out / MODEL_FOLDER, embeddings=False)
+        ranges = load_model(job.out / MODEL_FOLDER, data.whole.ids).ranges()
+        del data
+        alone = features_alone(job, len(progress.runs[0].loss), group, device, reporter)
     test, test_std = mean_and_std([run.test for run in progress.runs])
     return Result(
         metric=job.config.metric,
@@ -51,6 +55,8 @@ def run_worker(job: Job, group: Group, device: torch.device, reporter: Reporter)
         out=str(job.out),
         runs=progress.runs,
         test_selected=progress.test_selected(job.config.metric),
+        ranges=ranges,
+        features_alone=alone,
     )
 
 

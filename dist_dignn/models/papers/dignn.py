@@ -45,7 +45,7 @@ def _diffusion(config: Config, neural: bool) -> ImplicitDiffusion:
 def _diffusion_block(layer: ImplicitDiffusion, **parts: Any) -> Block:
     return Block(
         mixer=lambda x, batch, tiling: layer.solver_for(x, batch.graph, tiling.chunks()),
-        hops=layer.longest_range(),
+        hops=layer.mean_steps(),
         channelwise=layer.groups == 1,
         **parts,
     )

@@ -16,8 +16,9 @@ from dist_dignn.kernels.transfer import upload
 from dist_dignn.models import convolutions
 from dist_dignn.models.convolutions import Convolution, ConvolutionStack
 from dist_dignn.models.papers.dignn import check_solver
-from dist_dignn.models.spec import IMPLICIT_RATES, ModelSpec, Shape, implicit_group
+from dist_dignn.models.spec import IMPLICIT_RATES, ModelSpec, Shape
 from dist_dignn.models.stack import WHOLE, Block, Tiling
+from dist_dignn.nn.dropout import NodeDropout
 from dist_dignn.nn.implicit import ImplicitDiffusion, range_in_hops
 from dist_dignn.nn.linear import FeatureLinear
 from dist_dignn.nn.norm import BatchNorm
@@ -27,6 +28,10 @@ from dist_dignn.solvers import FEW_NEIGHBORS, ROAD_LIKE, spectral_gaps
 
 CHANNELS_A_RANGE = 8
 """For every 64 of the width. A sweep costs no less for fewer."""
+RANGE_RATE, RANGE_DECAY = 0.1, 0.03
+"""The rate, as a share of ``lr``, and the weight decay of what leads from the solves into a block."""
+LATTICE = 5
+"""Up to that mean degree, a range of several hops holds few nodes."""
 Gaps = Callable[[LocalGraph], Sequence[float] | None]
 
 
@@ -48,10 +53,11 @@ class RangeConvolution(Convolution):
             backend=config.backend,
         )
         self.range_norm, self.mix = BatchNorm(channels), nn.Linear(channels, config.hidden, bias=False)
+        self.range_dropout = NodeDropout(config.dropout, f"ranges {number}")
         nn.init.zeros_(self.mix.weight)  # It starts as a one-hop block.
 
     def join(self, m: Tensor, h: Any, z: Tensor, batch: Batch) -> Tensor:
-        return self.update(m + self.mix(self.range_norm(z, batch)), h, batch)
+        return self.update(m + self.mix(self.range_norm(z, batch, then=self.range_dropout)), h, batch)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,7 +97,7 @@ class DeepDignn(ConvolutionStack):
             return read(graph)[number]
 
         return [
-            _RangeBlock(layer=layer, gaps=partial(gaps, k), hops=max(layer.implicit.longest_range(), 1), skip=True)
+            _RangeBlock(layer=layer, gaps=partial(gaps, k), hops=max(layer.implicit.mean_steps(), 1), skip=True)
             for k, layer in enumerate(self._layers())
         ]
 
@@ -108,15 +114,26 @@ def _defaults(config: Config, graph: GraphInfo) -> dict[str, Any]:
     """The more neighbors a node has, the more a long range costs, and the fewer hops it takes to cross the graph."""
     degree = graph.entries / graph.nodes if graph.symmetric and not (config.batch_size or graph.graphs) else math.inf
     return {
-        "layers": 6,
+        "layers": 12 if ROAD_LIKE < degree <= FEW_NEIGHBORS else 4,
+        "convolution": "sage",
         "residual": True,
         "norm": "batch",
         "dropout": 0.2,
-        "mu": 1e-3 if degree <= ROAD_LIKE else 1e-2 if degree <= FEW_NEIGHBORS else 0.1,
+        "mu": 1e-3 if degree <= ROAD_LIKE else 1e-2 if degree <= LATTICE else 0.1,
         "tol": 1e-3,
         "solver": "elimination" if degree <= ROAD_LIKE else "auto",
-        "label_propagation": config.ranges > 0 and not config.inductive and graph.splits[0].val > 0,
+        "label_propagation": bool(
+            degree <= FEW_NEIGHBORS and config.ranges and graph.splits[0].val and not config.inductive
+        ),
     }
+
+
+def _range_group(config: Config, model: nn.Module) -> list[dict[str, Any]]:
+    """Smooth channels tell where a node is, so that its label can be learned by heart. A range must outweigh a decay."""
+    layers = [layer for layer in model.modules() if isinstance(layer, RangeConvolution)]
+    members = [parameter for layer in layers for parameter in (*layer.range_norm.parameters(), layer.mix.weight)]
+    decay = RANGE_DECAY if config.implicit_weight_decay is None else config.implicit_weight_decay
+    return [{"params": members, "lr": config.implicit_lr or RANGE_RATE * config.lr, "weight_decay": decay}]
 
 
 def _check(config: Config, graph: GraphInfo) -> None:
@@ -127,7 +144,6 @@ def _check(config: Config, graph: GraphInfo) -> None:
 
 def _search_space(config: Config) -> dict[str, Any]:
     return convolutions.search_space(config) | {
-        "residual": [True],
         "convolution": ["gcn", "sage", "gat"],
         "mu": {"log_uniform": [min(config.mu, 0.1), 1]},
     }
@@ -141,6 +157,6 @@ SPEC = ModelSpec(
     defaults=_defaults,
     takes_labels=True,
     check=_check,
-    parameter_groups=implicit_group,
+    parameter_groups=_range_group,
     search_space=_search_space,
 )

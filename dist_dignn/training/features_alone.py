@@ -1,0 +1,38 @@
+"""What the graph adds: a short run of an MLP on the first split, to stand beside the model's score."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+import torch
+
+from dist_dignn.config import PLACEMENT, Config
+from dist_dignn.errors import TrainingError
+from dist_dignn.job import Job, Listener, SilentListener
+from dist_dignn.parallel import Group
+from dist_dignn.sampling.worker_data import load_worker_data
+from dist_dignn.training.loop import SplitTrainer
+from dist_dignn.training.progress import Progress
+from dist_dignn.training.result import FeaturesAlone
+
+MOST_EPOCHS, PATIENCE = 100, 20
+SHARED = PLACEMENT | {"task", "metric", "class_weights", "seed", "dtype", "normalize_features", "batch_size"}
+
+
+def features_alone(
+    job: Job, epochs: int, group: Group, device: torch.device, listener: Listener
+) -> FeaturesAlone | None:
+    """It gets no more than the model's own ``epochs``. If it diverges or is stopped, the run goes without it."""
+    graph = job.partition.info.graph
+    if graph.featureless or not graph.splits[0].val:
+        return None
+    own = {"model": "mlp", "encoder": "mlp", "epochs": min(epochs, MOST_EPOCHS), "patience": PATIENCE, "fanout": (1,)}
+    config = Config.checked({key: getattr(job.config, key) for key in SHARED} | own)
+    data, progress = load_worker_data(job.partition, config, group, device), Progress()
+    with suppress(TrainingError):
+        if SplitTrainer(
+            replace(job, config=config), data, progress, None, SilentListener(listener.stop_requested)
+        ).run():
+            return FeaturesAlone(
+                val=progress.runs[0].val, test=progress.runs[0].test, epochs=len(progress.runs[0].loss)
+            )
+    return None
