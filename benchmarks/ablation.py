@@ -21,8 +21,6 @@ CHANGES = {
     "no linear path": {"linear_path": 0},
     "no contrast": {"head": "linear"},
     "sampled, 1,024 a batch": {"batch_size": 1024, "patience": 5},
-    "with label inputs": {"label_inputs": 0.5},
-    "with contrast": {"head": "contrast"},
 }
 FACEBOOK = ["no table", "no label inputs", "no linear path"]
 GRAPHS = {
@@ -31,7 +29,6 @@ GRAPHS = {
     "squirrel": ({"splits": 3, "model": "dignn-rw"}, ["no contrast"]),
     "citeseer": ({"splits": 10}, ["no linear path"]),
     "cora": ({"splits": 10}, ["the paper's μ"]),
-    "minesweeper": ({"splits": 3}, ["with contrast", "with label inputs"]),
 }
 
 

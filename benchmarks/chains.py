@@ -15,20 +15,20 @@ from tests.support.chains import CHAIN_SETTINGS, far_half_accuracy
 
 ROWS = [
     {},
-    {"max_sweeps": 10},
-    {"model": "dignn-rw"},
-    {"model": "dignn-rw", "max_sweeps": 10},
-    {"mu": 2.1},
+    {"model": "dignn-deep", "ranges": 0},
+    CHAIN_SETTINGS,
+    CHAIN_SETTINGS | {"mu": 2.1},
+    CHAIN_SETTINGS | {"solver": "cg", "max_sweeps": 10},
     {"model": "appnp"},
 ]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--splits", type=int, default=10)
+    parser.add_argument("--splits", type=int, default=3)
     splits = parser.parse_args().splits
-    print(hardware(), CHAIN_SETTINGS, sep="\n")
-    print_header("change", "far half of the test chains (%)")
+    print(hardware())
+    print_header("settings", "far half of the test chains (%)")
     for settings in ROWS:
         with tempfile.TemporaryDirectory(prefix="dist-dignn-") as scratch, warnings.catch_warnings(action="ignore"):
             scores = [far_half_accuracy(Path(scratch, str(seed)), 80, seed, **settings) for seed in range(splits)]

@@ -48,7 +48,7 @@ CASES = {
     "photo": Case(
         "photo.npz",
         {"epochs": 500, "patience": 0, "eval_every": 4, "normalize_features": True},
-        [recipe(6, 64, "layer", 0.2, 0.003, 5e-5)],
+        [recipe(6, 64, "layer", 0.2, 0.001, 5e-5)],
         seeds=3,
     ),
     "chameleon": Case(

@@ -18,7 +18,7 @@ from benchmarks.harness import hardware, print_header, print_row, whole
 from dist_dignn.data.block import TEST, TRAIN, VAL
 from dist_dignn.storage import Location
 
-BASELINES = "mlp", "gcn", "appnp", "linkx"
+BASELINES = "mlp", "appnp", "linkx"
 SWEEP = {"trials": 10, "max_concurrent": 1, "patience": 50}
 SHARED = {"resume": True, "quiet": True, "threads": 1, "experiment": "rivals"}
 
@@ -37,7 +37,7 @@ def logistic_regression(graph: str, splits: int) -> dict[str, float]:
 
 
 def run(graph: str, model: str, splits: int, folder: Path) -> None:
-    if model == "dignn":
+    if model == "default":
         dist_dignn.train(graph, out=folder, splits=splits, **SHARED)
     elif model in BASELINES:
         dist_dignn.tune(graph, model=model, out=folder, splits=splits, **SWEEP, **SHARED)
@@ -54,7 +54,7 @@ def cell(folder: Path) -> str:
 
 
 def main() -> None:
-    columns = "logistic", *BASELINES, "dignn"
+    columns = "logistic", *BASELINES, "default"
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path, metavar="DIR")
     parser.add_argument("graphs", nargs="+", metavar="GRAPH")

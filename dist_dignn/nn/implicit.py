@@ -43,7 +43,8 @@ class ImplicitDiffusion(nn.Module):
         backend: The kernels: ``"auto"``, ``"numba"``, ``"triton"``, ``"torch"`` or ``"torch_sparse"``.
 
     Attributes:
-        solves: ``solves.forward`` and ``solves.backward`` hold the statistics of the latest solves.
+        solves: ``solves.forward`` and ``solves.backward`` hold the statistics of the latest solves; of several groups,
+            those of the slowest.
     """
 
     def __init__(
@@ -76,7 +77,7 @@ class ImplicitDiffusion(nn.Module):
         self.groups = starts.numel()
         self.mu_shift = nn.Parameter(torch.zeros(self.groups)) if learn_mu else None
         self._solver = Solver(solver, tol, max_sweeps)
-        self.solves = SolveLog()
+        self.solves, self._shorter_solves = SolveLog(), SolveLog()
         if laplacian == "neural":
             self.theta_chi = nn.Linear(channels, channels, bias=False)
             self.theta_phi = nn.Linear(channels, channels, bias=False)
@@ -160,10 +161,10 @@ class ImplicitDiffusion(nn.Module):
         assert self.groups == 1 or x.shape[1] == self.channels, "Channels of different μ cannot be mixed or left out."
         if geometry.scale is not None:
             x = x / geometry.scale[:, None]
-        solved = [
-            equilibrium(part, geometry.weight, mu * geometry.chi, graph, self._solver, self.solves, gap)
-            for part, mu, gap in zip(x.chunk(self.groups, 1) if self.groups > 1 else [x], mus, gaps, strict=True)
-        ]
+        solved = []
+        for part, mu, gap in zip(x.chunk(self.groups, 1) if self.groups > 1 else [x], mus, gaps, strict=True):
+            log = self._shorter_solves if gap > min(gaps) else self.solves
+            solved.append(equilibrium(part, geometry.weight, mu * geometry.chi, graph, self._solver, log, gap))
         z = torch.cat(solved, 1) if self.groups > 1 else solved[0]
         return z if geometry.scale is None else z * geometry.scale[:, None]
 

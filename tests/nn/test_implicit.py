@@ -173,7 +173,7 @@ def test_reaching_the_cap_warns_once(solver):
 
 def test_conjugate_gradients_say_when_rounding_is_the_limit():
     with pytest.warns(ConvergenceWarning, match="float64"):
-        ImplicitDiffusion(8, 1e-6, "random_walk")(*random_graph(dtype=torch.float32))
+        ImplicitDiffusion(8, 0.1, "random_walk", 1e-10, solver="cg")(*random_graph(dtype=torch.float32))
 
 
 @pytest.mark.parametrize("solver", ["auto", "jacobi", "cg", "picard"])

@@ -37,7 +37,7 @@ def build(job):
             ("labelled graphs", "linear"),
             ("nodes of many graphs", "residual"),
         )
-        if name != "linkx" or graph == "one graph"
+        if name not in ("linkx", "label-propagation") or graph == "one graph"
     ],
 )
 @torch.no_grad()

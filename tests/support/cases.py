@@ -5,6 +5,8 @@ from tests.support.graphs import shapes, tissue
 GIND = {"model": "gind", "iterations": 5, "gradient_iterations": 2, "epochs": 4}
 IMPLICIT = {"gradient": "implicit", "fixed_point": "anderson", "iterations": 500, "tol": 1e-12, "epochs": 2}
 BEYOND = {"encoder": "table", "label_inputs": 0.5, "linear_path": 0.5, "head": "contrast"}
+STACK = {"layers": 3, "residual": True, "norm": "batch", "hidden": 20, "epochs": 2}
+DEEP = {"model": "dignn-deep", "layers": 2, "mu": 0.5, "epochs": 3}
 CASES = {
     "neural": ({}, {}),
     "linkx": ({"sparse": True}, {"encoder": "linkx"}),
@@ -60,6 +62,15 @@ CASES = {
     ),
     "overlapped": ({"weighted": True}, {"exchange": "overlap", "encoder": "linkx", "epochs": 5}),
     "overlapped, sampled": ({}, {"exchange": "overlap", "batch_size": 30, "fanout": "3,2", "epochs": 2}),
+    "sage, weighted, labels": (
+        {"weighted": True},
+        {"model": "sage", "norm": "layer", "label_inputs": 0.5, "epochs": 4},
+    ),
+    "gat, directed, in pieces": ({"directed": True, "weighted": True}, {**STACK, "model": "gat", "eval_memory": 0.02}),
+    "residual gcn, sampled": ({"sparse": True}, {**STACK, "model": "gcn", "batch_size": 30, "fanout": "3,2,2"}),
+    "label propagation, directed": ({"directed": True}, {"model": "label-propagation", "epochs": 3}),
+    "deep, weighted": ({"weighted": True, "sparse": True}, {**DEEP, "label_propagation": True}),
+    "deep, neural, directed": ({"directed": True}, {**DEEP, "laplacian": "neural", "ranges": 1, "backend": "torch"}),
     "torch backend": ({"directed": True}, {"backend": "torch", "encoder": "linkx"}),
 }
 """The arguments of ``small_data``, and the settings."""
@@ -80,6 +91,7 @@ SETS = {
         for model in ("dignn", "dignn-rw", "gcn", "appnp", "mlp")
     },
     "gind, graphs": (shapes, {**BATCHES, "model": "gind", "iterations": 3, "layers": 2}),
+    "deep, graphs": (shapes, {**DEEP, **BATCHES, "ranges": 1}),
     "ignn, graphs": (shapes, {**BATCHES, "model": "ignn", "tol": 1e-12, "epochs": 1, "batch_size": 30}),
     "dignn, amounts of graphs": (amounts, BATCHES),
     "the example's Laplacian, graphs": (

@@ -7,7 +7,7 @@ from torch_geometric.data import Data
 import dist_dignn
 
 LENGTH = 100
-CHAIN_SETTINGS = {"encoder": "mlp", "mu": 1e-4, "tol": 0.01, "dropout": 0, "hidden": 16, "epochs": 40}
+CHAIN_SETTINGS = {"encoder": "mlp", "mu": 1e-4, "dropout": 0, "hidden": 16, "epochs": 40}
 
 
 def chain_data(count, seed):
@@ -23,7 +23,7 @@ def chain_data(count, seed):
 
 def far_half_accuracy(out, count, seed, **settings):
     data = chain_data(count, seed)
-    dist_dignn.train(data, out=out, seed=seed, quiet=True, experiment="chains", threads=1, **CHAIN_SETTINGS | settings)
+    dist_dignn.train(data, out=out, seed=seed, quiet=True, experiment="chains", threads=1, **settings)
     said = pyarrow.parquet.read_table(out / "model" / "predictions.parquet")["prediction"].to_numpy()
     far = data.test_mask & (torch.arange(data.num_nodes) % LENGTH >= LENGTH // 2)
     return (said == data.y.numpy())[far].mean()

@@ -152,7 +152,7 @@ def layer_on_the_stand_in(group, *arguments):
 def test_the_layer_alone_transposes_its_graph_on_the_device(laplacian, directed, hosts):
     ((results, waited_in),) = hosts[1].call(layer_on_the_stand_in, laplacian, directed)
     assert_close(results, layer_on("cpu", laplacian, directed))
-    assert "system:__init__" in waited_in and "csr:transpose" not in waited_in
+    assert "system:spectral_gaps" in waited_in and "csr:transpose" not in waited_in
 
 
 def waits_in_the_triton_backend(group):

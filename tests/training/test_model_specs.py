@@ -61,10 +61,22 @@ def test_a_model_takes_its_presets_and_its_search_space(model):
     assert (used | spec.search_space(Config()).keys()) & model_settings() <= spec.settings <= Config.model_fields.keys()
 
 
-@pytest.mark.parametrize(("model", "warned"), [("appnp", True), ("gcn", False), ("dignn", False)])
-def test_a_fanout_that_is_shorter_than_a_finite_reach_is_said(model, warned, make_job):
-    run_trial(
-        make_job(small_data(), model=model, batch_size=60, epochs=1), Group(), torch.device("cpu"), heard := Listener()
-    )
+@pytest.mark.parametrize(
+    ("settings", "warning"),
+    [
+        ({"model": "appnp"}, "appnp reaches 10 hops, but a batch has only 2. Give --fanout more of them."),
+        ({"model": "sage", "layers": 3}, "sage reaches 3 hops, but a batch has only 2. Give --fanout more of them."),
+        ({"mu": 0.05}, "dignn reaches 20 hops, but a batch has only 2. Without --batch-size it has all."),
+        (
+            {"model": "ignn"},
+            "ignn reaches any number of hops, but a batch has only 2. Without --batch-size it has all.",
+        ),
+        ({"model": "gcn"}, None),
+        ({"encoder": "neighbors"}, None),
+    ],
+)
+def test_a_fanout_that_is_shorter_than_the_reach_is_said(settings, warning, make_job):
+    job = make_job(small_data(), batch_size=60, epochs=1, **settings)
+    run_trial(job, Group(), torch.device("cpu"), heard := Listener())
     said = [event.text for event in heard.events if isinstance(event, WarningEvent)]
-    assert said == ["appnp reaches 10 hops, but a batch has only 2. Give --fanout more of them."] * warned
+    assert said == ([warning] if warning else [])

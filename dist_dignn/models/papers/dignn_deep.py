@@ -129,7 +129,7 @@ def _defaults(config: Config, graph: GraphInfo) -> dict[str, Any]:
 
 
 def _range_group(config: Config, model: nn.Module) -> list[dict[str, Any]]:
-    """Smooth channels tell where a node is, so that its label can be learned by heart. A range must outweigh a decay."""
+    """Smooth channels tell where a node is, which invites learning by heart. So a range must outweigh a decay."""
     layers = [layer for layer in model.modules() if isinstance(layer, RangeConvolution)]
     members = [parameter for layer in layers for parameter in (*layer.range_norm.parameters(), layer.mix.weight)]
     decay = RANGE_DECAY if config.implicit_weight_decay is None else config.implicit_weight_decay
