@@ -23,14 +23,14 @@ GRAPHS = ["amherst41", "cornell5", "squirrel", "penn94-sized"]
 PEERS = list(itertools.product(["GCN", "APPNP"], ["dense", "sparse"]))
 
 
-def preset(graph, width=None, model="dignn"):
-    return resolve_config(graph.removesuffix("-sized"), None, {"model": model, **({"hidden": width} if width else {})})
+def preset(graph, width=None, **settings):
+    return resolve_config(graph.removesuffix("-sized"), None, settings | ({"hidden": width} if width else {}))
 
 
 def compare_models(graph, options):
     """Prints a row for each model, and returns the seconds of a step on the most threads. All have `dignn`'s width."""
-    partition, config, models, memory = open_whole(graph), preset(graph, options.width), {}, {}
-    walk = preset(graph, config.hidden, "dignn-rw")
+    partition, config, models, memory = open_whole(graph), preset(graph, options.width, mu=options.mu), {}, {}
+    walk = preset(graph, config.hidden, model="dignn-rw", mu=options.mu)
     makers = {"`dignn`": partial(Ours, partition, config), "`dignn-rw`": partial(Ours, partition, walk)}
     for kind, features in PEERS:
         makers[f"{kind}, {features}"] = partial(
@@ -100,7 +100,7 @@ def plot(steps, threads, file):
         )
         axes.set(title=graph, xticks=[], ylim=(len(names) - 0.5, -0.5), xlim=(0, 1250 * max(times.values())))
         axes.spines[["top", "right", "bottom"]].set_visible(False)
-    figure.supxlabel(f"milliseconds a training step, on {threads} threads", size="medium")
+    figure.supxlabel(f"milliseconds a training step, on {threads} thread{'s' * (threads > 1)}", size="medium")
     file.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(file, dpi=90)
 
@@ -111,13 +111,16 @@ def main() -> None:
     parser.add_argument("graphs", nargs="*", metavar="GRAPH", default=GRAPHS)
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--width", type=int, help="in place of the preset's")
+    parser.add_argument("--mu", type=float, default=0.3, help="for the models; the layer alone has the preset's")
     parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--device", type=torch.device, default="cpu")
     parser.add_argument("--library", choices=["torch", "torch-sparse"], default="torch", help="of the peers' adjacency")
     parser.add_argument("--no-layer", action="store_true", help="leave out the direct layer, which takes about 4 GiB")
     options = parser.parse_args()
     warnings.filterwarnings("ignore", "Sparse")
-    print(f"{hardware()}; {' / '.join(map(str, options.threads))} threads; median of {options.repeats}")
+    print(
+        f"{hardware()}; {' / '.join(map(str, options.threads))} threads; μ = {options.mu}; median of {options.repeats}"
+    )
     ratios = (f"÷ {kind}, {features}" for kind, features in PEERS)
     print_header("graph, width", "model", "memory (MiB)", "step (ms)", "inference (ms)", *ratios)
     steps = {graph: compare_models(graph, options) for graph in options.graphs}

@@ -57,7 +57,7 @@ class Config(Settings):
     alpha: float | None = Field(None, gt=0, le=1)
     residual: bool = False
     norm: Literal["none", "batch", "layer"] = "none"
-    convolution: Literal["gcn", "sage", "gat"] = "gcn"
+    convolution: Literal["gcn", "sage", "gat"] = "sage"
     ranges: int = Field(3, ge=0, le=64)
     learn_mu: bool = True
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import yaml
 
 from dist_dignn.api.inputs import RunInputs
-from dist_dignn.api.training import announce_training, default_out, run_recorded
+from dist_dignn.api.training import announce_training, default_out, run_recorded, with_a_model
 from dist_dignn.config import PLACEMENT, Config, resolve_config
 from dist_dignn.data.info import GraphInfo
 from dist_dignn.data.sources import data_set_name
@@ -73,21 +73,23 @@ def tune(
     with messages_shown(quiet):
         folder = default_out(out)
         earlier = _check_folder(folder, resume)
-        given = resolve_config(data_set_name(graph), config, settings, earlier.config if earlier else None)
+        before = earlier.config if earlier else None
+        given = resolve_config(data_set_name(graph), config, settings, before)
         check_importable(given, on_ray=True)
         inputs = RunInputs.open(graph, given, folder)
-        start = plan_run(given, inputs.store.info, earlier.config if earlier else None).config
+        if space is None:
+            given, inputs = with_a_model(given, inputs, before)
+        start = plan_run(given, inputs.store.info, before).config
         if not inputs.store.info.splits[0].val:
             raise InputError(
                 f"{inputs.store.info.name} has no validation nodes, so trials cannot be compared. Add some."
             )
-        searched = (
-            read_space(space, start)
-            if space is not None
-            else default_space(start, given.encoder == "auto" and not inputs.store.info.graphs)
-        )
-        if earlier and space is None and searched.keys() == earlier.space.keys() and "encoder" in searched:
-            searched["encoder"] = earlier.space["encoder"]  # Another release's default may have had other choices.
+        if space is not None:
+            searched = read_space(space, start)
+        elif earlier:  # Its default may have been another release's.
+            searched = earlier.space
+        else:
+            searched = default_space(start, given.encoder == "auto" and not inputs.store.info.graphs)
         if "model" not in searched:
             warn_of_ignored(searched, start, inputs.store.info)
         plan = make_plan(searched, start, trials, read_seconds(time_budget), grace_epochs)

@@ -70,10 +70,13 @@ def train(
         earlier = check_out(folder, resume)
         before = earlier.config if earlier else None
         asked = resolve_config(data_set_name(graph), config, settings, before)
-        inputs = RunInputs.open(graph, asked, folder)
-        asked = choose_model(asked, inputs.store, before)
-        inputs = replace(inputs, store=as_undirected(inputs.store, inputs.cache)) if asked.undirected else inputs
+        asked, inputs = with_a_model(asked, RunInputs.open(graph, asked, folder), before)
         return _run(plan_run(asked, inputs.store.info, before), inputs, earlier, resume)
+
+
+def with_a_model(asked: Config, inputs: RunInputs, earlier: Config | None) -> tuple[Config, RunInputs]:
+    chosen = choose_model(asked, inputs.store, earlier)
+    return chosen, replace(inputs, store=as_undirected(inputs.store, inputs.cache)) if chosen.undirected else inputs
 
 
 def default_out(out: str | os.PathLike[str] | None) -> Location:

@@ -73,6 +73,11 @@ def varied(config: Config, settings: Mapping[str, Any], graph: GraphInfo) -> Con
     alike = model == config.model or all("neighbors" in find_spec(name).encoders for name in (model, config.model))
     # What is at its default stays open, for a trial that brings the table.
     kept = config.model_dump(exclude_defaults=config.encoder != "table")
+    own = task_of(graph).spec(config).defaults(config, graph)
+    if model == config.model:
+        kept |= config.model_dump(include=set(own))
+    else:
+        kept = {key: value for key, value in kept.items() if (key, value) not in own.items()}
     trial = fit_to_graph(Config.checked({**kept, **({} if alike else {"encoder": "auto"}), **settings}), graph)
     return _without(trial, unsupported_settings(trial, graph).keys() - settings.keys())
 

@@ -22,8 +22,8 @@ CHEBYSHEV_LIMIT = 64
 """Past this many sweeps, the reductions in a step of conjugate gradients pay for themselves."""
 FEW_NEIGHBORS, SPARSE_CHEBYSHEV_LIMIT = 10, 1024
 """Up to that mean degree, the reductions cost several sweeps, and the limit is this."""
-ROAD_LIKE = 3.5
-"""Up to that mean degree, elimination leaves little of a graph."""
+ROAD_LIKE, ELIMINATION_SWEEPS = 3.5, 24
+"""Up to that mean degree, elimination leaves little of a graph, and costs about so many sweeps."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Solver:
     def _eliminates(self, system: DiffusionSystem) -> bool:
         """Elimination is sequential, so a GPU iterates instead."""
         if self.name == "auto" and system.symmetric and system.graph.mean_degree <= ROAD_LIKE:
-            return system.mass.is_cpu and chebyshev_sweeps(system, self.tol, self.max_sweeps) > CHEBYSHEV_LIMIT
+            return system.mass.is_cpu and chebyshev_sweeps(system, self.tol, self.max_sweeps) > ELIMINATION_SWEEPS
         return system.mass.is_cpu and self.name == "elimination"
 
     def _iterate(self, system: DiffusionSystem, rhs: Tensor, tol: float) -> Solution:

@@ -18,6 +18,7 @@ from dist_dignn.data.sources import open_graph
 from dist_dignn.models.propagation import propagated_logits
 from dist_dignn.nn.constrained import propagate_labels
 from dist_dignn.parallel import Group
+from dist_dignn.planning.defaults import varied
 from dist_dignn.planning.model_choice import choose_model, measure_extent
 from dist_dignn.sampling.worker_data import load_worker_data
 from dist_dignn.solvers import elimination
@@ -83,12 +84,21 @@ def with_an_iterated_core(group, job):
     ("work", "owners"), [(run_job, None), (run_job, np.arange(300) % 2 * 2), (with_an_iterated_core, None)]
 )
 def test_workers_that_eliminate_give_the_run_of_one(work, owners, make_job, workers):
-    graph, settings = road_data(300), DEEP | {"mu": 1e-3, "ranges": 1, "label_propagation": False, "dtype": "float64"}
-    one = run_job(Group(), job := make_job(graph, **settings))
-    assert job.config.solver == "elimination"
+    graph, settings = (
+        road_data(300),
+        DEEP | {"mu": 1e-3, "solver": "elimination", "ranges": 1, "label_propagation": False, "dtype": "float64"},
+    )
+    one = run_job(Group(), make_job(graph, **settings))
     many = workers(3).call(work, make_job(graph, 3, owners, **settings))[0]
     assert_same_run(many, one)
     np.testing.assert_allclose(many.ranges, one.ranges, rtol=1e-7)
+
+
+def test_a_trial_keeps_what_was_given_and_another_model_brings_its_own_defaults(make_job):
+    job = make_job(road_data(300), model="dignn-deep", residual=False)
+    same, other = (varied(job.config, trial, job.partition.info.graph) for trial in ({"lr": 0.1}, {"model": "gcn"}))
+    assert same == job.config.model_copy(update={"lr": 0.1}) and (same.residual, same.norm) == (False, "batch")
+    assert (other.norm, other.label_propagation, other.hidden) == ("none", False, 8)
 
 
 def lattice(side):

@@ -115,13 +115,11 @@ def _defaults(config: Config, graph: GraphInfo) -> dict[str, Any]:
     degree = graph.entries / graph.nodes if graph.symmetric and not (config.batch_size or graph.graphs) else math.inf
     return {
         "layers": 12 if ROAD_LIKE < degree <= FEW_NEIGHBORS else 4,
-        "convolution": "sage",
         "residual": True,
         "norm": "batch",
         "dropout": 0.2,
         "mu": 1e-3 if degree <= ROAD_LIKE else 1e-2 if degree <= LATTICE else 0.1,
         "tol": 1e-3,
-        "solver": "elimination" if degree <= ROAD_LIKE else "auto",
         "label_propagation": bool(
             degree <= FEW_NEIGHBORS and config.ranges and graph.splits[0].val and not config.inductive
         ),
