@@ -57,7 +57,7 @@ class Convolution(nn.Module):
         return partial(average if self._kind == "sage" else propagate, batch.graph)
 
     def update(self, m: Tensor, h: Any, batch: Batch) -> Tensor:
-        m = self.layer_norm(m if self.own is None else m + self.own(self.inputs(h, batch), batch))
+        m = self.layer_norm(m if self.own is None else m.add_(self.own(self.inputs(h, batch), batch)))
         # Dropout commutes with ReLU, and BatchNorm applies it in its own pass.
         return (self.batch_norm(m, batch, then=self.dropout) if self.batch_norm else self.dropout(m, batch)).relu_()
 

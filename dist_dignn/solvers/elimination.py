@@ -21,7 +21,7 @@ from dist_dignn.solvers.elimination_order import elimination_order
 from dist_dignn.solvers.solution import Solution, SolveStats
 from dist_dignn.solvers.system import DiffusionSystem
 
-SMALL_CORE = 512
+SMALL_CORE = 1024
 """Up to this many nodes in all, every worker solves the whole core as a dense matrix."""
 EXACT = SolveStats("elimination", 0, 0.0, "exact but for rounding", True)
 Iteration = Callable[[DiffusionSystem, Tensor, float], Solution]

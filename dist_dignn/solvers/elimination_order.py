@@ -11,7 +11,7 @@ import torch
 from dist_dignn.data.block import offsets_of
 from dist_dignn.kernels import Csr
 
-MOST_NEIGHBORS = 48
+MOST_NEIGHBORS = 128
 """Taking a node out costs the square of their number."""
 MOST_GROWTH = 1.25
 """Of the edges that remain, over the fewest that there have been. On an expander they soon grow."""
@@ -70,7 +70,7 @@ def elimination_order(csr: Csr) -> EliminationOrder:
         first, second = neighbor[_pairs(degree[pivots])]
         joined = _edge(first, second, width)
         edges_after = np.union1d(edges[~leaving], joined)
-        if len(edges_after) > MOST_GROWTH * fewest or not (len(pivots) or len(rounds) + 2 < MOST_NEIGHBORS):
+        if len(edges_after) > MOST_GROWTH * fewest or not (inner & remains & (degree <= MOST_NEIGHBORS)).any():
             break
         rounds.append((pivots, degree[pivots], neighbor, joined))
         remains[pivots], edges, fewest = False, edges_after, min(fewest, len(edges_after))

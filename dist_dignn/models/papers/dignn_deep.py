@@ -57,7 +57,7 @@ class RangeConvolution(Convolution):
         nn.init.zeros_(self.mix.weight)  # It starts as a one-hop block.
 
     def join(self, m: Tensor, h: Any, z: Tensor, batch: Batch) -> Tensor:
-        return self.update(m + self.mix(self.range_norm(z, batch, then=self.range_dropout)), h, batch)
+        return self.update(m.add_(self.mix(self.range_norm(z, batch, then=self.range_dropout))), h, batch)
 
 
 @dataclass(frozen=True, kw_only=True)
