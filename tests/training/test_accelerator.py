@@ -13,6 +13,7 @@ from dist_dignn.nn.ops import nonlinear
 from dist_dignn.parallel import Group
 from dist_dignn.parallel.meter import Stopwatch
 from dist_dignn.spellings import MODELS
+from dist_dignn.training import worker
 from dist_dignn.training.loop import SplitTrainer
 from dist_dignn.training.worker import run_worker
 from tests.support import accelerator
@@ -64,7 +65,7 @@ def on_the_stand_in(group, job, stop_after=None):
         starts.append(len(accelerator.waits))
         step(trainer, upcoming)
 
-    with patch.object(SplitTrainer, "_step", counted):
+    with patch.object(SplitTrainer, "_step", counted), patch.object(worker, "features_alone", return_value=None):
         result = run_worker(job, group, device, Listener(stop_after))
     steps = [accelerator.waits[start:end] for start, end in zip(starts, [*starts[1:], None], strict=True)]
     waits = [[stack for stack in step if {"loop:run", "loaders:_sampled"} & set(stack)] for step in steps]
@@ -99,6 +100,15 @@ def test_it_trains_as_the_cpu_does_and_the_host_waits_at_most_once_a_step(name, 
 )
 def test_two_workers_train_as_one_cpu_does(name, job_of, hosts):
     assert_same(hosts[2].call(on_the_stand_in, job_of(name, 2))[0][0], run_job(Group(), job_of(name)))
+
+
+def features_alone_on_the_stand_in(group, job):
+    return run_worker(job, group, accelerator.install(), Listener()).features_alone
+
+
+def test_the_features_alone_score_as_on_the_cpu(job_of, hosts):
+    (found,) = hosts[1].call(features_alone_on_the_stand_in, job_of("gcn, sampled"))
+    assert found and found == run_job(Group(), job_of("gcn, sampled")).features_alone
 
 
 def test_a_run_that_is_stopped_resumes(job_of, hosts):
