@@ -84,7 +84,7 @@ def print_result(result: Any, **more: str) -> None:
             f"{theirs.each_fold:.4f} as in DIGNN, {theirs.fold_mean:.4f} as in GIND (both optimistic)"
         )
     if (alone := result.features_alone) and alone.test is not None:
-        more["features alone"] = f"test {result.metric} {alone.test:.4f}, by a short MLP run on the first split"
+        more["MLP alone"] = f"{alone.test:.4f} on the first split's test set, from a short run without the edges"
     print_facts(
         {
             f"val {result.metric}": "none" if result.val is None else f"{result.val:.4f}",

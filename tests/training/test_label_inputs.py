@@ -94,8 +94,8 @@ def test_a_stored_model_sees_the_labels_of_its_own_graph_only():
 @pytest.mark.parametrize(
     ("task", "settings", "said"),
     [
-        (None, {"label_inputs": 0.5, "encoder": "mlp"}, "encoder=neighbors or encoder=table"),
-        (None, {"label_inputs": 0.5, "model": "gcn"}, "needs dignn or dignn-rw"),
+        (None, {"label_inputs": 0.5, "encoder": "mlp"}, "with encoder=neighbors or table"),
+        (None, {"label_inputs": 0.5, "model": "appnp"}, "needs dignn-deep, gcn, sage or gat"),
         (None, {"label_inputs": 0.5, "inductive": True}, "not inductive. Leave it out"),
         ("regression", {"label_inputs": 0.5}, "one class each"),
         (None, {"encoder": "table", "inductive": True}, "not inductive. Use neighbors"),
