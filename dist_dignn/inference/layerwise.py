@@ -72,14 +72,16 @@ class _Chunked(Tiling):
     def each_chunk(
         self, function: Callable[..., Tensor], batch: Batch, *matrices: Any
     ) -> Iterator[tuple[slice, Tensor]]:
-        """Each BatchNorm on the way takes a pass of its own first, which ends there."""
+        """Each BatchNorm on the way takes a pass of its own first, which ends there and must overwrite nothing."""
         with ExitStack() as hooks:
             for norm in self.norms:
                 hooks.enter_context(norm.register_forward_pre_hook(_stop_if_uncalibrated))
             while True:
                 waiting, sums = None, 0
                 for rows in _cut(len(batch.ids), self.plan.rows):
-                    chunks = (None if matrix is None else matrix[rows] for matrix in matrices)
+                    chunks = [None if matrix is None else matrix[rows] for matrix in matrices]
+                    if torch.is_tensor(chunks[0]) and not all(norm.frozen for norm in self.norms):
+                        chunks[0] = chunks[0].clone()
                     try:
                         yield rows, WHOLE.by_rows(function, batch.row_chunk(rows), *chunks)
                     except _Uncalibrated as stop:

@@ -43,6 +43,7 @@ def build(job):
 @torch.no_grad()
 def test_chunks_give_the_outputs_and_statistics_of_a_plain_pass(name, graph, head, make_job):
     settings = {"model": name, "encoder": "auto", "head": head, "layers": 3, "hidden": 20, "iterations": 3}
+    settings |= {"norm": "batch", "residual": True} if name in ("sage", "gat") else {}
     model, batch = build(
         make_job(GRAPHS[graph](), dtype="float64", **settings | ({} if graph == "one graph" else {"encoder": "mlp"}))
     )
