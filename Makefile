@@ -12,6 +12,8 @@ run: $(INSTALLED)  ## Train on two Ray workers, on a generated graph.
 	$(BIN)/dist-dignn train demo --workers 2 --epochs 100 --out runs/demo-$$(date +%Y%m%d-%H%M%S)
 
 test: lint  ## Lint, type-check and test. The tests on real graphs need DIST_DIGNN_DATA.
+	@# The tests start many processes, which would each compile the package if they may not write bytecode.
+	$(BIN)/python -m compileall -q dist_dignn
 	$(PYTEST) -m "not slow"
 
 test-all: lint  ## The same, with the tests that are marked slow.

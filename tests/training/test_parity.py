@@ -18,6 +18,16 @@ from tests.support.workers import run_job
 
 RELEASED = json.loads((REPOSITORY / "tests/stored/curves.json").read_text())
 """What commit 59205ab gave."""
+ALWAYS_ON_THREE = {"neural", "linkx, directed, weighted", "conjugate gradients", "deep, weighted", "dignn, graphs"}
+
+
+def on_two_and_three(cases):
+    """Three workers on two cores mostly wait for each other, so most cases have them only in `make test-all`."""
+    return [
+        pytest.param(case, size, marks=[pytest.mark.slow] * (size == 3 and case not in ALWAYS_ON_THREE))
+        for case in cases
+        for size in (2, 3)
+    ]
 
 
 def largest_gap(a, b):
@@ -38,30 +48,28 @@ def assert_as_released(case, *results):
 
 
 def test_every_released_curve_is_checked():
-    assert RELEASED.keys() <= CASES.keys() | SETS.keys()
+    assert RELEASED.keys() | ALWAYS_ON_THREE <= CASES.keys() | SETS.keys()
 
 
-@pytest.mark.parametrize("case", SETS)
-def test_on_a_set_of_graphs_workers_give_the_loss_curve_of_one(case, make_job, workers):
+@pytest.mark.parametrize(("case", "size"), on_two_and_three(SETS))
+def test_on_a_set_of_graphs_workers_give_the_loss_curve_of_one(case, size, make_job, workers):
     graphs, settings = SETS[case][0](), {"dtype": "float64", "dropout": 0.5, **SETS[case][1]}
     one = run_job(Group(), make_job(graphs, **settings))
-    for size in (2, 3):
-        many = workers(size).call(run_job, make_job(graphs, size, **settings))[0]
-        assert_same_run(many, one)
-        assert_as_released(case, one, many)
-        assert many.halo_bytes_per_step == 0
+    many = workers(size).call(run_job, make_job(graphs, size, **settings))[0]
+    assert_same_run(many, one)
+    assert_as_released(case, one, many)
+    assert many.halo_bytes_per_step == 0
 
 
-@pytest.mark.parametrize("case", CASES)
-def test_two_and_three_workers_give_the_loss_curve_of_one_in_float64(case, make_job, workers):
+@pytest.mark.parametrize(("case", "size"), on_two_and_three(CASES))
+def test_two_and_three_workers_give_the_loss_curve_of_one_in_float64(case, size, make_job, workers):
     graph, settings = small_data(**CASES[case][0]), {"dtype": "float64", "dropout": 0.5, "epochs": 15, **CASES[case][1]}
     one = run_job(Group(), make_job(graph, **settings))
     assert one.halo_bytes_per_step == 0
-    for size in (2, 3):
-        many = workers(size).call(run_job, make_job(graph, size, **settings))[0]
-        assert_same_run(many, one)
-        assert_as_released(case, one, many)
-        assert (many.halo_bytes_per_step > 0) == (case != "mlp") and len(many.peak_rss_mib) == size
+    many = workers(size).call(run_job, make_job(graph, size, **settings))[0]
+    assert_same_run(many, one)
+    assert_as_released(case, one, many)
+    assert (many.halo_bytes_per_step > 0) == (case != "mlp") and len(many.peak_rss_mib) == size
 
 
 @pytest.mark.parametrize("case", ["neural", "linkx", "linkx, directed, weighted", "random walk"])
