@@ -29,13 +29,14 @@ def recipe(layers: int, hidden: int, norm: str, dropout: float, lr: float, decay
 
 @dataclass(frozen=True)
 class Case:
-    """``deep`` is what `dignn-deep` adds to each recipe. Its convolution is that of the best baseline."""
+    """`dignn-deep` tries the first ``deep_tries`` recipes, with ``deep`` and the best baseline's convolution."""
 
     source: str
     shared: Settings
     recipes: list[Settings]
     deep: Settings = field(default_factory=lambda: {"ranges": 1, "label_propagation": False})
     seeds: int = 1
+    deep_tries: int | None = None
 
 
 # Where Luo, Shi and Wu (2024) have the graph, the first recipe is their winner's.
@@ -76,6 +77,7 @@ CASES = {
         {"splits": 3, "epochs": 300, "eval_every": 2},
         [recipe(layers, 64, "batch", 0.2, 0.01, 1e-5) for layers in (4, 16)],
         deep={},
+        deep_tries=1,
     ),
 }
 WITH_LABELS = {"pasadena": {"label_inputs": 0.5}}
@@ -111,7 +113,7 @@ def best(scores: list[Score | None]) -> Score | None:
 
 
 def tuned(graph: str, model: str, more: Settings, options: argparse.Namespace) -> Score | None:
-    recipes = enumerate(CASES[graph].recipes)
+    recipes = enumerate(CASES[graph].recipes[: CASES[graph].deep_tries if model == DEEP else None])
     return best([score(graph, f"{model}-{k}", {"model": model} | each | more, options) for k, each in recipes])
 
 
@@ -123,7 +125,6 @@ def ablate(graph: str, deep: Score, rival: Score, options: argparse.Namespace) -
         "without either": deep.settings | {"ranges": 0},
         "`label-propagation`": {"model": "label-propagation", "epochs": 1},
         "the best baseline": rival,
-        "the same, with label propagation": rival.settings | {"label_inputs": 0, "label_propagation": True},
     }
     print_header(graph, "validation", "test")
     for number, (name, row) in enumerate(rows.items()):
