@@ -81,7 +81,7 @@ class _Chunked(Tiling):
                 for rows in _cut(len(batch.ids), self.plan.rows):
                     chunks = [None if matrix is None else matrix[rows] for matrix in matrices]
                     if torch.is_tensor(chunks[0]) and not all(norm.frozen for norm in self.norms):
-                        chunks[0] = chunks[0].clone()
+                        chunks[0] = self.expendable(chunks[0])
                     try:
                         yield rows, WHOLE.by_rows(function, batch.row_chunk(rows), *chunks)
                     except _Uncalibrated as stop:
