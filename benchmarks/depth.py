@@ -8,6 +8,7 @@ Each try is a run in DIR, so the same command goes on where it was stopped.
 
 import argparse
 import json
+import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -29,14 +30,13 @@ def recipe(layers: int, hidden: int, norm: str, dropout: float, lr: float, decay
 
 @dataclass(frozen=True)
 class Case:
-    """`dignn-deep` tries the first ``deep_tries`` recipes, with ``deep`` and the best baseline's convolution."""
+    """`dignn-deep` tries the recipes with ``deep`` and the best baseline's convolution."""
 
     source: str
     shared: Settings
     recipes: list[Settings]
     deep: Settings = field(default_factory=lambda: {"ranges": 1, "label_propagation": False})
     seeds: int = 1
-    deep_tries: int | None = None
 
 
 # Where Luo, Shi and Wu (2024) have the graph, the first recipe is their winner's.
@@ -77,7 +77,6 @@ CASES = {
         {"splits": 3, "epochs": 300, "eval_every": 2},
         [recipe(layers, 64, "batch", 0.2, 0.01, 1e-5) for layers in (4, 16)],
         deep={},
-        deep_tries=1,
     ),
 }
 WITH_LABELS = {"pasadena": {"label_inputs": 0.5}}
@@ -94,12 +93,13 @@ class Score:
         return f"{100 * np.mean(self.tests):.1f} ± {100 * np.std(self.tests):.1f}"
 
 
-def score(graph: str, name: str, settings: Settings, options: argparse.Namespace) -> Score | None:
+def score(graph: str, settings: Settings, options: argparse.Namespace) -> Score | None:
     """Of all splits and seeds. It is trained first, unless only what is there should be shown."""
     case, runs = CASES[graph], []
     source = options.data / case.source if (options.data / case.source).exists() else case.source
+    digest = zlib.crc32(json.dumps(case.shared | settings, sort_keys=True).encode())
     for seed in range(case.seeds):
-        folder = options.folder / f"{graph}-{name}-{seed}"
+        folder = options.folder / f"{graph}-{settings['model']}-{digest:08x}-{seed}"
         if not (options.show or (folder / "result.json").exists()) and settings["model"] in options.models:
             dist_dignn.train(source, out=folder, seed=seed, **SHARED, **case.shared | settings)
         if not (folder / "result.json").exists():
@@ -113,8 +113,7 @@ def best(scores: list[Score | None]) -> Score | None:
 
 
 def tuned(graph: str, model: str, more: Settings, options: argparse.Namespace) -> Score | None:
-    recipes = enumerate(CASES[graph].recipes[: CASES[graph].deep_tries if model == DEEP else None])
-    return best([score(graph, f"{model}-{k}", {"model": model} | each | more, options) for k, each in recipes])
+    return best([score(graph, {"model": model} | each | more, options) for each in CASES[graph].recipes])
 
 
 def ablate(graph: str, deep: Score, rival: Score, options: argparse.Namespace) -> None:
@@ -125,10 +124,11 @@ def ablate(graph: str, deep: Score, rival: Score, options: argparse.Namespace) -
         "without either": deep.settings | {"ranges": 0},
         "`label-propagation`": {"model": "label-propagation", "epochs": 1},
         "the best baseline": rival,
+        "the same, with label propagation": rival.settings | {"label_inputs": 0, "label_propagation": True},
     }
     print_header(graph, "validation", "test")
-    for number, (name, row) in enumerate(rows.items()):
-        if found := row if isinstance(row, Score) else score(graph, f"part-{number}", row, options):
+    for name, row in rows.items():
+        if found := row if isinstance(row, Score) else score(graph, row, options):
             print_row([name, f"{100 * found.val:.1f}", found])
 
 
