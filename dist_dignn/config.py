@@ -27,6 +27,7 @@ PLACEMENT = frozenset(
         "checkpoint_seconds",
         "eval_memory",
         "exchange",
+        "layout",
         "run_name",
         "tags",
         "registered_model",
@@ -101,14 +102,16 @@ class Config(Settings):
     eval_every: int = Field(1, ge=1)
     eval_memory: float = Field(1024, gt=0, le=2**30)
 
-    # Neighbor sampling
+    # Mini-batches
     batch_size: int | None = Field(None, ge=1, lt=2**31)
+    sampler: Literal["neighbors", "parts"] = "neighbors"
     fanout: Annotated[tuple[Fanout, ...], BeforeValidator(as_list), Field(min_length=1)] = (10, 10)
     table_fanout: Fanout = 64
 
     # Where it runs
     backend: Literal["auto", "numba", "triton", "torch", "torch_sparse"] = "auto"
     exchange: Literal["plain", "overlap", "16bit", "8bit"] = "plain"
+    layout: Literal["auto", "rows", "channels"] = "auto"
     workers: int = Field(1, ge=1)
     threads: int | None = Field(None, ge=1, le=1024)
     gpus: float | None = Field(None, ge=0, le=1)
@@ -124,6 +127,16 @@ class Config(Settings):
     run_name: str | None = Field(None, min_length=1, max_length=250)
     tags: Annotated[dict[str, str], BeforeValidator(as_tags)] = Field({}, max_length=80)
     registered_model: Annotated[str, AfterValidator(check_registry_name)] | None = None
+
+
+def asks_for_neighbors(config: Config) -> bool:
+    """Whether the user has chosen neighbor sampling, by its name or by a fanout."""
+    named = config.model_fields_set & {"sampler", "fanout", "table_fanout"}
+    return bool(config.batch_size and named and config.sampler == "neighbors")
+
+
+def sampled_hops(config: Config) -> int:
+    return len(config.fanout) + (config.encoder in ONE_HOP)
 
 
 def tie_to_graph(config: Config) -> str | None:
@@ -157,6 +170,8 @@ def resolve_config(
     chosen = Config.checked(values)
     if "fanout" in values and chosen.batch_size is None:
         raise InputError("fanout applies to sampled training only. Give --batch-size too, or leave the fanout out.")
+    if chosen.sampler == "parts" and chosen.fanout != Config.model_fields["fanout"].default:
+        raise InputError("sampler=parts takes every neighbor, and so has no fanout. Leave one of the two out.")
     presets = preset_files(chosen.model)
     name = chosen.preset.lower() if chosen.preset else data_set if data_set in presets else "none"
     if name not in ("none", "paper", *presets):

@@ -1,6 +1,7 @@
 import itertools
 import os
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -89,7 +90,7 @@ def make_job(tmp_path, cache):
     from dist_dignn.config import Config
     from dist_dignn.data.sources import open_graph
     from dist_dignn.job import Job
-    from dist_dignn.partition import ensure_partition
+    from dist_dignn.partition import ensure_partition, ensure_regions
     from dist_dignn.partition.shards import Partition, PartitionInfo, write_shard
     from dist_dignn.planning.defaults import fit_to_graph
     from dist_dignn.storage import Location
@@ -104,7 +105,9 @@ def make_job(tmp_path, cache):
             shards = [write_shard(store, owners, part, out / "shards") for part in range(parts)]
             partition = Partition(out / "shards", PartitionInfo(graph=store.info, method="given", shards=shards))
         config = Config.checked({"encoder": "mlp", "hidden": 8, "epochs": 8, "workers": parts, **values})
-        return Job(fit_to_graph(config, store.info), partition, out)
+        config = fit_to_graph(config, store.info)
+        regions = ensure_regions(store, cache) if config.sampler == "parts" else None
+        return Job(config, replace(partition, regions=regions), out)
 
     return make
 

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from dist_dignn.config import Config
@@ -12,7 +12,7 @@ from dist_dignn.data.store import GraphStore
 from dist_dignn.data.undirected import as_undirected
 from dist_dignn.job import Job
 from dist_dignn.launch.launcher import Launcher, cluster_address
-from dist_dignn.partition import Partition, ensure_partition, partition_location
+from dist_dignn.partition import Partition, ensure_partition, ensure_regions, partition_location
 from dist_dignn.storage import Location, cache_root
 from dist_dignn.tracking.store import uses_default_store
 
@@ -60,7 +60,10 @@ class RunInputs:
             log.warning("The MLflow store is a file on this node, and may vanish with it. Set MLFLOW_TRACKING_URI.")
         if JOB_UPLOAD in self.out.uri:
             log.warning("--out is inside the job's uploaded folder, which Ray deletes later. Give an absolute path.")
-        return Job(launcher.config, shared_partition(launcher, self.store, self.cache), self.out, self.graph_places)
+        partition = shared_partition(launcher, self.store, self.cache)
+        if launcher.config.sampler == "parts":
+            partition = replace(partition, regions=ensure_regions(self.store, self.cache, launcher.map))
+        return Job(launcher.config, partition, self.out, self.graph_places)
 
 
 def _places(graph: Any, store: GraphStore, out: Location) -> tuple[str, ...]:

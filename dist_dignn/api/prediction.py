@@ -158,7 +158,7 @@ class Model:
         """The model's settings, but not those of the machines that it was trained on."""
         if unknown := settings.keys() - PLACEMENT:
             raise InputError(f"{min(unknown)!r} is no setting for prediction. {suggest(min(unknown), PLACEMENT)}")
-        kept = self._info.config.model_dump(exclude={*PLACEMENT, "batch_size"} - {"data_root"})
+        kept = self._info.config.model_dump(exclude={*PLACEMENT, "batch_size", "sampler"} - {"data_root"})
         return Config.checked(
             kept | {key: os.fspath(v) if isinstance(v, os.PathLike) else v for key, v in settings.items()}
         )

@@ -177,7 +177,7 @@ def _announce(sweep: "Sweep", at_once: int, config: Config) -> None:
 
 def _portable(config: Config) -> dict[str, Any]:
     """All that decides what is learned, so that no preset or later default is needed to repeat it."""
-    left_out = PLACEMENT | (set() if config.batch_size else {"fanout"})
+    left_out = PLACEMENT | (set() if config.batch_size else {"fanout", "sampler"})
     return {"preset": "none", **config.model_dump(mode="json", exclude=set(left_out), exclude_none=True)}
 
 

@@ -19,7 +19,7 @@ COMMUNITY_SIZE = 5000
 DEGREE_TAIL = 2.0
 """The Pareto index of the expected degrees."""
 SIGNAL = 1.0
-"""The distance of a class's mean from the origin, against rng_key of 1 a feature: features alone classify poorly."""
+"""The distance of a class's mean from the origin, against noise of 1 a feature: features alone classify poorly."""
 SATURATED = 0.02
 """When fewer draws than this give a new edge, the likely pairs are used up, and the rest are drawn uniformly."""
 

@@ -76,4 +76,6 @@ def _check(config: Config, graph: GraphInfo) -> None:
     check_importable(config, config.workers > 1 or bool(config.address))
 
 
-SPEC = ModelSpec(build=Custom, settings=Config.model_fields.keys(), check=_check, parameter_groups=implicit_group)
+SPEC = ModelSpec(
+    build=Custom, settings=Config.model_fields.keys(), takes_parts=False, check=_check, parameter_groups=implicit_group
+)

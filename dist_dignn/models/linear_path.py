@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from dist_dignn.data.block import TRAIN
 from dist_dignn.errors import ConvergenceWarning
 from dist_dignn.nn.linear import multiply, multiply_transposed
+from dist_dignn.parallel import Group
 from dist_dignn.sampling.batch import Batch
 from dist_dignn.sampling.worker_data import WorkerData
 from dist_dignn.solvers.conjugate_gradient import conjugate_gradient
@@ -41,7 +42,7 @@ class _DualSystem:
     """``Φ Φᵀ + PENALTY · I`` on the training nodes, where Φ has a row for each node."""
 
     def __init__(self, batch: Batch, training: Tensor, feature_weight: float) -> None:
-        self._batch, self._training = batch, training
+        self._batch, self._training, self.sharing = batch, training, Group()
         self._gain, self._own = batch.neighbor_scale[:, None], batch.self_loop_scale[:, None]
         self.mass = torch.full_like(batch.neighbor_scale, PENALTY)
         values = batch.features if isinstance(batch.features, Tensor) else batch.features.values[:, None]

@@ -33,6 +33,7 @@ class ModelSpec:
         default_encoder: What ``auto`` stands for; without it, the first.
         defaults: Its own, for settings that are not given.
         takes_labels: Whether it reads ``label_inputs`` with any encoder.
+        takes_parts: Whether its mixing reads the boundary of a batch of parts.
         check: Raises an ``InputError`` for settings that cannot work.
         heads: The values of the setting `head` that it can have.
         parameter_groups: Parameters with a rate and a weight decay of their own, as ``torch.optim`` takes them.
@@ -47,6 +48,7 @@ class ModelSpec:
     default_encoder: Callable[[Config, GraphInfo], str] | None = None
     defaults: Callable[[Config, GraphInfo], Mapping[str, Any]] = lambda config, graph: {}
     takes_labels: bool = False
+    takes_parts: bool = True
     check: Callable[[Config, GraphInfo], None] = lambda config, graph: None
     heads: tuple[str, ...] = ("linear", "residual")
     parameter_groups: Callable[[Config, nn.Module], list[dict[str, Any]]] = lambda config, model: []

@@ -92,7 +92,13 @@ class Stack(nn.Module):
         raise NotImplementedError
 
     def forward(self, batch: Batch) -> Tensor:
+        if batch.graph.boundary:
+            batch.graph.boundary.rewind()
         return WHOLE.by_rows(self.classify, self.head_rows(batch), self.represent(batch))
+
+    def reach(self) -> float:
+        """In hops."""
+        return sum(block.hops for block in self.blocks())
 
     def represent(self, batch: Batch, tiling: Tiling = WHOLE, blocks: list[Block] | None = None) -> Tensor:
         """The embedding of each row that is scored; or, given ``blocks``, their output."""

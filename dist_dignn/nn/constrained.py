@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from dist_dignn.errors import ConvergenceWarning
-from dist_dignn.parallel import LocalGraph
+from dist_dignn.parallel import Group, LocalGraph
 from dist_dignn.solvers.conjugate_gradient import conjugate_gradient
 
 HELD, FREE = 100.0, 1e-4
@@ -20,7 +20,7 @@ class _ConstrainedSystem:
     """``diag(mass + d) − W``. On a directed graph W is ``A + Aᵀ``, so that labels spread both ways."""
 
     def __init__(self, graph: LocalGraph, mu: Tensor) -> None:
-        self._graph = graph
+        self._graph, self.sharing = graph, Group()
         degree = self._neighbors(torch.ones_like(mu)[:, None])[:, 0]
         self.mass = mu * torch.where(degree > 0, degree, 1)
         self._diagonal = (self.mass + degree)[:, None]

@@ -13,6 +13,7 @@ from dist_dignn.kernels.transfer import upload
 from dist_dignn.nn.equilibrium import SolveLog, equilibrium
 from dist_dignn.nn.laplacians import LAPLACIANS, Geometry, neural_in_chunks
 from dist_dignn.nn.ops.adjacency import graph_from_edges
+from dist_dignn.nn.ops.boundary import solve_within
 from dist_dignn.parallel import LocalGraph
 from dist_dignn.solvers import Solver, spectral_gaps
 
@@ -164,9 +165,19 @@ class ImplicitDiffusion(nn.Module):
         solved = []
         for part, mu, gap in zip(x.chunk(self.groups, 1) if self.groups > 1 else [x], mus, gaps, strict=True):
             log = self._shorter_solves if gap > min(gaps) else self.solves
-            solved.append(equilibrium(part, geometry.weight, mu * geometry.chi, graph, self._solver, log, gap))
+            solve = partial(self._solve, graph, geometry, log, gap)
+            if cut := graph.boundary:
+                assert cut.weight is not None
+                scores = geometry.boundary_scores
+                solve = partial(solve_within, cut, cut.weight if scores is None else cut.weight * scores, solve)
+            solved.append(solve(part, mu * geometry.chi))
         z = torch.cat(solved, 1) if self.groups > 1 else solved[0]
         return z if geometry.scale is None else z * geometry.scale[:, None]
+
+    def _solve(
+        self, graph: LocalGraph, geometry: Geometry, log: SolveLog, gap: float, x: Tensor, mass: Tensor
+    ) -> Tensor:
+        return equilibrium(x, geometry.weight, mass, graph, self._solver, log, gap)
 
     def extra_repr(self) -> str:
         learned = ", learn_mu=True" * (self.mu_shift is not None)

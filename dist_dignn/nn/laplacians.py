@@ -26,6 +26,8 @@ class Geometry:
     chi: Tensor
     scale: Tensor | None = None
     """If given, the layer diffuses ``x / scale`` and multiplies the result by ``scale``."""
+    boundary_scores: Tensor | None = None
+    """W_ij / A_ij on the graph's boundary; ``None`` means all ones."""
 
 
 def unnormalized(thetas: Thetas, graph: LocalGraph, x: Tensor) -> Geometry:
@@ -44,12 +46,19 @@ def normalized(thetas: Thetas, graph: LocalGraph, x: Tensor) -> Geometry:
 def neural(thetas: Thetas, graph: LocalGraph, x: Tensor) -> Geometry:
     """Equations 8 to 11."""
     projected = thetas.theta_chi(x)
-    with torch.no_grad():
-        # Projecting the halo here is cheaper than receiving both of its projections.
-        halo = graph.halo.receive(x)
-        halo_p, halo_q = thetas.theta_phi(thetas.theta_chi(halo)), thetas.theta_varphi(halo)
-    scores = edge_scores(graph, thetas.theta_phi(projected), thetas.theta_varphi(x), halo_p, halo_q)
-    return Geometry(scores if graph.weight is None else graph.weight * scores, neural_chi(graph.degree, projected))
+    p, q, cut = thetas.theta_phi(projected), thetas.theta_varphi(x), graph.boundary
+    # Projecting the halo here is cheaper than receiving both of its projections.
+    scores = edge_scores(graph, p, q, *_projections(thetas, graph.halo.receive(x.detach())))
+    return Geometry(
+        scores if graph.weight is None else graph.weight * scores,
+        neural_chi(graph.degree, projected),
+        boundary_scores=None if cut is None else edge_scores(cut, p, q, *_projections(thetas, cut.extend(x)[len(x) :])),
+    )
+
+
+@torch.no_grad()
+def _projections(thetas: Thetas, x: Tensor) -> tuple[Tensor, Tensor]:
+    return thetas.theta_phi(thetas.theta_chi(x)), thetas.theta_varphi(x)
 
 
 def neural_in_chunks(thetas: Thetas, graph: LocalGraph, x: Tensor, rows: list[slice], columns: list[slice]) -> Geometry:

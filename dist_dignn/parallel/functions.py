@@ -27,7 +27,8 @@ class _Linear(torch.autograd.Function):
 
 def product(graph: LocalGraph, x: Tensor) -> Tensor:
     """``A x``."""
-    return _Linear.apply(x, graph.multiply, graph.multiply_transposed)
+    inner, cut = _Linear.apply(x, graph.multiply, graph.multiply_transposed), graph.boundary
+    return inner if cut is None else inner + cut.kernels.aggregate(cut.csr, cut.weight, cut.extend(x))
 
 
 def transposed_product(graph: LocalGraph, x: Tensor) -> Tensor:

@@ -3,10 +3,13 @@
 import math
 from dataclasses import dataclass, field
 
+import torch
 from torch import Tensor
 
 from dist_dignn.kernels import Csr, Kernels
 from dist_dignn.parallel.halo import Halo
+from dist_dignn.parallel.history import History, Visit
+from dist_dignn.parallel.layout import ChannelLayout
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +27,10 @@ class LocalGraph:
     kernels: Kernels
     mean_degree: float = field(default=math.inf, kw_only=True)
     """Over the whole graph, so that all workers choose the same solver by it."""
+    layout: ChannelLayout | None = field(default=None, kw_only=True)
+    """If a solve may be shared by channels."""
+    boundary: "Boundary | None" = field(default=None, kw_only=True)
+    """Of a batch of parts. ``degree`` counts its edges too."""
 
     @property
     def tied(self) -> bool:
@@ -56,3 +63,32 @@ class LocalGraph:
         return self.halo.reduce_to_owners(
             self.kernels.aggregate(csr, None if self.weight is None else self.weight[order], x)
         )
+
+
+@dataclass(frozen=True, eq=False)
+class Boundary(LocalGraph):
+    """The entries that lead out of a batch of parts. Columns index the batch's rows, and then the nodes outside."""
+
+    history: History
+    written: Tensor
+    batch_halo: Halo
+    outside: Tensor
+    """The three are as in ``Visit``."""
+    _visits: list[Visit] = field(default_factory=list)
+
+    def rewind(self) -> None:
+        """Call it before each pass."""
+        self._visits.clear()
+
+    def visit(self, like: Tensor) -> Visit:
+        """To the table of the pass's next mixing."""
+        table = self.history.table(len(self._visits), like)
+        self._visits.append(Visit(table, self.written, self.batch_halo, self.outside))
+        return self._visits[-1]
+
+    @torch.no_grad()
+    def extend(self, x: Tensor) -> Tensor:
+        """Store x, and return it with the stored rows of the nodes outside."""
+        visit = self.visit(x)
+        visit.write(x)
+        return visit.read()

@@ -10,8 +10,10 @@ import numpy as np
 
 from dist_dignn.data.store import PARTITIONS, GraphStore
 from dist_dignn.errors import InputError, suggest
+from dist_dignn.manifest import Manifest
 from dist_dignn.partition.locality import clusters
 from dist_dignn.partition.metis import metis
+from dist_dignn.partition.regions import Regions, RegionsInfo, write_regions
 from dist_dignn.partition.shards import Partition, PartitionInfo, write_shard
 from dist_dignn.partition.streaming import streaming
 from dist_dignn.partition.whole_graphs import whole_graphs
@@ -44,9 +46,13 @@ def _choose(store: GraphStore, parts: int, method: str) -> str:
 
 def partition_location(store: GraphStore, parts: int, cache: Location, method: str = "auto") -> Location:
     """Inside the store, or in the cache if the store is read-only."""
-    name = f"{store.info.fingerprint}-{_choose(store, parts, method)}-{parts}"
+    return _location(store, f"{_choose(store, parts, method)}-{parts}", PartitionInfo, cache)
+
+
+def _location(store: GraphStore, suffix: str, kind: type[Manifest], cache: Location) -> Location:
+    name = f"{store.info.fingerprint}-{suffix}"
     inside = store.location / PARTITIONS / name
-    return inside if PartitionInfo.is_in(inside) or store.location.is_writable() else cache / PARTITIONS / name
+    return inside if kind.is_in(inside) or store.location.is_writable() else cache / PARTITIONS / name
 
 
 def ensure_partition(store: GraphStore, parts: int, cache: Location, method: str = "auto", run: Map = map) -> Partition:
@@ -66,6 +72,14 @@ def ensure_partition(store: GraphStore, parts: int, cache: Location, method: str
     info = PartitionInfo(graph=store.info, method=method, shards=shards)
     info.write(folder)
     return Partition(folder, info)
+
+
+def ensure_regions(store: GraphStore, cache: Location, run: Map = map) -> Regions:
+    folder = _location(store, "regions", RegionsInfo, cache)
+    if not RegionsInfo.is_in(folder):
+        log.info("Cutting %s into small regions, of which the batches are made", store.info.name)
+        list(run(partial(write_regions, store), [folder]))
+    return Regions(folder, RegionsInfo.read(folder))
 
 
 def _assign(store: GraphStore, method: str, parts: int) -> tuple[np.ndarray, np.ndarray | None]:

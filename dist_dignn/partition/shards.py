@@ -11,6 +11,7 @@ from dist_dignn.data.block import NodeBlock
 from dist_dignn.data.info import GraphInfo
 from dist_dignn.data.store import BLOCK_ELEMENTS, GraphStore, read_batches, write_batches
 from dist_dignn.manifest import Manifest
+from dist_dignn.partition.regions import Regions
 from dist_dignn.storage import Location
 
 
@@ -64,6 +65,8 @@ class Shard:
 class Partition:
     location: Location
     info: PartitionInfo
+    regions: Regions | None = None
+    """For ``sampler=parts``."""
 
     def load(self, part: int) -> Shard:
         info = self.info.shards[part]

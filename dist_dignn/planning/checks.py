@@ -56,6 +56,10 @@ def check_settings(config: Config, graph: GraphInfo) -> None:
     if config.splits > len(graph.splits):
         raise InputError(f"splits is {config.splits}, but {graph.name} has {len(graph.splits)}. Ask for at most that.")
     check_inductive(config)
+    if config.layout == "channels" and config.exchange != "plain":
+        raise InputError(
+            f"With layout=channels a sweep sends nothing, so exchange={config.exchange} has no use. Leave one out."
+        )
     _check_model(config, graph)
 
 

@@ -3,7 +3,9 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from dist_dignn.config import Config
+import torch
+
+from dist_dignn.config import Config, asks_for_neighbors, sampled_hops
 from dist_dignn.data.info import GraphInfo
 from dist_dignn.models.registry import find_spec
 from dist_dignn.tasks import task_of
@@ -39,8 +41,30 @@ def fit_to_graph(config: Config, graph: GraphInfo, earlier: Config | None = None
     )
     if encoder == "table":
         fitted = fitted.model_copy(update=with_a_table(fitted, graph))
+    if config.batch_size and "sampler" not in given:
+        fitted = fitted.model_copy(update={"sampler": earlier.sampler if earlier else _sampler(config, fitted, graph)})
     # A preset must not stand in the way of the user's own encoder, model or graph.
-    return fitted if config.preset in (None, "none") else _without(fitted, unsupported_settings(fitted, graph))
+    if config.preset in (None, "none"):
+        return fitted
+    return _without(fitted, unsupported_settings(fitted, graph).keys() - {"sampler"})
+
+
+def _sampler(asked: Config, fitted: Config, graph: GraphInfo) -> str:
+    """Parts, where the default fanout would cut the model short."""
+    if asks_for_neighbors(asked) or unsupported_settings(fitted.model_copy(update={"sampler": "parts"}), graph):
+        return "neighbors"
+    model = task_of(graph).build_model(fitted, torch.empty(0, dtype=torch.int64), 0)
+    return "parts" if model.reach() > sampled_hops(fitted) else "neighbors"
+
+
+def _against_parts(config: Config, graph: GraphInfo) -> str | None:
+    if graph.graphs:
+        return f"{graph.name} is a set of graphs, whose batches are whole graphs"
+    if not config.batch_size:
+        return "it makes batches, and no --batch-size is given"
+    if not task_of(graph).spec(config).takes_parts:
+        return f"{config.model} cannot hold the nodes outside a batch"
+    return None
 
 
 def with_a_table(config: Config, graph: GraphInfo) -> dict[str, Any]:
@@ -58,6 +82,10 @@ def unsupported_settings(config: Config, graph: GraphInfo) -> dict[str, str]:
     for key in ("label_inputs", "label_propagation", "linear_path"):
         if getattr(config, key) and (not task.objective.one_class_each or graph.graphs):
             found[key] = f"{key} needs one graph whose nodes have one class each. Leave it out."
+    if config.sampler == "parts" and (reason := _against_parts(config, graph)):
+        found["sampler"] = f"sampler=parts does not apply: {reason}. Leave it out."
+    if config.sampler == "parts" and config.label_inputs:
+        found["label_inputs"] = "With sampler=parts, label_inputs would show a node its own label. Leave one out."
     if config.linear_path and config.class_weights != "none":
         found["linear_path"] = "linear_path counts all classes alike. Leave it or class_weights out."
     if config.label_inputs and not (config.encoder in ("neighbors", "table") or task.spec(config).takes_labels):
@@ -72,7 +100,7 @@ def varied(config: Config, settings: Mapping[str, Any], graph: GraphInfo) -> Con
     model = settings.get("model", config.model)
     alike = model == config.model or all("neighbors" in find_spec(name).encoders for name in (model, config.model))
     # What is at its default stays open, for a trial that brings the table.
-    kept = config.model_dump(exclude_defaults=config.encoder != "table")
+    kept = config.model_dump(exclude_defaults=config.encoder != "table") | {"sampler": config.sampler}
     own = task_of(graph).spec(config).defaults(config, graph)
     if model == config.model:
         kept |= config.model_dump(include=set(own))

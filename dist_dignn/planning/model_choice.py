@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse
 from scipy.sparse.csgraph import dijkstra
 
-from dist_dignn.config import Config
+from dist_dignn.config import Config, asks_for_neighbors
 from dist_dignn.data.block import offsets_of
 from dist_dignn.data.store import GraphStore
 from dist_dignn.models.registry import model_settings
@@ -61,7 +61,7 @@ def choose_model(asked: Config, store: GraphStore, earlier: Config | None) -> Co
     changes: dict[str, Any] = {}
     if graph.graphs:
         reason = "this is a set of graphs"
-    elif asked.batch_size:
+    elif asks_for_neighbors(asked):
         reason = "a sampled batch holds only a few hops"
     elif graph.nodes > MOST_NODES or graph.entries > MOST_ENTRIES:
         reason = f"the graph is large, and {FOR_LONG_GRAPHS} takes several times the memory"

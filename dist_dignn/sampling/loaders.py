@@ -15,6 +15,7 @@ from dist_dignn.data.block import TRAIN
 from dist_dignn.kernels import counter_rng
 from dist_dignn.parallel.meter import Meter
 from dist_dignn.sampling.batch import Batch, TableRows
+from dist_dignn.sampling.parts import PartSampler
 from dist_dignn.sampling.sampler import NeighborSampler, Subgraph
 from dist_dignn.sampling.seeds import seed_batches
 from dist_dignn.sampling.worker_data import WorkerData
@@ -48,8 +49,9 @@ def training_units(data: WorkerData, split: int) -> np.ndarray:
     return np.flatnonzero(training if data.graphs is None else data.graphs.having(training))
 
 
-def steps_per_epoch(config: Config, units: int) -> int:
-    return 1 if config.batch_size is None else -(-units // config.batch_size)
+def steps_per_epoch(data: WorkerData, config: Config, units: int) -> int:
+    steps = 1 if config.batch_size is None else -(-units // config.batch_size)
+    return min(steps, data.regions.info.count) if data.regions else steps
 
 
 def labeled_batches(
@@ -59,6 +61,9 @@ def labeled_batches(
 
     ``units`` is the number of all workers' ``training_units``. A ``pooled`` model scores graphs, and not nodes.
     """
+    if data.regions:
+        steps = steps_per_epoch(data, config, units)
+        return _prefetched(_in_parts(data, PartSampler(data, split, steps), config, split, steps, first_step))
     if config.batch_size is not None:
         return _prefetched(_sampled(data, make_sampler(data, config), config, split, units, first_step, pooled))
     whole = LabeledBatch.of(data.for_split(split), data, slice(None), split, units, config.label_inputs)
@@ -103,7 +108,7 @@ def _sampled(
     data: WorkerData, sampler: NeighborSampler, config: Config, split: int, total: int, first_step: int, pooled: bool
 ) -> Iterator[LabeledBatch]:
     assert config.batch_size is not None
-    size, steps, units = config.batch_size, steps_per_epoch(config, total), training_units(data, split)
+    size, steps, units = config.batch_size, steps_per_epoch(data, config, total), training_units(data, split)
     ids = data.shard.ids[units if data.graphs is None else data.graphs.first_rows[units]]
     for epoch in count(first_step // steps):
         batches = seed_batches(
@@ -117,6 +122,20 @@ def _sampled(
                 continue
             part = sampler.sample(seeds, rng_key)
             yield sampled_batch(data, config, part, len(seeds), split, rng_key, min(size, total - number * size))
+
+
+def _in_parts(
+    data: WorkerData, sampler: PartSampler, config: Config, split: int, steps: int, first_step: int
+) -> Iterator[LabeledBatch]:
+    for epoch in count(first_step // steps):
+        batches = sampler.epoch(counter_rng.stream(config.seed, split, epoch, "order"))
+        for number in range(max(first_step - epoch * steps, 0), steps):
+            rows, graph = sampler.sample(batches[number])
+            batch = data.batch(graph, rows, split, (config.seed, split, epoch * steps + number))
+            if config.encoder in TABLES:
+                places = data.upload(np.arange(len(rows)))
+                batch = replace(batch, table=TableRows(data.upload(rows), places, places))
+            yield LabeledBatch.of(batch, data, rows, split, int(sampler.training_nodes[batches[number]].sum()), 0)
 
 
 def _prefetched(source: Iterator[LabeledBatch]) -> Generator[LabeledBatch]:

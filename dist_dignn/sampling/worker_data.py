@@ -14,7 +14,10 @@ from dist_dignn.data.block import TRAIN, Matrix
 from dist_dignn.kernels import Csr, select_kernels
 from dist_dignn.kernels.transfer import upload
 from dist_dignn.parallel import Group, Halo, LocalGraph
+from dist_dignn.parallel.history import History
+from dist_dignn.parallel.layout import ChannelLayout, PartSizes
 from dist_dignn.partition import Partition, Shard
+from dist_dignn.partition.regions import Regions
 from dist_dignn.sampling.batch import Batch, Features, SparseRows
 from dist_dignn.sampling.graph_batches import ShardGraphs
 
@@ -33,9 +36,13 @@ class WorkerData:
     """Those of ``whole``, on the CPU, for a sampled batch to take its rows from."""
     side_group: Group
     """For the sampler's thread."""
+    history: History
+    """It stays empty unless batches are made of parts."""
     graphs: ShardGraphs | None = None
     """Of a set of graphs."""
     label_inputs: bool = False
+    regions: Regions | None = None
+    """If batches are made of parts."""
 
     @property
     def device(self) -> torch.device:
@@ -82,6 +89,9 @@ def load_worker_data(partition: Partition, config: Config, group: Group, device:
     degree = csr.offsets.diff().to(dtype) if weight is None else kernels.row_sums(csr, weight)
     info = partition.info.graph
     graph = LocalGraph(csr, weight, degree, info.symmetric, halo, kernels, mean_degree=info.entries / info.nodes)
+    if halo.needed and (config.layout == "channels" or (config.layout == "auto" and config.exchange == "plain")):
+        layout = ChannelLayout(csr, weight, halo, part_sizes(partition), always=config.layout == "channels")
+        graph = replace(graph, layout=layout)
 
     features = block.features.astype(config.dtype, copy=False)
     if config.normalize_features:
@@ -106,9 +116,16 @@ def load_worker_data(partition: Partition, config: Config, group: Group, device:
         shard,
         features,
         side_group,
+        History(halo),
         graphs,
         config.label_inputs > 0,
+        partition.regions if config.sampler == "parts" else None,
     )
+
+
+def part_sizes(partition: Partition) -> PartSizes:
+    shards = partition.info.shards
+    return PartSizes(*([getattr(shard, size) for shard in shards] for size in ("nodes", "entries", "halo")))
 
 
 def _tensor(array: np.ndarray) -> Tensor:

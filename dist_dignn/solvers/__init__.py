@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -12,7 +13,7 @@ from dist_dignn.solvers.conjugate_gradient import conjugate_gradient
 from dist_dignn.solvers.elimination import eliminate
 from dist_dignn.solvers.jacobi import jacobi
 from dist_dignn.solvers.picard import picard
-from dist_dignn.solvers.solution import Solution, SolveStats
+from dist_dignn.solvers.solution import Solution, SolveStats, sweeps_needed
 from dist_dignn.solvers.system import DiffusionSystem, spectral_gaps
 
 SOLVERS = {"jacobi": jacobi, "chebyshev": chebyshev, "cg": conjugate_gradient, "picard": picard}
@@ -65,7 +66,17 @@ class Solver:
 
     def _iterate(self, system: DiffusionSystem, rhs: Tensor, tol: float) -> Solution:
         name = self.name if self.name in SOLVERS else _best_iteration(system, tol)
-        return SOLVERS[name](system, rhs, tol=tol, max_sweeps=self.max_sweeps)
+        solve, layout = partial(SOLVERS[name], tol=tol, max_sweeps=self.max_sweeps), system.graph.layout
+        if name == "picard" or not (layout and layout.serves(rhs.shape[1], self._sweeps(system, tol), system.weight)):
+            return solve(system, rhs)
+        solution = solve(system.gather(), layout.to_columns(rhs))
+        return Solution(layout.to_rows(solution.z, rhs.shape[1]), solution.stats)
+
+    def _sweeps(self, system: DiffusionSystem, tol: float) -> int:
+        """Chebyshev's count also stands for that of conjugate gradients, which is not known before."""
+        if system.symmetric and self.name != "jacobi":
+            return chebyshev_sweeps(system, tol, self.max_sweeps)
+        return sweeps_needed(system.rate, system.rate, tol, self.max_sweeps)
 
 
 def _best_iteration(system: DiffusionSystem, tol: float) -> str:

@@ -1,8 +1,10 @@
 from typing import Protocol
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from dist_dignn.parallel import Group
 from dist_dignn.solvers.solution import DEVICE_STRIDE, Solution, SolveStats
 
 
@@ -10,6 +12,7 @@ class SymmetricSystem(Protocol):
     """A symmetric matrix M that is at least ``diag(mass)``. ``DiffusionSystem`` describes the methods."""
 
     mass: Tensor
+    sharing: Group
 
     def apply(self, z: Tensor) -> Tensor: ...
 
@@ -34,9 +37,17 @@ def conjugate_gradient(system: SymmetricSystem, rhs: Tensor, *, tol: float, max_
     residual = rhs - system.apply(z)
     direction = system.precondition(residual)
     energy = system.dots(residual, direction)
-    sweeps = 1
+    sweeps = least = 1
     stride = 1 if z.is_cpu else DEVICE_STRIDE
-    while sweeps + 1 < max_sweeps and ((sweeps - 1) % stride or error_bound(z, residual) > tol / 2):
+    while True:
+        if sweeps + 1 >= max_sweeps or not (
+            sweeps < least or (sweeps - 1) % stride or error_bound(z, residual) > tol / 2
+        ):
+            # Workers that share the channels end where one would: at the first step that is enough for all.
+            counts = system.sharing.gather(sweeps)
+            if min(counts) == (least := max(counts)):
+                break
+            continue
         image = system.apply(direction)
         step = _ratio(energy, system.dots(direction, image)).to(z.dtype)
         z.addcmul_(step, direction)
@@ -47,7 +58,7 @@ def conjugate_gradient(system: SymmetricSystem, rhs: Tensor, *, tol: float, max_
         sweeps += 1
 
     # The updated residual keeps falling after rounding has stopped the true one, so the true one is what is reported.
-    bound = error_bound(z, rhs - system.apply(z))
+    bound = float(np.max(system.sharing.gather(error_bound(z, rhs - system.apply(z)))))
     measure = "bound on the relative error, in the 2-norm weighted by χ"
     return Solution(z * size, SolveStats("cg", sweeps + 1, bound, measure, bound <= tol))
 

@@ -64,7 +64,7 @@ class _Factors:
             self._core = torch.linalg.cholesky_ex(pattern.halo.group.sum(matrix)).L
         else:
             degree = graph.kernels.row_sums(order.core, core_weight)
-            core = replace(graph, csr=order.core, weight=core_weight, degree=degree, halo=pattern.halo)
+            core = replace(graph, csr=order.core, weight=core_weight, degree=degree, halo=pattern.halo, layout=None)
             self._core = DiffusionSystem(core, core_weight, core_mass)
 
     def solve_core(self, rhs: Tensor, tol: float, iterate: Iteration) -> Solution:

@@ -1,13 +1,14 @@
 """The linear system behind the implicit layer, as solvers see it. All that is distributed stays in here."""
 
 import copy
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from dist_dignn.parallel import LocalGraph
+from dist_dignn.parallel import Group, Halo, LocalGraph
 from dist_dignn.parallel.deltas import DeltaStream
 
 SMALL_GAP = 0.05
@@ -48,6 +49,10 @@ class DiffusionSystem:
         self.rate = 1 - self.gap
         self.factors: Any = None
         """What a direct solver keeps for the adjoint solve."""
+        self.whole: DiffusionSystem | None = None
+        """What ``gather`` has made, for the adjoint solve."""
+        self.sharing = Group()
+        """The workers that solve this same system for other channels."""
         self._deltas: DeltaStream | None = None
         self._outbox: Tensor | None = None
 
@@ -64,8 +69,19 @@ class DiffusionSystem:
 
     def adjoint(self) -> "DiffusionSystem":
         adjoint = copy.copy(self) if self.symmetric else _TransposedSystem(self)
-        adjoint._deltas = None
+        adjoint._deltas, adjoint.whole = None, self.whole and self.whole.adjoint()
         return adjoint
+
+    def gather(self) -> "DiffusionSystem":
+        """The system of all workers' rows."""
+        if self.whole is None:
+            layout = self.graph.layout
+            assert layout is not None
+            csr, weight, mass = layout.whole_csr, layout.of_all_entries(self.weight), layout.of_all_nodes(self.mass)
+            graph = replace(self.graph, csr=csr, weight=weight, halo=Halo.empty(csr.rows), layout=None)
+            self.whole = DiffusionSystem(graph, weight, mass, self.gap)
+            self.whole.sharing = self.graph.halo.group
+        return self.whole
 
     def slowed(self, rate: float) -> float:
         """What becomes of a solver's ``rate`` when the halo is rounded on its way."""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from dist_dignn.config import ONE_HOP
+from dist_dignn.config import sampled_hops
 from dist_dignn.data.block import TRAIN
 from dist_dignn.errors import TrainingError
 from dist_dignn.inference.model_store import save_model
@@ -54,7 +54,7 @@ class SplitTrainer:
         self.checkpoints, self.reporter = checkpoints, reporter
         config, split, self.group = job.config, progress.split, data.whole.group
         self.units = int(self.group.sum(torch.tensor(len(training_units(data, split)))))
-        self.steps, self.task = steps_per_epoch(config, self.units), task_of(job.partition.info.graph)
+        self.steps, self.task = steps_per_epoch(data, config, self.units), task_of(job.partition.info.graph)
         self.model = self.task.build_model(config, data.whole.ids, split)
         if self.model.ridge:
             self.model.ridge.table.copy_(ridge_logits(data, split, self.model.outputs, config.linear_features))
@@ -64,6 +64,7 @@ class SplitTrainer:
         self.optimizer = ShardedAdam(
             self.model, config, self.group, self.task.spec(config).parameter_groups(config, self.model)
         )
+        data.history.tables.clear()
         self._warn_of_reach()
         self._folder = folder
         self.best_weights: dict[str, Tensor] = {}
@@ -72,9 +73,8 @@ class SplitTrainer:
         self._saved_at = self._reported_at = -math.inf
 
     def _warn_of_reach(self) -> None:
-        config, reach = self.config, sum(block.hops for block in self.model.blocks())
-        sampled = len(config.fanout) + (config.encoder in ONE_HOP)
-        if config.batch_size and self.data.graphs is None and sampled < reach:
+        config, reach, sampled = self.config, self.model.reach(), sampled_hops(self.config)
+        if config.batch_size and config.sampler == "neighbors" and self.data.graphs is None and sampled < reach:
             hops = "any number of" if math.isinf(reach) else f"{math.ceil(reach):,}"
             remedy = "Give --fanout more of them" if reach <= MOST_SAMPLED_HOPS else "Without --batch-size it has all"
             text = f"{config.model} reaches {hops} hops, but a batch has only {sampled}. {remedy}."
@@ -181,13 +181,15 @@ class SplitTrainer:
 
     def _state(self) -> dict[str, Tensor]:
         parts = {"model": self.model.state_dict(), "adam": self.optimizer.state_dict(), "best": self.best_weights}
+        parts["history"] = self.data.history.state_dict()
         return {f"{part}.{name}": tensor for part, tensors in parts.items() for name, tensor in tensors.items()}
 
     def restore(self, tensors: dict[str, Tensor]) -> None:
         """Take over, and empty, what ``_state`` gave a checkpoint."""
-        model, adam, self.best_weights = (
+        model, adam, self.best_weights, history = (
             {name.removeprefix(part): tensors.pop(name) for name in list(tensors) if name.startswith(part)}
-            for part in ("model.", "adam.", "best.")
+            for part in ("model.", "adam.", "best.", "history.")
         )
         self.model.load_state_dict(model)
         self.optimizer.load_state_dict(adam)
+        self.data.history.load_state_dict(history)

@@ -22,7 +22,7 @@ def local_loss(model: Stack, objective: Objective, labeled: LabeledBatch) -> Ten
     losses = objective.losses(model.train()(labeled.batch).index_select(0, labeled.rows), labeled.labels)
     if labeled.shown:
         losses = torch.where(shown(labeled.batch, labeled.shown)[labeled.rows], 0, losses)
-    return losses.sum() / (labeled.count * (1 - labeled.shown))
+    return losses.sum() / (max(labeled.count, 1) * (1 - labeled.shown))
 
 
 def train_step(

@@ -15,7 +15,7 @@ FORMS = {"grid_search": "grid", "loguniform": "log_uniform"} | {
     form: form for form in ("choice", "grid", "uniform", "log_uniform")
 }
 """With Ray Tune's names for them."""
-NOT_SEARCHED = PLACEMENT | {"task", "metric", "splits", "seed", "inductive", "undirected"}
+NOT_SEARCHED = PLACEMENT | {"task", "metric", "splits", "seed", "inductive", "undirected", "sampler"}
 """These say where and how trials are compared, so all trials must share them."""
 
 

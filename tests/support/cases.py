@@ -7,6 +7,8 @@ IMPLICIT = {"gradient": "implicit", "fixed_point": "anderson", "iterations": 500
 BEYOND = {"encoder": "table", "label_inputs": 0.5, "linear_path": 0.5, "head": "contrast"}
 STACK = {"layers": 3, "residual": True, "norm": "batch", "hidden": 20, "epochs": 2}
 DEEP = {"model": "dignn-deep", "layers": 2, "mu": 0.5, "epochs": 3}
+PARTS = {"sampler": "parts", "batch_size": 16, "epochs": 3}
+CHANNELS = {"layout": "channels", "epochs": 4}
 CASES = {
     "neural": ({}, {}),
     "linkx": ({"sparse": True}, {"encoder": "linkx"}),
@@ -71,6 +73,13 @@ CASES = {
     "label propagation, directed": ({"directed": True}, {"model": "label-propagation", "epochs": 3}),
     "deep, weighted": ({"weighted": True, "sparse": True}, {**DEEP, "label_propagation": True}),
     "deep, neural, directed": ({"directed": True}, {**DEEP, "laplacian": "neural", "ranges": 1, "backend": "torch"}),
+    "channels": ({"weighted": True}, CHANNELS),
+    "channels, directed, fewer than workers": ({"directed": True}, {**CHANNELS, "model": "dignn-rw", "hidden": 1}),
+    "channels, conjugate gradients": ({"weighted": True}, {**CHANNELS, "laplacian": "unnormalized", "solver": "cg"}),
+    "channels, deep, in pieces": ({}, {**DEEP, **CHANNELS, "hidden": 20, "eval_memory": 0.02, "epochs": 2}),
+    "parts, table": ({"weighted": True}, {**PARTS, "encoder": "table"}),
+    "parts, deep, attention": ({}, {**DEEP, **PARTS, "convolution": "gat", "ranges": 1, "epochs": 2}),
+    "parts, ignn, directed": ({"directed": True}, {**PARTS, "model": "ignn", "tol": 1e-12, "epochs": 2}),
     "torch backend": ({"directed": True}, {"backend": "torch", "encoder": "linkx"}),
 }
 """The arguments of ``small_data``, and the settings."""

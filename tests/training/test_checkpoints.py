@@ -27,7 +27,9 @@ def stored_weights(job):
     return load_model(job.out / MODEL_FOLDER, torch.arange(120)).state_dict()
 
 
-@pytest.mark.parametrize("mode", [{}, SAMPLED], ids=["full", "sampled"])
+@pytest.mark.parametrize(
+    "mode", [{}, SAMPLED, {"batch_size": 16, "sampler": "parts"}], ids=["full", "sampled", "parts"]
+)
 @pytest.mark.parametrize("then", [1, 3])
 def test_a_run_stopped_on_two_workers_goes_on_with_another_number(mode, then, make_job, workers):
     undisturbed, stopped = (make_job(small_data(), size, **SETTINGS, **mode) for size in (1, 2))

@@ -76,7 +76,7 @@ def test_a_model_takes_its_presets_and_its_search_space(model):
     ],
 )
 def test_a_fanout_that_is_shorter_than_the_reach_is_said(settings, warning, make_job):
-    job = make_job(small_data(), batch_size=60, epochs=1, **settings)
+    job = make_job(small_data(), batch_size=60, sampler="neighbors", epochs=1, **settings)
     run_trial(job, Group(), torch.device("cpu"), heard := Listener())
     said = [event.text for event in heard.events if isinstance(event, WarningEvent)]
     assert said == ([warning] if warning else [])

@@ -18,7 +18,14 @@ from tests.support.workers import run_job
 
 RELEASED = json.loads((REPOSITORY / "tests/stored/curves.json").read_text())
 """What commit 59205ab gave."""
-ALWAYS_ON_THREE = {"neural", "linkx, directed, weighted", "conjugate gradients", "deep, weighted", "dignn, graphs"}
+ALWAYS_ON_THREE = {
+    "neural",
+    "channels, conjugate gradients",
+    "linkx, directed, weighted",
+    "conjugate gradients",
+    "deep, weighted",
+    "dignn, graphs",
+}
 
 
 def on_two_and_three(cases):
@@ -121,6 +128,8 @@ LOPSIDED = {
         "evaluated in pieces",
         "gind, directed",
         "sampled table, labels, contrast",
+        "channels",
+        "parts, table",
     ],
 )
 def test_lopsided_partitions_change_nothing(owners, case, make_job, workers):

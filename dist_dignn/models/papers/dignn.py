@@ -164,7 +164,7 @@ def _default_encoder(config: Config, graph: GraphInfo) -> str:
 
 
 def check_solver(config: Config, graph: GraphInfo) -> None:
-    if config.batch_size and not graph.graphs and config.solver in SYMMETRIC_ONLY:
+    if config.batch_size and config.sampler == "neighbors" and not graph.graphs and config.solver in SYMMETRIC_ONLY:
         raise InputError(f"A sampled graph is directed, and the {config.solver} solver can diverge on one. Use 'auto'.")
     Solver(config.solver, config.tol, config.max_sweeps).check_graph(graph.symmetric)
 

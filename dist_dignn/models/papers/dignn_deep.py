@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from dist_dignn.config import Config
+from dist_dignn.config import Config, asks_for_neighbors
 from dist_dignn.data.info import GraphInfo
 from dist_dignn.errors import InputError
 from dist_dignn.kernels.transfer import upload
@@ -112,7 +112,11 @@ def _build(config: Config, shape: Shape) -> ConvolutionStack:
 
 def _defaults(config: Config, graph: GraphInfo) -> dict[str, Any]:
     """The more neighbors a node has, the more a long range costs, and the fewer hops it takes to cross the graph."""
-    degree = graph.entries / graph.nodes if graph.symmetric and not (config.batch_size or graph.graphs) else math.inf
+    degree = (
+        graph.entries / graph.nodes
+        if graph.symmetric and not (asks_for_neighbors(config) or graph.graphs)
+        else math.inf
+    )
     return {
         "layers": 12 if ROAD_LIKE < degree <= FEW_NEIGHBORS else 4,
         "residual": True,

@@ -140,6 +140,7 @@ _FOR_NODES = ModelSpec(
     settings=IMPLICIT_RATES
     | {"layers", "alpha", "head", "tol", "fixed_point", "iterations", "gradient", "gradient_iterations"}
     | {"implicit_dropout", "double", "rescale", "self_loops", "edge_norm", "regularizer", "regularizer_weight"},
+    takes_parts=False,
     check=_check,
     parameter_groups=implicit_group,
     search_space=lambda config: {"alpha": {"log_uniform": [0.01, 0.7]}},

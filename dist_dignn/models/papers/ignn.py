@@ -1,6 +1,7 @@
 """IGNN (Gu et al., 2020): ``Z = ReLU(Â Z W + U X)``, with W kept small enough that this has one solution."""
 
 import math
+from dataclasses import replace
 from functools import partial
 
 import torch
@@ -15,6 +16,7 @@ from dist_dignn.nn.dropout import NodeDropout
 from dist_dignn.nn.linear import FeatureLinear
 from dist_dignn.nn.ops.nonlinear import IterationLog, fixed_point
 from dist_dignn.nn.ops.propagation import propagate
+from dist_dignn.parallel import LocalGraph
 from dist_dignn.sampling.batch import Batch
 from dist_dignn.solvers.fixed_point import FixedPoint
 
@@ -49,15 +51,24 @@ class Ignn(Stack):
         self.implicit.weight.copy_(project_rows(self.implicit.weight, KAPPA))
 
     def equilibrium(self, x: Tensor, batch: Batch) -> Tensor:
+        if (cut := batch.graph.boundary) is None:
+            return self._iterate(x, batch.graph)
+        visit, scale = cut.visit(x), torch.rsqrt(cut.degree + 1)[:, None]
+        held = scale * cut.kernels.aggregate(cut.csr, cut.weight, visit.read())
+        z = self._iterate(x + self.implicit(held), replace(batch.graph, boundary=None))
+        visit.write(scale * z)
+        return z
+
+    def _iterate(self, x: Tensor, graph: LocalGraph) -> Tensor:
         config = self._config
 
         def step(z: Tensor) -> Tensor:
-            return (self.implicit(propagate(batch.graph, z)) + x).relu()
+            return (self.implicit(propagate(graph, z)) + x).relu()
 
         method = "anderson" if config.fixed_point == "auto" else config.fixed_point
         rule = FixedPoint(method, config.tol, config.iterations or ITERATIONS)
         unrolled = config.gradient_iterations if config.gradient == "phantom" else None
-        return fixed_point(step, torch.zeros_like(x), rule, unrolled, batch.group, self.solves)
+        return fixed_point(step, torch.zeros_like(x), rule, unrolled, graph.halo.group, self.solves)
 
     def blocks(self) -> list[Block]:
         return [

@@ -40,11 +40,11 @@ class _WeightedSum(torch.autograd.Function):
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, Tensor, None]:
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, Tensor | None, None]:
         weight, x = ctx.saved_tensors
         return (
             _dots(ctx.graph, grad, x) if ctx.needs_input_grad[0] else None,
-            _to_sources(ctx.graph, weight, grad),
+            _to_sources(ctx.graph, weight, grad) if ctx.needs_input_grad[1] else None,
             None,
         )
 

@@ -1,6 +1,7 @@
 """One hop, as GCN, GraphSAGE and GAT weigh it."""
 
 from collections.abc import Callable
+from functools import partial
 
 import torch
 import torch.nn.functional as F
@@ -27,11 +28,27 @@ def average(graph: LocalGraph, x: Tensor) -> Tensor:
 
 def attend(graph: LocalGraph, scores: Tensor) -> Callable[[Tensor], Tensor]:
     """The mean over each node i and its neighbors j, weighted by ``A_ij exp(leaky_relu(scores_i0 + scores_j1))``."""
-    rows, (targets, sources) = graph.csr.entry_rows(), scores.unbind(1)
-    sent = extended(graph.halo, sources[:, None])[:, 0].index_select(0, graph.csr.columns)
-    own, far = (F.leaky_relu(s, ATTENTION_SLOPE) for s in (targets + sources, targets.index_select(0, rows) + sent))
-    largest = own.detach().scatter_reduce(0, rows, far.detach(), "amax")
-    own, far = (own - largest).exp(), (far - largest.index_select(0, rows)).exp()
-    far = far if graph.weight is None else far * graph.weight
-    total = own.index_add(0, rows, far)[:, None]
-    return lambda x: torch.addcmul(weighted_sum(graph, far, extended(graph.halo, x)), own[:, None], x) / total
+    targets, sources = scores.unbind(1)
+    sides: list[tuple[LocalGraph, Callable[[Tensor], Tensor]]] = [(graph, partial(extended, graph.halo))]
+    sides += [(graph.boundary, graph.boundary.extend)] if graph.boundary else []
+    own = F.leaky_relu(targets + sources, ATTENTION_SLOPE)
+    largest, logits = own.detach(), []
+    for side, extend in sides:
+        rows, sent = side.csr.entry_rows(), extend(sources[:, None])[:, 0].index_select(0, side.csr.columns)
+        far = F.leaky_relu(targets.index_select(0, rows) + sent, ATTENTION_SLOPE)
+        largest = largest.scatter_reduce(0, rows, far.detach(), "amax")
+        logits.append((rows, far))
+    total = own = (own - largest).exp()
+    weights = []
+    for (side, _), (rows, far) in zip(sides, logits, strict=True):
+        far = (far - largest.index_select(0, rows)).exp()
+        weights.append(far if side.weight is None else far * side.weight)
+        total = total.index_add(0, rows, weights[-1])
+
+    def mix(x: Tensor) -> Tensor:
+        sums = own[:, None] * x
+        for (side, extend), weight in zip(sides, weights, strict=True):
+            sums += weighted_sum(side, weight, extend(x))
+        return sums / total[:, None]
+
+    return mix

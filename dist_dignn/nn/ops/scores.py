@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from dist_dignn.parallel import LocalGraph
+from dist_dignn.parallel.graph import Boundary
 
 
 def edge_scores(graph: LocalGraph, p: Tensor, q: Tensor, halo_p: Tensor, halo_q: Tensor) -> Tensor:
@@ -33,6 +34,8 @@ class _EdgeScores(torch.autograd.Function):
         slopes, p, q = ctx.saved_tensors
         a, b = (graph.for_each_entry(slope, grad) for slope in slopes)
         grad_p, grad_q = graph.kernels.score_gradients(graph.csr, a, b, p, q)
+        if isinstance(graph, Boundary):
+            return grad_p, grad_q, None, None, None
         if graph.tied:
             # Entry (j, i) has the gradient of (i, j), and would send node i the same again.
             return grad_p.mul_(2), grad_q.mul_(2), None, None, None
