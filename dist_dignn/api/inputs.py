@@ -12,6 +12,7 @@ from dist_dignn.data.store import GraphStore
 from dist_dignn.data.undirected import as_undirected
 from dist_dignn.job import Job
 from dist_dignn.launch.launcher import Launcher, cluster_address
+from dist_dignn.launch.ranks import spans_nodes
 from dist_dignn.partition import Partition, ensure_partition, ensure_regions, partition_location
 from dist_dignn.storage import Location, cache_root
 from dist_dignn.tracking.store import uses_default_store
@@ -23,7 +24,7 @@ CLUSTER_CACHE = ".dist-dignn-cache"
 
 def cache_for(config: Config, shared: Location) -> Location:
     """All nodes must read the cache, so on a cluster it goes into a folder that they must see anyway."""
-    return cache_root(shared / CLUSTER_CACHE if cluster_address(config) else None)
+    return cache_root(shared / CLUSTER_CACHE if cluster_address(config) or spans_nodes(config) else None)
 
 
 def open_for(config: Config, graph: Any, cache: Location, task: LabelType | None) -> GraphStore:
@@ -54,12 +55,14 @@ class RunInputs:
         partition_location(store, config.workers, cache, config.partitioner)  # Refuses more workers than nodes.
         return cls(store, out, cache, _places(graph, store, out))
 
-    def job(self, launcher: Launcher) -> Job:
+    def check_placement(self, launcher: Launcher) -> None:
         launcher.check_shared(self.out, "The run's folder (--out)")
         if launcher.on_cluster and uses_default_store():
             log.warning("The MLflow store is a file on this node, and may vanish with it. Set MLFLOW_TRACKING_URI.")
         if JOB_UPLOAD in self.out.uri:
             log.warning("--out is inside the job's uploaded folder, which Ray deletes later. Give an absolute path.")
+
+    def job(self, launcher: Launcher) -> Job:
         partition = shared_partition(launcher, self.store, self.cache)
         if launcher.config.sampler == "parts":
             partition = replace(partition, regions=ensure_regions(self.store, self.cache, launcher.map))

@@ -130,6 +130,7 @@ def _sweep(
         ray = stack.enter_context(ExitStack())
         if info.winner is None:
             launcher = ray.enter_context(on_ray(config, cluster_address(config), info.plan.trials, at_once))
+            inputs.check_placement(launcher)
             job = inputs.job(launcher)
         stack.enter_context(exclusive(out))
         if _check_folder(out, resume=True) != earlier:
@@ -163,6 +164,7 @@ def _sweep(
         log.info("Trial %d is the best on validation; its settings are in %s", sweep.info.winner, out / BEST_FILE)
         with open_launcher(best) as trainer:
             announce_training(trainer.config)
+            inputs.check_placement(trainer)
             return run_recorded(
                 trainer, inputs.job(trainer), inputs.store, mlflow, lambda r: SweepResult(**dict(r), **extras)
             )

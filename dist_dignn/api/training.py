@@ -5,9 +5,9 @@ import os
 import time
 import uuid
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 from dist_dignn.api.inputs import RunInputs
@@ -18,7 +18,8 @@ from dist_dignn.data.undirected import as_undirected
 from dist_dignn.errors import InputError
 from dist_dignn.inference.details import keep_predictions
 from dist_dignn.job import Job, SilentListener
-from dist_dignn.launch.launcher import Launcher, open_launcher
+from dist_dignn.launch.launcher import Launch, Launcher, cluster_address, open_launcher
+from dist_dignn.launch.ranks import Ranks
 from dist_dignn.launch.resources import request
 from dist_dignn.launch.signals import stop_on_signals
 from dist_dignn.planning.model_choice import choose_model
@@ -33,6 +34,7 @@ from dist_dignn.training.worker import run_worker
 from dist_dignn.tuning.records import SweepInfo
 
 if TYPE_CHECKING:
+    from dist_dignn.tracking.experiment import Experiment
     from dist_dignn.tracking.mlflow_run import MlflowRun
 
 log = logging.getLogger(__name__)
@@ -63,15 +65,35 @@ def train(
     Raises:
         DistDignnError: For bad input or a failed run, with the cause and the remedy.
     """
+    folder = default_out(out)
+    run = partial(_train, graph, folder, config, resume, quiet=quiet)
+    if (ranks := Ranks.found()) is None or not ranks.serve(resolve_config(data_set_name(graph), config, settings)):
+        return run(settings, open_launcher)
+    from dist_dignn.launch import torchrun
+
+    if ranks.rank:
+        return read_result(torchrun.follow(ranks), Result)
+    with torchrun.leading(ranks, folder) as launch:
+        return run(settings | {"workers": ranks.size}, launch)
+
+
+def _train(
+    graph: Any,
+    folder: Location,
+    config: str | os.PathLike[str] | None,
+    resume: bool,
+    settings: dict[str, Any],
+    launch: Launch,
+    quiet: bool,
+) -> Result:
     with messages_shown(quiet):
-        folder = default_out(out)
         if SweepInfo.is_in(folder):
             raise InputError(f"{folder} holds a sweep. Continue it with `tune --resume`, or choose another --out.")
         earlier = check_out(folder, resume)
         before = earlier.config if earlier else None
         asked = resolve_config(data_set_name(graph), config, settings, before)
         asked, inputs = with_a_model(asked, RunInputs.open(graph, asked, folder), before)
-        return _run(plan_run(asked, inputs.store.info, before), inputs, earlier, resume)
+        return _run(plan_run(asked, inputs.store.info, before), inputs, earlier, resume, launch)
 
 
 def with_a_model(asked: Config, inputs: RunInputs, earlier: Config | None) -> tuple[Config, RunInputs]:
@@ -83,32 +105,44 @@ def default_out(out: str | os.PathLike[str] | None) -> Location:
     return Location.of(out or home() / "runs" / f"{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:6]}")
 
 
-def _run(plan: RunPlan, inputs: RunInputs, earlier: RunInfo | None, resume: bool) -> Result:
-    from dist_dignn.tracking.experiment import Experiment
-    from dist_dignn.tracking.mlflow_run import MlflowRun
-
+def _run(plan: RunPlan, inputs: RunInputs, earlier: RunInfo | None, resume: bool, launch: Launch) -> Result:
     out, (config, changes) = inputs.out, plan
     if earlier:
         earlier.check_resumable(out, config, inputs.store.info)
-    experiment = Experiment(config.experiment)
+    experiment = cache(partial(_open_experiment, config.experiment))
     finished = earlier is not None and not earlier.changes(config) and (out / RESULT_FILE).is_file()
     # If MLflow lacks a finished run, its last checkpoint has all that is needed to record it again.
-    if earlier and finished and (experiment.status_of(earlier.mlflow_run_id) == "FINISHED" or not saved_progress(out)):
-        log.info("The run in %s has finished already", out)
-        experiment.register(earlier.mlflow_run_id, config.registered_model)
-        return read_result(out, Result)
+    if earlier and finished:
+        run_id = earlier.mlflow_run_id
+        if experiment().status_of(run_id) == "FINISHED" or not saved_progress(out):
+            log.info("The run in %s has finished already", out)
+            experiment().register(run_id, config.registered_model)
+            return read_result(out, Result)
 
-    with open_launcher(config) as launcher:
+    if cluster_address(config):
+        experiment()  # Before a wait for room. Otherwise MLflow loads while the workers start.
+    with launch(config) as launcher, ExitStack() as stack:
         announce_training(launcher.config)
+        inputs.check_placement(launcher)
+        stack.enter_context(exclusive(out))
+        if check_out(out, resume) != earlier:
+            raise InputError(f"Another run has used {out} meanwhile. Give the command again.")
+        stack.enter_context(launcher.workers(out))
+        experiment()
         job = inputs.job(launcher)
-        with exclusive(out):
-            if check_out(out, resume) != earlier:
-                raise InputError(f"Another run has used {out} meanwhile. Give the command again.")
-            if changes and _table_wins(launcher, job, changes):
-                config = config.model_copy(update=changes)
-                job = replace(job, config=job.config.model_copy(update=changes))
-            with MlflowRun(experiment, config, inputs.store, out, earlier.mlflow_run_id if earlier else None) as mlflow:
-                return run_recorded(launcher, job, inputs.store, mlflow, lambda result: result)
+        if changes and _table_wins(launcher, job, changes):
+            config = config.model_copy(update=changes)
+            job = replace(job, config=job.config.model_copy(update=changes))
+        from dist_dignn.tracking.mlflow_run import MlflowRun
+
+        with MlflowRun(experiment(), config, inputs.store, out, earlier.mlflow_run_id if earlier else None) as mlflow:
+            return run_recorded(launcher, job, inputs.store, mlflow, lambda result: result)
+
+
+def _open_experiment(name: str) -> "Experiment":
+    from dist_dignn.tracking.experiment import Experiment
+
+    return Experiment(name)
 
 
 def announce_training(config: Config) -> None:
@@ -119,7 +153,8 @@ def _table_wins(launcher: Launcher, job: Job, changes: dict[str, Any]) -> bool:
     log.info("Trying two encoders on the validation nodes; --set encoder=neighbors or encoder=table skips this")
     with stop_on_signals() as stop:
         racing = replace(job, out=job.out / RACE_FOLDER)
-        if (race := launcher.run(partial(run_race, changes), racing, SilentListener(stop.__bool__))) is None or stop:
+        race = launcher.run(partial(run_race, changes), racing, SilentListener(stop.__bool__), last=False)
+        if race is None or stop:
             stop.leave()
     log.info("Validation %s: %.4f with neighbors, %.4f with table", race.metric, race.neighbors, race.table)
     if race.winner == "table":

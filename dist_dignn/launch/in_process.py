@@ -1,6 +1,7 @@
 """One worker, in the caller's process."""
 
 from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
@@ -24,11 +25,14 @@ class InProcess:
     def map(self, function: Callable[[Any], Any], items: Iterable[Any]) -> Iterable[Any]:
         return map(function, items)
 
-    def run(self, work: Work[T], job: Job, listener: Listener) -> T | None:
-        return work(job, Group(), torch.device("cuda" if job.config.gpus else "cpu"), _Direct(listener))
+    def workers(self, out: Location) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def run(self, work: Work[T], job: Job, listener: Listener, *, last: bool = True) -> T | None:
+        return work(job, Group(), torch.device("cuda" if job.config.gpus else "cpu"), DirectReporter(listener))
 
 
-class _Direct:
+class DirectReporter:
     def __init__(self, listener: Listener) -> None:
         self._listener = listener
 
@@ -39,4 +43,4 @@ class _Direct:
         return self._listener.stop_requested()
 
     def saved(self, checkpoint: Location) -> None:
-        """Nobody restarts this process, so nobody needs to be told."""
+        """A process that is started again finds the checkpoint by itself."""

@@ -22,8 +22,14 @@ class Launcher(Protocol):
     def map(self, function: Callable[[Any], Any], items: Iterable[Any]) -> Iterable[Any]:
         """Run heavy steps where the workers will run."""
 
-    def run(self, work: Work[T], job: Job, listener: Listener) -> T | None:
+    def workers(self, out: Location) -> AbstractContextManager[None]:
+        """Inside, the workers start beside the driver's own work, and stay from one ``run`` to the next."""
+
+    def run(self, work: Work[T], job: Job, listener: Listener, *, last: bool = True) -> T | None:
         """What ``work`` returns on the first worker; nothing if the run was stopped on request."""
+
+
+Launch = Callable[[Config], AbstractContextManager[Launcher]]
 
 
 def cluster_address(config: Config) -> str | None:

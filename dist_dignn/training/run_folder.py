@@ -10,7 +10,7 @@ from dist_dignn.data.info import GraphInfo
 from dist_dignn.errors import InputError
 from dist_dignn.manifest import Manifest
 from dist_dignn.storage import Location
-from dist_dignn.training.checkpoint import saved_progress
+from dist_dignn.training.checkpoint import CHECKPOINTS, saved_progress
 from dist_dignn.training.result import RESULT_FILE
 
 LENGTH = frozenset({"epochs", "patience"})
@@ -58,7 +58,10 @@ def check_out(out: Location, resume: bool) -> RunInfo | None:
         if resume:
             return RunInfo.read(out)
         raise InputError(f"{out} already holds a run. Pass --resume to continue it, or choose another --out.")
-    if out.holds_other_than("."):
+    # Ray Train marks its folder as it starts, before the run is under way.
+    if out.is_file() or any(
+        child.name != CHECKPOINTS or child.holds_other_than(".") for child in out.children() if child.name[0] != "."
+    ):
         raise InputError(f"{out} exists and is not an empty folder. Choose another --out.")
     out.check_writable()
     return None

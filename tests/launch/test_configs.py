@@ -19,7 +19,7 @@ from dist_dignn.tuning.space import parse_space
 from tests.support.jobs import commands_of
 from tests.support.processes import REPOSITORY
 
-JOBS = sorted(path for path in (REPOSITORY / "jobs").iterdir() if path.stem not in ("runtime-env", "space"))
+JOBS = sorted(path for path in (REPOSITORY / "jobs").glob("*.yaml") if path.stem not in ("runtime-env", "space"))
 LAUNCHERS = sorted((REPOSITORY / "cluster").glob("*.yaml"))
 
 

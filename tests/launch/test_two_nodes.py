@@ -14,12 +14,12 @@ import pytest
 import yaml
 
 import dist_dignn
+from tests.support.hosts import ADDRESSES, two_hosts
 from tests.support.jobs import commands_of
 from tests.support.processes import COMMAND, REPOSITORY, background, fails, kill_tree, run, succeeds, wait_until
 from tests.support.runs import LONG_RUN, epochs_done, options
 from tests.support.tracking import LOGIN, server
 
-ADDRESSES = "10.213.0.1", "10.213.0.2"
 HEAD = f"{ADDRESSES[0]}:6379"
 JOBS = "http://127.0.0.1:8265"
 LIST_RUNS = """
@@ -48,24 +48,11 @@ class Cluster:
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
-    if not all(map(shutil.which, ("ip", "unshare", "nsenter"))):
-        pytest.skip("needs ip (iproute2), unshare and nsenter (util-linux)")
-    if (refusal := run("unshare", "--net", "--mount", "true")).returncode:
-        pytest.skip(f"namespaces are not allowed here: {refusal.stderr.strip()}")
     logs, unshared = tmp_path_factory.mktemp("nodes"), tmp_path_factory.mktemp("unshared")
     with contextlib.ExitStack() as stack:
         temp = stack.enter_context(tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True))
-        holders = [
-            stack.enter_context(background("unshare", "--net", "--mount", "sleep", "3600", log=logs / "holders"))
-            for _ in ADDRESSES
-        ]
-        wait_until(lambda: all(Path(f"/proc/{holder.pid}/comm").read_text() == "sleep\n" for holder in holders))
-        hosts = [["nsenter", "--target", holder.pid, "--net", "--mount"] for holder in holders]
-        succeeds(run(*hosts[0], "ip", "link", "add", "wire0", "type", "veth", "peer", "wire1", "netns", holders[1].pid))
+        hosts = stack.enter_context(two_hosts(unshared, logs / "holders"))
         succeeds(run("ray", "get-auth-token", "--generate"))
-        for number, (host, address) in enumerate(zip(hosts, ADDRESSES, strict=True)):
-            network = f"ip link set lo up; ip address add {address}/24 dev wire{number}; ip link set wire{number} up"
-            succeeds(run(*host, "sh", "-ec", f"{network}; mount -t tmpfs none {unshared}"))
         for number, (host, address) in enumerate(zip(hosts, ADDRESSES, strict=True)):
             role = ["--address", HEAD] if number else ["--head", "--temp-dir", temp, "--dashboard-host", "127.0.0.1"]
             size = ["--num-cpus", 1, "--num-gpus", 0, "--object-store-memory", 2**28, "--node-ip-address", address]

@@ -1,10 +1,7 @@
 """Checks on a cluster that other people set up: is there room, and do its nodes share the storage?"""
 
 import logging
-import os
 import time
-import uuid
-from collections.abc import Callable
 from contextlib import suppress
 
 import ray
@@ -12,7 +9,8 @@ from ray.util.placement_group import placement_group, remove_placement_group
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from dist_dignn.config import Config
-from dist_dignn.errors import InputError, TrainingError
+from dist_dignn.errors import TrainingError
+from dist_dignn.launch.nodes import finder, require_shared
 from dist_dignn.launch.ray.autoscaler import alive_nodes, cluster_capacity
 from dist_dignn.launch.resources import decide, does_not_fit, request, room, trials_that_fit, warn_of_idle_gpus
 from dist_dignn.storage import Location
@@ -70,42 +68,18 @@ def _wait_for_room(config: Config) -> None:
 
 
 def check_shared(folder: Location, what: str) -> None:
-    """Every node that can take a worker must see a file written just now: an equal path proves nothing.
-
-    Nodes that start at zero are up by now, since the launcher has waited for room.
-    """
+    """Nodes that start at zero are up by now, since the launcher has waited for room."""
     here = ray.get_runtime_context().get_node_id()
     others = [node for node in alive_nodes() if node["NodeID"] != here and node["Resources"].get("CPU")]
-    if not others or not folder.is_local:
-        return
-    folder = folder.nearest()
-    writable = folder.is_writable()
-    marker = folder / f".shared-{uuid.uuid4().hex}" if writable else folder
-    try:
-        if writable:
-            marker.write_bytes(b"")
-        look = ray.remote(num_cpus=0)(_file_finder())
-        looks = [look.options(scheduling_strategy=on_node(node["NodeID"])).remote(marker.uri) for node in others]
+
+    def blind_nodes(path: str) -> list[str]:
+        look = ray.remote(num_cpus=0)(finder())
+        looks = [look.options(scheduling_strategy=on_node(node["NodeID"])).remote(path) for node in others]
         blind = []
         for node, found in zip(others, looks, strict=True):
             with suppress(ray.exceptions.TaskUnschedulableError):  # The autoscaler has just taken that node away.
                 blind += [] if ray.get(found) else [node["NodeManagerAddress"]]
-    finally:
-        if writable:
-            marker.remove()
-    if blind:
-        raise InputError(
-            f"{what} is in {folder}, which the node at {blind[0]} does not share with this one. "
-            "Put it on storage that every node mounts at the same path, or on s3:// or gs://."
-        )
+        return blind
 
-
-def _file_finder() -> Callable[[str], bool]:
-    # A nested function travels by value, so the other node need not import this package, and PyTorch with it.
-    def appears(path: str) -> bool:
-        deadline = time.monotonic() + 3  # A network file system may take a moment.
-        while not os.path.exists(path) and time.monotonic() < deadline:
-            time.sleep(0.2)
-        return os.path.exists(path)
-
-    return appears
+    if others:
+        require_shared(folder, what, blind_nodes)

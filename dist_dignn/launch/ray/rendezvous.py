@@ -1,13 +1,11 @@
 """How the workers find each other."""
 
-import os
 import uuid
 from contextlib import nullcontext
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
-import psutil
 import ray.train.torch
 import torch
 import torch.distributed as dist
@@ -15,6 +13,7 @@ from ray.train.torch import TorchConfig
 
 from dist_dignn.errors import InputError
 from dist_dignn.launch.gpus import check_assigned_gpu
+from dist_dignn.launch.nodes import use_interface_of
 
 
 @dataclass
@@ -65,11 +64,7 @@ def _has_its_device(mailbox: Any) -> bool:
 
 
 def _use_rays_interface() -> None:
-    """Gloo listens where the host's name resolves to, which is often loopback, and out of the other nodes' reach."""
-    address = ray.util.get_node_ip_address()
-    for interface, addresses in psutil.net_if_addrs().items():
-        if any(entry.address == address for entry in addresses):
-            os.environ.setdefault("GLOO_SOCKET_IFNAME", interface)
+    use_interface_of(ray.util.get_node_ip_address())
 
 
 def _join(config: Rendezvous, meeting: str) -> None:
