@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from datetime import timedelta
+from functools import reduce
 from typing import Any, TypeVar
 
 import torch
@@ -14,6 +15,8 @@ from dist_dignn.parallel.readback import Readback
 T = TypeVar("T")
 NCCL = "cpu:gloo,cuda:nccl"
 """The backend of workers with a GPU each. What the host knows goes through Gloo, and so waits for no GPU."""
+ONE_ROUND_BYTES = 2**20
+"""Up to this, every worker sends its share to all. Gloo's ring takes several rounds, and three times as long."""
 
 
 class Group:
@@ -38,17 +41,22 @@ class Group:
         return Group(dist.new_group(backend="gloo", timeout=timedelta(seconds=timeout)) if self.size > 1 else None)
 
     def sum(self, values: Tensor) -> Tensor:
-        return self._reduce(values, dist.ReduceOp.SUM)
+        return self._reduce(values, dist.ReduceOp.SUM, torch.add)
 
     def min(self, values: Tensor) -> Tensor:
-        return self._reduce(values, dist.ReduceOp.MIN)
+        return self._reduce(values, dist.ReduceOp.MIN, torch.minimum)
 
-    def _reduce(self, values: Tensor, operation: Any) -> Tensor:
+    def _reduce(self, values: Tensor, operation: Any, combine: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
         if self.size == 1:
             return values
         result = values.to(self._wire(values), copy=True)
         with Stopwatch(result.device) as waited:
-            dist.all_reduce(result, operation, self._processes)
+            if result.is_cpu and self.size * result.nbytes <= ONE_ROUND_BYTES:
+                copies = result.expand(self.size, *result.shape).contiguous()
+                dist.all_to_all_single(shares := torch.empty_like(copies), copies, group=self._processes)
+                result = reduce(combine, shares)
+            else:
+                dist.all_reduce(result, operation, self._processes)
         self.meter.reductions.append(waited)
         return result.to(values.device)
 
