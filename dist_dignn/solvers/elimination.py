@@ -23,6 +23,8 @@ from dist_dignn.solvers.system import DiffusionSystem
 
 SMALL_CORE = 1024
 """Up to this many nodes in all, every worker solves the whole core as a dense matrix."""
+BOUND_STEPS = 12
+"""Nodes at a part's rim gather little mass. By them alone, a core would seem to need six times its sweeps."""
 EXACT = SolveStats("elimination", 0, 0.0, "exact but for rounding", True)
 Iteration = Callable[[DiffusionSystem, Tensor, float], Solution]
 
@@ -66,6 +68,7 @@ class _Factors:
             degree = graph.kernels.row_sums(order.core, core_weight)
             core = replace(graph, csr=order.core, weight=core_weight, degree=degree, halo=pattern.halo, layout=None)
             self._core = DiffusionSystem(core, core_weight, core_mass)
+            self._core.tighten(BOUND_STEPS)
 
     def solve_core(self, rhs: Tensor, tol: float, iterate: Iteration) -> Solution:
         """The core depends on the partition. So that the result does not, it is solved to near rounding."""

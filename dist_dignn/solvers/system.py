@@ -67,6 +67,21 @@ class DiffusionSystem:
         weight = None if self.weight is None else self.weight.double()
         return DiffusionSystem(self.graph, weight, self.mass.double(), self.gap)
 
+    def tighten(self, steps: int) -> None:
+        """Lower ``rate`` towards the spectral radius of ``P = W / diagonal``, which is at most ``max (P v / v)``.
+
+        That holds for any positive v (Collatz and Wielandt). With v = 1, one row of little mass decides it. Here v is
+        what some lazy steps of P make of that.
+        """
+        v = self.mass.new_ones(len(self.mass), 1, dtype=torch.float64)
+        weight, inverse = None if self.weight is None else self.weight.double(), 1 / self.diagonal.double()[:, None]
+        for _ in range(steps):
+            image = inverse * self.graph.kernels.aggregate(self.graph.csr, weight, self.graph.halo.extend(v))
+            gaps, v = 1 - image / v, v + image
+        least = self.graph.halo.group.min(torch.cat([gaps, gaps.new_ones(1, 1)]).min())
+        self.gap = max(self.gap, float(least))
+        self.rate = 1 - self.gap
+
     def adjoint(self) -> "DiffusionSystem":
         adjoint = copy.copy(self) if self.symmetric else _TransposedSystem(self)
         adjoint._deltas, adjoint.whole = None, self.whole and self.whole.adjoint()

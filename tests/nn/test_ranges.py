@@ -7,9 +7,12 @@ from torch.testing import assert_close
 
 from dist_dignn.nn import ImplicitDiffusion
 from dist_dignn.nn.implicit import LEEWAY, range_in_hops
-from dist_dignn.solvers import elimination
+from dist_dignn.parallel import Group
+from dist_dignn.sampling.worker_data import load_worker_data
+from dist_dignn.solvers import DiffusionSystem, elimination
 from tests.nn.test_implicit import LAPLACIANS, assert_matches_dense, awkward_graphs, both_ways, random_graph
 from tests.support import dense
+from tests.support.graphs import small_data
 from tests.support.roads import road_edges
 
 
@@ -92,6 +95,19 @@ def test_what_elimination_leaves_of_an_expander_is_solved_too(small_core, monkey
     layer = ImplicitDiffusion(8, 0.01, "neural", 1e-11, solver="elimination").double()
     assert_matches_dense(layer, x.requires_grad_(), edge_index)
     assert layer.solves.forward.converged and (layer.solves.forward.sweeps > 0) == (small_core == 0)
+
+
+def test_a_tightened_rate_still_bounds_the_spectral_radius(make_job):
+    job = make_job(small_data(), 1, dtype="float64")
+    graph = load_worker_data(job.partition, job.config, Group(), torch.device("cpu")).whole.graph
+    mass = graph.degree.clone()
+    mass[graph.degree.argmax()] = 1e-6
+    system = DiffusionSystem(graph, None, mass)
+    loose = system.rate
+    system.tighten(elimination.BOUND_STEPS)
+    step = graph.multiply(torch.eye(len(mass), dtype=torch.float64)) / system.diagonal[:, None]
+    radius = torch.linalg.eigvals(step).abs().max()
+    assert loose > 0.999 and radius <= system.rate < 1.05 * radius
 
 
 @pytest.mark.parametrize(
