@@ -38,6 +38,8 @@ class Stopwatch:
 @dataclass
 class Meter:
     halo_bytes: int = 0
+    cpu_seconds: float = 0
+    """Of all threads of the process."""
     exchanges: list[Stopwatch] = field(default_factory=list)
     """The wait for each one."""
     reductions: list[Stopwatch] = field(default_factory=list)

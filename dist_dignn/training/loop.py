@@ -117,10 +117,11 @@ class SplitTrainer:
         """A step is recorded after the next, whose one read from the device brings its loss along."""
         group, done = self.group, self.progress.step / (self.steps * self.config.epochs)
         group.meter = meter = Meter()
+        started = time.process_time()
         with Stopwatch(self.data.device) as stopwatch:
             labeled = next(upcoming)
             loss = train_step(self.model, self.objective, self.optimizer, labeled, done)
-        group.meter = Meter()
+        meter.cpu_seconds, group.meter = time.process_time() - started, Meter()
         self._record()
         self.progress.step += 1
         self._unrecorded = _TakenStep(group.readback.later(loss), labeled.count, stopwatch, meter)

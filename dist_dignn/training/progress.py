@@ -19,17 +19,18 @@ class Best(BaseModel):
 
 
 def step_costs(group: Group, meter: Meter, seconds: float) -> dict[str, float]:
-    """What a step has cost, with the times as means over the workers.
+    """What a step has cost, with the times as means over the workers, but the CPU time as the busiest one's.
 
     The last worker to reach an exchange waits for nobody, so the shortest time in each is what the transfer takes.
     """
     exchanges = [waited.seconds for waited in meter.exchanges]
     waits = sum(exchanges) + sum(waited.seconds for waited in meter.reductions)
-    mine = torch.tensor([seconds, meter.halo_bytes, waits, *exchanges], dtype=torch.float64)
+    mine = torch.tensor([seconds, meter.halo_bytes, waits, meter.cpu_seconds, *exchanges], dtype=torch.float64)
     rows = group.sum(torch.eye(group.size, dtype=torch.float64)[group.rank, :, None] * mine)
     total, sent, blocked = rows[:, :3].mean(0).tolist()
-    halo = float(rows[:, 3:].amin(0).sum())
+    halo = float(rows[:, 4:].amin(0).sum())
     spent = {"compute_seconds": total - blocked, "halo_seconds": halo, "waiting_seconds": max(blocked - halo, 0)}
+    spent["cpu_seconds"] = float(rows[:, 3].max())
     return {"seconds_per_step": total, "halo_bytes_per_step": round(sent * group.size), **spent}
 
 
