@@ -1,5 +1,7 @@
 """METIS: the best cuts, for a graph that fits in memory."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import scipy.sparse
 
@@ -8,6 +10,10 @@ from dist_dignn.data.store import GraphStore
 
 FEWEST_NODES_A_PART = 8
 """Below this METIS leaves parts empty and prints complaints."""
+IMBALANCE = 5
+"""In thousandths. All workers wait for the largest part."""
+SMALL_HALOS = 0.01
+"""As a share of the nodes. With these, a second try is not worth its time."""
 
 
 def metis(store: GraphStore, parts: int) -> np.ndarray:
@@ -15,13 +21,17 @@ def metis(store: GraphStore, parts: int) -> np.ndarray:
     degrees, neighbors = _edges(store)
     # What is sent is a row for each halo node, however many edges name it. Minimizing that volume gives smaller
     # halos on social graphs, but can miss clear communities, which minimizing the cut finds.
-    found = _partitions(store, degrees, neighbors, parts, ("CUT", "VOL"), recursive=False)
-    return min(found, key=lambda owners: _halo_rows(degrees, neighbors, owners))
+    found = []
+    for owners in _partitions(store, degrees, neighbors, parts, ("CUT", "VOL"), recursive=False):
+        found.append((_halo_rows(degrees, neighbors, owners), owners))
+        if found[0][0] <= SMALL_HALOS * len(owners):
+            break
+    return min(found, key=lambda pair: pair[0])[1]
 
 
 def bisections(store: GraphStore, parts: int) -> np.ndarray:
     """By halving again and again, so that parts with near numbers are near each other."""
-    return _partitions(store, *_edges(store), parts, ("CUT",), recursive=True)[0]
+    return next(_partitions(store, *_edges(store), parts, ("CUT",), recursive=True))
 
 
 def _edges(store: GraphStore) -> tuple[np.ndarray, np.ndarray]:
@@ -31,12 +41,13 @@ def _edges(store: GraphStore) -> tuple[np.ndarray, np.ndarray]:
 
 def _partitions(
     store: GraphStore, degrees: np.ndarray, neighbors: np.ndarray, parts: int, goals: tuple[str, ...], recursive: bool
-) -> list[np.ndarray]:
+) -> Iterator[np.ndarray]:
     import pymetis
 
     nodes = store.info.nodes
     if nodes < FEWEST_NODES_A_PART * parts or store.info.entries == store.info.self_loops:
-        return [np.argsort(np.argsort(-degrees, kind="stable")) % parts]
+        yield np.argsort(np.argsort(-degrees, kind="stable")) % parts
+        return
 
     # METIS wants both directions of every edge, and no self-loops.
     links = scipy.sparse.csr_matrix((np.ones(len(neighbors), bool), neighbors, offsets_of(degrees)), (nodes, nodes))
@@ -46,12 +57,10 @@ def _partitions(
     # It balances one weight a node. Degree plus mean degree counts edges and nodes equally.
     weights = degrees + max(1, round(degrees.mean()))
     adjacency = pymetis.CSRAdjacency(links.indptr.astype(np.int64), links.indices.astype(np.int64))
-    found = []
     for goal in goals:
-        options = pymetis.Options(seed=0, objtype=getattr(pymetis.ObjType, goal))
+        options = pymetis.Options(seed=0, ufactor=IMBALANCE, objtype=getattr(pymetis.ObjType, goal))
         result = pymetis.part_graph(parts, adjacency, vweights=weights, recursive=recursive, options=options)
-        found.append(np.asarray(result.vertex_part))
-    return found
+        yield np.asarray(result.vertex_part)
 
 
 def _halo_rows(degrees: np.ndarray, neighbors: np.ndarray, owners: np.ndarray) -> int:
