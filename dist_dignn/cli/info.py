@@ -11,6 +11,7 @@ def info(
         float | None, Option(min=0, metavar="GIB", help="The memory of each worker (default: this machine's).")
     ] = None,
     data_root: DataRoot = None,
+    workers: Annotated[int | None, Option(min=1, help="Say how so many would share a solve (default 2).")] = None,
 ) -> None:
     """Describe GRAPH: its size, degrees, features, classes, homophily and splits, and the workers that it needs."""
     import psutil
@@ -18,11 +19,13 @@ def info(
     from dist_dignn.config import resolve_config
     from dist_dignn.data.describe import describe
     from dist_dignn.data.sources import data_set_name, open_graph
-    from dist_dignn.planning.advice import GIB, advise
+    from dist_dignn.planning.advice import GIB, advise, advise_layout
     from dist_dignn.storage import cache_root
     from dist_dignn.tracking.messages import messages_shown
 
     with messages_shown():
         store = open_graph(graph, cache_root(), data_root)
         memory = psutil.virtual_memory().total / GIB if memory is None else memory
-        print_facts(describe(store) | advise(store, resolve_config(data_set_name(graph), None, {}), memory))
+        config = resolve_config(data_set_name(graph), None, {})
+        advice = advise(store, config, memory) | advise_layout(store, config, workers, cache_root())
+        print_facts(describe(store) | advice)

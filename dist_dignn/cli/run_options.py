@@ -25,7 +25,7 @@ def _arguments(
     threads: Threads = None,
     gpus: Gpus = None,
     address: Address = None,
-    batch_size: Annotated[int | None, Option(help="Seeds a step, by neighbor sampling; or graphs a step.")] = None,
+    batch_size: Annotated[int | None, Option(help="Train on batches of so many training nodes, or graphs.")] = None,
     fanout: Annotated[str | None, Option(metavar="10,10", help="Neighbors to sample at each hop; -1 is all.")] = None,
     resume: Annotated[bool, Option("--resume", help="Continue what is in DIR, or start if it is empty.")] = False,
     experiment: Annotated[str | None, Option(metavar="NAME", help="The MLflow experiment.")] = None,

@@ -74,6 +74,20 @@ def ensure_partition(store: GraphStore, parts: int, cache: Location, method: str
     return Partition(folder, info)
 
 
+def part_counts(store: GraphStore, parts: int, cache: Location) -> tuple[list[int], list[int], list[int]]:
+    """The nodes, entries and halo of each part that ``auto`` makes. It writes nothing."""
+    if PartitionInfo.is_in(folder := partition_location(store, parts, cache)):
+        return PartitionInfo.read(folder).counts()
+    owners = _owners(store, _choose(store, parts, "auto"), parts)
+    entries, named = np.zeros(parts, np.int64), np.zeros((parts, len(owners)), bool)
+    for first, block in store.blocks():
+        readers = np.repeat(owners[first : first + len(block)], block.degrees)
+        entries += np.bincount(readers, minlength=parts)
+        named[readers, block.neighbors] = True
+    named[owners, np.arange(len(owners))] = False
+    return np.bincount(owners, minlength=parts).tolist(), entries.tolist(), named.sum(1).tolist()
+
+
 def ensure_regions(store: GraphStore, cache: Location, run: Map = map) -> Regions:
     folder = _location(store, "regions", RegionsInfo, cache)
     if not RegionsInfo.is_in(folder):
@@ -83,9 +97,10 @@ def ensure_regions(store: GraphStore, cache: Location, run: Map = map) -> Region
 
 
 def _assign(store: GraphStore, method: str, parts: int) -> tuple[np.ndarray, np.ndarray | None]:
-    owners = (
-        {**PARTITIONERS, "graphs": whole_graphs}[method](store, parts)
-        if parts > 1
-        else np.zeros(store.info.nodes, np.uint8)
-    )
-    return owners.astype(np.min_scalar_type(parts)), clusters(store)
+    return _owners(store, method, parts), clusters(store)
+
+
+def _owners(store: GraphStore, method: str, parts: int) -> np.ndarray:
+    if parts == 1:
+        return np.zeros(store.info.nodes, np.uint8)
+    return {**PARTITIONERS, "graphs": whole_graphs}[method](store, parts).astype(np.min_scalar_type(parts))

@@ -43,6 +43,11 @@ class PartitionInfo(Manifest):
         """The most nodes, halo included, that any worker deals with."""
         return max(shard.nodes + shard.halo for shard in self.shards)
 
+    def counts(self) -> tuple[list[int], list[int], list[int]]:
+        """The nodes, entries and halo of each shard."""
+        shards = self.shards
+        return [s.nodes for s in shards], [s.entries for s in shards], [s.halo for s in shards]
+
     def balance(self, quantity: str) -> float:
         """The largest part's ``nodes`` or ``entries``, over the mean."""
         sizes = [getattr(shard, quantity) for shard in self.shards]

@@ -90,7 +90,8 @@ def load_worker_data(partition: Partition, config: Config, group: Group, device:
     info = partition.info.graph
     graph = LocalGraph(csr, weight, degree, info.symmetric, halo, kernels, mean_degree=info.entries / info.nodes)
     if halo.needed and (config.layout == "channels" or (config.layout == "auto" and config.exchange == "plain")):
-        layout = ChannelLayout(csr, weight, halo, part_sizes(partition), always=config.layout == "channels")
+        sizes = PartSizes(*partition.info.counts())
+        layout = ChannelLayout(csr, weight, halo, sizes, always=config.layout == "channels")
         graph = replace(graph, layout=layout)
 
     features = block.features.astype(config.dtype, copy=False)
@@ -121,11 +122,6 @@ def load_worker_data(partition: Partition, config: Config, group: Group, device:
         config.label_inputs > 0,
         partition.regions if config.sampler == "parts" else None,
     )
-
-
-def part_sizes(partition: Partition) -> PartSizes:
-    shards = partition.info.shards
-    return PartSizes(*([getattr(shard, size) for shard in shards] for size in ("nodes", "entries", "halo")))
 
 
 def _tensor(array: np.ndarray) -> Tensor:

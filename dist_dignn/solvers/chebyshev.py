@@ -6,9 +6,13 @@ from dist_dignn.solvers.solution import Solution, SolveStats, sweeps_needed
 from dist_dignn.solvers.system import DiffusionSystem
 
 
-def accelerated_rate(system: DiffusionSystem) -> float:
+def rate_at(gap: float) -> float:
     """``r = ρ / (1 + √(1 − ρ²))``."""
-    return system.slowed(system.rate / (1 + math.sqrt(system.gap * (2 - system.gap))))
+    return (1 - gap) / (1 + math.sqrt(gap * (2 - gap)))
+
+
+def accelerated_rate(system: DiffusionSystem) -> float:
+    return system.slowed(rate_at(system.gap))
 
 
 def chebyshev_sweeps(system: DiffusionSystem, tol: float, max_sweeps: int) -> int:

@@ -30,6 +30,22 @@ def test_info_and_partition_describe_a_generated_graph(cli, graph):
     assert "of the edges" in table and "by nodes" in table
 
 
+def test_info_says_which_layout_the_workers_would_take(cli, tmp_path):
+    def layout(graph, *options):
+        status, facts, _ = cli("info", graph, *options)
+        assert status == 0
+        return facts.partition("\nlayout")[2].strip()
+
+    social, roads = tmp_path / "social", tmp_path / "roads"
+    cli("generate", "--nodes", 3000, "--edges", 30_000, "--out", social)
+    cli("generate", "--kind", "roads", "--nodes", 3000, "--out", roads)
+    unsplit = layout(social, "--workers", 3)
+    assert unsplit.startswith("channels on 3 workers: a halo holds") and not (social / "partitions").exists()
+    cli("partition", social, "--parts", 3)
+    assert layout(social, "--workers", 3) == unsplit
+    assert layout(roads).startswith("rows on 2 workers: a halo holds 0%") and not layout(roads, "--workers", 1)
+
+
 def test_a_log_gets_plain_lines(cli, graph, tmp_path):
     status, summary, log = cli("train", graph, "--out", tmp_path / "r", "--epochs", 3, "--set", "hidden=8")
     result = json.loads((tmp_path / "r/result.json").read_text())
