@@ -1,6 +1,6 @@
-"""Two one-thread workers in two network namespaces, joined by a shaped link, with each kind of halo exchange.
+"""Two one-thread workers in two network namespaces, joined by a shaped link, with each kind of exchange or each layout.
 
-python -m benchmarks.link [GRAPH] [--rate 1gbit] [--epochs 40]
+python -m benchmarks.link [GRAPH] [--rate 1gbit] [--epochs 40] [--layouts]
 
 It needs Linux, root, and iproute2.
 """
@@ -28,7 +28,8 @@ from dist_dignn.storage import Location, cache_root
 from tests.support.network import CLONE_NEWNET
 from tests.support.workers import run_job
 
-EXCHANGES = ["plain", "overlap", "16bit", "8bit"]
+EXCHANGES = {name: {"exchange": name, "layout": "rows"} for name in ("plain", "overlap", "16bit", "8bit")}
+LAYOUTS = {name: {"layout": name, "mu": 0.1} for name in ("rows", "channels")}
 
 
 def worker(rank, partition, options, folder, meeting):
@@ -50,19 +51,17 @@ def worker(rank, partition, options, folder, meeting):
     torch.set_num_threads(1)
     dist.init_process_group("gloo", f"file://{folder}/meeting", timedelta(seconds=120), 2, rank)
     plain = None
-    for exchange in EXCHANGES:
-        settings = {"exchange": exchange, "epochs": options.epochs} | (
-            PAPERS_MODEL if options.graph == "cornell5" else {}
-        )
+    for name, own in (LAYOUTS if options.layouts else EXCHANGES).items():
+        settings = (PAPERS_MODEL if options.graph == "cornell5" else {}) | own | {"epochs": options.epochs}
         config = resolve_config(data_set_name(options.graph), None, settings)
-        job = Job(fit_to_graph(config, partition.info.graph), partition, Location.of(folder) / exchange)
+        job = Job(fit_to_graph(config, partition.info.graph), partition, Location.of(folder) / name)
         result = run_job(Group(dist.group.WORLD), job)
         plain = plain or result
         sent, step = result.halo_bytes_per_step, result.seconds_per_step
         ratios = f"{sent / plain.halo_bytes_per_step:.2f}", f"{1000 * step:.0f}", f"{plain.seconds_per_step / step:.2f}"
         if rank == 0:
             print_row(
-                [f"`{exchange}`", f"{sent / 1e6:.1f}", *ratios, f"{100 * result.val:.2f}", f"{100 * result.test:.2f}"]
+                [f"`{name}`", f"{sent / 1e6:.1f}", *ratios, f"{100 * result.val:.2f}", f"{100 * result.test:.2f}"]
             )
 
 
@@ -71,13 +70,14 @@ def main() -> None:
     parser.add_argument("graph", nargs="?", default="cornell5")
     parser.add_argument("--rate", default="1gbit")
     parser.add_argument("--epochs", type=int, default=40)
+    parser.add_argument("--layouts", action="store_true", help="compare those, at μ = 0.1")
     options, context = parser.parse_args(), multiprocessing.get_context("spawn")
     partition, meeting = (
         ensure_partition(open_graph(options.graph, cache_root()), 2, cache_root()),
         context.Barrier(3, timeout=120),
     )
     print(f"{hardware()}; {options.graph}, {options.rate}")
-    print_header("`exchange`", "MB a step", "÷ plain", "step (ms)", "speed-up", "val (%)", "test (%)")
+    print_header("", "MB a step", "÷ the first", "step (ms)", "speed-up", "val (%)", "test (%)")
     with tempfile.TemporaryDirectory() as folder:
         workers = [
             context.Process(target=worker, args=(k, partition, options, folder, meeting), daemon=True) for k in (0, 1)

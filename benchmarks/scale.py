@@ -1,6 +1,6 @@
 """Time and memory of whole commands on large generated graphs.
 
-python -m benchmarks.scale large      5 million nodes and 50 million edges, for one sampled epoch
+python -m benchmarks.scale large      5 million nodes and 50 million edges, for one epoch with each sampler
 python -m benchmarks.scale growth     1× and 10× Penn94's size
 python -m benchmarks.scale workers    full-graph memory on 1, 2 and 4 workers
 """
@@ -16,6 +16,12 @@ from typing import Any
 from benchmarks.harness import PENN94, Cost, command, hardware, print_header, print_row
 
 BATCH_SIZE = 1024
+PARTS_STEPS = 10
+
+
+def in_parts(nodes: int) -> tuple[str, ...]:
+    """Half of a generated graph's nodes train."""
+    return "--set=sampler=parts", f"--batch-size={math.ceil(nodes / 2 / PARTS_STEPS) + 10}"
 
 
 def generate(folder: Path, nodes: int, edges: int) -> tuple[Path, Cost]:
@@ -38,11 +44,11 @@ def large(folder: Path, workers: int) -> None:
     shards = json.loads(next(graph.glob("partitions/*/partition.json")).read_text())["shards"]
     cut = sum(shard["cut_entries"] for shard in shards) / sum(shard["entries"] for shard in shards)
     print_row([f"partition --parts {workers}", f"{cost.seconds:.0f}", f"{cost.mib:.0f}", f"cut {cut:.1%}"])
-    result, cost = train(
-        folder, graph, "--workers", workers, "--epochs", 1, "--batch-size", BATCH_SIZE, "--fanout", "5,5"
-    )
-    note = f"{1000 * result['seconds_per_step']:.0f} ms a step, test accuracy {result['test']:.1%}"
-    print_row([f"train --workers {workers}", f"{cost.seconds:.0f}", f"{cost.mib:.0f}", note])
+    samplers = {"neighbors": ("--batch-size", BATCH_SIZE, "--fanout", "5,5"), "parts": in_parts(5_000_000)}
+    for name, options in samplers.items():
+        result, cost = train(folder, graph, "--workers", workers, "--epochs", 1, *options)
+        note = f"{1000 * result['seconds_per_step']:.0f} ms a step, test accuracy {result['test']:.1%}"
+        print_row([f"train --workers {workers}, {name}", f"{cost.seconds:.0f}", f"{cost.mib:.0f}", note])
 
 
 def growth(folder: Path) -> None:
@@ -52,12 +58,14 @@ def growth(folder: Path) -> None:
         graph, generated = generate(folder, nodes, edges)
         costs = {"generate": generated, "partition --parts 2": command("partition", graph, "--parts", 2)}
         sampled, costs["train, one sampled epoch"] = train(folder, graph, "--epochs", 1, "--batch-size", BATCH_SIZE)
+        parts, costs["train, two epochs of parts"] = train(folder, graph, "--epochs", 2, *in_parts(nodes))
         full, costs["train, five full-graph epochs"] = train(folder, graph, "--epochs", 5)
         figures.append({f"{name} (s)": cost.seconds for name, cost in costs.items()})
         figures[-1] |= {f"{name} (MiB)": cost.mib for name, cost in costs.items()}
         figures[-1]["a sampled epoch's steps alone (s)"] = sampled["seconds_per_step"] * math.ceil(
             nodes / 2 / BATCH_SIZE
         )
+        figures[-1]["an epoch's steps of parts alone (s)"] = parts["seconds_per_step"] * PARTS_STEPS
         figures[-1]["a full-graph step alone (s)"] = full["seconds_per_step"]
     print_header("", "1×", "10×", "ratio")
     for name, small in figures[0].items():
@@ -92,6 +100,7 @@ def main() -> None:
         folder = Path(scratch)
         # The kernels are compiled on first use, which is no part of what is measured.
         train(folder, generate(folder, 200, 600)[0], "--epochs", 1, "--batch-size", 50)
+        train(folder, generate(folder, 2000, 6000)[0], "--epochs", 1, *in_parts(2000))
         {
             "large": lambda: large(folder, options.workers),
             "growth": lambda: growth(folder),
