@@ -29,5 +29,8 @@ ENV NVIDIA_VISIBLE_DEVICES=all NVIDIA_DRIVER_CAPABILITIES=compute,utility
 # GKE mounts the driver here and leaves the linker's cache as it is. Triton, too, then looks in LD_LIBRARY_PATH.
 ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64 PATH=$PATH:/usr/local/nvidia/bin
 ENV RAY_USAGE_STATS_ENABLED=0 RAY_GRAFANA_HOST=DISABLED MLFLOW_DISABLE_TELEMETRY=true THP_MEM_ALLOC_ENABLE=1
+# The common kernels, compiled now and not on every new node. A node with another kind of CPU compiles them again.
+RUN export DIST_DIGNN_HOME=/tmp/first-run \
+    && dist-dignn train demo --epochs 1 --gpus 0 --out $DIST_DIGNN_HOME/run && rm -rf $DIST_DIGNN_HOME
 WORKDIR /opt/dist-dignn
 COPY jobs jobs

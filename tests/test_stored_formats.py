@@ -12,7 +12,7 @@ from dist_dignn.data.block import TEST
 from dist_dignn.data.store import GraphStore
 from dist_dignn.inference.model_store import ModelInfo, load_model
 from dist_dignn.parallel import Group
-from dist_dignn.partition import ensure_partition
+from dist_dignn.partition import ensure_partition, ensure_regions
 from dist_dignn.sampling.worker_data import load_worker_data
 from dist_dignn.storage import Location
 from dist_dignn.tuning.records import SweepInfo
@@ -109,3 +109,9 @@ def test_a_version_3_partition_has_its_nodes_in_any_order(cache):
     for shard, other in (shards, shards[::-1]):
         named = np.concatenate([shard.ids, other.ids[shard.halo_rows]])[shard.block.neighbors]
         np.testing.assert_array_equal(named, block.take(shard.ids).neighbors)
+
+
+def test_regions_open(cache):
+    store = GraphStore.open(Location.of(REPOSITORY / "tests/stored/3/graph"))
+    regions = ensure_regions(store, cache, run=lambda *call: pytest.fail("cut again"))
+    assert "".join(map(str, regions.load())) == "120020020021210212011122"

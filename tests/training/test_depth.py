@@ -121,8 +121,10 @@ def one_way_chains():
         (shapes, {}, {}),
         *(
             (lambda: lattice(40), given, {})
-            for given in ({"model": "dignn"}, {"mu": 2.1}, {"hidden": 64}, {"preset": "cora"}, {"batch_size": 9})
+            for given in ({"model": "dignn"}, {"mu": 2.1}, {"hidden": 64}, {"preset": "cora"})
         ),
+        (lambda: lattice(40), {"batch_size": 9}, {"model": "dignn-deep"}),
+        (lambda: lattice(40), {"batch_size": 9, "fanout": "5,5"}, {}),
     ],
 )
 def test_a_long_graph_gets_the_deep_model_unless_a_model_or_its_setting_is_named(graph, given, expected, cache):
