@@ -176,6 +176,11 @@ def offsets_of(counts: np.ndarray) -> np.ndarray:
     return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
 
 
+def distinct(values: np.ndarray) -> np.ndarray:
+    """Asked for counts, NumPy sorts. Otherwise it hashes, which for millions of values takes many times as long."""
+    return np.unique(values, return_counts=True)[0]
+
+
 def checksum(batch: pa.RecordBatch) -> str:
     """A hash of the values in ``batch``. The compiled kernels trust their indices, so these are checked on reading."""
     digest = xxhash.xxh3_64()

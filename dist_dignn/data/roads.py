@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse
 from pydantic import Field, model_validator
 
-from dist_dignn.data.block import NodeBlock
+from dist_dignn.data.block import NodeBlock, distinct
 from dist_dignn.data.info import Cleaning
 from dist_dignn.data.splits import random_roles
 from dist_dignn.data.store import BLOCK_ELEMENTS, MAX_NODES, Graph
@@ -47,7 +47,7 @@ def road_map(nodes: int, rng: np.random.Generator, edges: int | None = None) -> 
     places = rng.random((nodes, 2))
     corners = Delaunay(places).simplices.astype(np.int64)
     low, high = np.sort(np.stack([corners.ravel(), np.roll(corners, 1, 1).ravel()]), 0)
-    ends = np.stack(np.divmod(np.unique(low * nodes + high), nodes))
+    ends = np.stack(np.divmod(distinct(low * nodes + high), nodes))
     lengths = np.linalg.norm(places[ends[0]] - places[ends[1]], axis=1)
     tree = minimum_spanning_tree(scipy.sparse.csr_array((lengths, tuple(ends)), (nodes, nodes)))
     short = ends[:, lengths < np.quantile(lengths, SHORT)]

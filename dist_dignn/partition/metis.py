@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import scipy.sparse
 
-from dist_dignn.data.block import offsets_of
+from dist_dignn.data.block import distinct, offsets_of
 from dist_dignn.data.store import GraphStore
 
 FEWEST_NODES_A_PART = 8
@@ -67,4 +67,4 @@ def _halo_rows(degrees: np.ndarray, neighbors: np.ndarray, owners: np.ndarray) -
     owners = owners.astype(np.int32)
     row_owners = np.repeat(owners, degrees)
     cut = row_owners != owners[neighbors]
-    return len(np.unique(row_owners[cut].astype(np.int64) * len(owners) + neighbors[cut]))
+    return len(distinct(row_owners[cut].astype(np.int64) * len(owners) + neighbors[cut]))

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from dist_dignn.data.block import offsets_of
+from dist_dignn.data.block import distinct, offsets_of
 from dist_dignn.kernels import Csr
 
 MOST_NEIGHBORS = 128
@@ -52,7 +52,7 @@ def elimination_order(csr: Csr) -> EliminationOrder:
     remains, inner = np.ones(width, bool), np.arange(width) < csr.rows
     inner[rows[columns >= csr.rows]] = False
     entry_edges = _edge(rows[entries], columns[entries], width)
-    edges, ties = np.unique(entry_edges), np.random.default_rng(0).permutation(width)
+    edges, ties = distinct(entry_edges), np.random.default_rng(0).permutation(width)
     empty = np.empty(0, np.int64)
     rounds, fewest = [(empty, empty, empty, empty)], len(edges)
     while True:
@@ -69,7 +69,7 @@ def elimination_order(csr: Csr) -> EliminationOrder:
         neighbor = neighbor[np.lexsort((neighbor, pivot, degree[pivot]))]
         first, second = neighbor[_pairs(degree[pivots])]
         joined = _edge(first, second, width)
-        edges_after = np.union1d(edges[~leaving], joined)
+        edges_after = distinct(np.concatenate([edges[~leaving], joined]))
         if len(edges_after) > MOST_GROWTH * fewest or not (inner & remains & (degree <= MOST_NEIGHBORS)).any():
             break
         rounds.append((pivots, degree[pivots], neighbor, joined))
