@@ -1,4 +1,4 @@
-"""Batches of a tenth of the graph beside full-graph training, with the model that `train` chooses.
+"""Batches of a tenth of the graph, where range matters. `chains` and `depth` have the full graph's scores.
 
 python -m benchmarks.parts pasadena.npz [--splits 3]
 """
@@ -28,7 +28,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("graph")
     parser.add_argument("--splits", type=int, default=3)
-    parser.add_argument("--only-parts", action="store_true")
     options = parser.parse_args()
 
     def chains(out: Path, **settings) -> list[float]:
@@ -39,16 +38,17 @@ def main() -> None:
         return [run.test for run in dist_dignn.train(options.graph, out=out, **shared, **settings).runs]
 
     print(hardware())
-    print_header("graph", "training", "test (%)")
+    print_header("graph", "test (%)")
+    name, batches = Path(options.graph).stem, in_parts(int((whole(options.graph).roles[:, 0] == TRAIN).sum()))
     cases = {
-        "The far half of unseen chains": (chains, CHAINS * LENGTH // 2),
-        Path(options.graph).stem: (roads, int((whole(options.graph).roles[:, 0] == TRAIN).sum())),
+        "The far half of unseen chains": (chains, in_parts(CHAINS * LENGTH // 2)),
+        name: (roads, batches),
+        f"{name}, without label propagation": (roads, batches | {"model": "dignn-deep", "label_propagation": False}),
     }
-    for name, (train, nodes) in cases.items():
-        for way, settings in [("parts", in_parts(nodes)), ("full graph", {})][: 2 - options.only_parts]:
-            with tempfile.TemporaryDirectory(prefix="dist-dignn-") as scratch:
-                scores = train(Path(scratch), **settings)
-            print_row([name, way, f"{100 * np.mean(scores):.1f} ± {100 * np.std(scores):.1f}"])
+    for title, (train, settings) in cases.items():
+        with tempfile.TemporaryDirectory(prefix="dist-dignn-") as scratch:
+            scores = train(Path(scratch), **settings)
+        print_row([title, f"{100 * np.mean(scores):.1f} ± {100 * np.std(scores):.1f}"])
 
 
 if __name__ == "__main__":
