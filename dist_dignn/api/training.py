@@ -119,8 +119,9 @@ def _run(plan: RunPlan, inputs: RunInputs, earlier: RunInfo | None, resume: bool
             experiment().register(run_id, config.registered_model)
             return read_result(out, Result)
 
-    if cluster_address(config):
-        experiment()  # Before a wait for room. Otherwise MLflow loads while the workers start.
+    # A server that is down is said at once, and before any wait for room. A local store opens while the workers start.
+    if cluster_address(config) or os.environ.get("MLFLOW_TRACKING_URI", "").startswith("http"):
+        experiment()
     with launch(config) as launcher, ExitStack() as stack:
         announce_training(launcher.config)
         inputs.check_placement(launcher)

@@ -34,8 +34,10 @@ OPTIONS = {
     if name not in ("batches of one", "picard") and not name.startswith("PyG")  # Its GATConv reads sizes back.
 }
 RUNS = EVERY_MODEL | OPTIONS | {name: (graphs, {**settings, "epochs": 1}) for name, (graphs, settings) in SETS.items()}
-NEURAL_BLOCKS = {"deep, neural, directed": 2}
-"""Each waits for its own rate, since its W follows from the block before."""
+MORE_WAITS = {
+    "deep, neural, directed": 2,  # Each block waits for its own rate, since its W follows from the block before.
+    "parts, ignn, directed": 2,  # Parts differ in the iterations that they need, so some steps are repeated.
+}
 NOT_COUNTED = {"loop:_evaluate", "loop:_save", "model_store:save_model", "conjugate_gradient:conjugate_gradient"}
 
 
@@ -85,7 +87,7 @@ def assert_same(result, expected):
 def test_it_trains_as_the_cpu_does_and_the_host_waits_at_most_once_a_step(name, job_of, hosts):
     ((result, waits),) = hosts[1].call(on_the_stand_in, job_of(name, checkpoint_seconds=1e6))
     assert_same(result, run_job(Group(), job_of(name)))
-    assert len(waits) > 1 and max(map(len, waits)) <= NEURAL_BLOCKS.get(name, 1), waits
+    assert len(waits) > 1 and max(map(len, waits)) <= MORE_WAITS.get(name, 1), waits
 
 
 @pytest.mark.parametrize(
