@@ -1,5 +1,7 @@
 """The ``dist-dignn`` command. Each module is one subcommand, and imports what is heavy only when it runs."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -43,6 +45,7 @@ def _root(
 
 def main() -> None:
     os.environ.setdefault(*HUGE_PAGES)
+    atexit.register(gc.freeze)  # Python would search all that PyTorch and MLflow hold for cycles, just to end.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A job's log may be plain ASCII.
     try:
