@@ -16,7 +16,7 @@ from dist_dignn.data.block import TRAIN
 from tests.support.chains import LENGTH, far_half_accuracy
 
 STEPS, CHAINS = 10, 80
-EPOCHS = {"epochs": 60, "patience": 20}
+EPOCHS = {"epochs": 100, "patience": 30}
 """For batches, whose epoch has ten steps."""
 
 

@@ -41,7 +41,8 @@ class BatchNorm(nn.Module):
         if self.frozen:
             x = F.batch_norm(x, self.mean, self.variance, self.weight, self.bias, eps=EPSILON)
             return x if then is None else then(x, batch)
-        rows, mean, variance = self.statistics(batch.group.sum(self.local_sums(x, batch)))
+        sums, cut = batch.group.sum(self.local_sums(x, batch)), batch.graph.boundary
+        rows, mean, variance = self.statistics(cut.with_earlier(sums) if cut else sums)
         mask = (mask_keys(len(x), then.site, batch), then.rate) if then is not None and then.active else None
         return _Normalize.apply(x, self.weight, self.bias, mean, (variance + EPSILON).rsqrt(), rows, batch, mask)
 

@@ -74,11 +74,23 @@ class Boundary(LocalGraph):
     batch_halo: Halo
     outside: Tensor
     """The three are as in ``Visit``."""
+    decay: float
+    """What a step leaves of the earlier batches' sums."""
     _visits: list[Visit] = field(default_factory=list)
+    _sums: list[Tensor] = field(default_factory=list)
 
     def rewind(self) -> None:
         """Call it before each pass."""
         self._visits.clear()
+        self._sums.clear()
+
+    def with_earlier(self, sums: Tensor) -> Tensor:
+        """The sums of the pass's next BatchNorm, with those of the latest batches.
+
+        A batch lies in a few places. Its own mean would take away what sets those apart from the rest of the graph.
+        """
+        self._sums.append(self.history.add(len(self._sums), sums, self.decay))
+        return self._sums[-1]
 
     def visit(self, like: Tensor) -> Visit:
         """To the table of the pass's next mixing."""

@@ -18,18 +18,33 @@ class History:
 
     halo: Halo
     tables: list[Tensor] = field(default_factory=list)
+    sums: list[Tensor] = field(default_factory=list)
+    """For each BatchNorm of a pass, its sums over the latest batches of all workers."""
+
+    def clear(self) -> None:
+        self.tables, self.sums = [], []
 
     def table(self, number: int, like: Tensor) -> Tensor:
         if number == len(self.tables):
             self.tables.append(like.new_zeros(self.halo.owned + self.halo.size, like.shape[1]))
         return self.tables[number]
 
+    def add(self, number: int, sums: Tensor, decay: float) -> Tensor:
+        if number == len(self.sums):
+            self.sums.append(torch.zeros_like(sums))
+        self.sums[number] = torch.add(sums, self.sums[number], alpha=decay)
+        return self.sums[number]
+
     def state_dict(self) -> dict[str, Tensor]:
-        return {f"{number}.table": table[: self.halo.owned] for number, table in enumerate(self.tables)}
+        tables = {f"{number}.table": table[: self.halo.owned] for number, table in enumerate(self.tables)}
+        return tables | {f"{number}.sums": sums for number, sums in enumerate(self.sums)}
 
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
-        device = self.halo.send_rows.device
-        self.tables = [self.halo.extend(state[f"{number}.table"].to(device)) for number in range(len(state))]
+        def stored(kind: str) -> list[Tensor]:
+            count = sum(name.endswith(kind) for name in state)
+            return [state[f"{number}.{kind}"].to(self.halo.send_rows.device) for number in range(count)]
+
+        self.tables, self.sums = list(map(self.halo.extend, stored("table"))), stored("sums")
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,9 +12,10 @@ from dist_dignn.parallel import Halo, LocalGraph
 from dist_dignn.parallel.graph import Boundary
 from dist_dignn.sampling.worker_data import WorkerData
 
-PART_NODES, FEWEST_PARTS, MOST_PARTS = 1024, 2, 16
-"""The nodes of a part, and the parts of a batch. Larger parts have less boundary. More of them make batches alike,
-and spread a batch over the workers."""
+PARTS = 16
+"""In a batch. Fewer would have less boundary. More make batches alike, and spread a batch over the workers."""
+REMEMBERED_STEPS = 10
+"""BatchNorm's sums span about an epoch, but no more steps than these, since the weights move on."""
 UNSEEN = -1
 
 
@@ -34,9 +35,9 @@ class PartSampler:
     def __init__(self, data: WorkerData, split: int, steps: int) -> None:
         assert data.regions is not None
         self._data, self._steps, halo = data, steps, data.whole.graph.halo
-        regions, nodes = data.regions.info.count, len(whole := data.regions.load())
-        self._count = min(regions, steps * min(max(nodes // steps // PART_NODES, FEWEST_PARTS), MOST_PARTS))
-        own = whole[data.shard.ids].astype(np.int64) * self._count // regions
+        regions = data.regions.info.count
+        self._count = min(regions, steps * PARTS)
+        own = data.regions.load()[data.shard.ids].astype(np.int64) * self._count // regions
         send_rows = halo.send_rows.cpu()
         parts = replace(halo, send_rows=send_rows).extend(torch.from_numpy(own)).numpy()
         self._nodes, self._sent = _ByPart(parts, self._count), _ByPart(own[send_rows.numpy()], self._count)
@@ -90,6 +91,7 @@ class PartSampler:
             written=data.upload(inside),
             batch_halo=halo,
             outside=data.upload(outside),
+            decay=1 - 1 / min(self._steps, REMEMBERED_STEPS),
         )
         return rows, replace(whole, csr=inner, weight=weight, degree=degree, halo=halo, layout=None, boundary=boundary)
 

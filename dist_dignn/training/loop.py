@@ -64,7 +64,7 @@ class SplitTrainer:
         self.optimizer = ShardedAdam(
             self.model, config, self.group, self.task.spec(config).parameter_groups(config, self.model)
         )
-        data.history.tables.clear()
+        data.history.clear()
         self._warn_of_reach()
         self._folder = folder
         self.best_weights: dict[str, Tensor] = {}

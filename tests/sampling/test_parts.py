@@ -10,6 +10,7 @@ import torch
 from dist_dignn.config import Config, resolve_config
 from dist_dignn.data.sources import open_graph
 from dist_dignn.errors import InputError
+from dist_dignn.nn.norm import BatchNorm
 from dist_dignn.parallel import Group
 from dist_dignn.partition import ensure_regions, regions
 from dist_dignn.planning.plan import plan_run
@@ -64,6 +65,14 @@ def test_with_fixed_weights_the_batches_converge_to_the_whole_graphs_output(name
         for step in islice(batches, 30 * STEPS):
             errors.append(float((model(step.batch) - exact[step.batch.ids]).abs().max()))
     assert errors[0] > 1e-5 and max(errors[-STEPS:]) < 1e-8
+
+
+def test_batch_norm_remembers_the_earlier_batches(make_job):
+    _, _, batches = prepared(make_job, small_data())
+    norm, (first, second) = BatchNorm(1).double(), (step.batch for step in islice(batches, 2))
+    norm(torch.zeros(len(first.ids), 1), first)
+    share = len(second.ids) / (len(second.ids) + (1 - 1 / STEPS) * len(first.ids))
+    assert norm(torch.ones(len(second.ids), 1), second)[0].item() == pytest.approx((1 / share - 1) ** 0.5, rel=1e-4)
 
 
 def test_the_gradient_is_that_of_the_batch_with_its_boundary_held(make_job):
