@@ -11,7 +11,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks.cost import Machine, StepCost
@@ -23,9 +23,8 @@ from dist_dignn.planning.advice import feature_bytes
 from dist_dignn.planning.memory import Share
 from dist_dignn.storage import cache_root
 
-CORE = Machine(gathered_bytes=40e9, streamed_bytes=15e9, flops=75e9, sent_bytes=0.6e9, latency=2e-4)
-"""One core of the machine in docs/benchmarks.md, with its loopback."""
-PAST_THE_CACHE = replace(CORE, gathered_bytes=29e9, streamed_bytes=6e9)
+PAST_THE_CACHE = Machine(gathered_bytes=29e9, streamed_bytes=6e9, flops=75e9, sent_bytes=0.6e9, latency=2e-4)
+"""One core of the machine in docs/benchmarks.md, with its loopback, on a graph that exceeds the cache."""
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,7 @@ from dist_dignn.planning.plan import RunPlan, plan_run
 from dist_dignn.planning.race import RACE_FOLDER, keep_runner_up, run_race
 from dist_dignn.storage import Location, home
 from dist_dignn.tracking.messages import messages_shown
+from dist_dignn.tracking.store import tracking_uri
 from dist_dignn.training.checkpoint import saved_progress
 from dist_dignn.training.result import RESULT_FILE, R, Result, read_result
 from dist_dignn.training.run_folder import RunInfo, check_out, exclusive
@@ -120,7 +121,7 @@ def _run(plan: RunPlan, inputs: RunInputs, earlier: RunInfo | None, resume: bool
             return read_result(out, Result)
 
     # A server that is down is said at once, and before any wait for room. A local store opens while the workers start.
-    if cluster_address(config) or os.environ.get("MLFLOW_TRACKING_URI", "").startswith("http"):
+    if cluster_address(config) or tracking_uri().startswith("http"):
         experiment()
     with launch(config) as launcher, ExitStack() as stack:
         announce_training(launcher.config)

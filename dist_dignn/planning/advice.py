@@ -60,7 +60,8 @@ def advise_layout(store: GraphStore, config: Config, workers: int | None, cache:
     def pays(mu: float) -> bool:
         return sizes.channels_pay(config.hidden, sweeps(mu), learned=True)
 
-    choice = f"{'channels' if pays(config.mu) else 'rows'} on {len(sizes.rows)} workers"
+    by_channels = pays(config.mu)
+    choice = f"{'channels' if by_channels else 'rows'} on {len(sizes.rows)} workers"
     if not sizes.whole_fits:
         return {"layout": f"{choice}, since a worker holds all edges only up to {MOST_ENTRIES:,} neighbors"}
     received = sizes.received_by_rows(config.hidden, sweeps(config.mu)), sizes.received_by_channels(config.hidden, True)
@@ -69,7 +70,7 @@ def advise_layout(store: GraphStore, config: Config, workers: int | None, cache:
         f"a halo holds {max(sizes.halos) / graph.nodes:.0%} of the nodes, so at μ = {config.mu:g} a worker receives "
         f"about {rows} a step by rows, and {channels} by channels"
     )
-    if not pays(config.mu) and received[1] < received[0]:
+    if not by_channels and received[1] < received[0]:
         why += ", which saves too little for every worker to read all edges"
-    smaller = None if pays(config.mu) else next((mu for mu in SMALL_MUS if mu < config.mu and pays(mu)), None)
+    smaller = None if by_channels else next((mu for mu in SMALL_MUS if mu < config.mu and pays(mu)), None)
     return {"layout": f"{choice}: {why}" + (f". Channels pay at μ = {smaller:g}" if smaller else "")}
