@@ -12,6 +12,7 @@ from dist_dignn.nn import ImplicitDiffusion
 from dist_dignn.parallel import Group
 from dist_dignn.partition import Partition
 from dist_dignn.sampling.batch import SparseRows
+from dist_dignn.sampling.loaders import labeled_batches
 from dist_dignn.sampling.worker_data import load_worker_data
 from dist_dignn.tasks import task_of
 from dist_dignn.training.optimizer import ShardedAdam
@@ -24,7 +25,7 @@ class Ours:
         self.task = task_of(partition.info.graph)
         self.model = self.task.build_model(config, self.data.whole.ids, split=0)
         self.optimizer = ShardedAdam(self.model, config, Group())
-        self.batches = self.task.batches(self.data, config, 0, partition.info.graph.splits[0].train, first_step=0)
+        self.batches = labeled_batches(self.data, config, 0, partition.info.graph.splits[0].train, first_step=0)
 
     def step(self) -> None:
         train_step(self.model, self.task.objective, self.optimizer, next(self.batches))

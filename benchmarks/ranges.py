@@ -57,7 +57,7 @@ def trainer(graph, listener, **settings):
 
 def step(graph, **settings):
     run = trainer(graph, Until(), **STEP | settings)
-    batch = next(run.task.batches(run.data, run.config, 0, run.units, 0))
+    batch = next(run.examples.batches(0))
     return partial(train_step, run.model, run.objective, run.optimizer, batch)
 
 

@@ -18,7 +18,23 @@ TABLES = ("linkx", "table")
 ONE_HOP = ("neighbors", *TABLES)
 """Those that multiply by A in every pass."""
 LOWER_IS_BETTER = ("rmse", "mae")
-Metric = Literal["auto", "accuracy", "macro_f1", "micro_f1", "roc_auc", "pr_auc", "rmse", "mae", "r2"]
+Metric = Literal[
+    "auto",
+    "accuracy",
+    "macro_f1",
+    "micro_f1",
+    "roc_auc",
+    "pr_auc",
+    "rmse",
+    "mae",
+    "r2",
+    "hits_at_10",
+    "hits_at_20",
+    "hits_at_50",
+    "hits_at_100",
+    "mrr",
+]
+PAIR_SETTINGS = ("embeddings", "signatures", "negatives", "hard_negatives")
 PLACEMENT = frozenset(
     {"workers", "threads", "gpus", "address", "backend", "partitioner", "data_root", "experiment", "preset"}
     | {
@@ -61,6 +77,13 @@ class Config(Settings):
     convolution: Literal["gcn", "sage", "gat"] = "sage"
     ranges: int = Field(3, ge=0, le=64)
     learn_mu: bool = True
+    edge_features: bool = False
+
+    # Links and edges
+    embeddings: bool = True
+    signatures: int = Field(1024, ge=8, le=2**14)
+    negatives: int = Field(4, ge=1, le=1000)
+    hard_negatives: float = Field(0.5, ge=0, lt=1)
 
     # GIND and IGNN
     fixed_point: Literal["auto", "damped", "anderson"] = "auto"
@@ -92,7 +115,7 @@ class Config(Settings):
     optimizer: Literal["adam", "adamw"] = "adam"
     schedule: Literal["constant", "cosine"] = "constant"
     clip_norm: float | None = Field(None, gt=0, le=1e30)
-    task: Literal["classification", "multilabel", "regression"] | None = None
+    task: Literal["classification", "multilabel", "regression", "link", "edge"] | None = None
     metric: Annotated[Metric, BeforeValidator(as_metric)] = "auto"
     class_weights: Annotated[Literal["none", "balanced"] | dict[str, float], BeforeValidator(as_weights)] = "none"
     splits: int = Field(1, ge=1)
@@ -141,7 +164,7 @@ def sampled_hops(config: Config) -> int:
 
 def tie_to_graph(config: Config) -> str | None:
     """Why a model of these settings is transductive, if it is."""
-    if config.encoder in TABLES:
+    if config.encoder in TABLES and config.embeddings:
         return f"The {config.encoder} encoder learns a row for each node"
     return "label_inputs makes the training labels part of the model" if config.label_inputs else None
 
@@ -173,6 +196,7 @@ def resolve_config(
     if chosen.sampler == "parts" and chosen.fanout != Config.model_fields["fanout"].default:
         raise InputError("sampler=parts takes every neighbor, and so has no fanout. Leave one of the two out.")
     presets = preset_files(chosen.model)
+    data_set = None if chosen.task in ("link", "edge") else data_set  # The presets are for the nodes' labels.
     name = chosen.preset.lower() if chosen.preset else data_set if data_set in presets else "none"
     if name not in ("none", "paper", *presets):
         raise InputError(f"Unknown preset {chosen.preset!r}. {suggest(name, ['none', 'paper', *presets])}")

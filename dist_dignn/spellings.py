@@ -27,8 +27,12 @@ def check_fanout(fanout: int) -> int:
 
 
 def as_metric(value: Any) -> Any:
-    name = value.strip().lower().replace("-", "_") if isinstance(value, str) else value
-    return {"auc": "roc_auc", "average_precision": "pr_auc"}.get(name, name) if isinstance(name, str) else name
+    name = value.strip().lower().replace("-", "_").replace("@", "_at_") if isinstance(value, str) else value
+    return (
+        {"auc": "roc_auc", "ap": "pr_auc", "average_precision": "pr_auc"}.get(name, name)
+        if isinstance(name, str)
+        else name
+    )
 
 
 def as_weights(value: Any) -> Any:

@@ -94,17 +94,23 @@ def make_job(tmp_path, cache):
     from dist_dignn.partition.shards import Partition, PartitionInfo, write_shard
     from dist_dignn.planning.defaults import fit_to_graph
     from dist_dignn.storage import Location
+    from dist_dignn.tasks import PAIR_TASKS, with_task
 
     numbers = itertools.count()
 
     def make(graph, parts=1, owners=None, **values):
-        store, out = open_graph(graph, cache, task=values.get("task")), Location.of(tmp_path / f"run-{next(numbers)}")
+        config = Config.checked({"encoder": "mlp", "hidden": 8, "epochs": 8, "workers": parts, **values})
+        store, config = with_task(
+            open_graph(graph, cache, task=None if config.task in PAIR_TASKS else config.task), config
+        )
+        out = Location.of(tmp_path / f"run-{next(numbers)}")
         if owners is None:
             partition = ensure_partition(store, parts, cache)
         else:
             shards = [write_shard(store, owners, part, out / "shards") for part in range(parts)]
-            partition = Partition(out / "shards", PartitionInfo(graph=store.info, method="given", shards=shards))
-        config = Config.checked({"encoder": "mlp", "hidden": 8, "epochs": 8, "workers": parts, **values})
+            partition = Partition(
+                out / "shards", PartitionInfo(graph=store.info, method="given", shards=shards), store=store
+            )
         config = fit_to_graph(config, store.info)
         regions = ensure_regions(store, cache) if config.sampler == "parts" else None
         return Job(config, replace(partition, regions=regions), out)

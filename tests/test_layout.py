@@ -19,6 +19,7 @@ LAYERS = [
     "tasks",
     "models",
     "job",
+    "pairs",
     "nn",
     "solvers",
     "sampling",

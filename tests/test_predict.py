@@ -14,7 +14,7 @@ import torch
 
 import dist_dignn
 from dist_dignn.errors import InputError
-from dist_dignn.inference.outputs import Outputs
+from dist_dignn.inference.outputs import Outputs, write_outputs
 from dist_dignn.storage import Location
 from dist_dignn.training.worker import run_prediction
 from tests.support.graphs import small_data
@@ -59,7 +59,7 @@ def test_three_commands_take_tables_to_predictions(cli, tmp_path, monkeypatch):
 
 
 def predict_on(group, folder, job):
-    run_prediction(folder, True, job, group, torch.device("cpu"), Listener())
+    run_prediction(partial(write_outputs, folder=folder, embeddings=True), job, group, torch.device("cpu"), Listener())
 
 
 def test_any_number_of_workers_and_any_memory_budget_predict_the_same(trained, make_job, workers):

@@ -7,6 +7,7 @@ from typing import Any
 
 from dist_dignn.config import Config
 from dist_dignn.data.encoding import LabelType
+from dist_dignn.data.labels import LABEL_FORMATS
 from dist_dignn.data.sources import data_set_name, open_graph
 from dist_dignn.data.store import GraphStore
 from dist_dignn.data.undirected import as_undirected
@@ -15,6 +16,7 @@ from dist_dignn.launch.launcher import Launcher, cluster_address
 from dist_dignn.launch.ranks import spans_nodes
 from dist_dignn.partition import Partition, ensure_partition, ensure_regions, partition_location
 from dist_dignn.storage import Location, cache_root
+from dist_dignn.tasks import with_task
 from dist_dignn.tracking.store import uses_default_store
 
 log = logging.getLogger(__name__)
@@ -48,12 +50,14 @@ class RunInputs:
     graph_places: tuple[str, ...]
 
     @classmethod
-    def open(cls, graph: Any, config: Config, out: Location) -> "RunInputs":
+    def open(cls, graph: Any, config: Config, out: Location) -> tuple["RunInputs", Config]:
+        """And ``config``, with the task that the graph implies."""
         cache = cache_for(config, out.parent)
-        store = open_for(config, graph, cache, config.task)
+        store = open_for(config, graph, cache, next((task for task in LABEL_FORMATS if task == config.task), None))
         log.info("%s: %s nodes, %s edges", store.info.name, f"{store.info.nodes:,}", f"{store.info.edges:,}")
         partition_location(store, config.workers, cache, config.partitioner)  # Refuses more workers than nodes.
-        return cls(store, out, cache, _places(graph, store, out))
+        store, config = with_task(store, config)
+        return cls(store, out, cache, _places(graph, store, out)), config
 
     def check_placement(self, launcher: Launcher) -> None:
         launcher.check_shared(self.out, "The run's folder (--out)")

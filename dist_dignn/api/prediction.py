@@ -3,7 +3,7 @@
 import logging
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet
 
 from dist_dignn.api.inputs import cache_for, open_for, shared_partition
+from dist_dignn.api.pair_queries import Query
 from dist_dignn.config import PLACEMENT, TABLES, Config, tie_to_graph
 from dist_dignn.data.info import GraphInfo
 from dist_dignn.data.sources import data_set_name
@@ -21,7 +22,8 @@ from dist_dignn.data.store import GraphStore
 from dist_dignn.errors import InputError, suggest
 from dist_dignn.inference.geometry import learned_geometry
 from dist_dignn.inference.model_store import INDUCTIVE_FOLDER, MODEL_FOLDER, ModelInfo
-from dist_dignn.inference.outputs import Outputs
+from dist_dignn.inference.outputs import Outputs, write_outputs
+from dist_dignn.inference.pair_outputs import PairPredictions, write_pair_outputs
 from dist_dignn.inference.prediction_files import check_target, write_predictions
 from dist_dignn.inference.predictions import PREDICTIONS_FILE, Predictions
 from dist_dignn.job import Event, Job, WarningEvent
@@ -30,7 +32,8 @@ from dist_dignn.launch.resources import request
 from dist_dignn.partition import ensure_partition
 from dist_dignn.storage import Location, cache_root
 from dist_dignn.tables.recode import recode
-from dist_dignn.tasks import task_of
+from dist_dignn.tables.recode_edges import differs_in_edges
+from dist_dignn.tasks import as_trained, task_of
 from dist_dignn.tracking.messages import messages_shown
 from dist_dignn.training.run_folder import RunInfo
 from dist_dignn.training.worker import run_prediction
@@ -64,14 +67,30 @@ class Model:
     def __init__(self, folder: Location) -> None:
         self._folder, self._info = folder, ModelInfo.read(folder)
 
-    def predict(self, graph: Any = None, *, embeddings: bool = False, **settings: Any) -> pa.Table:
-        """A row for each node: ``id``, ``prediction``, each class's probability, ``split``, and ``embedding``."""
-        with self._predictions(graph, embeddings, None, settings) as predictions:
+    def predict(
+        self,
+        graph: Any = None,
+        *,
+        embeddings: bool = False,
+        pairs: Any = None,
+        top_k: int | None = None,
+        nodes: Any = None,
+        **settings: Any,
+    ) -> pa.Table:
+        """A row for each node: ``id``, ``prediction``, each class's probability, ``split``, and ``embedding``.
+
+        Args:
+            pairs: For a model of links or edges: a file, a table, a list of ``(source, target)``, or an
+                ``edge_index``. Each gets a row, in their order. Without it, a model of edges gives one for each edge.
+            top_k: For a model of links: so many new targets for each node, with their ``rank`` and ``score``.
+            nodes: The ids, or a file of them, that get such a list.
+        """
+        with self._predictions(graph, Query(embeddings, pairs, top_k, nodes), None, settings) as predictions:
             return pa.Table.from_batches(list(predictions.batches(scored=False)))
 
     def score(self, graph: Any = None, **settings: Any) -> dict[str, float]:
-        """Every metric of the task on the labelled nodes, under keys like ``test_accuracy``."""
-        with self._predictions(graph, False, None, settings) as predictions:
+        """Every metric of the task, under keys like ``test_accuracy``: on the labelled nodes, or on held-out pairs."""
+        with self._predictions(graph, Query(held_out=True), None, settings) as predictions:
             for _ in predictions.batches():
                 pass
             return predictions.scores()
@@ -83,12 +102,22 @@ class Model:
         *,
         embeddings: bool = False,
         overwrite: bool = False,
+        pairs: Any = None,
+        top_k: int | None = None,
+        nodes: Any = None,
+        source: str | None = None,
+        target: str | None = None,
         **settings: Any,
     ) -> dict[str, float]:
-        """Stream the rows of ``predict`` to a Parquet or CSV file, and return what ``score`` would."""
-        file = Location.of(out)
+        """Stream the rows of ``predict`` to a Parquet or CSV file. For nodes, it returns what ``score`` would.
+
+        ``source`` and ``target`` name the columns of ``pairs``, where their names do not tell.
+        """
+        file, query = Location.of(out), Query(embeddings, pairs, top_k, nodes, source, target)
+        if file in query.files() and not overwrite:
+            raise InputError(f"{file} is also an input. Choose another --out, or pass --overwrite.")
         check_target(file, overwrite)
-        with self._predictions(graph, embeddings, file.parent, settings) as predictions:
+        with self._predictions(graph, query, file.parent, settings) as predictions:
             write_predictions(file, predictions.batches())
             return predictions.scores()
 
@@ -98,6 +127,8 @@ class Model:
         It runs in this process.
         """
         config = self._placed(settings)
+        if self._info.graph.pair_task:
+            raise InputError("geometry is that of a model of nodes, but this one scores pairs.")
         cache = cache_root()
         with messages_shown():
             model, given, store = self._open(graph, config, cache)
@@ -107,15 +138,17 @@ class Model:
     def _open(self, graph: Any, config: Config, cache: Location) -> tuple["Model", GraphStore, GraphStore]:
         """The model that serves the graph; the graph as it was given; and as the model must see it."""
         trained = self._info.graph
-        task = trained.task if self._info.objective.amounts else None
+        task = trained.task if self._info.objective.amounts and not trained.pair_task else None
         given = self._own_graph(config, cache) if graph is None else open_for(config, graph, cache, task)
-        if _same(given.info, trained):
+        if self._is_own(given.info) and not (config.edge_features and differs_in_edges(given.info, trained)):
             return self, given, given
+        if self._is_own(given.info, edge_table=False):
+            return self, given, recode(given, trained, cache, config.edge_features)
         if not tie_to_graph(config):
             if config.linear_path or config.label_propagation:
                 part = "linear path" if config.linear_path else "label propagation"
                 log.warning("The model's %s knows only %s, so its network answers alone.", part, trained.name)
-            return self, given, recode(given, trained, cache)
+            return self, given, recode(given, trained, cache, config.edge_features)
         if not ModelInfo.is_in(self._folder / INDUCTIVE_FOLDER):
             tie = "learned a row for each node of" if config.encoder in TABLES else "reads the training labels of"
             raise InputError(
@@ -127,32 +160,54 @@ class Model:
             "trained briefly and scored lower. For a fully trained one, train with --inductive.",
             trained.name,
         )
-        return Model(self._folder / INDUCTIVE_FOLDER), given, recode(given, trained, cache)
+        return Model(self._folder / INDUCTIVE_FOLDER), given, recode(given, trained, cache, config.edge_features)
 
     @contextmanager
     def _predictions(
-        self, graph: Any, embeddings: bool, near: Location | None, settings: dict[str, Any]
-    ) -> Iterator[Predictions]:
+        self, graph: Any, query: Query, near: Location | None, settings: dict[str, Any]
+    ) -> Iterator[Predictions | PairPredictions]:
         config, trained = self._placed(settings), self._info.graph
+        query.check(self._info)
         cache = cache_for(config, near or self._folder.parent.parent)
         with messages_shown():
             model, given, store = self._open(graph, config, cache)
-            same = _same(given.info, trained)
             scratch = cache / "predictions" / uuid.uuid4().hex
             try:
-                with open_launcher(model._placed(settings)) as launcher:
-                    if launcher.on_cluster or launcher.config.workers > 1 or launcher.config.gpus:
-                        log.info("Predicting on %s", request(launcher.config))
-                    launcher.check_shared(self._folder, "The model")
-                    launcher.check_shared(scratch, "The cache (DIST_DIGNN_CACHE)")
-                    job = Job(launcher.config, shared_partition(launcher, store, cache), scratch)
-                    launcher.run(partial(run_prediction, model._folder, embeddings), job, _Warner())
+                if trained.pair_task:
+                    asked = query.request(self._info, given, scratch)
+                    write = partial(write_pair_outputs, folder=self._folder, request=asked)
+                    job = self._run(write, config, as_trained(store, trained, config, query.held_out), cache, scratch)
+                    yield PairPredictions.of(job, asked, self._info.objective, given.ids())
+                    return
+                write = partial(write_outputs, folder=model._folder, embeddings=query.embeddings)
+                job, same = self._run(write, model._placed(settings), store, cache, scratch), self._is_own(given.info)
                 splits = same or given.info.encoding is None or bool(given.info.encoding.splits)
                 ids = task_of(trained).ids(given)
                 yield Predictions(trained, store, ids, Outputs.of(job), splits, {} if same else self._groups(ids))
             finally:
                 with suppress(OSError):
                     scratch.remove()
+
+    def _run(
+        self, write: Callable[..., None], config: Config, store: GraphStore, cache: Location, scratch: Location
+    ) -> Job:
+        with open_launcher(config) as launcher:
+            if launcher.on_cluster or launcher.config.workers > 1 or launcher.config.gpus:
+                log.info("Predicting on %s", request(launcher.config))
+            launcher.check_shared(self._folder, "The model")
+            launcher.check_shared(scratch, "The cache (DIST_DIGNN_CACHE)")
+            job = Job(launcher.config, shared_partition(launcher, store, cache), scratch)
+            launcher.run(partial(run_prediction, write), job, _Warner())
+        return job
+
+    def _is_own(self, graph: GraphInfo, *, edge_table: bool = True) -> bool:
+        """Whether it is the graph that was trained on. Of its ``edge_table``, what the model reads counts."""
+        trained, read = self._info.graph, self._info.config.edge_features
+        if edge_table and (read or trained.pair_task):
+            return self._is_own(graph, edge_table=False) and graph.identity(True) == trained.identity(True)
+        return graph.fingerprint == trained.fingerprint and (graph.encoding and graph.encoding.columns) == (
+            trained.encoding and trained.encoding.columns
+        )
 
     def _placed(self, settings: dict[str, Any]) -> Config:
         """The model's settings, but not those of the machines that it was trained on."""
@@ -172,7 +227,7 @@ class Model:
                 continue
             place = os.path.normpath(os.path.join(run.uri, place)) if relative else place
             if data_set_name(place) or GraphInfo.is_in(Location.of(place)) or Location.of(place).is_file():
-                if _same((store := open_for(config, place, cache, None)).info, trained):
+                if self._is_own((store := open_for(config, place, cache, None)).info):
                     return store
                 changed = changed or place
         if changed:
@@ -190,12 +245,6 @@ class Model:
                 known = pyarrow.parquet.ParquetFile(file).read(["id"])["id"].cast(pa.large_string())
             groups["new"] = ~pc.is_in(ids.cast(pa.large_string()), known).to_numpy(zero_copy_only=False)
         return groups
-
-
-def _same(graph: GraphInfo, trained: GraphInfo) -> bool:
-    return graph.fingerprint == trained.fingerprint and (graph.encoding and graph.encoding.columns) == (
-        trained.encoding and trained.encoding.columns
-    )
 
 
 class _Warner:

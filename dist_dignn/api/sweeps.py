@@ -76,7 +76,7 @@ def tune(
         before = earlier.config if earlier else None
         given = resolve_config(data_set_name(graph), config, settings, before)
         check_importable(given, on_ray=True)
-        inputs = RunInputs.open(graph, given, folder)
+        inputs, given = RunInputs.open(graph, given, folder)
         if space is None:
             given, inputs = with_a_model(given, inputs, before)
         start = plan_run(given, inputs.store.info, before).config
@@ -89,11 +89,11 @@ def tune(
         elif earlier:  # Its default may have been another release's.
             searched = earlier.space
         else:
-            searched = default_space(start, given.encoder == "auto" and not inputs.store.info.graphs)
+            searched = default_space(start, inputs.store.info, given.encoder == "auto")
         if "model" not in searched:
             warn_of_ignored(searched, start, inputs.store.info)
         plan = make_plan(searched, start, trials, read_seconds(time_budget), grace_epochs)
-        known = {"graph": inputs.store.info.name, "fingerprint": inputs.store.info.fingerprint}
+        known = {"graph": inputs.store.info.name, "fingerprint": inputs.store.info.identity(start.edge_features)}
         info = SweepInfo.model_validate({"config": start, "space": searched, "plan": plan, **known})
         info = resumed(info, earlier, folder) if earlier else info
         experiment = Experiment(start.experiment)

@@ -93,7 +93,8 @@ def _train(
         earlier = check_out(folder, resume)
         before = earlier.config if earlier else None
         asked = resolve_config(data_set_name(graph), config, settings, before)
-        asked, inputs = with_a_model(asked, RunInputs.open(graph, asked, folder), before)
+        inputs, asked = RunInputs.open(graph, asked, folder)
+        asked, inputs = with_a_model(asked, inputs, before)
         return _run(plan_run(asked, inputs.store.info, before), inputs, earlier, resume, launch)
 
 
@@ -148,7 +149,8 @@ def _open_experiment(name: str) -> "Experiment":
 
 
 def announce_training(config: Config) -> None:
-    log.info("Training %s (preset %s) on %s", config.model, config.preset, request(config))
+    model = f"{config.model} (preset {config.preset})" if config.embeddings else "a pair head without embeddings"
+    log.info("Training %s on %s", model, request(config))
 
 
 def _table_wins(launcher: Launcher, job: Job, changes: dict[str, Any]) -> bool:

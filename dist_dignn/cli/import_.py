@@ -19,6 +19,9 @@ def import_(
     nodes: Annotated[str | None, Option(metavar="FILE", help="A table of ids, labels and features.")] = None,
     features: Annotated[str | None, Option(metavar="FILE", help=".npy, sparse .npz, a table, or JSON lists.")] = None,
     directed: Annotated[bool, Option("--directed", help="Messages flow from source to target only.")] = False,
+    bipartite: Annotated[
+        bool, Option("--bipartite", help="Sources and targets are two kinds of node, each with ids of its own.")
+    ] = False,
     task: Annotated[
         str | None, Option(help="classification, multilabel or regression; else as the label looks.")
     ] = None,
@@ -34,6 +37,10 @@ def import_(
     source: Annotated[str | None, _column("Where an edge starts.")] = None,
     target: Annotated[str | None, _column("Where an edge ends.")] = None,
     weight: Annotated[str | None, _column("The edges' weights.")] = None,
+    edge_features: Annotated[list[str] | None, _column("An edge's amount, type or date; repeatable.")] = None,
+    edge_label: Annotated[str | None, _column("What `train --task edge` predicts.")] = None,
+    edge_split: Annotated[str | None, _column("Holds train, val and test, for each edge.")] = None,
+    time: Annotated[str | None, _column("When an edge arose. Links and edges are split by it.")] = None,
     unknown_nodes: Annotated[str | None, _rule("error, drop or add, for ids that the node table lacks.")] = None,
     repeated_nodes: Annotated[str | None, _rule("error, first or last, for a node that is listed twice.")] = None,
     feature_rows: Annotated[str | None, _rule("table or ids: what the rows of a matrix follow.")] = None,

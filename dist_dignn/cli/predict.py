@@ -11,6 +11,11 @@ def predict(
     graph: Annotated[
         str | None, Option("--graph", metavar="GRAPH", help="Another graph than the one that was trained on.")
     ] = None,
+    pairs: Annotated[str | None, Option(metavar="FILE", help="A table of sources and targets to score.")] = None,
+    source: Annotated[str | None, Option(metavar="COLUMN", help="Where a pair starts.")] = None,
+    target: Annotated[str | None, Option(metavar="COLUMN", help="Where a pair ends.")] = None,
+    top_k: Annotated[int | None, Option(metavar="K", help="List the K likeliest new links of each node.")] = None,
+    nodes: Annotated[str | None, Option(metavar="FILE", help="The ids that get such a list.")] = None,
     embeddings: Annotated[bool, Option("--embeddings", help="Add the implicit layer's output.")] = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace FILE even if it holds no predictions.")] = False,
     workers: Workers = None,
@@ -19,9 +24,10 @@ def predict(
     address: Address = None,
     data_root: DataRoot = None,
 ) -> None:
-    """Predict for every node with the model in DIR, and score the nodes that have labels."""
+    """Predict with the model in DIR: for every node or edge, for given pairs, or each node's best new links."""
     from dist_dignn import api
 
     placement = given(workers=workers, threads=threads, gpus=gpus, address=address, data_root=data_root)
-    scores = api.load(model).write(out, graph, embeddings=embeddings, overwrite=overwrite, **placement)
+    query = given(embeddings=embeddings, pairs=pairs, source=source, target=target, top_k=top_k, nodes=nodes)
+    scores = api.load(model).write(out, graph, overwrite=overwrite, **query, **placement)
     print_facts({**{name.replace("_", " ", 1): f"{score:.4f}" for name, score in scores.items()}, "predictions": out})

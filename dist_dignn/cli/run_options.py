@@ -15,6 +15,9 @@ from dist_dignn.spellings import MODELS
 
 def _arguments(
     out: Annotated[str, Option(metavar="DIR", help="A new or empty folder for the results and the model.")],
+    task: Annotated[
+        str | None, Option(help="link: which pairs are joined. edge: the edges' label. Else the nodes' or graphs'.")
+    ] = None,
     model: Annotated[str | None, Option(help=f"{', '.join(sorted(MODELS))}, or package:Class.")] = None,
     epochs: Annotated[int | None, Option(help="The most epochs for each split.")] = None,
     splits: Annotated[int | None, Option(help="Train on the first N splits (default 1).")] = None,
@@ -25,7 +28,9 @@ def _arguments(
     threads: Threads = None,
     gpus: Gpus = None,
     address: Address = None,
-    batch_size: Annotated[int | None, Option(help="Train on batches of so many training nodes, or graphs.")] = None,
+    batch_size: Annotated[
+        int | None, Option(help="Train on batches of so many training nodes, graphs or edges.")
+    ] = None,
     fanout: Annotated[str | None, Option(metavar="10,10", help="Neighbors to sample at each hop; -1 is all.")] = None,
     resume: Annotated[bool, Option("--resume", help="Continue what is in DIR, or start if it is empty.")] = False,
     experiment: Annotated[str | None, Option(metavar="NAME", help="The MLflow experiment.")] = None,
@@ -96,3 +101,10 @@ def print_result(result: Any, **more: str) -> None:
             "MLflow run": str(result.mlflow_run_id),
         }
     )
+    if result.scores:
+        metrics = list(result.scores["model"])
+        rows = {method.replace("_", " "): [f"{own[m]:.4f}" for m in metrics] for method, own in result.scores.items()}
+        print()
+        print_facts(
+            {name: "".join(f"{cell:<13}" for cell in row).rstrip() for name, row in {"test": metrics, **rows}.items()}
+        )

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import scipy.sparse
 
-from dist_dignn.data.block import UNUSED, Matrix, NodeBlock, at_first_nodes, is_labelled
+from dist_dignn.data.block import SPARSE_BELOW, UNUSED, Matrix, NodeBlock, at_first_nodes, is_labelled
 from dist_dignn.data.edges import WEIGHT_RULE, cuts, invalid_weights, merge_repeats, symmetrize
 from dist_dignn.data.encoding import LabelType
 from dist_dignn.data.info import Cleaning
@@ -13,9 +13,6 @@ from dist_dignn.data.labels import labels_from_array
 from dist_dignn.data.splits import fold_roles, random_roles
 from dist_dignn.data.store import Graph
 from dist_dignn.errors import InputError
-
-SPARSE_BELOW = 0.25
-"""Features with a smaller share of nonzeros than this are kept sparse."""
 
 
 def graph_from_arrays(

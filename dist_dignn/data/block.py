@@ -13,6 +13,10 @@ import xxhash
 
 Matrix: TypeAlias = np.ndarray | scipy.sparse.csr_array
 
+BLOCK_ELEMENTS = 2**22
+"""Roughly how many neighbors and feature values a block holds."""
+SPARSE_BELOW = 0.25
+"""Features with a smaller share of nonzeros than this are kept sparse."""
 UNLABELLED = -1
 UNUSED, TRAIN, VAL, TEST = range(4)
 """The role of a node in a split."""
@@ -159,6 +163,13 @@ def is_labelled(labels: np.ndarray) -> np.ndarray:
     if labels.dtype.kind == "f":
         return ~np.isnan(labels)
     return (labels[:, 0] if labels.ndim == 2 else labels) != UNLABELLED
+
+
+def class_sizes(labels: np.ndarray, classes: int) -> np.ndarray:
+    """None of ``labels`` is missing. Amounts have no classes."""
+    if labels.ndim == 2:
+        return labels.sum(0)
+    return np.bincount(labels, minlength=classes) if classes else np.zeros(0, np.int64)
 
 
 def no_labels(like: np.ndarray, count: int) -> np.ndarray:

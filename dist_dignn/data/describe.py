@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from dist_dignn.data.block import is_labelled
-from dist_dignn.data.info import GraphInfo
-from dist_dignn.data.store import BLOCK_ELEMENTS, GraphStore
+from dist_dignn.data.block import BLOCK_ELEMENTS, is_labelled
+from dist_dignn.data.info import EdgeInfo, GraphInfo
+from dist_dignn.data.store import GraphStore
 
 CLASSES_SHOWN = 10
 
@@ -29,8 +29,9 @@ def describe(store: GraphStore) -> dict[str, str]:
         "name": info.name,
         **({"graphs": graphs} if info.graphs else {}),
         "nodes": f"{info.nodes:,} ({((degrees == 0) & ~named).sum():,} isolated)",
-        "edges": f"{info.edges:,} ({kind}; {info.self_loops:,} self-loops)",
+        "edges": f"{info.edges:,} ({kind}{', bipartite' * bool(info.side_checksums)}; {info.self_loops:,} self-loops)",
         "cleaned": str(info.cleaning),
+        **_describe_edge_table(info),
         "degree": f"mean {degrees.mean():.1f}, median {np.median(degrees):g}, largest {degrees.max():,}",
         "features": f"{info.features:,} ({'sparse' if info.sparse_features else 'dense'})",
         **_describe_labels(info, labels[known]),
@@ -46,9 +47,22 @@ def _describe_labels(info: GraphInfo, labels: np.ndarray) -> dict[str, str]:
         return {}
     if info.label_format.is_amount:
         return {"task": f"{info.task} (from {labels.min():g} to {labels.max():g}, mean {labels.mean():g})"}
+    return {"task": info.task, "classes": _describe_classes(info)}
+
+
+def _describe_classes(info: GraphInfo | EdgeInfo) -> str:
     sizes = [f"{name}: {size:,}" for name, size in zip(info.classes, info.class_sizes, strict=True)]
-    shown = ", ".join(sizes[:CLASSES_SHOWN]) + (", ..." if len(sizes) > CLASSES_SHOWN else "")
-    return {"task": info.task, "classes": f"{len(sizes):,} ({shown})"}
+    return f"{len(sizes):,} ({', '.join(sizes[:CLASSES_SHOWN])}{', ...' * (len(sizes) > CLASSES_SHOWN)})"
+
+
+def _describe_edge_table(info: GraphInfo) -> dict[str, str]:
+    if not (table := info.edge_table):
+        return {}
+    split = table.split or table.time
+    facts = {"edge table": f"{table.rows:,} rows, {table.features:,} features{f', split by {split}' * bool(split)}"}
+    if table.label:
+        facts["edge label"] = f"{table.label}, for {table.task} ({table.rows - table.labelled:,} rows without)"
+    return facts | ({"edge classes": _describe_classes(table)} if table.classes else {})
 
 
 class _Homophily:

@@ -6,9 +6,8 @@ from pathlib import Path
 import numpy as np
 import scipy.sparse
 
-from dist_dignn.data.block import offsets_of
+from dist_dignn.data.block import BLOCK_ELEMENTS, offsets_of
 from dist_dignn.data.info import Cleaning
-from dist_dignn.data.store import BLOCK_ELEMENTS
 from dist_dignn.errors import InputError
 
 EDGE = np.dtype([("source", np.int32), ("target", np.int32), ("weight", np.float32)])

@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 LabelType = Literal["classification", "multilabel", "regression"]
+PairTask = Literal["link", "edge"]
 
 
 class Spelling(BaseModel):
@@ -30,6 +31,10 @@ class ColumnEncoding(BaseModel):
     center: list[float] = []
     scale: list[float] = []
     marks_missing: bool = False
+
+    @property
+    def features(self) -> int:
+        return self.width + self.marks_missing
 
 
 class Encoding(BaseModel):

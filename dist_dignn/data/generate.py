@@ -8,11 +8,11 @@ from typing import Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from dist_dignn.data.block import NodeBlock, offsets_of
+from dist_dignn.data.block import BLOCK_ELEMENTS, NodeBlock, offsets_of
 from dist_dignn.data.info import Cleaning
 from dist_dignn.data.splits import random_roles
 from dist_dignn.data.spool import EdgeSpool
-from dist_dignn.data.store import BLOCK_ELEMENTS, MAX_NODES, Graph
+from dist_dignn.data.store import MAX_NODES, Graph
 from dist_dignn.settings import Settings
 
 COMMUNITY_SIZE = 5000

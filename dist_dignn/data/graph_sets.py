@@ -5,6 +5,7 @@ A label or a role that belongs to a whole graph stands at that graph's first nod
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ import scipy.sparse
 
 from dist_dignn.data.arrays import graph_from_arrays
 from dist_dignn.data.block import TEST, TRAIN, UNLABELLED, VAL
+from dist_dignn.data.edge_attributes import edge_data
 from dist_dignn.data.encoding import LabelType
 from dist_dignn.data.files import one_hot, reading
 from dist_dignn.data.pyg import array_of, edges_of, with_edge_index
@@ -58,7 +60,7 @@ def graph_from_list(graphs: Sequence[Any], task: LabelType | None = None) -> Gra
     labels, task = (np.full(len(graphs), UNLABELLED), None) if labels is None else (labels, task)
     if len(labels) not in (len(graphs), sizes.sum()):
         raise InputError("y must have one row in every graph, or a row for each of its nodes.")
-    return graph_from_arrays(
+    graph = graph_from_arrays(
         "graphs",
         sources=sources,
         targets=targets,
@@ -68,6 +70,7 @@ def graph_from_list(graphs: Sequence[Any], task: LabelType | None = None) -> Gra
         task=task,
         members=np.repeat(np.arange(len(graphs)), sizes),
     )
+    return replace(graph, edges=edge_data(joined, sources, targets))
 
 
 def read_tu(name: str, edges: Path, indicator: Path, labels: Path, node_labels: Path | None = None) -> Graph:

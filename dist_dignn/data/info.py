@@ -1,9 +1,11 @@
 """A graph store's manifest: all that is known of a graph without reading it."""
 
+from typing import Literal
+
 import xxhash
 from pydantic import BaseModel
 
-from dist_dignn.data.encoding import Encoding, LabelType
+from dist_dignn.data.encoding import ColumnEncoding, Encoding, LabelType, PairTask, Spelling
 from dist_dignn.data.labels import LABEL_FORMATS, LabelFormat
 from dist_dignn.manifest import Manifest
 
@@ -31,8 +33,32 @@ class SplitSizes(BaseModel):
     """Classes that have nodes, but none for training."""
 
 
+class EdgeInfo(BaseModel):
+    """Of the edge table, which a graph has if its edges have features, a label, a time or a split."""
+
+    columns: list[ColumnEncoding] = []
+    spelling: Spelling = Spelling()
+    label: str | None = None
+    time: str | None = None
+    split: str | None = None
+    """The three are names of columns."""
+    task: LabelType = "classification"
+    classes: list[str] = []
+    label_type: Literal["text", "integer", "boolean"] = "integer"
+
+    # The store fills these in.
+    rows: int = 0
+    labelled: int = 0
+    class_sizes: list[int] = []
+    checksums: list[str] = []
+
+    @property
+    def features(self) -> int:
+        return sum(column.features for column in self.columns)
+
+
 class GraphInfo(Manifest):
-    KIND, VERSION, FILE = "graph store", 2, "graph.json"
+    KIND, VERSION, FILE = "graph store", 3, "graph.json"
     REMEDY = "Make it again from its source; if it lies in the cache, deleting it is enough."
 
     name: str
@@ -65,6 +91,27 @@ class GraphInfo(Manifest):
     graph_level: bool = False
     """Whether the labels are those of whole graphs."""
 
+    # Version 2 lacks the rest.
+    edge_table: EdgeInfo | None = None
+    end_names: list[str] = []
+    """Those of the source and the target column, if the imported table had a header."""
+    side_checksums: list[str] = []
+    """If no imported node was both a source and a target, one more file has each node's side."""
+    pair_task: PairTask | None = None
+    """Only in a run's or a model's copy. With it, the labels and the splits above are those of pairs of nodes."""
+    node_fingerprint: str | None = None
+    """In such a copy, the store's own."""
+
+    @property
+    def edge_features(self) -> int:
+        return self.edge_table.features if self.edge_table else 0
+
+    @property
+    def label_type(self) -> str:
+        """What predicted classes are written as."""
+        described = self.edge_table if self.pair_task else self.encoding
+        return described.label_type if described else "integer"
+
     @property
     def label_format(self) -> LabelFormat:
         return LABEL_FORMATS[self.task]
@@ -88,6 +135,16 @@ class GraphInfo(Manifest):
 
     @property
     def fingerprint(self) -> str:
-        """Equal for equal content, wherever it is stored and under whatever name."""
+        """Equal for equal nodes and adjacency, wherever they are stored and under whatever name."""
+        if self.node_fingerprint:
+            return self.node_fingerprint
         content = self.checksums + self.id_checksums, self.features, self.classes, self.symmetric
+        return xxhash.xxh3_64_hexdigest(repr(content).encode())
+
+    def identity(self, edge_features: bool) -> str:
+        """The ``fingerprint``, of all that a run reads."""
+        if not ((edge_features or self.pair_task) and self.edge_table):
+            return self.fingerprint
+        table = self.edge_table
+        content = self.fingerprint, table.checksums, table.classes, [(c.name, c.values) for c in table.columns]
         return xxhash.xxh3_64_hexdigest(repr(content).encode())

@@ -1,6 +1,8 @@
 """From a PyG ``Data`` object to a ``Graph``."""
 
 import copy
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,6 +10,7 @@ import scipy.sparse
 
 from dist_dignn.data.arrays import graph_from_arrays
 from dist_dignn.data.block import UNLABELLED
+from dist_dignn.data.edge_attributes import edge_data
 from dist_dignn.data.encoding import LabelType
 from dist_dignn.data.sparse_adjacency import as_edges, is_sparse
 from dist_dignn.data.splits import roles_from_masks
@@ -32,7 +35,7 @@ def graph_from_data(data: Any, name: str = "data", *, reverse: bool = False, tas
         raise InputError("The Data object has a val_mask or test_mask but no train_mask. Add it, or remove them all.")
     sources, targets = edges[::-1] if reverse else edges
     labels = np.atleast_1d(labels)
-    return graph_from_arrays(
+    graph = graph_from_arrays(
         name,
         sources=sources,
         targets=targets,
@@ -42,6 +45,7 @@ def graph_from_data(data: Any, name: str = "data", *, reverse: bool = False, tas
         roles=None if train is None else roles_from_masks(len(labels), train, val, test),
         task=task,
     )
+    return replace(graph, edges=edge_data(partial(array_of, data), sources, targets))
 
 
 def with_edge_index(data: Any) -> Any:

@@ -7,10 +7,10 @@ import numpy as np
 import scipy.sparse
 from pydantic import Field, model_validator
 
-from dist_dignn.data.block import NodeBlock, distinct
+from dist_dignn.data.block import BLOCK_ELEMENTS, NodeBlock, distinct
 from dist_dignn.data.info import Cleaning
 from dist_dignn.data.splits import random_roles
-from dist_dignn.data.store import BLOCK_ELEMENTS, MAX_NODES, Graph
+from dist_dignn.data.store import MAX_NODES, Graph
 from dist_dignn.errors import InputError
 from dist_dignn.settings import Settings
 

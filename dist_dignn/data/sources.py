@@ -50,6 +50,8 @@ def open_graph(graph: Any, cache: Location, data_root: str | None = None, task: 
         converted = graph_from_list(graph, task) if many else graph_from_data(graph, task=task)
         blocks = list(converted.blocks)
         content = repr(([checksum(block.to_arrow()) for block in blocks], blocks[0].features.shape, converted.classes))
+        if edges := converted.edges:
+            content += repr((edges.info, [checksum(batch) for batch in edges.rows.to_arrow()]))
         return _cached(cache, converted.name, content, lambda: replace(converted, blocks=blocks))
 
     location = Location.of(graph)

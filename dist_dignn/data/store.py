@@ -5,14 +5,15 @@ import re
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 
-from dist_dignn.data.block import TEST, TRAIN, VAL, NodeBlock, checksum, is_labelled
+from dist_dignn.data.block import TEST, TRAIN, VAL, NodeBlock, checksum, class_sizes, is_labelled
+from dist_dignn.data.edge_rows import EdgeData, EdgeRows
 from dist_dignn.data.encoding import Encoding, LabelType
-from dist_dignn.data.info import Cleaning, GraphInfo, SplitSizes
+from dist_dignn.data.info import Cleaning, EdgeInfo, GraphInfo, SplitSizes
 from dist_dignn.errors import InputError, first_line
 from dist_dignn.manifest import Manifest
 from dist_dignn.storage import Location
@@ -20,8 +21,9 @@ from dist_dignn.storage import Location
 PARTITIONS = "partitions"
 """The folder of a store, or of the cache, that holds partitions."""
 MAX_NODES = 2**31 - 1
-BLOCK_ELEMENTS = 2**22
-"""Roughly how many neighbors and feature values a block holds."""
+IDS, SIDES, EDGES, COLUMNS, EDGE_COLUMNS = "ids.arrow", "sides.arrow", "edges.arrow", "columns.parquet", "edges.parquet"
+"""The endings of the files beside that of the nodes."""
+SOURCE_SIDE, TARGET_SIDE, NO_SIDE = 0, 1, -1
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,15 @@ class Graph:
     ids: pa.Array | None = None
     columns: pa.Table | None = None
     graph_level: bool = False
+    edges: EdgeData | None = None
+    end_names: tuple[str, ...] = ()
+    sides: np.ndarray | None = None
+
+    def with_edges_of(self, store: "GraphStore") -> "Graph":
+        """With what another store of the same nodes knows of its edges beyond the adjacency."""
+        table = store.info.edge_table
+        edges = EdgeData(table, store.edges(), store.columns(EDGE_COLUMNS)) if table else None
+        return replace(self, edges=edges, end_names=tuple(store.info.end_names), sides=store.sides())
 
 
 @dataclass(frozen=True)
@@ -61,8 +72,30 @@ class GraphStore:
         """The user's id of each node. In a graph that was not imported, that is its number."""
         if not self.info.id_checksums:
             return pa.array(np.arange(self.info.nodes))
-        (batch,) = read_batches(self.location, _ids_file(self.info.file), self.info.id_checksums, GraphInfo)
+        (batch,) = read_batches(self.location, _beside(self.info.file, IDS), self.info.id_checksums, GraphInfo)
         return batch["id"]
+
+    def sides(self) -> np.ndarray | None:
+        """In a graph that was imported as bipartite, each node's side."""
+        if not self.info.side_checksums:
+            return None
+        (batch,) = read_batches(self.location, _beside(self.info.file, SIDES), self.info.side_checksums, GraphInfo)
+        return batch["side"].to_numpy()
+
+    def edge_pieces(self) -> Iterator[EdgeRows]:
+        """The edge table; or without one, each edge of the adjacency once."""
+        if table := self.info.edge_table:
+            batches = read_batches(self.location, _beside(self.info.file, EDGES), table.checksums, GraphInfo)
+            yield from map(EdgeRows.from_arrow, batches)
+            return
+        for first, block in self.blocks():
+            rows = EdgeRows.plain(
+                block.neighbors, first + np.repeat(np.arange(len(block)), block.degrees), block.weights
+            )
+            yield rows[rows.sources <= rows.targets] if self.info.symmetric else rows
+
+    def edges(self) -> EdgeRows:
+        return EdgeRows.join(self.edge_pieces())
 
     def members(self) -> np.ndarray:
         """Each node's graph, in a set of graphs."""
@@ -75,21 +108,17 @@ class GraphStore:
         column = self.info.encoding and self.info.encoding.graph_id
         return self.columns()[column].combine_chunks() if column else pa.array(self.members().astype(np.int64))
 
-    def columns(self) -> pa.Table:
+    def columns(self, ending: str = COLUMNS) -> pa.Table:
         """An imported graph's columns as they stood in its files, for a model to encode in its own way."""
         import pyarrow.parquet
 
-        file = _columns_file(self.info.file)
+        file = _beside(self.info.file, ending)
         with _damage_named(self.location, file, GraphInfo), (self.location / file).open() as source:
             return pyarrow.parquet.ParquetFile(source, page_checksum_verification=True).read()
 
 
-def _ids_file(file: str) -> str:
-    return file.removesuffix(".arrow") + ".ids.arrow"
-
-
-def _columns_file(file: str) -> str:
-    return file.removesuffix(".arrow") + ".columns.parquet"
+def _beside(file: str, ending: str) -> str:
+    return file.removesuffix("arrow") + ending
 
 
 def read_batches(
@@ -133,24 +162,41 @@ def write_batches(file: Location, batches: Iterable[pa.RecordBatch]) -> list[str
 def write_store(graph: Graph, location: Location) -> GraphStore:
     """Write ``graph``. A store that is already there stays whole until the new manifest replaces its own."""
     counts = _Counts(len(graph.classes))
-    file, id_checksums = f"nodes-{uuid.uuid4().hex[:12]}.arrow", []
+    file, more = f"nodes-{uuid.uuid4().hex[:12]}.arrow", dict[str, object](end_names=list(graph.end_names))
     try:
         checksums = write_batches(location / file, (counts.add(block).to_arrow() for block in graph.blocks))
-        if graph.ids is not None:
-            id_checksums = write_batches(location / _ids_file(file), [pa.record_batch({"id": graph.ids})])
+        for ending, name, values in ((IDS, "id", graph.ids), (SIDES, "side", graph.sides)):
+            if values is not None:
+                batch = pa.record_batch({name: values})
+                more[f"{name}_checksums"] = write_batches(location / _beside(file, ending), [batch])
         if graph.columns is not None:
-            import pyarrow.parquet
-
-            with (location / _columns_file(file)).create() as sink:
-                pyarrow.parquet.write_table(graph.columns, sink, write_statistics=False, write_page_checksum=True)
+            _write_columns(location / _beside(file, COLUMNS), graph.columns)
+        if graph.edges:
+            _write_columns(location / _beside(file, EDGE_COLUMNS), graph.edges.columns)
+            written = write_batches(location / _beside(file, EDGES), graph.edges.rows.to_arrow())
+            more["edge_table"] = _counted(graph.edges, written)
     except BaseException:
         with suppress(OSError):
-            for written in (file, _ids_file(file)):
-                (location / written).remove()
+            for ending in ("arrow", IDS, SIDES, COLUMNS, EDGE_COLUMNS):
+                (location / _beside(file, ending)).remove()
         raise
-    info = counts.describe(graph, file, checksums, id_checksums)
+    info = counts.describe(graph, file, checksums).model_copy(update=more)
     info.write(location)
     return GraphStore(location, info)
+
+
+def _write_columns(file: Location, columns: pa.Table) -> None:
+    import pyarrow.parquet
+
+    with file.create() as sink:
+        pyarrow.parquet.write_table(columns, sink, write_statistics=False, write_page_checksum=True)
+
+
+def _counted(edges: EdgeData, checksums: list[str]) -> EdgeInfo:
+    labels = np.empty(0, np.int32) if edges.rows.labels is None else edges.rows.labels[is_labelled(edges.rows.labels)]
+    sizes = class_sizes(labels, len(edges.info.classes)).tolist()
+    counts = {"rows": len(edges.rows), "labelled": len(labels), "class_sizes": sizes, "checksums": checksums}
+    return edges.info.model_copy(update=counts)
 
 
 def cached_store(cache: Location, name: str, make: Callable[[], Graph]) -> GraphStore:
@@ -175,7 +221,7 @@ def publish_store(graph: Graph, location: Location, *, overwrite: bool) -> Graph
     store = write_store(graph, location)
     # What a replaced or an interrupted store has left.
     for child in location.children():
-        found = re.fullmatch(r"\.?(nodes-[0-9a-f]{12})\.(arrow|ids|columns).*", child.name)
+        found = re.fullmatch(r"\.?(nodes-[0-9a-f]{12})\.(arrow|ids|sides|edges|columns).*", child.name)
         if found and not store.info.file.startswith(found.group(1)):
             child.remove()
     for partition in (location / PARTITIONS).children():
@@ -193,11 +239,6 @@ class _Counts:
         self.trained = np.zeros((1, classes), np.int64)
         self.by_role = np.zeros((1, TEST + 1), np.int64)
 
-    def _count_classes(self, labels: np.ndarray) -> np.ndarray:
-        if labels.ndim == 2:
-            return labels.sum(0)
-        return np.bincount(labels, minlength=len(self.class_sizes)) if len(self.class_sizes) else self.class_sizes
-
     def add(self, block: NodeBlock) -> NodeBlock:
         self.sample = block
         ids = np.arange(self.nodes, self.nodes + len(block), dtype=np.int32)
@@ -208,12 +249,13 @@ class _Counts:
         labelled = is_labelled(block.labels)
         labels, splits = block.labels[labelled], block.roles[labelled].T
         self.labelled += len(labels)
-        self.class_sizes += self._count_classes(labels)
-        self.trained = self.trained + np.stack([self._count_classes(labels[roles == TRAIN]) for roles in splits])
+        classes = len(self.class_sizes)
+        self.class_sizes += class_sizes(labels, classes)
+        self.trained = self.trained + np.stack([class_sizes(labels[roles == TRAIN], classes) for roles in splits])
         self.by_role = self.by_role + np.stack([np.bincount(roles, minlength=TEST + 1) for roles in splits])
         return block
 
-    def describe(self, graph: Graph, file: str, checksums: list[str], id_checksums: list[str]) -> GraphInfo:
+    def describe(self, graph: Graph, file: str, checksums: list[str]) -> GraphInfo:
         return GraphInfo(
             name=graph.name,
             nodes=self.nodes,
@@ -241,7 +283,6 @@ class _Counts:
             labelled_nodes=self.labelled,
             featureless=graph.featureless,
             encoding=graph.encoding,
-            id_checksums=id_checksums,
             graphs=self.graphs,
             graph_level=graph.graph_level,
         )

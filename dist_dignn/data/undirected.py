@@ -32,7 +32,7 @@ def as_undirected(store: GraphStore, cache: Location) -> GraphStore:
     def graph(scratch: Path) -> Graph:
         adjacency = SortedEdges(edges, np.arange(info.nodes), scratch, weighted=info.weighted, directed=False)
         graph = Graph(info.name, blocks(adjacency), info.classes, True, info.cleaning, info.task, info.featureless)
-        graph = replace(graph, encoding=info.encoding, graph_level=info.graph_level)
+        graph = replace(graph, encoding=info.encoding, graph_level=info.graph_level).with_edges_of(store)
         return replace(graph, ids=store.ids(), columns=store.columns()) if info.encoding else graph
 
     name = f"{info.name}-undirected-{info.fingerprint}-{info.file.removesuffix('.arrow')}"

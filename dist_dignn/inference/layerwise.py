@@ -134,7 +134,7 @@ def infer(
 
 def _pieces(model: Stack, batch: Batch, tiling: Tiling, embeddings: bool) -> Iterator[Piece]:
     scored, z = model.head_rows(batch), None
-    if folded := model.folded_head():
+    if not model.edge_encoder and (folded := model.folded_head()):
         *earlier, last = model.blocks()
         assert last.mixer and last.channelwise and not (last.before or last.after)
         x = model.represent(batch, tiling, earlier)

@@ -21,7 +21,7 @@ INDUCTIVE_FOLDER = "inductive"
 
 
 class ModelInfo(Manifest):
-    KIND, VERSION, FILE = "model", 2, "model.json"
+    KIND, VERSION, FILE = "model", 3, "model.json"
     REMEDY = "Restore it from the run's MLflow artifacts, or train again."
 
     config: Config

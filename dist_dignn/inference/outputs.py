@@ -18,7 +18,7 @@ from dist_dignn.storage import Location
 OUTPUTS = ".outputs"
 
 
-def _part(job: Job, rank: int) -> Location:
+def output_file(job: Job, rank: int) -> Location:
     return job.out / OUTPUTS / f"{rank}.arrow"
 
 
@@ -30,7 +30,7 @@ def write_outputs(job: Job, data: WorkerData, folder: Location, embeddings: bool
     types = {"node": pa.int64(), "answers": pa.list_(pa.float64(), info.graph.outputs)}
     types |= {"embedding": pa.list_(pa.float32(), model.width)} if embeddings else {}
     finite, batch, objective = True, data.for_split(0), info.objective
-    with _part(job, data.whole.group.rank).create() as file, pa.ipc.new_file(file, pa.schema(types)) as writer:
+    with output_file(job, data.whole.group.rank).create() as file, pa.ipc.new_file(file, pa.schema(types)) as writer:
         for piece in infer(model, batch, job.eval_budget, job.partition.info.most_rows, embeddings=embeddings):
             answers = objective.answers(piece.outputs)
             finite &= bool(answers.isfinite().all())
@@ -56,7 +56,7 @@ class Outputs:
     @classmethod
     def of(cls, job: Job) -> "Outputs":
         ranks = range(len(job.partition.info.shards))
-        tables = [pa.ipc.open_file(_part(job, rank).open(mapped=True)).read_all() for rank in ranks]
+        tables = [pa.ipc.open_file(output_file(job, rank).open(mapped=True)).read_all() for rank in ranks]
         nodes = [table["node"].to_numpy() for table in tables]
         orders = [np.argsort(numbers) for numbers in nodes]
         return cls(

@@ -16,6 +16,9 @@ from dist_dignn.storage import Location
 FORMULA = r"^('*[ \x{a0}]*[-=+@\t\r\n＝＋－＠])"
 """An apostrophe before such a start gets another, so that removing one always gives back the text."""
 PLAIN_NUMBER = r"^-[0-9]+(\.[0-9]+)?$"
+HEADER = rb'"?id"?[,\t]"?prediction\b|"source"[,\t]"target"[,\t]"(rank"[,\t]"score"\n|score"\n|prediction")'
+MARK = {b"dist-dignn": b"predictions"}
+"""A user's own edges may have the columns of predictions for pairs, so those count only exactly as they are written."""
 
 
 def _form(file: Location) -> tuple[str, bool]:
@@ -41,10 +44,9 @@ def _holds_predictions(file: Location) -> bool:
         if not source.size():
             return True
         if kind == "parquet":
-            return pyarrow.parquet.read_schema(source).names[:2] == ["id", "prediction"]
-        return bool(
-            re.match(rb'"?id"?[,\t]"?prediction\b', pa.input_stream(source, "gzip" if gzipped else None).read(32))
-        )
+            schema = pyarrow.parquet.read_schema(source)
+            return schema.names[:2] == ["id", "prediction"] or schema.metadata == MARK
+        return bool(re.match(HEADER, pa.input_stream(source, "gzip" if gzipped else None).read(64)))
     return False
 
 
@@ -54,7 +56,7 @@ def write_predictions(file: Location, batches: Iterable[pa.RecordBatch]) -> None
     first = next(batches)
     with file.create() as sink:
         if kind == "parquet":
-            with pyarrow.parquet.ParquetWriter(sink, first.schema) as writer:
+            with pyarrow.parquet.ParquetWriter(sink, first.schema.with_metadata(MARK)) as writer:
                 for batch in itertools.chain([first], batches):
                     writer.write_batch(batch)
             return

@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 import torch
 
-from dist_dignn.data.block import ROLE_NAMES, UNUSED, as_rows, is_labelled
+from dist_dignn.data.block import BLOCK_ELEMENTS, ROLE_NAMES, UNUSED, as_rows, is_labelled
 from dist_dignn.data.info import GraphInfo
-from dist_dignn.data.store import BLOCK_ELEMENTS, GraphStore
+from dist_dignn.data.store import GraphStore
 from dist_dignn.inference.outputs import Outputs
 from dist_dignn.parallel import Group
 from dist_dignn.tasks import task_of

@@ -77,5 +77,10 @@ def _check(config: Config, graph: GraphInfo) -> None:
 
 
 SPEC = ModelSpec(
-    build=Custom, settings=Config.model_fields.keys(), takes_parts=False, check=_check, parameter_groups=implicit_group
+    build=Custom,
+    settings=Config.model_fields.keys(),
+    takes_parts=False,
+    edge_features="attribute",
+    check=_check,
+    parameter_groups=implicit_group,
 )

@@ -11,7 +11,7 @@ from dist_dignn.nn.dropout import NodeDropout
 from dist_dignn.nn.linear import FeatureLinear
 from dist_dignn.nn.norm import BatchNorm
 from dist_dignn.nn.one_hop import OneHop
-from dist_dignn.parallel.functions import product
+from dist_dignn.nn.ops.edges import product
 from dist_dignn.sampling.batch import Batch
 
 MIXER_DROPOUT = 0.5

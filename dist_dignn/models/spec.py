@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from torch import Tensor, nn
 
@@ -34,6 +34,8 @@ class ModelSpec:
         defaults: Its own, for settings that are not given.
         takes_labels: Whether it reads ``label_inputs`` with any encoder.
         takes_parts: Whether its mixing reads the boundary of a batch of parts.
+        edge_features: What it makes of them: nothing; the ``attribute`` of its graph alone; ``messages`` to the
+            edges' ends; or those and learned ``weights``.
         check: Raises an ``InputError`` for settings that cannot work.
         heads: The values of the setting `head` that it can have.
         parameter_groups: Parameters with a rate and a weight decay of their own, as ``torch.optim`` takes them.
@@ -49,6 +51,7 @@ class ModelSpec:
     defaults: Callable[[Config, GraphInfo], Mapping[str, Any]] = lambda config, graph: {}
     takes_labels: bool = False
     takes_parts: bool = True
+    edge_features: Literal["attribute", "messages", "weights"] | None = "weights"
     check: Callable[[Config, GraphInfo], None] = lambda config, graph: None
     heads: tuple[str, ...] = ("linear", "residual")
     parameter_groups: Callable[[Config, nn.Module], list[dict[str, Any]]] = lambda config, model: []

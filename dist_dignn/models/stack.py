@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from dist_dignn.models.linear_path import LinearPath
 from dist_dignn.models.propagation import LabelPropagation
+from dist_dignn.nn.edge_features import EdgeEncoder
 from dist_dignn.nn.norm import BatchNorm
 from dist_dignn.sampling.batch import Batch
 
@@ -82,10 +83,11 @@ class Stack(nn.Module):
     ridge: LinearPath | None
     """The linear path. It has this name in stored models."""
     propagation: LabelPropagation | None
+    edge_encoder: EdgeEncoder | None
 
     def __init__(self) -> None:
         super().__init__()
-        self.ridge = self.propagation = None
+        self.ridge = self.propagation = self.edge_encoder = None
 
     def blocks(self) -> list[Block]:
         """What leads from the features to the embedding."""
@@ -103,6 +105,7 @@ class Stack(nn.Module):
     def represent(self, batch: Batch, tiling: Tiling = WHOLE, blocks: list[Block] | None = None) -> Tensor:
         """The embedding of each row that is scored; or, given ``blocks``, their output."""
         h: Any = None
+        batch = self.edge_encoder(batch) if self.edge_encoder else batch
         for block in blocks or self.blocks():
             h = block.forward(h, batch, tiling)
         return h[: batch.outputs]

@@ -32,7 +32,10 @@ def drop(x: Features, rate: float, site: str, batch: Batch) -> Features:
     keys, kernels = mask_keys(len(x), site, batch), batch.graph.kernels
     if isinstance(x, Tensor):
         return _Dropout.apply(x.to(batch.dtype), keys, rate, kernels)
-    return SparseRows(x.csr, kernels.sparse_dropout(x.csr, x.values, keys, rate))
+    dense = (
+        None if x.dense is None else _Dropout.apply(x.dense, mask_keys(len(x), f"{site}, dense", batch), rate, kernels)
+    )
+    return SparseRows(x.csr, kernels.sparse_dropout(x.csr, x.values, keys, rate), dense)
 
 
 class _Dropout(torch.autograd.Function):

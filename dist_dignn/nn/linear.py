@@ -35,7 +35,11 @@ class FeatureLinear(nn.Module):
     def forward(self, x: Features, graph: WorkerGraph | Batch) -> Tensor:
         if isinstance(x, Tensor):
             return torch.addmm(self.bias, x, self.weight)
-        return _SparseProduct.apply(self.weight, x, batch_of(graph).graph.kernels).add_(self.bias)
+        kernels = batch_of(graph).graph.kernels
+        if x.dense is None:
+            return _SparseProduct.apply(self.weight, x, kernels).add_(self.bias)
+        sparse, dense = self.weight.split([x.csr.width, x.dense.shape[1]])
+        return _SparseProduct.apply(sparse, x, kernels) + torch.addmm(self.bias, x.dense, dense)
 
 
 class _SparseProduct(torch.autograd.Function):

@@ -13,7 +13,7 @@ from dist_dignn.nn.equilibrium import SolveLog, equilibrium
 from dist_dignn.nn.ops import edges
 from dist_dignn.nn.ops.adjacency import graph_from_edges
 from dist_dignn.parallel import LocalGraph
-from dist_dignn.parallel.functions import extended, product
+from dist_dignn.parallel.functions import extended
 from dist_dignn.sampling.batch import Batch, Features
 from dist_dignn.solvers import Solver
 
@@ -26,6 +26,8 @@ class WorkerGraph(LocalGraph):
     Attributes:
         degree: (nodes,), the sum of each node's edge weights.
         edge_weight: (edges,).
+        edge_attr: (edges, features + 1), if the edges have features: their mean over an edge's repeats, and the
+            logarithm of the number of those.
         edge_index: (2, edges). Sources are rows of ``with_halo(x)``, and targets rows of x.
     """
 
@@ -59,7 +61,7 @@ class WorkerGraph(LocalGraph):
         """
         x = self._of_nodes(x, "aggregate")
         if weight is None:
-            return product(self, _matrix(x)).view(x.shape)
+            return edges.product(self, _matrix(x)).view(x.shape)
         if weight.shape not in ((self.csr.entries,), (self.csr.entries, *x.shape[1:-1])):
             raise InputError(
                 f"graph.aggregate takes a weight for each of {self.csr.entries} edges, and perhaps for each head, "

@@ -25,10 +25,9 @@ class _Linear(torch.autograd.Function):
         return ctx.adjoint(grad), None, None
 
 
-def product(graph: LocalGraph, x: Tensor) -> Tensor:
-    """``A x``."""
-    inner, cut = _Linear.apply(x, graph.multiply, graph.multiply_transposed), graph.boundary
-    return inner if cut is None else inner + cut.kernels.aggregate(cut.csr, cut.weight, cut.extend(x))
+def fixed_product(graph: LocalGraph, x: Tensor) -> Tensor:
+    """``A x``, for an A that needs no gradient."""
+    return _Linear.apply(x, graph.multiply, graph.multiply_transposed)
 
 
 def transposed_product(graph: LocalGraph, x: Tensor) -> Tensor:

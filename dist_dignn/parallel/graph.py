@@ -3,10 +3,12 @@
 import math
 from dataclasses import dataclass, field
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from dist_dignn.kernels import Csr, Kernels
+from dist_dignn.kernels.transfer import upload
 from dist_dignn.parallel.halo import Halo
 from dist_dignn.parallel.history import History, Visit
 from dist_dignn.parallel.layout import ChannelLayout
@@ -31,6 +33,8 @@ class LocalGraph:
     """If a solve may be shared by channels."""
     boundary: "Boundary | None" = field(default=None, kw_only=True)
     """Of a batch of parts. ``degree`` counts its edges too."""
+    edge_attr: Tensor | None = field(default=None, kw_only=True)
+    """For each entry, the mean features of its rows of the edge table, and the logarithm of their number."""
 
     @property
     def tied(self) -> bool:
@@ -50,6 +54,9 @@ class LocalGraph:
         if self.tied:
             return self.kernels.take(values, self.csr.half[1], factor)
         return values if factor is None else values * factor
+
+    def edge_attr_of(self, entries: np.ndarray) -> Tensor | None:
+        return None if self.edge_attr is None else self.edge_attr[upload(torch.from_numpy(entries), self.degree.device)]
 
     def multiply(self, x: Tensor) -> Tensor:
         """This worker's rows of ``A x``."""

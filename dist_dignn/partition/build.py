@@ -59,7 +59,7 @@ def ensure_partition(store: GraphStore, parts: int, cache: Location, method: str
     folder, method = partition_location(store, parts, cache, method), _choose(store, parts, method)
     if PartitionInfo.is_in(folder):
         # The same content may have been stored under another name.
-        return Partition(folder, PartitionInfo.read(folder).model_copy(update={"graph": store.info}))
+        return Partition(folder, PartitionInfo.read(folder).model_copy(update={"graph": store.info}), store=store)
     if method == "metis" and not find_spec("pymetis"):
         raise InputError(
             "The metis partitioner needs pymetis, which is not installed. Use partitioner 'auto' or 'streaming', "
@@ -71,7 +71,7 @@ def ensure_partition(store: GraphStore, parts: int, cache: Location, method: str
     shards = list(run(partial(write_shard, store, owners, folder=folder, clusters=node_clusters), range(parts)))
     info = PartitionInfo(graph=store.info, method=method, shards=shards)
     info.write(folder)
-    return Partition(folder, info)
+    return Partition(folder, info, store=store)
 
 
 def part_counts(store: GraphStore, parts: int, cache: Location) -> tuple[list[int], list[int], list[int]]:

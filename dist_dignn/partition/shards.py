@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 from pydantic import BaseModel
 
-from dist_dignn.data.block import NodeBlock
+from dist_dignn.data.block import BLOCK_ELEMENTS, NodeBlock
 from dist_dignn.data.info import GraphInfo
-from dist_dignn.data.store import BLOCK_ELEMENTS, GraphStore, read_batches, write_batches
+from dist_dignn.data.store import GraphStore, read_batches, write_batches
 from dist_dignn.manifest import Manifest
 from dist_dignn.partition.regions import Regions
 from dist_dignn.storage import Location
@@ -72,6 +72,8 @@ class Partition:
     info: PartitionInfo
     regions: Regions | None = None
     """For ``sampler=parts``."""
+    store: GraphStore | None = None
+    """A worker takes its rows of the edge table from there."""
 
     def load(self, part: int) -> Shard:
         info = self.info.shards[part]

@@ -16,13 +16,14 @@ log = logging.getLogger(__name__)
 def _check_task(config: Config, graph: GraphInfo) -> None:
     if not graph.labelled:
         remedy = "Import it again with --label." if graph.encoding else "Give some nodes a label."
-        raise InputError(f"{graph.name} has no labelled node. {remedy}")
-    if config.task not in (None, graph.task):
+        raise InputError(f"{graph.name} has no labelled node. {remedy} To predict its links, pass --task link.")
+    if config.task not in (None, graph.pair_task or graph.task):
         raise InputError(f"task is {config.task}, but {graph.name} is stored for {graph.task}. Import it with --task.")
     objective = task_of(graph).objective
     objective.check(config)
     if config.metric not in objective.metrics:
-        raise InputError(f"{config.metric} is no metric for {graph.task}. Choose from: {', '.join(objective.metrics)}.")
+        task = config.task or graph.task
+        raise InputError(f"{config.metric} is no metric for {task}. Choose from: {', '.join(objective.metrics)}.")
 
 
 def _check_model(config: Config, graph: GraphInfo) -> None:
@@ -66,19 +67,20 @@ def check_settings(config: Config, graph: GraphInfo) -> None:
 def check_trainable(config: Config, graph: GraphInfo) -> None:
     """It also says what the user should know of the graph."""
     check_settings(config, graph)
+    units = "edges" if graph.pair_task else "nodes"
     for number, split in enumerate(graph.splits[: config.splits]):
         if not split.train:
             raise InputError(f"Split {number} of {graph.name} has no labelled training node. Mark some for training.")
         if split.untrained_classes:
             log.warning("Split %d has no training node for %d of the classes.", number, split.untrained_classes)
         if not split.val:
-            log.warning("Split %d has no validation nodes: it trains for all epochs and keeps the last.", number)
+            log.warning("Split %d has no validation %s: it trains for all epochs and keeps the last.", number, units)
         if not split.test:
-            log.warning("Split %d has no test nodes, so it gets no test score.", number)
+            log.warning("Split %d has no test %s, so it gets no test score.", number, units)
 
     warn_of_ignored((key for key, value in config if value != Config.model_fields[key].default), config, graph)
-    if graph.unlabelled:
-        log.info("%s", task_of(graph).unlabelled_note())
+    if note := task_of(graph).note():
+        log.info("%s", note)
     if graph.cleaning.duplicate_edges or graph.cleaning.zero_weight_edges:
         log.info("Edges: %s", graph.cleaning)
     if tie := tie_to_graph(config):

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from dist_dignn.config import Config, asks_for_neighbors, sampled_hops
+from dist_dignn.config import PAIR_SETTINGS, Config, asks_for_neighbors, sampled_hops
 from dist_dignn.data.info import GraphInfo
 from dist_dignn.models.registry import find_spec
 from dist_dignn.tasks import task_of
@@ -20,7 +20,8 @@ def fit_to_graph(config: Config, graph: GraphInfo, earlier: Config | None = None
     encoder: str = config.encoder
     given = config.model_fields_set
     task = task_of(graph)
-    own = task.spec(config).defaults(config, graph)
+    own = dict(task.spec(config).defaults(config, graph))
+    own["edge_features"] = earlier.edge_features if earlier else graph.edge_features > 0
     config = config.model_copy(update={key: own[key] for key in own.keys() - config.model_fields_set})
     config = _without(config, unsupported_settings(config, graph).keys() & own.keys() - given)
     if encoder == "auto" and (earlier is None or earlier.model != config.model):
@@ -29,7 +30,7 @@ def fit_to_graph(config: Config, graph: GraphInfo, earlier: Config | None = None
     elif encoder == "auto" and earlier:
         encoder = earlier.encoder
     batch_size = config.batch_size or (GRAPHS_A_BATCH if graph.graphs else None)
-    metric = task.objective.metrics[0] if config.metric == "auto" else config.metric
+    metric = task.default_metric if config.metric == "auto" else config.metric
     weights = config.class_weights
     if isinstance(weights, dict):
         spellings = {name.lower(): name for name in graph.classes}
@@ -60,6 +61,8 @@ def _sampler(asked: Config, fitted: Config, graph: GraphInfo) -> str:
 def _against_parts(config: Config, graph: GraphInfo) -> str | None:
     if graph.graphs:
         return f"{graph.name} is a set of graphs, whose batches are whole graphs"
+    if graph.pair_task:
+        return "a batch of pairs samples the neighbors of their ends"
     if not config.batch_size:
         return "it makes batches, and no --batch-size is given"
     if not task_of(graph).spec(config).takes_parts:
@@ -80,8 +83,17 @@ def unsupported_settings(config: Config, graph: GraphInfo) -> dict[str, str]:
     if config.head not in task.spec(config).heads:
         found["head"] = "Only dignn and dignn-rw have the contrast head, and only for nodes. Choose another head."
     for key in ("label_inputs", "label_propagation", "linear_path"):
-        if getattr(config, key) and (not task.objective.one_class_each or graph.graphs):
+        if getattr(config, key) and (not (task.labels_nodes and task.objective.one_class_each) or graph.graphs):
             found[key] = f"{key} needs one graph whose nodes have one class each. Leave it out."
+    if config.edge_features and not graph.edge_features:
+        found["edge_features"] = f"The edges of {graph.name} have no features. Import it with --edge-features."
+    elif config.edge_features and not task.spec(config).edge_features:
+        found["edge_features"] = f"{config.model} reads no edge_features. Leave it out, or choose another model."
+    for key in () if graph.pair_task else PAIR_SETTINGS:
+        if getattr(config, key) != Config.model_fields[key].default:
+            found[key] = f"{key} is a setting of --task link and --task edge. Leave it out."
+    if graph.pair_task and config.layout == "channels":
+        found["layout"] = "Each fold of the edges is another graph, so layout=channels does not apply. Leave it out."
     if config.sampler == "parts" and (reason := _against_parts(config, graph)):
         found["sampler"] = f"sampler=parts does not apply: {reason}. Leave it out."
     if config.sampler == "parts" and config.label_inputs:
@@ -100,12 +112,15 @@ def varied(config: Config, settings: Mapping[str, Any], graph: GraphInfo) -> Con
     model = settings.get("model", config.model)
     alike = model == config.model or all("neighbors" in find_spec(name).encoders for name in (model, config.model))
     # What is at its default stays open, for a trial that brings the table.
-    kept = config.model_dump(exclude_defaults=config.encoder != "table") | {"sampler": config.sampler}
+    kept = config.model_dump(exclude_defaults=config.encoder != "table")
+    kept |= config.model_dump(include={"sampler", "edge_features"})
     own = task_of(graph).spec(config).defaults(config, graph)
     if model == config.model:
         kept |= config.model_dump(include=set(own))
     else:
         kept = {key: value for key, value in kept.items() if (key, value) not in own.items()}
+    if "model" in settings:
+        kept.pop("embeddings", None)
     trial = fit_to_graph(Config.checked({**kept, **({} if alike else {"encoder": "auto"}), **settings}), graph)
     return _without(trial, unsupported_settings(trial, graph).keys() - settings.keys())
 

@@ -53,7 +53,7 @@ def measure_extent(store: GraphStore) -> Extent:
 def choose_model(asked: Config, store: GraphStore, earlier: Config | None) -> Config:
     """A run that is resumed keeps what was chosen ``earlier``."""
     graph, given = store.info, asked.model_fields_set
-    if asked.preset != "none" or given & (NAMING_A_MODEL | model_settings()):
+    if asked.preset != "none" or graph.pair_task or given & (NAMING_A_MODEL | model_settings()):
         return asked
     if earlier:
         chosen = {key: getattr(earlier, key) for key in {"model", "mu", "undirected"} - given}

@@ -43,6 +43,7 @@ def worth_a_race(config: Config, graph: GraphInfo) -> bool:
     split = graph.splits[0]
     return (
         config.encoder == "neighbors"
+        and not graph.pair_task
         and not (config.inductive or config.batch_size or config.label_inputs)
         and config.epochs >= LENGTH["epochs"]
         and split.val > 0

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from dist_dignn.kernels import Csr
-from dist_dignn.parallel import Group, LocalGraph
+from dist_dignn.parallel import Group, Halo, LocalGraph
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,17 +16,20 @@ class SparseRows:
 
     csr: Csr
     values: Tensor
+    dense: Tensor | None = None
+    """More columns, which a model has computed."""
 
     def __len__(self) -> int:
         return self.csr.rows
 
     def __getitem__(self, rows: slice) -> "SparseRows":
         csr, entries = self.csr.row_chunk(rows)
-        return SparseRows(csr, self.values[entries])
+        return SparseRows(csr, self.values[entries], None if self.dense is None else self.dense[rows])
 
     def to_dense(self) -> Tensor:
         places = self.csr.entry_rows(), self.csr.columns.long()
-        return self.values.new_zeros(self.csr.rows, self.csr.width).index_put_(places, self.values)
+        x = self.values.new_zeros(self.csr.rows, self.csr.width).index_put_(places, self.values)
+        return x if self.dense is None else torch.cat([x, self.dense], 1)
 
 
 Features = Tensor | SparseRows
@@ -45,6 +48,29 @@ class TableRows:
 
 
 @dataclass(frozen=True, eq=False)
+class EdgeInputs:
+    """The rows of the edge table that start or end at a batch's nodes."""
+
+    features: Tensor
+    groups: Tensor
+    """``2 i`` for a row that ends at node i, and ``2 i + 1`` for one that starts there."""
+
+
+@dataclass(frozen=True, eq=False)
+class PairInputs:
+    """Pairs of nodes that one worker scores."""
+
+    features: Tensor
+    """What is known of each without the node model."""
+    baseline: Tensor
+    """The logarithm of how much likelier than a uniform one it was drawn as a negative."""
+    halo: Halo | None = None
+    """It brings the embeddings of other workers' nodes."""
+    ends: Tensor | None = None
+    """(2, pairs): rows of the embeddings and their halo."""
+
+
+@dataclass(frozen=True, eq=False)
 class Batch:
     graph: LocalGraph
     ids: Tensor
@@ -59,6 +85,9 @@ class Batch:
     """What sets this pass's dropout apart from any other's: seed, split and step."""
     input_labels: Tensor | None = None
     """The class of each training node, and -1 for every other."""
+    edge_rows: EdgeInputs | None = None
+    pairs: PairInputs | None = None
+    """If the model scores these, and not its nodes."""
 
     # Of a sampled batch
     outputs: int | None = None

@@ -39,4 +39,5 @@ class ShardGraphs:
             _ = csr.half
         weight = None if whole.weight is None else whole.weight[upload(torch.from_numpy(entries), device)]
         degree, halo = whole.degree[upload(torch.from_numpy(rows), device)], replace(whole.halo, owned=len(rows))
-        return rows, sizes, replace(whole, csr=csr.to(device), weight=weight, degree=degree, halo=halo)
+        graph = replace(whole, csr=csr.to(device), weight=weight, degree=degree, halo=halo)
+        return rows, sizes, replace(graph, edge_attr=whole.edge_attr_of(entries))

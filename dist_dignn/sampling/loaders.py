@@ -43,6 +43,15 @@ class LabeledBatch:
         return cls(batch, data.upload(rows), data.upload(block.labels[scored][rows]), count, shown)
 
 
+@dataclass(frozen=True, eq=False)
+class Evaluated:
+    """A batch, with a role and a label for each row that the model scores."""
+
+    batch: Batch
+    roles: Tensor
+    labels: Tensor
+
+
 def training_units(data: WorkerData, split: int) -> np.ndarray:
     """What this worker's batches are made of: its training nodes, or in a set of graphs its training graphs."""
     training = data.shard.block.roles[:, split] == TRAIN
@@ -77,9 +86,9 @@ def make_sampler(data: WorkerData, config: Config) -> NeighborSampler:
     return NeighborSampler(data.shard, data.whole.graph, data.side_group, config.fanout, table_fanout)
 
 
-def sampled_batch(
-    data: WorkerData, config: Config, part: Subgraph, seeds: int, split: int, rng_key: tuple[int, ...], count: int
-) -> LabeledBatch:
+def subgraph_batch(
+    data: WorkerData, config: Config, part: Subgraph, seeds: int, split: int, rng_key: tuple[int, ...]
+) -> Batch:
     """The model scores the first ``seeds`` rows of ``part``."""
     batch = replace(data.batch(part.graph, part.rows, split, rng_key), outputs=seeds, links=part.links)
     if part.table_rows is not None:
@@ -89,6 +98,13 @@ def sampled_batch(
         own = part.rows if config.encoder == "table" else part.rows[:0]
         read, places = np.unique(np.concatenate([part.table_rows, own]), return_inverse=True)
         batch = replace(batch, table=TableRows(*map(data.upload, (read, *np.split(places, [len(part.table_rows)])))))
+    return batch
+
+
+def sampled_batch(
+    data: WorkerData, config: Config, part: Subgraph, seeds: int, split: int, rng_key: tuple[int, ...], count: int
+) -> LabeledBatch:
+    batch = subgraph_batch(data, config, part, seeds, split, rng_key)
     return LabeledBatch.of(batch, data, part.rows[:seeds], split, count, config.label_inputs)
 
 

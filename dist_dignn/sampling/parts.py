@@ -64,7 +64,7 @@ class PartSampler:
             send_counts=_counts(sent, whole.halo.send_counts),
             receive_counts=_counts(remote - whole.halo.owned, whole.halo.receive_counts),
         )
-        weighted = block.weights is not None
+        weighted = block.weights is not None or whole.edge_attr is not None
         offsets, columns, entries, outside = _split_entries(
             rows, block.offsets, block.neighbors, self._number, weighted
         )
@@ -78,8 +78,8 @@ class PartSampler:
             if not side and not degree.is_cpu:
                 _ = whole.symmetric and csr.half, halo.codec and csr.remote
             weight = None if whole.weight is None else whole.weight[data.upload(entries[side, :end])]
-            sides.append((csr.to(data.device), weight))
-        (inner, weight), (cut, cut_weight) = sides
+            sides.append((csr.to(data.device), weight, whole.edge_attr_of(entries[side, :end])))
+        (inner, weight, summary), (cut, cut_weight, cut_summary) = sides
         boundary = Boundary(
             csr=cut,
             weight=degree.new_ones(cut.entries) if cut_weight is None else cut_weight,
@@ -87,13 +87,15 @@ class PartSampler:
             symmetric=False,
             halo=Halo.empty(len(rows)),
             kernels=whole.kernels,
+            edge_attr=cut_summary,
             history=data.history,
             written=data.upload(inside),
             batch_halo=halo,
             outside=data.upload(outside),
             decay=1 - 1 / min(self._steps, REMEMBERED_STEPS),
         )
-        return rows, replace(whole, csr=inner, weight=weight, degree=degree, halo=halo, layout=None, boundary=boundary)
+        graph = replace(whole, csr=inner, weight=weight, degree=degree, halo=halo, edge_attr=summary)
+        return rows, replace(graph, layout=None, boundary=boundary)
 
 
 def _counts(places: np.ndarray, counts: list[int]) -> list[int]:

@@ -37,6 +37,7 @@ class _Edges:
     columns: np.ndarray
     """In the shard's numbering."""
     weights: np.ndarray
+    entries: np.ndarray
 
 
 class NeighborSampler:
@@ -82,7 +83,7 @@ class NeighborSampler:
         weights = np.repeat((degrees / np.maximum(counts, 1)).astype(self._degree.dtype), counts)
         if block.weights is not None:
             weights *= block.weights[entries]
-        return _Edges(counts, block.neighbors[entries], weights)
+        return _Edges(counts, block.neighbors[entries], weights, entries)
 
     def _reach(self, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The nodes not seen before: this worker's that any worker names, and the others' that this one names."""
@@ -118,4 +119,5 @@ class NeighborSampler:
         _ = csr.transpose  # Backward will need it, and here it is off the training thread.
         weight = upload(torch.from_numpy(np.concatenate([hop.weights for hop in edges])), device)
         degree = upload(torch.from_numpy(self._degree[rows]), device)
-        return LocalGraph(csr, weight, degree, False, plan.to(device), whole.kernels)
+        summary = whole.edge_attr_of(np.concatenate([hop.entries for hop in edges]))
+        return LocalGraph(csr, weight, degree, False, plan.to(device), whole.kernels, edge_attr=summary)

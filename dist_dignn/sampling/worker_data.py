@@ -9,17 +9,18 @@ import torch
 from torch import Tensor
 
 from dist_dignn.config import Config
-from dist_dignn.data.arrays import SPARSE_BELOW
-from dist_dignn.data.block import TRAIN, Matrix
-from dist_dignn.kernels import Csr, select_kernels
+from dist_dignn.data.block import SPARSE_BELOW, TRAIN, Matrix, NodeBlock
+from dist_dignn.data.info import GraphInfo
+from dist_dignn.kernels import Csr, Kernels, select_kernels
 from dist_dignn.kernels.transfer import upload
 from dist_dignn.parallel import Group, Halo, LocalGraph
 from dist_dignn.parallel.history import History
 from dist_dignn.parallel.layout import ChannelLayout, PartSizes
 from dist_dignn.partition import Partition, Shard
 from dist_dignn.partition.regions import Regions
-from dist_dignn.sampling.batch import Batch, Features, SparseRows
+from dist_dignn.sampling.batch import Batch, EdgeInputs, Features, SparseRows
 from dist_dignn.sampling.graph_batches import ShardGraphs
+from dist_dignn.sampling.shard_edges import ShardEdges
 
 AX_ELEMENTS = 2**24
 """``A X`` is computed for as many columns at a time as keep its dense input near this size."""
@@ -43,6 +44,8 @@ class WorkerData:
     label_inputs: bool = False
     regions: Regions | None = None
     """If batches are made of parts."""
+    edges: ShardEdges | None = None
+    """If the model reads their features, or the task hides some."""
 
     @property
     def device(self) -> torch.device:
@@ -59,11 +62,28 @@ class WorkerData:
         features = features_on(self.device, self.features[rows if featured else rows[:0]])
         scales = whole.neighbor_scale[places], whole.self_loop_scale[places]
         batch = Batch(graph, whole.ids[places], features, *scales, whole.bfloat16, rng_key)
+        if self.edges and whole.edge_rows and featured:
+            batch = replace(batch, edge_rows=_edge_inputs(self.edges.of_nodes(rows), self.device, whole.dtype))
         if not self.label_inputs:
             return batch
         return replace(
             batch, input_labels=self.upload(np.where(block.roles[rows, split] == TRAIN, block.labels[rows], -1)).long()
         )
+
+    def restricted(self, visible: np.ndarray, info: GraphInfo) -> "WorkerData":
+        """With only the ``visible`` rows of the edge table.
+
+        The stand-in features of a featureless graph are made anew, since a degree would count the hidden edges.
+        """
+        assert self.edges is not None
+        edges, block = self.edges.restricted(visible, self.shard.block)
+        whole, features, x = self.whole, self.features, self.whole.features
+        read = edges if whole.edge_rows else None
+        if info.featureless:
+            x = self.upload(features := np.log1p(block.degrees)[:, None].astype(features.dtype))
+        graph = _local_graph(block, read, whole.graph.halo, whole.graph.kernels, info, whole.dtype)
+        whole = _whole_batch(graph, whole.ids, x, read, whole.bfloat16)
+        return replace(self, whole=whole, shard=replace(self.shard, block=block), features=features, edges=edges)
 
     def for_split(self, split: int) -> Batch:
         """``whole``, with the labels that the model may see. No other label ever enters a batch."""
@@ -79,19 +99,47 @@ class WorkerData:
         return replace(self.whole, norm_rows=self.upload(training))
 
 
-def load_worker_data(partition: Partition, config: Config, group: Group, device: torch.device) -> WorkerData:
-    shard, dtype = partition.load(group.rank), getattr(torch, config.dtype)
-    block, kernels = shard.block, select_kernels(config.backend, device)
-    halo = Halo.plan(group, len(block), _tensor(shard.halo_owners), _tensor(shard.halo_rows)).to(device)
-    halo = replace(halo, needed=any(part.halo for part in partition.info.shards), exchange=config.exchange)
-    csr = Csr(_tensor(block.offsets), _tensor(block.neighbors), halo.owned + halo.size).to(device)
-    weight = None if block.weights is None else _tensor(block.weights).to(device, dtype)
+def _edge_inputs(edges: ShardEdges, device: torch.device, dtype: torch.dtype) -> EdgeInputs:
+    groups = torch.from_numpy(2 * edges.nodes.astype(np.int64) + edges.outgoing)
+    return EdgeInputs(upload(torch.from_numpy(edges.features).to(dtype), device), upload(groups, device))
+
+
+def _local_graph(
+    block: NodeBlock, edges: ShardEdges | None, halo: Halo, kernels: Kernels, info: GraphInfo, dtype: torch.dtype
+) -> LocalGraph:
+    """On the device of ``halo``. ``edges`` are given if the model reads their features."""
+    device = halo.send_rows.device
+    csr = Csr(_tensor(block.offsets), _tensor(block.neighbors), halo.owned + halo.size)
+    if info.pair_task and device.type != "cpu":  # Every fold has a new pattern, whose sizes must not be read back.
+        _ = info.symmetric and csr.half, halo.codec and csr.remote
+    csr = csr.to(device)
+    weight = None if block.weights is None else upload(_tensor(block.weights).to(dtype), device)
     degree = csr.offsets.diff().to(dtype) if weight is None else kernels.row_sums(csr, weight)
-    info = partition.info.graph
-    graph = LocalGraph(csr, weight, degree, info.symmetric, halo, kernels, mean_degree=info.entries / info.nodes)
+    summary = upload(torch.from_numpy(edges.summary(csr.entries)).to(dtype), device) if edges else None
+    mean_degree = info.entries / info.nodes
+    return LocalGraph(csr, weight, degree, info.symmetric, halo, kernels, mean_degree=mean_degree, edge_attr=summary)
+
+
+def _whole_batch(graph: LocalGraph, ids: Tensor, features: Features, edges: ShardEdges | None, bfloat16: bool) -> Batch:
+    degree = graph.degree
+    scale = graph.csr.offsets.diff().to(degree.dtype).sqrt() / torch.where(degree > 0, degree, 1)
+    batch = Batch(graph, ids, features, scale, (degree * scale).clamp(min=1).reciprocal(), bfloat16)
+    return replace(batch, edge_rows=_edge_inputs(edges, degree.device, degree.dtype) if edges else None)
+
+
+def load_worker_data(partition: Partition, config: Config, group: Group, device: torch.device) -> WorkerData:
+    shard, dtype, info = partition.load(group.rank), getattr(torch, config.dtype), partition.info.graph
+    block, kernels = shard.block, select_kernels(config.backend, device)
+    halo = Halo.plan(group, len(block), _tensor(shard.halo_owners), _tensor(shard.halo_rows))
+    halo, edges = replace(halo, needed=any(part.halo for part in partition.info.shards), exchange=config.exchange), None
+    if config.embeddings and (config.edge_features or info.pair_task):
+        assert partition.store is not None
+        edges = ShardEdges.of(partition.store.edge_pieces(), info, block, halo.extend(_tensor(shard.ids)).numpy())
+    halo, read = halo.to(device), edges if config.edge_features else None
+    graph = _local_graph(block, read, halo, kernels, info, dtype)
     if halo.needed and (config.layout == "channels" or (config.layout == "auto" and config.exchange == "plain")):
         sizes = PartSizes(*partition.info.counts())
-        layout = ChannelLayout(csr, weight, halo, sizes, always=config.layout == "channels")
+        layout = ChannelLayout(graph.csr, graph.weight, halo, sizes, always=config.layout == "channels")
         graph = replace(graph, layout=layout)
 
     features = block.features.astype(config.dtype, copy=False)
@@ -101,9 +149,8 @@ def load_worker_data(partition: Partition, config: Config, group: Group, device:
         features = _aggregate(
             graph, features, columns_at_a_time=max(8, AX_ELEMENTS // partition.info.most_rows // 32 * 32)
         )
-    scale = csr.offsets.diff().to(dtype).sqrt() / torch.where(degree > 0, degree, 1)
-    scales, bfloat16 = (scale, (degree * scale).clamp(min=1).reciprocal()), config.matmul == "bfloat16"
-    whole = Batch(graph, _tensor(shard.ids).to(device), features_on(device, features), *scales, bfloat16)
+    ids = _tensor(shard.ids).to(device)
+    whole = _whole_batch(graph, ids, features_on(device, features), read, config.matmul == "bfloat16")
     graphs = None if block.graphs is None else ShardGraphs(shard)
     if graphs:
         whole = replace(
@@ -121,6 +168,7 @@ def load_worker_data(partition: Partition, config: Config, group: Group, device:
         graphs,
         config.label_inputs > 0,
         partition.regions if config.sampler == "parts" else None,
+        edges,
     )
 
 

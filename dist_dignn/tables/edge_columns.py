@@ -1,6 +1,7 @@
 """Which columns of an edge table are its source, its target and its weight."""
 
 import itertools
+from collections.abc import Collection
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -16,14 +17,14 @@ MOST_CANDIDATES = 12
 ASK = "Pass --source and --target."
 
 
-def choose_columns(table: Table, options: ImportOptions) -> list[int]:
-    """The places of the source, the target and, if there is one, the weight."""
+def choose_columns(table: Table, options: ImportOptions, taken: Collection[int] = ()) -> list[int]:
+    """The places of the source, the target and, if there is one, the weight. Those ``taken`` have another use."""
     header = table.names
     source, target, weight = (
         None if (name := getattr(options, option)) is None else names.find(header, name, table.name, f"--{option}")
         for option in ("source", "target", "weight")
     )
-    free = [place for place in range(len(header)) if place not in (source, target, weight)]
+    free = [place for place in range(len(header)) if place not in (source, target, weight, *taken)]
     needed = (source is None) + (target is None)
     usual = [place for place in names.edge_ends(header) or () if place in free]
     if len(usual) >= needed:

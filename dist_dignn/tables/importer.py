@@ -19,7 +19,8 @@ from dist_dignn.errors import InputError
 from dist_dignn.storage import Location
 from dist_dignn.tables import names, summary
 from dist_dignn.tables.column import Column
-from dist_dignn.tables.edge_table import EdgeTable
+from dist_dignn.tables.edge_table import EdgeTable, named_columns
+from dist_dignn.tables.edge_values import read_edge_data
 from dist_dignn.tables.encode.features import Feature, FeatureMatrix
 from dist_dignn.tables.encode.labels import Labels, read_labels
 from dist_dignn.tables.encode.selection import select_features
@@ -31,6 +32,7 @@ from dist_dignn.tables.ids import NodeIndex, as_integers, read_ids
 from dist_dignn.tables.node_table import NodeTable, id_values, read_node_table
 from dist_dignn.tables.nodes import Nodes, matrix_rows, resolve_nodes
 from dist_dignn.tables.options import ImportOptions
+from dist_dignn.tables.sides import with_sides
 
 log = logging.getLogger(__name__)
 DEGREE = "(degree)"
@@ -42,7 +44,7 @@ def import_graph(options: ImportOptions, out: Location, *, overwrite: bool) -> t
     check_store_target(out, overwrite)
     table = read_node_table(Location.of(options.nodes), options) if options.nodes else None
     features = read_features(Location.of(options.features), options, table) if options.features else None
-    options = _with_column_names(options, [source for source in (table, features) if source])
+    given, options = options, _with_column_names(options, [source for source in (table, features) if source])
     if table is None and features and features.ids:
         table, features = features, None
 
@@ -50,9 +52,14 @@ def import_graph(options: ImportOptions, out: Location, *, overwrite: bool) -> t
     listed, featured = index.number([id_values(table), id_values(features)])
     if table is None and features:  # Row i is node i, also one that no edge names.
         index.number([pa.array(np.arange(len(features.columns[0].values)))])
-    with closing(EdgeTable(options, index)) as edges, tempfile.TemporaryDirectory(prefix="dist-dignn-") as scratch:
+    described = table.ids.name if table and table.ids else None
+    with (
+        closing(EdgeTable(options, index, described)) as edges,
+        tempfile.TemporaryDirectory(prefix="dist-dignn-") as scratch,
+    ):
         edges.read()
         nodes = resolve_nodes(index, table, features, edges, options)
+        nodes, sides = with_sides(nodes, index, edges, options)
         columns = nodes.align(table.columns, listed) if table else []
         if features:
             columns = [*columns, *_feature_columns(features, featured, nodes, table, options)]
@@ -61,6 +68,10 @@ def import_graph(options: ImportOptions, out: Location, *, overwrite: bool) -> t
         )
         facts = summary.of_files(edges, table, features, nodes, adjacency.dropped)
         graph = _assemble(out.name, columns, nodes, adjacency, options, table or features, facts)
+        # --task is about the nodes' label, if there is one.
+        edge_table = read_edge_data(edges, nodes, given, None if options.label else options.task, facts)
+        named = edges.header != names.positions(len(edges.header))
+        graph = replace(graph, edges=edge_table, end_names=tuple(edges.end_names) if named else (), sides=sides)
         return publish_store(graph, out, overwrite=overwrite), facts
 
 
@@ -76,7 +87,8 @@ def _with_column_names(options: ImportOptions, sources: list[NodeTable]) -> Impo
         given = getattr(options, option.replace("-", "_")) or ()
         given = (given,) if isinstance(given, str) else given
         if given and not header:
-            raise InputError(f"--{option} names a column of the node table. Pass the table as --nodes.")
+            other = f" For one of the edges, there is --edge-{option}." if option in ("label", "split") else ""
+            raise InputError(f"--{option} names a column of the node table. Pass the table as --nodes.{other}")
         file = " with ".join(source.file for source in sources if source.header)
         found = list(dict.fromkeys(header[names.find(header, name, file, f"--{option}")] for name in given))
         if clash := set(found) & set(ids):
@@ -85,6 +97,9 @@ def _with_column_names(options: ImportOptions, sources: list[NodeTable]) -> Impo
 
     if not header:
         resolve("id")
+    of_edges = [name for name in options.categorical if names.lookup([*named_columns(options)], name)]
+    of_nodes = [name for name in options.categorical if name not in of_edges or names.lookup(header, name)]
+    options = options.model_copy(update={"categorical": of_nodes})
     named = {option: resolve(option) for option in ("exclude", "label", "split", "categorical", "include")}
     usual = names.matching(header, names.LABELS)
     if not named["label"] and usual is not None and header[usual] not in named["exclude"]:

@@ -51,7 +51,7 @@ def resolve_nodes(
                     where, node, count = column.where(row), column.values[row].as_py(), f"{pc.sum(bad)} such rows"
                     break
         else:
-            where, node, edge_count = edges.first_edge_with(marked[merged])
+            where, node, edge_count = edges.first_edge_with(index, marked[merged])
             count = f"{edge_count} such edges"
         hint = _hint(node, ids[:listed], table) if table and not marked[:listed].any() else ""
         return InputError(f"{where}: node {shown(node)} {problem} ({count}).{hint}\n{remedy}")
@@ -59,11 +59,13 @@ def resolve_nodes(
     if (damaged := node_ids.damaged(ids)).any():
         raise refusal(damaged, "is what a spreadsheet leaves of an id", "Export the ids again, formatted as text.")
     unknown = np.arange(len(ids)) >= listed if table else node_ids.non_numeric(ids)
-    if not table and unknown.any() and edges.first_edge_with(unknown[merged])[2] > edges.rows / 2:
+    if not table and unknown.any() and edges.first_edge_with(index, unknown[merged])[2] > edges.rows / 2:
         unknown[:] = False  # Not mistakes, but one end of most edges.
     if unknown.any() and options.unknown_nodes in (None, "error"):
         if table:
             remedy = "Add the missing nodes, or pass --unknown-nodes drop or --unknown-nodes add."
+            if not options.bipartite:
+                remedy += " If the table lists only one of two kinds of node, pass --bipartite."
             raise refusal(unknown, f"is not in {table.file}", remedy)
         remedy = "Remove such rows or pass --unknown-nodes drop; if they are nodes, pass --unknown-nodes add."
         raise refusal(unknown, "is a word among ids that are numbers", remedy)

@@ -1,11 +1,11 @@
 """What ``import`` can be told."""
 
 import codecs
-from typing import Literal
+from typing import Literal, get_args
 
 from pydantic import Field, field_validator
 
-from dist_dignn.data.encoding import LabelType, Spelling
+from dist_dignn.data.encoding import LabelType, PairTask, Spelling
 from dist_dignn.settings import Settings
 from dist_dignn.tables.read.layout import SEPARATORS
 
@@ -25,10 +25,15 @@ class ImportOptions(Settings):
     source: str | None = None
     target: str | None = None
     weight: str | None = None
+    edge_features: tuple[str, ...] = ()
+    edge_label: str | None = None
+    edge_split: str | None = None
+    time: str | None = None
 
     task: LabelType | None = None
     directed: bool = False
-    seed: int = Field(0, ge=0)
+    bipartite: bool = False
+    seed: int = Field(default=0, ge=0)
     unknown_nodes: Literal["error", "drop", "add"] | None = None
     repeated_nodes: Literal["error", "first", "last"] = "error"
     feature_rows: Literal["table", "ids"] | None = None
@@ -40,6 +45,13 @@ class ImportOptions(Settings):
     date_format: str | None = None
     missing: tuple[str, ...] = ()
     match_case: bool = False
+
+    @field_validator("task", mode="before")
+    @classmethod
+    def _no_task_of_training(cls, given: str | None) -> str | None:
+        if given in get_args(PairTask):
+            raise ValueError("says what kind of label there is. Leave it out here, and give it to `train`")
+        return given
 
     @field_validator("separator")
     @classmethod

@@ -15,17 +15,18 @@ from dist_dignn.errors import InputError
 from dist_dignn.storage import Location
 from dist_dignn.tables import names
 from dist_dignn.tables.column import Column, shown
-from dist_dignn.tables.encode.features import Feature, FeatureMatrix
+from dist_dignn.tables.encode.features import FeatureMatrix
 from dist_dignn.tables.encode.labels import Labels, read_labels
-from dist_dignn.tables.encode.values import ValueReader
+from dist_dignn.tables.encode.stored import encode_as, model_reader
 from dist_dignn.tables.graph_sets import graph_labels
+from dist_dignn.tables.recode_edges import differs_in_edges, recoded_edges
 
 log = logging.getLogger(__name__)
 
 
-def recode(store: GraphStore, trained: GraphInfo, cache: Location) -> GraphStore:
+def recode(store: GraphStore, trained: GraphInfo, cache: Location, edge_features: bool = False) -> GraphStore:
     """The store itself if it fits ``trained``, and otherwise a copy in the cache that does."""
-    info = store.info
+    info, with_edge_table = store.info, edge_features or trained.pair_task is not None
     if info.symmetric != trained.symmetric and info.entries > info.self_loops:
         kinds = ["directed", "undirected"]
         log.warning(
@@ -37,9 +38,9 @@ def recode(store: GraphStore, trained: GraphInfo, cache: Location) -> GraphStore
         raise InputError(f"The model labels nodes, but {info.name} has a label for each graph. Leave those out.")
     if trained.graph_level and not info.graphs:
         raise InputError(f"The model classifies whole graphs, but {info.name} is one graph. Give a set of graphs.")
-    if all(
-        getattr(info, key) == getattr(trained, key)
-        for key in ("encoding", "features", "task", "classes", "graph_level")
+    compared = ("encoding", "features", *(() if trained.pair_task else ("task", "classes", "graph_level")))
+    if all(getattr(info, key) == getattr(trained, key) for key in compared) and not (
+        with_edge_table and differs_in_edges(info, trained)
     ):
         return store
     if trained.encoding is None:
@@ -49,7 +50,7 @@ def recode(store: GraphStore, trained: GraphInfo, cache: Location) -> GraphStore
                 f"The model takes {trained.features:,} features as they are, but {info.name} {found}. "
                 "Give it in the same form as the graph that the model was trained on."
             )
-        features, labels = None, _stored_labels(store, trained)
+        features, labels = None, Labels.none(info.nodes) if trained.pair_task else _stored_labels(store, trained)
     elif info.encoding is None:
         raise InputError(f"The model was trained on imported tables, but {info.name} is none. Import its tables too.")
     else:
@@ -61,7 +62,7 @@ def recode(store: GraphStore, trained: GraphInfo, cache: Location) -> GraphStore
             )
         labels = replace(labels, values=at_first_nodes(shared, members))
     match_case = trained.encoding is None or trained.encoding.spelling.match_case
-    if labels.task != trained.task:
+    if labels.task != trained.task or trained.pair_task:
         labels = Labels.none(info.nodes, trained.task, trained.classes)
     else:
         labels = labels.with_classes_of(trained.classes, match_case)
@@ -70,10 +71,11 @@ def recode(store: GraphStore, trained: GraphInfo, cache: Location) -> GraphStore
             "The model has never seen the class %s, so it cannot predict it.", ", ".join(map(shown, unseen[:5]))
         )
 
-    key = xxhash.xxh3_64_hexdigest(f"{info.fingerprint} {info.file} {trained.model_dump_json()}".encode())
-    blocks = _blocks(store, features, labels)
-    graph = Graph(info.name, blocks, labels.classes, info.symmetric, info.cleaning, trained.task)
-    return cached_store(cache, f"{info.name}-recoded-{key}", lambda: replace(graph, graph_level=trained.graph_level))
+    content = f"{info.fingerprint} {info.file} {trained.model_dump_json()} {edge_features}"
+    graph = Graph(info.name, _blocks(store, features, labels), labels.classes, info.symmetric, info.cleaning)
+    graph = replace(graph, task=trained.task, graph_level=trained.graph_level, sides=store.sides())
+    graph = replace(graph, edges=recoded_edges(store, trained, features=edge_features)) if with_edge_table else graph
+    return cached_store(cache, f"{info.name}-recoded-{xxhash.xxh3_64_hexdigest(content.encode())}", lambda: graph)
 
 
 def _stored_labels(store: GraphStore, trained: GraphInfo) -> Labels:
@@ -103,53 +105,22 @@ def _encode(store: GraphStore, own: Encoding, trained: GraphInfo, wanted: Encodi
         return f"{name}, node {shown(ids[row].as_py())}"
 
     columns = [Column(title, table[title].combine_chunks(), where) for title in table.column_names]
-    spelling = own.spelling.model_copy(
-        update={"match_case": wanted.spelling.match_case, "missing": own.spelling.missing + wanted.spelling.missing}
-    )
-    reader, features = ValueReader(columns, spelling, wanted.spelling.decimal), []
-    for encoding in wanted.columns:
-        if not (found := names.lookup(table.column_names, encoding.name)):
-            raise InputError(f"The model needs the column {encoding.name!r}, which {name} lacks. Import it with that.")
-        values = reader.read(columns[found[0]], encoding.kind, width=encoding.width, literally=True)
-        features.append(Feature.of(encoding, values, spelling.match_case))
-        _warn_of_drift(features[-1])
-        if features[-1].unseen:
-            log.info(
-                "%r has %d values that the model has not seen; they count as missing",
-                encoding.name,
-                features[-1].unseen,
-            )
+    reader = model_reader(columns, own.spelling, wanted.spelling)
+    features = encode_as(wanted.columns, columns, reader, f"which {name} lacks. Import it with that.")
 
     # A graph that was imported without --label may still have the model's label column.
     places = [names.lookup(table.column_names, title) for title in wanted.labels]
-    if any(places) and not all(places):
+    if any(places) and not all(places) and not trained.pair_task:
         raise InputError(
             f"{name} lacks the label column {wanted.labels[places.index([])]!r}. Give all of them, or none."
         )
     places = places if all(places) else [names.lookup(table.column_names, title) for title in own.labels]
-    if not places:
+    if not places or trained.pair_task:
         return FeatureMatrix(features), Labels.none(store.info.nodes)
     literally = any(name.lower() in ("na", "n/a", "null", "nan") for name in trained.classes)
     return FeatureMatrix(features), read_labels(
         [columns[found[0]] for found in places], reader, trained.task, literally
     )
-
-
-def _warn_of_drift(feature: Feature) -> None:
-    """Another unit, say, would otherwise show only as poor predictions."""
-    encoding, matrix = feature.encoding, feature.values.matrix
-    if not isinstance(matrix, np.ndarray) or len(matrix) < 20:
-        return
-    some = slice(None, None, 1 + matrix.size // 10**6)
-    known = ~np.isnan(matrix[some]).any(1)
-    if not known.any():
-        log.warning("The column %r is empty, but the model was trained with it.", encoding.name)
-    elif any(encoding.center) and encoding.kind != "date":
-        values = np.asarray(feature.rows(some))[known, : encoding.width]
-        if abs(values.mean()) > 3 or not 0.1 < values.std() < 10:
-            log.warning(
-                "The values of %r are far from those that the model was trained on. Check their unit.", encoding.name
-            )
 
 
 def _blocks(store: GraphStore, features: FeatureMatrix | None, labels: Labels) -> Iterator[NodeBlock]:

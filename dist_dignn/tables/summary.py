@@ -37,7 +37,7 @@ def of_files(
             facts[title] += f", ids in {source.ids.name}" if source.ids and source.header else ""
             facts[title] += f", {source.repeats:,} repeats dropped" if source.repeats else ""
     facts["ids"] = "integers" if nodes.ids.type == pa.int64() else "text"
-    if table and len(nodes.ids) > nodes.listed:
+    if table and len(nodes.ids) > nodes.listed and edges.indexes[0] is edges.indexes[1]:
         facts["ids"] += f"; {len(nodes.ids) - nodes.listed:,} nodes added that {table.file} lacks"
     if (nodes.numbers < 0).any():
         facts["ids"] += f"; {(nodes.numbers < 0).sum():,} unknown nodes dropped, with {dropped:,} edges"
@@ -77,7 +77,19 @@ def of_columns(
         facts["left out"] = "; ".join(f"{_some(names)} ({reason})" for reason, names in reasons.items())
     if not uses:
         facts["no features"] = "each node gets its degree"
-    facts["label"] = _some(options.label) or "none, so this graph can be predicted on but not trained on"
+    facts["label"] = _some(options.label) or (
+        "none for the nodes" if options.edge_label else "none, so this graph can be trained on only with --task link"
+    )
     if options.label:
         facts["split by"] = _some(options.split) or "chance, within each class"
     return facts
+
+
+def of_edge_features(features: list[Feature]) -> dict[str, str]:
+    entries = [_use(f.encoding)[1].replace(" (", " (the commonest " if f.unseen else " (", 1) for f in features]
+    return {"edge features": _some(entries)} if entries else {}
+
+
+def warn_of_edge_leaks(features: list[Feature]) -> None:
+    for name in (feature.encoding.name for feature in features):
+        log.warning("The column %r gives the edges' label away. If it is not known beforehand, leave it out.", name)

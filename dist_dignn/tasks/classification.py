@@ -66,7 +66,7 @@ class _Classes(Objective):
     def _names(self) -> pa.Array:
         """Of the type that the labels had."""
         names = pa.array(self.graph.classes, pa.string())
-        kind = self.graph.encoding.label_type if self.graph.encoding else "integer"
+        kind = self.graph.label_type
         try:
             return {"text": names, "boolean": pc.equal(names, "true")}.get(kind) or names.cast(pa.int64())
         except pa.ArrowInvalid:  # Beyond 64 bits.
@@ -95,7 +95,10 @@ class Classification(_Classes):
         return outputs.double().softmax(1)
 
     def _predicted(self, answers: np.ndarray) -> pa.Array:
-        return self._names().take(answers.argmax(1))
+        return self.named(answers.argmax(1))
+
+    def named(self, labels: np.ndarray) -> pa.Array:
+        return self._names().take(labels)
 
 
 class MultiLabel(_Classes):
@@ -116,5 +119,8 @@ class MultiLabel(_Classes):
         return outputs.double().sigmoid()
 
     def _predicted(self, answers: np.ndarray) -> pa.Array:
-        said = answers > 0.5
-        return pa.ListArray.from_arrays(offsets_of(said.sum(1)).astype(np.int32), self._names().take(said.nonzero()[1]))
+        return self.named(answers > 0.5)
+
+    def named(self, labels: np.ndarray) -> pa.Array:
+        offsets = offsets_of(labels.sum(1)).astype(np.int32)
+        return pa.ListArray.from_arrays(offsets, self._names().take(labels.nonzero()[1]))

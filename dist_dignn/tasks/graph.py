@@ -1,20 +1,15 @@
 """A label for each graph of a set. It stands at the graph's first node."""
 
-from collections.abc import Generator
 from dataclasses import replace
 from functools import partial
 
-import pyarrow as pa
 from torch import Tensor, nn
 
 from dist_dignn.config import Config
-from dist_dignn.data.store import GraphStore
 from dist_dignn.models.heads import DeepHead, WithHead
 from dist_dignn.models.spec import ModelSpec
 from dist_dignn.models.stack import Block, Stack
 from dist_dignn.sampling.batch import Batch
-from dist_dignn.sampling.loaders import LabeledBatch, labeled_batches
-from dist_dignn.sampling.worker_data import WorkerData
 from dist_dignn.tasks.task import Task
 
 
@@ -34,7 +29,7 @@ class Pooled(WithHead):
 
 
 class GraphTask(Task):
-    keeps_test_curves = True
+    keeps_test_curves, labels_nodes = True, False
 
     def spec(self, config: Config) -> ModelSpec:
         spec = super().spec(config)
@@ -42,19 +37,12 @@ class GraphTask(Task):
         return replace(spec, settings=spec.settings - {"head"})
 
     def _with_head(self, config: Config, ids: Tensor) -> Stack:
-        spec, shape = self.spec(config), self._shape(ids, new_head=True)
+        spec, shape = self.spec(config), self._shape(config, ids, new_head=True)
         head = spec.graph_head and spec.graph_head(config, shape)
         return Pooled(
             spec.build(config, shape), head or DeepHead(config.hidden, shape.outputs, 1, nn.ELU, config.dropout)
         )
 
-    def batches(
-        self, data: WorkerData, config: Config, split: int, units: int, first_step: int
-    ) -> Generator[LabeledBatch]:
-        return labeled_batches(data, config, split, units, first_step, pooled=True)
-
-    def ids(self, store: GraphStore) -> pa.Array:
-        return store.row_ids(True)
-
-    def unlabelled_note(self) -> str:
-        return f"{self.graph.unlabelled:,} graphs have no label, and count in no loss or score"
+    def note(self) -> str | None:
+        count = self.graph.unlabelled
+        return f"{count:,} graphs have no label, and count in no loss or score" if count else None

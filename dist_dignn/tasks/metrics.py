@@ -8,6 +8,7 @@ from torch import Tensor
 from dist_dignn.parallel import Group
 
 RANKED = ("roc_auc", "pr_auc")
+HITS = {f"hits_at_{k}": k for k in (10, 20, 50, 100)}
 
 
 class Scorer:
@@ -99,6 +100,34 @@ class ClassScorer(Scorer):
                 totals += torch.stack([*_curve_areas(scores, true), totals.new_ones(())])
         roc, pr, count = group.sum(totals).tolist()
         return {"roc_auc": roc / count, "pr_auc": pr / count} if count else {}
+
+
+class LinkScorer(Scorer):
+    """Each link is ranked against all of the pairs that are none, on the first worker.
+
+    Hits@k is the share of the links that score above the k-th of those. In MRR, a tie counts half.
+    """
+
+    def __init__(self, metrics: Iterable[str], device: torch.device) -> None:
+        super().__init__(metrics, device, 1)
+        self._kept = [torch.zeros(0, 2, dtype=torch.float64)]
+
+    def _summed(self, answers: Tensor, labels: Tensor) -> Tensor:
+        self._kept.append(torch.stack([answers[:, 0], labels.double()], 1).cpu())
+        return labels.sum()[None]
+
+    def _scores(self, nodes: float, sums: list[float], group: Group) -> dict[str, float]:
+        if not 0 < sums[0] < nodes:
+            return {}
+        mine, found = torch.cat(self._kept), {}
+        scores, true = group.route(mine, [len(mine)] + [0] * (group.size - 1))[0].T
+        if group.rank == 0:
+            links, others = scores[true > 0].sort().values, scores[true == 0].sort().values
+            above, level = (len(others) - torch.searchsorted(others, links, right=right) for right in (True, False))
+            found = dict(zip(RANKED, _curve_areas(scores, true), strict=True))
+            found |= {name: (level < k).double().mean() for name, k in HITS.items() if k <= len(others)}
+            found["mrr"] = (1 / (1 + (above + level).double() / 2)).mean()
+        return group.gather({name: float(score) for name, score in found.items()})[0]
 
 
 def _curve_areas(scores: Tensor, true: Tensor) -> tuple[Tensor, Tensor]:

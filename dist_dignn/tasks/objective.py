@@ -46,6 +46,10 @@ class Objective:
         """``classes`` is their number in the labels, if that is more than the model knows."""
         raise NotImplementedError
 
+    def named(self, labels: np.ndarray) -> pa.Array:
+        """Labels, written as predictions are."""
+        return pa.array(labels)
+
     def columns(self, answers: np.ndarray) -> dict[str, pa.Array]:
         """Of the table of predictions."""
         raise NotImplementedError

@@ -1,21 +1,26 @@
 """All that the trainer knows of a task."""
 
-from collections.abc import Generator
+from collections.abc import Callable, Generator
+from dataclasses import dataclass, field
+from functools import partial
 
 import pyarrow as pa
 import torch
 from torch import Tensor
 
 from dist_dignn.config import Config
+from dist_dignn.data.block import TRAIN
 from dist_dignn.data.info import GraphInfo
 from dist_dignn.data.store import GraphStore
+from dist_dignn.job import Job
 from dist_dignn.kernels import counter_rng
 from dist_dignn.models.linear_path import LinearPath
 from dist_dignn.models.propagation import LabelPropagation
 from dist_dignn.models.registry import find_spec
 from dist_dignn.models.spec import ModelSpec, Shape
 from dist_dignn.models.stack import Stack
-from dist_dignn.sampling.loaders import LabeledBatch
+from dist_dignn.nn.edge_features import POOLED, EdgeEncoder
+from dist_dignn.sampling.loaders import Evaluated, LabeledBatch, labeled_batches, steps_per_epoch, training_units
 from dist_dignn.sampling.worker_data import WorkerData
 from dist_dignn.tasks.classification import Classification, MultiLabel
 from dist_dignn.tasks.objective import Objective
@@ -28,14 +33,35 @@ OBJECTIVES: dict[str, type[Objective]] = {
 }
 
 
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """One worker's share of a split."""
+
+    steps: int
+    """In an epoch."""
+    labels: Tensor
+    """Those that train."""
+    batches: Callable[[int], Generator[LabeledBatch]]
+    """From the step of that number on, without end."""
+    evaluated: list[Evaluated]
+    rivals: dict[str, dict[str, float]] = field(default_factory=dict)
+    """The test scores of methods that need no training."""
+
+
 class Task:
     """The head and the batches are its own. The loss, the scorer and the prediction columns are its objective's."""
 
     keeps_test_curves = False
     """Only to give the papers' figures beside ours."""
+    labels_nodes = True
+    reports_every_metric = False
 
     def __init__(self, graph: GraphInfo) -> None:
         self.graph, self.objective = graph, OBJECTIVES[graph.task](graph)
+
+    @property
+    def default_metric(self) -> str:
+        return self.objective.metrics[0]
 
     def spec(self, config: Config) -> ModelSpec:
         return find_spec(config.model)
@@ -45,6 +71,8 @@ class Task:
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(counter_rng.stream(config.seed, split, "weights"))
             model = self._with_head(config, ids)
+            if self._encodes_edges(config):
+                model.edge_encoder = EdgeEncoder(self.graph.edge_features, self.spec(config).edge_features == "weights")
         model.outputs = self.graph.outputs
         if config.linear_path:
             model.ridge = LinearPath(len(ids), self.graph.outputs, config.linear_path)
@@ -52,22 +80,28 @@ class Task:
             model.propagation = LabelPropagation(len(ids), self.graph.outputs)
         return model.to(ids.device, getattr(torch, config.dtype))
 
-    def _shape(self, ids: Tensor, new_head: bool) -> Shape:
-        graph = self.graph
-        return Shape(graph.nodes, ids, graph.features, graph.outputs, self.objective.amounts, new_head)
+    def _shape(self, config: Config, ids: Tensor, new_head: bool) -> Shape:
+        graph, features = self.graph, self.graph.features + POOLED * self._encodes_edges(config)
+        return Shape(graph.nodes, ids, features, graph.outputs, self.objective.amounts, new_head)
+
+    def _encodes_edges(self, config: Config) -> bool:
+        return config.edge_features and config.embeddings and self.spec(config).edge_features != "attribute"
 
     def _with_head(self, config: Config, ids: Tensor) -> Stack:
         raise NotImplementedError
 
-    def batches(
-        self, data: WorkerData, config: Config, split: int, units: int, first_step: int
-    ) -> Generator[LabeledBatch]:
-        """As ``labeled_batches``."""
-        raise NotImplementedError
+    def examples(self, job: Job, data: WorkerData, split: int, model: Stack) -> Examples:
+        """What ``model`` is about to be trained on."""
+        config, roles = job.config, data.roles[:, split]
+        units = int(data.whole.group.sum(torch.tensor(len(training_units(data, split)))))
+        batches = partial(labeled_batches, data, config, split, units, pooled=self.graph.graph_level)
+        evaluated = Evaluated(data.for_evaluation(split), roles, data.labels)
+        return Examples(steps_per_epoch(data, config, units), data.labels[roles == TRAIN], batches, [evaluated])
 
     def ids(self, store: GraphStore) -> pa.Array:
         """For each node of the store, the user's id of what is predicted there."""
-        raise NotImplementedError
+        return store.row_ids(self.graph.graph_level)
 
-    def unlabelled_note(self) -> str:
+    def note(self) -> str | None:
+        """What the user should know of the labels."""
         raise NotImplementedError

@@ -20,12 +20,14 @@ class Recorder:
         config, graph = job.config, job.partition.info.graph
         self._out, self._stop, self._warned, self._starts = job.out, stop, set[str](), 0
         self._metrics, self._display, self._mlflow = MetricsFile(job.out), ProgressDisplay(config), mlflow
+        self._of_pairs = graph.pair_task is not None
         settings = config.model_dump(exclude={"tags", "run_name", "registered_model"})
         mlflow.log_params({**settings, "graph": graph.name, "nodes": graph.nodes, "edges": graph.edges})
         mlflow.artifacts += [job.out / RunInfo.FILE, job.out / METRICS_FILE]
         # A run that is being made longer is no longer finished.
         (job.out / RESULT_FILE).remove()
-        RunInfo(config=config, graph=graph.name, fingerprint=graph.fingerprint, mlflow_run_id=mlflow.id).write(job.out)
+        identity = graph.identity(config.edge_features)
+        RunInfo(config=config, graph=graph.name, fingerprint=identity, mlflow_run_id=mlflow.id).write(job.out)
 
     def stop_requested(self) -> bool:
         if self._stop():
@@ -66,9 +68,10 @@ class Recorder:
 
         self.close()
         result = result.model_copy(update={"mlflow_run_id": self._mlflow.id})
-        add_pyfunc(self._out / MODEL_FOLDER, self._mlflow.id)
+        add_pyfunc(self._out / MODEL_FOLDER, self._mlflow.id, self._of_pairs)
         (self._out / RESULT_FILE).write_bytes(result.model_dump_json(indent=1).encode() + b"\n")
         summary = result.model_dump(include={"val", "test", "test_std"}, exclude_none=True)
+        summary |= {f"{by}/test_{name}": score for by, own in result.scores.items() for name, score in own.items()}
         self._mlflow.log({**summary, "peak_rss_mib": max(result.peak_rss_mib)})
         self._mlflow.artifacts += [self._out / RESULT_FILE, self._out / MODEL_FOLDER]
         self._mlflow.artifacts += write_report(self._out)

@@ -80,7 +80,7 @@ def _sweep_figures(sweep: SweepInfo, scored: list[TrialResult]) -> list[_Figure]
     metric = sweep.config.metric
     svg = figures.trial_scores(scored, [trial.number for trial in scored], "trial", metric, log=False)
     section = [_Figure("trials", f"Each trial's best validation {metric}.", svg)]
-    if "mu" in find_spec(sweep.config.model).search_space(sweep.config):
+    if sweep.config.embeddings and "mu" in find_spec(sweep.config.model).search_space(sweep.config):
         svg = figures.trial_scores(scored, [t.config.get("mu", sweep.config.mu) for t in scored], "μ", metric, log=True)
         section.append(_Figure("mu", f"Validation {metric} against μ. The other settings vary too.", svg))
     if shares := importances(sweep.space, scored, metric):
@@ -109,7 +109,7 @@ def _run_sections(
         ]
 
     if details and details.confusion:
-        caption = f"The first split's {details.confusion.nodes} nodes. The shade is the share of the row."
+        caption = f"The first split's {details.confusion.nodes} set. The shade is the share of the row."
         confusion.append(_Figure("confusion", caption, figures.confusion(details.confusion)))
     if details:
         caption = f"Each worker's share. {details.cut:.1%} of the edges are cut."

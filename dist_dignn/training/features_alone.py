@@ -23,7 +23,7 @@ def features_alone(
 ) -> FeaturesAlone | None:
     """It gets no more than the model's own ``epochs``. If it diverges or is stopped, the run goes without it."""
     graph = job.partition.info.graph
-    if graph.featureless or not graph.splits[0].val:
+    if graph.featureless or graph.pair_task or not graph.splits[0].val:
         return None
     own = {"model": "mlp", "encoder": "mlp", "epochs": min(epochs, MOST_EPOCHS), "patience": PATIENCE, "fanout": (1,)}
     config = Config.checked({key: getattr(job.config, key) for key in SHARED} | own)

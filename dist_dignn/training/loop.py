@@ -9,7 +9,6 @@ import torch
 from torch import Tensor
 
 from dist_dignn.config import sampled_hops
-from dist_dignn.data.block import TRAIN
 from dist_dignn.errors import TrainingError
 from dist_dignn.inference.model_store import save_model
 from dist_dignn.job import Job, Listener, Step, WarningEvent
@@ -17,7 +16,7 @@ from dist_dignn.models.linear_path import ridge_logits
 from dist_dignn.models.propagation import propagated_logits
 from dist_dignn.parallel.meter import Meter, Stopwatch
 from dist_dignn.parallel.readback import Later
-from dist_dignn.sampling.loaders import LabeledBatch, steps_per_epoch, training_units
+from dist_dignn.sampling.loaders import LabeledBatch
 from dist_dignn.sampling.worker_data import WorkerData
 from dist_dignn.storage import Location
 from dist_dignn.tasks import task_of
@@ -53,20 +52,24 @@ class SplitTrainer:
         self.job, self.config, self.data, self.progress = job, job.config, data, progress
         self.checkpoints, self.reporter = checkpoints, reporter
         config, split, self.group = job.config, progress.split, data.whole.group
-        self.units = int(self.group.sum(torch.tensor(len(training_units(data, split)))))
-        self.steps, self.task = steps_per_epoch(data, config, self.units), task_of(job.partition.info.graph)
+        self.task = task_of(job.partition.info.graph)
         self.model = self.task.build_model(config, data.whole.ids, split)
         if self.model.ridge:
             self.model.ridge.table.copy_(ridge_logits(data, split, self.model.outputs, config.linear_features))
         if self.model.propagation and not progress.step:
             self.model.propagation.table.copy_(propagated_logits(data, split, self.model.outputs))
-        self.objective = self.task.objective.fitted(config, data.labels[data.roles[:, split] == TRAIN], self.group)
+        self.examples = self.task.examples(job, data, split, self.model)
+        self.steps = self.examples.steps
+        self.objective = self.task.objective.fitted(config, self.examples.labels, self.group)
         self.optimizer = ShardedAdam(
             self.model, config, self.group, self.task.spec(config).parameter_groups(config, self.model)
         )
         data.history.clear()
         self._warn_of_reach()
         self._folder = folder
+        self._metrics = dict.fromkeys(
+            (*self.objective.metrics[: None if self.task.reports_every_metric else 1], config.metric)
+        )
         self.best_weights: dict[str, Tensor] = {}
         self._unrecorded: _TakenStep | None = None
         # The first checkpoint is due at once, so that storage that cannot be written shows early.
@@ -83,7 +86,7 @@ class SplitTrainer:
     def run(self) -> bool:
         """Returns whether the split was finished, and not stopped on request."""
         progress, stop = self.progress, False
-        upcoming = self.task.batches(self.data, self.config, progress.split, self.units, progress.step)
+        upcoming = self.examples.batches(progress.step)
         done = self._done()
         while not (done or stop):
             self._step(upcoming)
@@ -100,7 +103,7 @@ class SplitTrainer:
         if self._folder and progress.best is not None:
             epoch, ids = progress.best.epoch, self.data.whole.ids
             save_model(self._folder, self.job, self.objective, self.best_weights, epoch, ids, self.group)
-        progress.finish_split()
+        progress.finish_split(self.examples.rivals)
         return True
 
     def _done(self) -> bool:
@@ -151,7 +154,7 @@ class SplitTrainer:
 
     def _evaluate(self) -> dict[str, float]:
         with Stopwatch(self.data.device) as stopwatch:
-            scores = evaluate(self.model, self.objective, self.data, self.progress.split, self.job)
+            scores = evaluate(self.model, self.objective, self.examples.evaluated, self._metrics, self.job)
         return scores | {"eval_seconds": stopwatch.seconds}
 
     def _keep_if_best(self, epoch: int, scores: dict[str, float]) -> dict[str, float]:
@@ -167,6 +170,8 @@ class SplitTrainer:
             self.progress.test_curves.setdefault(self.progress.split, []).append(test)
         if self.progress.improves(val, self.config.metric):
             self.progress.best = Best(epoch=epoch, val=val, test=test)
+            if self.task.reports_every_metric:
+                self.progress.best.scores = {m: scores[f"test_{m}"] for m in self._metrics if f"test_{m}" in scores}
             if self._folder:
                 self.best_weights.clear()
                 self.best_weights.update({name: tensor.clone() for name, tensor in self.model.state_dict().items()})

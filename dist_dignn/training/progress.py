@@ -16,6 +16,8 @@ class Best(BaseModel):
     epoch: int
     val: float | None
     test: float | None
+    scores: dict[str, float] = {}
+    """Every test metric, if the task reports them."""
 
 
 def step_costs(group: Group, meter: Meter, seconds: float) -> dict[str, float]:
@@ -94,11 +96,12 @@ class Progress(BaseModel):
         self.history.append(Epoch(self.split, self.epoch, metrics | scores))
         return self.history[-1]
 
-    def finish_split(self) -> None:
+    def finish_split(self, rivals: dict[str, dict[str, float]]) -> None:
         assert self.best is not None
         loss = [epoch.metrics["loss"] for epoch in self.history if epoch.split == self.split]
+        best, scores = self.best, {"model": self.best.scores, **rivals} if self.best.scores else {}
         self.runs.append(
-            SplitResult(split=self.split, best_epoch=self.best.epoch, val=self.best.val, test=self.best.test, loss=loss)
+            SplitResult(split=self.split, best_epoch=best.epoch, val=best.val, test=best.test, loss=loss, scores=scores)
         )
         self.epoch, self.step, self.best = 0, 0, None
 

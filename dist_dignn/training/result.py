@@ -26,6 +26,8 @@ class SplitResult(_Record):
     val: float | None
     test: float | None
     loss: list[float]
+    scores: dict[str, dict[str, float]] = {}
+    """Of links and edges: every test metric, of the ``model`` and of each heuristic on the same pairs."""
 
 
 class TestSelected(_Record):
@@ -61,6 +63,8 @@ class Result(_Record):
     ranges: list[list[float]] = []
     """Each block's, in hops, in the stored model."""
     features_alone: FeaturesAlone | None = None
+    scores: dict[str, dict[str, float]] = {}
+    """The mean of the splits'."""
 
 
 class TrialResult(_Record):
@@ -96,3 +100,15 @@ def read_result(out: Location, kind: type[R]) -> R:
 def mean_and_std(scores: list[float | None]) -> tuple[float | None, float | None]:
     known = [score for score in scores if score is not None]
     return (statistics.fmean(known), statistics.pstdev(known)) if known else (None, None)
+
+
+def mean_scores(runs: list[SplitResult]) -> dict[str, dict[str, float]]:
+    """Of the metrics that every split has."""
+    return {
+        method: {
+            metric: statistics.fmean(run.scores[method][metric] for run in runs)
+            for metric in scores
+            if all(metric in run.scores.get(method, ()) for run in runs)
+        }
+        for method, scores in runs[0].scores.items()
+    }

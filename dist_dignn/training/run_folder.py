@@ -35,7 +35,7 @@ class RunInfo(Manifest):
 
     def check_resumable(self, out: Location, config: Config, graph: GraphInfo) -> None:
         remedy = "Repeat the run's own graph and settings, or choose another --out."
-        if graph.fingerprint != self.fingerprint:
+        if graph.identity(self.config.edge_features) != self.fingerprint:
             other = "other content under that name" if graph.name == self.graph else graph.name
             raise InputError(f"The run in {out} was started on the graph {self.graph}, but this is {other}. {remedy}")
         reached = saved_progress(out)

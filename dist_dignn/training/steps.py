@@ -1,6 +1,6 @@
 """One training step and one evaluation. Sums are local and counts global, so K workers compute what one would."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 import torch
 from torch import Tensor
@@ -11,8 +11,7 @@ from dist_dignn.job import Job
 from dist_dignn.models.propagation import LabelPropagation
 from dist_dignn.models.stack import Stack
 from dist_dignn.nn.labels import shown
-from dist_dignn.sampling.loaders import LabeledBatch
-from dist_dignn.sampling.worker_data import WorkerData
+from dist_dignn.sampling.loaders import Evaluated, LabeledBatch
 from dist_dignn.tasks.objective import Objective
 from dist_dignn.training.optimizer import ShardedAdam
 
@@ -41,27 +40,29 @@ def train_step(
     return total
 
 
-def evaluate(model: Stack, objective: Objective, data: WorkerData, split: int, job: Job) -> dict[str, float]:
-    """``<role>_loss`` and ``<role>_<metric>`` on the full graph, for the task's usual metric and the chosen one."""
-    metrics = dict.fromkeys((objective.metrics[0], job.config.metric))
-    scorers = {role: objective.scorer(metrics, data.device) for role in ROLE_NAMES}
-    pieces = infer(model, data.for_evaluation(split), job.eval_budget, job.partition.info.most_rows, blended=False)
-    for piece in _blended(model.propagation, pieces, data, split) if model.propagation else pieces:
-        roles = data.roles[piece.rows, split]
-        for role, scorer in scorers.items():
-            chosen = torch.nonzero(roles == role)[:, 0]
-            outputs, labels = piece.outputs[chosen], data.labels[piece.rows][chosen]
-            scorer.add(objective.answers(outputs), labels, objective.losses(outputs, labels))
+def evaluate(
+    model: Stack, objective: Objective, evaluated: Sequence[Evaluated], metrics: Collection[str], job: Job
+) -> dict[str, float]:
+    """``<role>_loss`` and ``<role>_<metric>``, on the full graph."""
+    scorers = {role: objective.scorer(metrics, evaluated[0].labels.device) for role in ROLE_NAMES}
+    for each in evaluated:
+        pieces = infer(model, each.batch, job.eval_budget, job.partition.info.most_rows, blended=False)
+        for piece in _blended(model.propagation, pieces, each) if model.propagation else pieces:
+            roles = each.roles[piece.rows]
+            for role, scorer in scorers.items():
+                chosen = torch.nonzero(roles == role)[:, 0]
+                outputs, labels = piece.outputs[chosen], each.labels[piece.rows][chosen]
+                scorer.add(objective.answers(outputs), labels, objective.losses(outputs, labels))
     return {
         f"{ROLE_NAMES[role]}_{name}": score
         for role, scorer in scorers.items()
-        for name, score in scorer.finish(data.whole.group).items()
+        for name, score in scorer.finish(evaluated[0].batch.group).items()
     }
 
 
-def _blended(propagation: LabelPropagation, pieces: Iterable[Piece], data: WorkerData, split: int) -> Iterator[Piece]:
+def _blended(propagation: LabelPropagation, pieces: Iterable[Piece], nodes: Evaluated) -> Iterator[Piece]:
     """The blend is chosen anew, on the validation nodes, so all outputs must be known first."""
     pieces = [piece._replace(embedding=None) for piece in pieces]
-    outputs, rows = torch.cat([piece.outputs for piece in pieces]), torch.nonzero(data.roles[:, split] == VAL)[:, 0]
-    propagation.choose_blend(outputs[rows], rows, data.labels[rows].long(), data.whole.group)
+    outputs, rows = torch.cat([piece.outputs for piece in pieces]), torch.nonzero(nodes.roles == VAL)[:, 0]
+    propagation.choose_blend(outputs[rows], rows, nodes.labels[rows].long(), nodes.batch.group)
     return (piece._replace(outputs=propagation(piece.outputs, piece.rows)) for piece in pieces)

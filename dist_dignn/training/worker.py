@@ -1,7 +1,7 @@
 """A worker's whole life: load the shard, restore a checkpoint if there is one, and train the remaining splits."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -11,15 +11,16 @@ from dist_dignn.allocation import peak_rss_mib
 from dist_dignn.errors import ConvergenceWarning, SlowBackendWarning, TrainingError, first_line
 from dist_dignn.inference.model_store import MODEL_FOLDER, load_model
 from dist_dignn.inference.outputs import write_outputs
+from dist_dignn.inference.pair_outputs import write_pair_outputs
+from dist_dignn.inference.pair_requests import HeldOut
 from dist_dignn.job import Job, Reporter, Started, WarningEvent
 from dist_dignn.parallel import Group
-from dist_dignn.sampling.worker_data import load_worker_data
-from dist_dignn.storage import Location
+from dist_dignn.sampling.worker_data import WorkerData, load_worker_data
 from dist_dignn.training.checkpoint import Checkpoints
 from dist_dignn.training.features_alone import features_alone
 from dist_dignn.training.loop import SplitTrainer
 from dist_dignn.training.progress import Progress
-from dist_dignn.training.result import Result, mean_and_std
+from dist_dignn.training.result import Result, mean_and_std, mean_scores
 
 
 def run_worker(job: Job, group: Group, device: torch.device, reporter: Reporter) -> Result | None:
@@ -39,7 +40,10 @@ def run_worker(job: Job, group: Group, device: torch.device, reporter: Reporter)
             if not trainer.run():
                 return None
             del trainer  # Before the next split's model is built.
-        write_outputs(job, data, job.out / MODEL_FOLDER, embeddings=False)
+        if job.partition.info.graph.pair_task:
+            write_pair_outputs(job, data, job.out / MODEL_FOLDER, HeldOut())
+        else:
+            write_outputs(job, data, job.out / MODEL_FOLDER, embeddings=False)
         ranges = load_model(job.out / MODEL_FOLDER, data.whole.ids).ranges()
         del data
         alone = features_alone(job, len(progress.runs[0].loss), group, device, reporter)
@@ -57,6 +61,7 @@ def run_worker(job: Job, group: Group, device: torch.device, reporter: Reporter)
         test_selected=progress.test_selected(job.config.metric),
         ranges=ranges,
         features_alone=alone,
+        scores=mean_scores(progress.runs),
     )
 
 
@@ -67,10 +72,10 @@ def run_trial(job: Job, group: Group, device: torch.device, reporter: Reporter) 
 
 
 def run_prediction(
-    model: Location, embeddings: bool, job: Job, group: Group, device: torch.device, reporter: Reporter
+    write: Callable[[Job, WorkerData], None], job: Job, group: Group, device: torch.device, reporter: Reporter
 ) -> None:
     with working(job, reporter):
-        write_outputs(job, load_worker_data(job.partition, job.config, group, device), model, embeddings)
+        write(job, load_worker_data(job.partition, job.config, group, device))
 
 
 @contextmanager

@@ -8,8 +8,9 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from dist_dignn.config import PLACEMENT, Config
+from dist_dignn.data.info import GraphInfo
 from dist_dignn.errors import InputError, suggest
-from dist_dignn.models.registry import find_spec
+from dist_dignn.tasks import task_of
 
 FORMS = {"grid_search": "grid", "loguniform": "log_uniform"} | {
     form: form for form in ("choice", "grid", "uniform", "log_uniform")
@@ -38,8 +39,8 @@ class Dimension(BaseModel):
 Space = dict[str, Dimension]
 
 
-def default_space(config: Config, choose_encoder: bool) -> Space:
-    spec = find_spec(config.model)
+def default_space(config: Config, graph: GraphInfo, choose_encoder: bool) -> Space:
+    spec = task_of(graph).spec(config)
     described: dict[str, Any] = {
         "hidden": [16, 32, 64, 128],
         **spec.search_space(config),
@@ -47,7 +48,9 @@ def default_space(config: Config, choose_encoder: bool) -> Space:
         "dropout": {"uniform": [0, 0.75]},
         "weight_decay": [0, 1e-5, 1e-4, 1e-3],
     }
-    choose_encoder &= "neighbors" in spec.encoders
+    if not config.embeddings:
+        del described["dropout"]
+    choose_encoder &= "neighbors" in spec.encoders and config.embeddings and not graph.graphs
     encoders = ["neighbors", "mlp"] + ["linkx", "table"] * (not config.inductive)
     described |= {"encoder": ["neighbors", "table"] if config.label_inputs else encoders} if choose_encoder else {}
     return parse_space(described, config, "The default space")

@@ -221,7 +221,7 @@ def test_a_failed_import_leaves_the_old_store_whole(failure, imported, cli, tmp_
     (tmp_path / "e.csv").write_text("1,2\n")
     assert cli("import", "--edges", tmp_path / "e.csv", "--out", old.path, "--overwrite")[0] == 0
     assert (
-        json.loads(Path(old.path, "graph.json").read_text())["nodes"] == 2 and len(list(Path(old.path).iterdir())) == 4
+        json.loads(Path(old.path, "graph.json").read_text())["nodes"] == 2 and len(list(Path(old.path).iterdir())) == 5
     )
 
 

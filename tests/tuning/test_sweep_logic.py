@@ -44,15 +44,16 @@ def shares_of(sweep):
 SPACE = {"lr": {"log_uniform": ["1e-6", 1]}, "dropout": {"uniform": [0, 0.5]}}
 
 
-def test_the_default_space_holds_the_papers_grid_and_smaller_mu():
+def test_the_default_space_holds_the_papers_grid_and_smaller_mu(cache):
     paper = {"hidden": [16, 32, 64, 128], "mu": [1.25, 7.5], "lr": [0.001, 0.01], "dropout": [0, 0.75]}
     paper |= {"weight_decay": [0, 1e-4, 1e-5], "picard_iterations": [2, 4, 10, 20, 100]}
-    space = default_space(Config(solver="picard"), choose_encoder=False)
+    graph = open_graph(small_data(), cache).info
+    space = default_space(Config(solver="picard"), graph, choose_encoder=False)
     for key, values in paper.items():
         ours = space[key].values
         assert set(values) <= set(ours) if space[key].form == "choice" else ours[0] <= values[0] < values[1] <= ours[1]
-    assert default_space(Config(), False)["mu"].values[0] < 1
-    assert "linkx" not in default_space(Config(inductive=True), True)["encoder"].values
+    assert default_space(Config(), graph, False)["mu"].values[0] < 1
+    assert "linkx" not in default_space(Config(inductive=True), graph, True)["encoder"].values
 
 
 @pytest.mark.parametrize(("metric", "sign"), [("accuracy", -1), ("rmse", 1)])

@@ -49,5 +49,6 @@ SPEC = ModelSpec(
     heads=("linear",),
     defaults=lambda config, graph: {"label_inputs": 0.9, "epochs": 1},
     takes_labels=True,
+    edge_features=None,
     check=_check,
 )

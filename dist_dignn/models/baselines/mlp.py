@@ -32,4 +32,4 @@ class Mlp(Stack):
         ]
 
 
-SPEC = ModelSpec(build=Mlp, settings={"layers", "head"})
+SPEC = ModelSpec(build=Mlp, settings={"layers", "head"}, edge_features=None)

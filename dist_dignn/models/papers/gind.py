@@ -136,6 +136,7 @@ def _check(config: Config, graph: GraphInfo) -> None:
 
 
 _FOR_NODES = ModelSpec(
+    edge_features="messages",
     build=Gind,
     settings=IMPLICIT_RATES
     | {"layers", "alpha", "head", "tol", "fixed_point", "iterations", "gradient", "gradient_iterations"}

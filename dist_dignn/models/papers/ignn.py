@@ -89,4 +89,5 @@ SPEC = ModelSpec(
     build=Ignn,
     settings=IMPLICIT_RATES | {"head", "tol", "fixed_point", "iterations", "gradient", "gradient_iterations"},
     parameter_groups=implicit_group,
+    edge_features="messages",
 )

@@ -1,4 +1,4 @@
-"""Products along the edges with learned weights. Neither keeps a tensor of edges × channels."""
+"""Products along the edges, whose weights may be learned. None keeps a tensor of edges × channels."""
 
 from typing import Any
 
@@ -7,6 +7,19 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from dist_dignn.parallel import LocalGraph
+from dist_dignn.parallel.functions import extended, fixed_product
+
+
+def product(graph: LocalGraph, x: Tensor) -> Tensor:
+    """``A x``."""
+    if graph.weight is not None and graph.weight.requires_grad:
+        inner = weighted_sum(graph, graph.weight, extended(graph.halo, x))
+    else:
+        inner = fixed_product(graph, x)
+    if (cut := graph.boundary) is None:
+        return inner
+    assert cut.weight is not None
+    return inner + weighted_sum(cut, cut.weight, cut.extend(x))
 
 
 def weighted_sum(graph: LocalGraph, weight: Tensor, x: Tensor) -> Tensor:

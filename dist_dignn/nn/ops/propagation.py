@@ -7,9 +7,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from dist_dignn.nn.ops.edges import weighted_sum
+from dist_dignn.nn.ops.edges import product, weighted_sum
 from dist_dignn.parallel import LocalGraph
-from dist_dignn.parallel.functions import extended, product
+from dist_dignn.parallel.functions import extended
 
 ATTENTION_SLOPE = 0.2
 

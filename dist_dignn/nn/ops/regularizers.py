@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor
 
-from dist_dignn.parallel.functions import product, summed, transposed_product
+from dist_dignn.nn.ops.edges import product
+from dist_dignn.parallel.functions import summed, transposed_product
 from dist_dignn.sampling.batch import Batch
 
 

@@ -1,5 +1,6 @@
 """Opening a table by its content, whatever its file is called."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -27,8 +28,12 @@ def open_table(place: Location, options: ImportOptions, hints: Hints) -> Table:
     return ParquetTable(place) if is_parquet(place) else TextTable(place, hints, options.encoding)
 
 
-def read_whole(table: Table) -> list[Column]:
-    batches = [batch for batch in table.batches(list(range(len(table.names)))) if len(batch[0].values)]
+def read_whole(table: Table, places: list[int] | None = None) -> list[Column]:
+    batches = table.batches(places or list(range(len(table.names))))
+    return joined(table, [batch for batch in batches if len(batch[0].values)])
+
+
+def joined(table: Table, batches: Sequence[Sequence[Column]]) -> list[Column]:
     if not batches:
         raise InputError(f"{table.name} has no rows. Check that it was written whole.")
     starts = np.cumsum([0, *(len(batch[0].values) for batch in batches)])

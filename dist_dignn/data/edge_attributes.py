@@ -1,0 +1,65 @@
+"""The edge table of PyG objects: ``edge_attr``, ``edge_type``, ``edge_label`` and ``edge_time``."""
+
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from dist_dignn.data.edge_rows import EdgeData, EdgeRows, commonest
+from dist_dignn.data.encoding import ColumnEncoding
+from dist_dignn.data.info import EdgeInfo
+from dist_dignn.data.labels import labels_from_array
+from dist_dignn.data.scaling import fit_numbers, scaled
+from dist_dignn.errors import InputError
+
+log = logging.getLogger(__name__)
+
+
+def edge_data(attribute: Callable[[str], Any], sources: np.ndarray, targets: np.ndarray) -> EdgeData | None:
+    """``attribute`` gives an array by its name, or nothing. One that cannot be used is named, and left out."""
+
+    def usable(name: str, most_dimensions: int) -> np.ndarray | None:
+        values = None
+        with suppress(InputError, TypeError, ValueError):
+            if (values := attribute(name)) is None or not len(sources):
+                return None
+            fits = isinstance(values, np.ndarray) and values.ndim <= most_dimensions and len(values) == len(sources)
+            if fits and values.size and values.dtype.kind in "biuf" and not (abs(values.astype(float)) > 3e38).any():
+                return values
+        log.warning("%s is left out, since it does not hold finite numbers with a row for each edge.", name)
+        return None
+
+    numbers, types, labels, times = map(usable, ("edge_attr", "edge_type", "edge_label", "edge_time"), (2, 1, 2, 1))
+    if all(values is None for values in (numbers, types, labels, times)):
+        return None
+    rows, info = EdgeRows.plain(sources, targets), EdgeInfo(time=None if times is None else "edge_time")
+    columns, encodings, features = {}, [], [rows.features]
+    for place, values in enumerate(() if numbers is None else numbers.reshape(len(rows), -1).T.astype(np.float64)):
+        encodings.append(fit_numbers(f"edge_attr {place}", "number", values[:, None]))
+        features.append(scaled(encodings[-1], values[:, None]))
+        columns[encodings[-1].name] = values
+    if types is not None:
+        kinds, sizes = np.unique(types, return_counts=True)
+        kinds, columns["edge_type"] = kinds[commonest(sizes)], types
+        encodings.append(ColumnEncoding(name="edge_type", kind="category", width=len(kinds), values=[*map(str, kinds)]))
+        features.append(types[:, None] == kinds)
+    if labels is not None:
+        try:
+            task, values, classes = labels_from_array(labels, None)
+        except InputError as error:
+            log.warning("edge_label is left out. %s", str(error).replace("node", "edge").replace("Node", "Edge"))
+        else:
+            rows = replace(rows, labels=values)
+            info = info.model_copy(update={"label": "edge_label", "task": task, "classes": classes})
+    rows = replace(
+        rows, features=np.hstack(features, dtype=np.float32), times=None if times is None else times.astype(np.float64)
+    )
+    kept = np.arange(len(rows))
+    if (weights := attribute("edge_weight")) is not None:
+        rows, kept = replace(rows, weights=weights.astype(np.float32)), np.flatnonzero(weights.astype(np.float32))
+    raw = pa.table({name: values[kept] for name, values in columns.items()})
+    return EdgeData(info.model_copy(update={"columns": encodings}), rows[kept], raw)

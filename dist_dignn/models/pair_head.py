@@ -1,0 +1,86 @@
+"""The model of a pair of nodes: one head on what the graph says of it, and on its ends' embeddings."""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor, nn
+
+from dist_dignn.config import Config
+from dist_dignn.models.heads import WithHead
+from dist_dignn.models.stack import WHOLE, Block, Stack, Tiling
+from dist_dignn.nn.dropout import NodeDropout
+from dist_dignn.parallel.functions import extended
+from dist_dignn.sampling.batch import Batch
+
+
+class PairHead(nn.Module):
+    """A three-layer MLP. Each end's embedding z is projected, and enters with the product of the two."""
+
+    center: Tensor
+    gain: Tensor
+
+    def __init__(self, features: int, embedding: int, hidden: int, outputs: int) -> None:
+        super().__init__()
+        self.register_buffer("center", torch.zeros(features))
+        self.register_buffer("gain", torch.ones(features))
+        self.first = nn.Linear(features, hidden)
+        self.rest = nn.Sequential(nn.SiLU(), nn.Linear(hidden, hidden), nn.SiLU(), nn.Linear(hidden, outputs))
+        self.project = nn.Linear(embedding, hidden) if embedding else None
+        self.ends = nn.Linear(3 * hidden, hidden, bias=False) if embedding else None
+        if self.ends:
+            nn.init.zeros_(self.ends.weight)  # It starts from the structure alone.
+
+    def standardize(self, mean: Tensor, spread: Tensor) -> None:
+        """A feature that never varies in training is ignored, since nothing can be learned of it."""
+        self.center.copy_(mean)
+        self.gain.copy_(torch.where(spread > 1e-6 * mean.abs(), 1 / spread, 0))
+
+    def forward(self, features: Tensor, first: Tensor, second: Tensor) -> Tensor:
+        """``first`` and ``second`` are projected embeddings."""
+        h = self.first((features - self.center) * self.gain)
+        return self.rest(h + self.ends(torch.cat([first, second, first * second], 1)) if self.ends else h)
+
+
+class NoEmbeddings(Stack):
+    width = 0
+
+    def blocks(self) -> list[Block]:
+        return []
+
+
+class PairModel(WithHead):
+    """It scores a batch's pairs. Of a batch without any, it gives the nodes' projected embeddings."""
+
+    head: PairHead
+
+    def __init__(self, body: Stack, config: Config, features: int, outputs: int) -> None:
+        super().__init__(body, PairHead(features, body.width, config.hidden, outputs))
+        self.dropout, self._features = NodeDropout(config.dropout, "ends"), features
+
+    def _projected(self, z: Tensor, batch: Batch) -> Tensor:
+        assert self.head.project is not None
+        return self.head.project(self.dropout(z, batch))
+
+    def represent(self, batch: Batch, tiling: Tiling = WHOLE, blocks: list[Block] | None = None) -> Tensor:
+        z = tiling.by_rows(self._projected, batch, super().represent(batch, tiling)) if self.width else None
+        if (pairs := batch.pairs) is None:
+            assert z is not None
+            return z
+        columns = [pairs.baseline[:, None], pairs.features]
+        if z is not None:
+            assert pairs.halo is not None and pairs.ends is not None
+            z = extended(pairs.halo, z)
+            columns += [z.index_select(0, end) for end in pairs.ends]
+        return torch.cat(columns, 1)
+
+    def head_rows(self, batch: Batch) -> Batch:
+        if batch.pairs is None:
+            return batch
+        return replace(batch, ids=torch.arange(len(x := batch.pairs.features), device=x.device), features=x)
+
+    def classify(self, z: Tensor, batch: Batch) -> Tensor:
+        if batch.pairs is None:
+            return z
+        each = (z.shape[1] - 1 - self._features) // 2
+        baseline, *inputs = z.split([1, self._features, each, each], 1)
+        return self.head(*inputs) - baseline

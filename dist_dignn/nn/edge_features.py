@@ -1,0 +1,76 @@
+"""What a model makes of the edges' own columns: messages to their ends, and a learned factor on their weights."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import reduce
+from typing import TypeVar
+
+import torch
+from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
+
+from dist_dignn.parallel import LocalGraph
+from dist_dignn.sampling.batch import Batch, Features, SparseRows
+
+HIDDEN, CHANNELS = 32, 16
+POOLED = 2 * (3 * CHANNELS + 1)
+"""The features that a node gains."""
+LARGEST_EXPONENT = 30
+OPEN = 2.0
+"""The logit at which a factor starts."""
+ROWS_AT_ONCE = 2**20
+"""Beyond it, backward computes the rows' hidden layers again, so that no tensor of edges × channels is kept."""
+Graph = TypeVar("Graph", bound=LocalGraph)
+
+
+def _in_chunks(function: Callable[..., Tensor], *columns: Tensor) -> list[Tensor]:
+    if len(columns[0]) <= ROWS_AT_ONCE:
+        return [function(*columns)]
+    chunks = zip(*(column.split(ROWS_AT_ONCE) for column in columns), strict=True)
+    return [checkpoint(function, *chunk, use_reentrant=False, preserve_rng_state=False) for chunk in chunks]
+
+
+class EdgeEncoder(nn.Module):
+    """Each row of the edge table sends ``m = MLP(features)`` to both of its ends.
+
+    A node pools what comes in and what goes out apart, each by the mean, the sum, and ``log(1 + Σ exp m)``. The last
+    finds a single odd edge, and is the logarithm of a total where the amounts are logarithms.
+
+    With ``weighs``, each entry of A is multiplied by ``sigmoid(MLP(edge_attr))``. Degrees stay as they were.
+    """
+
+    def __init__(self, features: int, weighs: bool) -> None:
+        super().__init__()
+        self.direct, self.message = nn.Linear(features, CHANNELS, bias=False), _mlp(features, CHANNELS)
+        self.factor = _mlp(features + 1, 1) if weighs else None
+
+    def forward(self, batch: Batch) -> Batch:
+        linked = batch.linked and replace(batch.linked, features=self._features(batch.linked))
+        graph, links = self._weighed(batch.graph), batch.links and self._weighed(batch.links)
+        return replace(batch, features=self._features(batch), graph=graph, links=links, linked=linked)
+
+    def _features(self, batch: Batch) -> Features:
+        x, edges, nodes = batch.features, batch.edge_rows, len(batch.ids)
+        if edges is None:
+            return x
+
+        def pool(features: Tensor, groups: Tensor) -> Tensor:
+            m = self.direct(features) + self.message(features)
+            terms = torch.cat([m, m.clamp(max=LARGEST_EXPONENT).exp(), m.new_ones(len(m), 1)], 1)
+            return terms.new_zeros(2 * nodes, terms.shape[1]).index_add_(0, groups, terms)
+
+        sums, powers, counts = reduce(torch.add, _in_chunks(pool, edges.features, edges.groups)).split(CHANNELS, 1)
+        pooled = torch.cat([sums / counts.clamp(min=1), sums.asinh(), powers.log1p(), counts.log1p()], 1)
+        pooled = pooled.view(nodes, POOLED)
+        return replace(x, dense=pooled) if isinstance(x, SparseRows) else torch.cat([x, pooled], 1)
+
+    def _weighed(self, graph: Graph) -> Graph:
+        if self.factor is None or graph.edge_attr is None:
+            return graph
+        factors = (torch.cat(_in_chunks(self.factor, graph.edge_attr))[:, 0] + OPEN).sigmoid()
+        weight = factors if graph.weight is None else graph.weight * factors
+        return replace(graph, weight=weight, boundary=graph.boundary and self._weighed(graph.boundary))
+
+
+def _mlp(inputs: int, outputs: int) -> nn.Sequential:
+    return nn.Sequential(nn.Linear(inputs, HIDDEN), nn.ReLU(), nn.Linear(HIDDEN, outputs))

@@ -1,0 +1,33 @@
+"""The nodes' features as signatures, so that inner products tell how alike two nodes and their surroundings are."""
+
+import numpy as np
+import scipy.sparse
+
+from dist_dignn.data.block import Matrix
+from dist_dignn.data.store import GraphStore
+from dist_dignn.pairs.signatures import random_signs
+
+
+def read_attributes(store: GraphStore, width: int, random: np.random.Generator) -> np.ndarray:
+    """Dense features are standardized, and sparse ones weighed by their rarity. More than ``width`` are projected."""
+    nodes, features, sums = store.info.nodes, store.info.features, np.zeros((3, store.info.features))
+    for _, block in store.blocks():
+        x = block.features.astype(np.float64)
+        sums += [x.sum(0), (x * x).sum(0), (x != 0).sum(0)]
+    mean, present = sums[0] / nodes, sums[2]
+    spread = np.sqrt(np.maximum(sums[1] / nodes - mean**2, 0))
+    typical = np.sqrt(sums[1] / np.maximum(present, 1))
+    projection = random_signs(features, width, random) / np.float32(width**0.5) if features > width else None
+
+    def weighed(x: Matrix) -> Matrix:
+        if isinstance(x, np.ndarray):
+            return (x - mean) / np.where(spread > 1e-6 * abs(mean), spread, np.inf) / features**0.5
+        rarity = np.log((nodes + 1) / np.maximum(present, 1)) / np.where(present > 0, typical, 1)
+        return x @ scipy.sparse.diags_array(rarity)
+
+    attributes = np.empty((nodes, min(features, width)), np.float32)
+    for first, block in store.blocks():
+        x = weighed(block.features).astype(np.float32)
+        x = x if projection is None else x @ projection
+        attributes[first : first + len(block)] = x if isinstance(x, np.ndarray) else x.toarray()
+    return attributes

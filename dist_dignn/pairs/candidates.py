@@ -1,0 +1,117 @@
+"""The few nodes that are worth ranking for a source, so that no N × N matrix is needed."""
+
+import numpy as np
+import torch
+
+from dist_dignn.data.block import distinct
+from dist_dignn.data.store import NO_SIDE
+from dist_dignn.jit import cached_njit
+from dist_dignn.pairs.links import Links
+from dist_dignn.pairs.paths import HUB
+from dist_dignn.pairs.structure import Structure
+
+BY_WALKS, BY_FEATURES, BY_DEGREE = 10, 5, 2
+"""The candidates of each kind, for each place in the list."""
+FEWEST_PLACES = 10
+MOST_HOPS = 8
+CELL = 2**13
+"""Features are compared within cells of about so many nodes."""
+
+
+class Candidates:
+    def __init__(self, links: Links, structure: Structure, k: int) -> None:
+        self._links, self._graph, self._places = links, structure.graph, max(k, FEWEST_PLACES)
+        self._sides = np.full(links.nodes, NO_SIDE, np.int8) if links.sides is None else links.sides
+        self.each = (BY_WALKS + BY_FEATURES + BY_DEGREE) * self._places
+        """About so many for a source."""
+        self._few = links.nodes <= 2 * self.each
+        by_degree = np.argsort(-self._graph.degrees, kind="stable")
+        self._popular = {side: by_degree[self._sides[by_degree] == side] for side in np.unique(self._sides)}
+        self._alike = None
+        if structure.attributes and not self._few:
+            self._alike = _Alike(structure.attributes.rows.sum(1), self._sides, BY_FEATURES * self._places)
+
+    def of(self, sources: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each candidate, the place of its source, and itself. The first ascends."""
+        graph, places = self._graph, np.arange(len(sources))
+        if self._few:
+            found = [np.broadcast_to(np.arange(graph.nodes), (len(sources), graph.nodes))]
+        else:
+            found = [_by_walks(graph.offsets, graph.neighbors, self._sides, sources, BY_WALKS * self._places)]
+            found += [self._alike.of(sources)] if self._alike else []
+        keys = [(places[:, None] * graph.nodes + nodes)[nodes >= 0] for nodes in found]
+        for side, popular in self._popular.items():
+            # So many that enough are left when a source's own neighbors are taken out.
+            asking = places[(self._sides[sources] != side) | (self._links.sides is None)]
+            counts = np.minimum(BY_DEGREE * self._places + graph.degrees[sources[asking]], len(popular))
+            ranks = np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)
+            keys.append(np.repeat(asking, counts) * graph.nodes + popular[ranks])
+        places, targets = np.divmod(distinct(np.concatenate(keys)), graph.nodes)
+        new = self._links.are_new(sources[places], targets)
+        return places[new], targets[new]
+
+
+class _Alike:
+    """The nodes whose diffused features have the largest cosine with a source's."""
+
+    def __init__(self, rows: np.ndarray, sides: np.ndarray, count: int) -> None:
+        self._rows, self._count = torch.nn.functional.normalize(torch.from_numpy(rows)), count
+        self._sides = torch.from_numpy(sides.copy())
+        centers = self._rows[np.random.default_rng(0).permutation(len(rows))[: 1 + len(rows) // CELL]]
+        self._cells = torch.cat([(chunk @ centers.T).argmax(1) for chunk in self._rows.split(CELL)])
+        self._members = self._cells.argsort(stable=True).split(torch.bincount(self._cells).tolist())
+
+    def of(self, sources: np.ndarray) -> np.ndarray:
+        """−1 fills up a row."""
+        asking, found = torch.from_numpy(sources).long(), torch.full((len(sources), self._count), -1)
+        for cell in self._cells[asking].unique().tolist():
+            # Nodes with equal features all fall into one cell.
+            places, members = torch.nonzero(self._cells[asking] == cell)[:, 0], self._members[cell][: 8 * CELL]
+            cosines, sides = self._rows[asking[places]] @ self._rows[members].T, self._sides[asking[places], None]
+            cosines.masked_fill_((sides == self._sides[members]) & (sides != NO_SIDE), -2)
+            best = cosines.topk(min(self._count, len(members)), sorted=False).indices
+            found[places, : best.shape[1]] = members[best]
+        return found.numpy()
+
+
+@cached_njit(nogil=True)
+def _by_walks(
+    offsets: np.ndarray, neighbors: np.ndarray, sides: np.ndarray, sources: np.ndarray, count: int
+) -> np.ndarray:
+    """The nodes beyond its neighbors that short walks from a source visit most. −1 fills up a row.
+
+    Each hop goes on only from the ``count`` nodes that have most to pass to a neighbor.
+    """
+    nodes, found = len(offsets) - 1, np.full((len(sources), count), -1, np.int64)
+    visits, arriving = np.zeros(nodes), np.zeros(nodes)
+    seen, reached = np.empty(nodes, np.int64), np.empty(nodes, np.int64)
+    for place, source in enumerate(sources):
+        frontier = neighbors[offsets[source] : offsets[source + 1]].astype(np.int64)
+        mass, total = np.ones(len(frontier)), len(frontier) + 1
+        seen[0], seen[1:total], visits[source], visits[frontier] = source, frontier, -np.inf, -np.inf
+        for hops in range(2, MOST_HOPS + 1):
+            shares, size = mass / (offsets[frontier + 1] - offsets[frontier]), 0
+            least = np.partition(shares, -count)[-count] if hops > 2 and len(shares) > count else 0.0
+            for position, middle in enumerate(frontier):
+                if shares[position] >= least:
+                    for node in neighbors[offsets[middle] : min(offsets[middle + 1], offsets[middle] + HUB)]:
+                        if arriving[node] == 0:
+                            reached[size] = node
+                            size += 1
+                        arriving[node] += shares[position] / 2
+            frontier = reached[:size].copy()
+            mass = arriving[frontier]
+            for node in frontier:
+                if visits[node] == 0:
+                    seen[total] = node
+                    total += 1
+                visits[node] += arriving[node]
+                arriving[node] = 0
+            if hops > 2 and total > 4 * count and (hops % 2 or sides[source] == NO_SIDE):
+                break
+        met = seen[:total]
+        met = met[(visits[met] > 0) & ((sides[met] != sides[source]) | (sides[source] == NO_SIDE))]
+        best = met if len(met) <= count else met[np.argpartition(visits[met], -count)[-count:]]
+        found[place, : len(best)] = best
+        visits[seen[:total]] = 0
+    return found

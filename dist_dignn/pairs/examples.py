@@ -1,0 +1,171 @@
+"""A split's pairs, described once before the first step, and the batches that are made of them.
+
+Workers take turns at describing a whole fold, and then each keeps every K-th pair of it.
+"""
+
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass, replace
+from itertools import count
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dist_dignn.data.block import TRAIN, UNUSED
+from dist_dignn.pairs.graph import PairGraph, Questions
+from dist_dignn.pairs.splits import FOLDS, draw_folds
+from dist_dignn.parallel import Group, Halo
+from dist_dignn.sampling.batch import Batch, PairInputs
+from dist_dignn.sampling.loaders import Evaluated, LabeledBatch, make_sampler, subgraph_batch
+from dist_dignn.sampling.sampler import NeighborSampler
+from dist_dignn.sampling.worker_data import WorkerData
+
+ENOUGH_EDGES, MOST_CUTS = 2**15, 4
+"""A graph with fewer training edges is cut into folds several times, and the epochs take turns among the cuts."""
+
+
+@dataclass(frozen=True, eq=False)
+class PairShare:
+    """One worker's share of ``Questions``."""
+
+    features: np.ndarray
+    ends: np.ndarray
+    """(pairs, 2)."""
+    labels: np.ndarray
+    roles: np.ndarray
+    baseline: np.ndarray
+    paths: np.ndarray
+    """Only of held-out pairs."""
+
+    @classmethod
+    def of(cls, questions: Questions, with_paths: bool) -> "PairShare":
+        pairs, (features, ends, paths) = questions.pairs, questions.described
+        assert pairs.labels is not None and pairs.roles is not None
+        paths = paths if with_paths else paths[:, :0].copy()
+        return cls(features, ends.T, pairs.labels, pairs.roles.astype(np.int8), questions.baseline, paths)
+
+    def __getitem__(self, places: np.ndarray | slice) -> "PairShare":
+        return PairShare(*(column[places] for column in vars(self).values()))
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+
+def _dealt(whole: PairShare | None, dealer: int, group: Group) -> tuple[PairShare, int]:
+    """This worker's share of what the ``dealer`` has, and the number of all pairs."""
+    whole = whole if group.rank == dealer else None
+    announced = group.gather(None if whole is None else (whole[:0], len(whole)))[dealer]
+    assert announced is not None
+    whole, total = announced[0] if whole is None else whole, announced[1]
+    if group.size == 1:
+        return whole, total
+    shares, columns = [np.arange(rank, len(whole), group.size) for rank in range(group.size)], []
+    for column in vars(whole[np.concatenate(shares)]).values():
+        sent = torch.from_numpy(np.ascontiguousarray(column))
+        if column.shape[1:] == (0,):
+            columns.append(np.empty((len(range(group.rank, total, group.size)), 0)))
+        else:
+            columns.append(group.route(sent, list(map(len, shares)))[0].numpy())
+    return PairShare(*columns), total
+
+
+class PairExamples:
+    def __init__(self, graph: PairGraph, data: WorkerData, number: int) -> None:
+        """``number`` is that of the split."""
+        self._graph, self._data, self._number, self._config = graph, data, number, graph.config
+        self._split, self._group = graph.split(number), data.whole.group
+        training = self._split.examples(TRAIN)
+        cuts = int(np.clip(ENOUGH_EDGES // len(training), 1, MOST_CUTS))
+        self._cuts = [draw_folds(graph.groups, training, graph.random(number, cut, "folds")) for cut in range(cuts)]
+        self._steps_a_fold = -(-len(training) // (FOLDS * (self._config.batch_size or len(training))))
+        self.steps = FOLDS * self._steps_a_fold
+        *self._folds, (self.held_out, _) = self._described(training)
+        if self._config.embeddings:
+            places = np.zeros((graph.nodes, 2), np.int64)
+            places[data.shard.ids, 0], places[data.shard.ids, 1] = self._group.rank, np.arange(len(data.shard.ids))
+            self._owners, self._rows = self._group.sum(torch.from_numpy(places)).numpy().T
+
+    def _visible(self, fold: int) -> np.ndarray:
+        return self._split.visible & (self._cuts[fold // FOLDS] != fold % FOLDS)
+
+    def _described(self, training: np.ndarray) -> Iterator[tuple[PairShare, int]]:
+        """Each fold, and then the held-out pairs."""
+        graph, group, folds = self._graph, self._group, FOLDS * len(self._cuts)
+        held_out = graph.held_out(self._split, self._number)
+
+        def describe(fold: int) -> PairShare:
+            if fold == folds:
+                described = graph.view(self._split.visible).describe(held_out)
+                return PairShare.of(Questions(held_out, described, np.zeros(len(held_out))), with_paths=True)
+            rows = training[self._cuts[fold // FOLDS][training] == fold % FOLDS]
+            view, random = (
+                graph.view(self._visible(fold), self._number, fold),
+                graph.random(self._number, fold, "pairs"),
+            )
+            return PairShare.of(graph.training(view, rows, held_out, random), with_paths=False)
+
+        for first in range(0, folds + 1, group.size):
+            mine = describe(first + group.rank) if first + group.rank <= folds else None
+            for dealer in range(min(group.size, folds + 1 - first)):
+                yield _dealt(mine, dealer, group)
+
+    def labels(self) -> Tensor:
+        """Of this worker's training pairs."""
+        return self._data.upload(np.concatenate([pairs.labels for pairs, _ in self._folds[:FOLDS]]))
+
+    def statistics(self) -> tuple[Tensor, Tensor]:
+        """The mean and the standard deviation of each feature, over the training pairs of all workers."""
+        total = sum(size for _, size in self._folds)
+        sums = sum(pairs.features.sum(0, np.float64) for pairs, _ in self._folds)
+        mean = self._group.sum(torch.as_tensor(sums)) / total
+        squares = sum(np.square(pairs.features - mean.numpy()).sum(0) for pairs, _ in self._folds)
+        return mean, (self._group.sum(torch.as_tensor(squares)) / total).sqrt()
+
+    def evaluated(self) -> list[Evaluated]:
+        """The first fold stands for the training pairs. BatchNorm keeps the statistics of the last graph."""
+        first, upload = self._folds[0][0], self._data.upload
+        first = replace(first, baseline=np.zeros(len(first)))[first.roles != UNUSED]
+        return [
+            Evaluated(self._batch(self._restricted(visible), pairs), upload(pairs.roles), upload(pairs.labels))
+            for pairs, visible in ((first, self._visible(0)), (self.held_out, self._split.visible))
+        ]
+
+    def batches(self, first_step: int) -> Generator[LabeledBatch]:
+        """One for each step from ``first_step`` on, without end. A step's batch depends on nothing that came before."""
+        config, steps, group, upload = self._config, self._steps_a_fold, self._group, self._data.upload
+        for turn in count(first_step // steps):
+            fold = turn % len(self._folds)
+            (pairs, total), data = self._folds[fold], self._restricted(self._visible(fold))
+            sampler = make_sampler(data, config) if config.batch_size and config.embeddings else None
+            step_of = self._graph.random(self._number, turn, "order").permutation(total) % steps
+            for step in range(max(first_step - turn * steps, 0), steps):
+                chosen = pairs[np.flatnonzero(step_of[group.rank :: group.size] == step)]
+                batch = self._batch(data, chosen, sampler, (config.seed, self._number, turn * steps + step))
+                size = len(range(step, total, steps))
+                yield LabeledBatch(batch, upload(np.arange(len(chosen))), upload(chosen.labels), size)
+
+    def _restricted(self, visible: np.ndarray) -> WorkerData:
+        return self._data.restricted(visible, self._graph.store.info) if self._config.embeddings else self._data
+
+    def _batch(
+        self, data: WorkerData, pairs: PairShare, sampler: NeighborSampler | None = None, rng_key: tuple[int, ...] = ()
+    ) -> Batch:
+        """With a ``sampler``, the node model sees only what lies around the pairs' ends."""
+        features, baseline = (data.upload(some.astype(self._config.dtype)) for some in (pairs.features, pairs.baseline))
+        inputs = PairInputs(features, baseline)
+        batch = replace(data.whole, rng_key=rng_key)
+        if not self._config.embeddings:
+            return replace(batch, pairs=inputs)
+        nodes, places = np.unique(pairs.ends.T, return_inverse=True)
+        owners, rows = self._owners[nodes], self._rows[nodes]
+        own = owners == self._group.rank
+        remote = np.flatnonzero(~own)[np.argsort(owners[~own], kind="stable")]
+        halo = Halo.plan(self._group, len(data.shard.ids), *map(torch.from_numpy, (owners[remote], rows[remote])))
+        if sampler:
+            seeds, numbers = np.unique(np.concatenate([rows[own], halo.send_rows.numpy()]), return_inverse=True)
+            rows[own], sent = np.split(numbers, [own.sum()])
+            halo = replace(halo, owned=len(seeds), send_rows=torch.from_numpy(sent))
+            batch = subgraph_batch(data, self._config, sampler.sample(seeds, rng_key), len(seeds), 0, rng_key)
+        rows[remote] = halo.owned + np.arange(len(remote))
+        ends = data.upload(rows[places].reshape(2, -1))
+        return replace(batch, pairs=replace(inputs, halo=halo.to(data.device), ends=ends))

@@ -1,0 +1,97 @@
+"""A whole graph, as every worker holds it to judge pairs of nodes."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+
+from dist_dignn.config import Config
+from dist_dignn.data.edge_rows import EdgeRows
+from dist_dignn.data.info import GraphInfo
+from dist_dignn.data.store import GraphStore
+from dist_dignn.kernels import counter_rng
+from dist_dignn.pairs.adjacency import Adjacency
+from dist_dignn.pairs.attributes import read_attributes
+from dist_dignn.pairs.splits import EdgeSplit
+from dist_dignn.pairs.structure import Described, Structure, structure_width
+
+
+@dataclass(frozen=True, eq=False)
+class Questions:
+    """Labelled pairs, and what is known of them."""
+
+    pairs: EdgeRows
+    """Its roles mark the pairs that an evaluation counts."""
+    described: Described
+    baseline: np.ndarray
+    """As in ``PairInputs``."""
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """A graph with some of its edges hidden. Nothing here depends on those."""
+
+    visible: np.ndarray
+    structure: Structure
+
+    def describe(self, pairs: EdgeRows) -> Described:
+        raise NotImplementedError
+
+
+class PairGraph:
+    HELD_OUT: ClassVar[tuple[float, float]]
+    """The shares that validate and test."""
+
+    def __init__(self, store: GraphStore, trained: GraphInfo, config: Config) -> None:
+        """``trained`` is the model's graph, which decides what features a pair has."""
+        self.store, self.trained, self.config = store, trained, config
+        self.nodes, self.edges = store.info.nodes, store.edges()
+
+    @classmethod
+    def width(cls, trained: GraphInfo, config: Config) -> int:
+        """Of a pair's features."""
+        return structure_width(not trained.symmetric, not trained.featureless)
+
+    def random(self, *labels: int | str) -> np.random.Generator:
+        return np.random.default_rng(counter_rng.stream(self.config.seed, *labels))
+
+    def keys(self, sources: np.ndarray, targets: np.ndarray, *, ordered: bool = False) -> np.ndarray:
+        """A number for each pair."""
+        first, second = (sources, targets) if ordered else (np.minimum(sources, targets), np.maximum(sources, targets))
+        return first.astype(np.int64) * self.nodes + second
+
+    @cached_property
+    def groups(self) -> np.ndarray:
+        """Of the rows that are hidden together."""
+        raise NotImplementedError
+
+    def asked(self) -> np.ndarray:
+        """The rows that can be examples."""
+        raise NotImplementedError
+
+    def split(self, number: int) -> EdgeSplit:
+        return EdgeSplit.of(self.edges, self.groups, self.asked(), self.HELD_OUT, number)
+
+    @cached_property
+    def _attributes(self) -> np.ndarray | None:
+        if self.trained.featureless:
+            return None
+        return read_attributes(self.store, self.config.signatures, self.random("attributes"))
+
+    def _structure(self, visible: np.ndarray, labels: tuple[int, ...]) -> Structure:
+        graph = Adjacency.of(self.nodes, self.edges.sources[visible], self.edges.targets[visible])
+        random = self.random(*labels, "signatures")
+        return Structure(graph, self.config.signatures, self._attributes, not self.trained.symmetric, random)
+
+    def view(self, visible: np.ndarray, *labels: int) -> View:
+        """Other ``labels`` give other random signatures, so that a model cannot learn their noise."""
+        raise NotImplementedError
+
+    def held_out(self, split: EdgeSplit, number: int) -> EdgeRows:
+        """The validation and the test pairs of the split of that number, with their labels and roles."""
+        raise NotImplementedError
+
+    def training(self, view: View, rows: np.ndarray, held_out: EdgeRows, random: np.random.Generator) -> Questions:
+        """For ``rows`` of the edge table that ``view`` hides."""
+        raise NotImplementedError

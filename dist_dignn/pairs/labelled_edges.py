@@ -1,0 +1,94 @@
+"""Edges that have labels. The labels of the visible ones are part of what is known of a pair."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import scipy.sparse
+
+from dist_dignn.config import Config
+from dist_dignn.data.block import TEST, TRAIN, VAL, is_labelled
+from dist_dignn.data.edge_rows import EdgeRows
+from dist_dignn.data.info import GraphInfo
+from dist_dignn.pairs.graph import PairGraph, Questions, View
+from dist_dignn.pairs.splits import EdgeSplit
+from dist_dignn.pairs.structure import Described
+
+MOST_CLASSES = 16
+"""Only so many, the largest, are inputs."""
+
+
+def _means(groups: np.ndarray, count: int, values: np.ndarray) -> np.ndarray:
+    """Each group's, as if it had one more member of value 0; and the logarithm of that size."""
+    members = scipy.sparse.csr_array((np.ones(len(groups)), (groups, np.arange(len(groups)))), (count, len(groups)))
+    sizes = 1 + np.diff(members.indptr)[:, None]
+    return np.hstack([members @ values / sizes, np.log(sizes)], dtype=np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class _EdgeView(View):
+    graph: "LabelledEdges"
+    of_nodes: np.ndarray
+    joined: np.ndarray
+    """The ordered keys of the pairs that have a visible label, ascending, and then one that no pair has."""
+    of_pairs: np.ndarray
+
+    def describe(self, pairs: EdgeRows) -> Described:
+        described = self.structure.describe(pairs.sources, pairs.targets, np.zeros(len(pairs), bool))
+        columns = [described.features, *self.of_nodes[described.ends]]
+        for ends in (described.ends, described.ends[::-1]):
+            places = np.searchsorted(self.joined, keys := self.graph.keys(*ends, ordered=True))
+            columns.append(self.of_pairs[np.where(self.joined[places] == keys, places, -1)])
+        columns += [pairs.features] if self.graph.config.edge_features else []
+        return described._replace(features=np.hstack(columns))
+
+
+class LabelledEdges(PairGraph):
+    HELD_OUT = 0.1, 0.1
+
+    @classmethod
+    def width(cls, trained: GraphInfo, config: Config) -> int:
+        labels, own = min(trained.outputs, MOST_CLASSES), trained.edge_features * config.edge_features
+        return super().width(trained, config) + 2 * (4 * labels + 2) + 2 * (labels + 1) + own
+
+    @cached_property
+    def groups(self) -> np.ndarray:
+        """The rows with the same ends and the same time may be copies of one edge."""
+        edges = self.edges
+        keys = self.keys(edges.sources, edges.targets, ordered=not self.store.info.symmetric)
+        groups = np.unique(keys, return_inverse=True)[1]
+        if edges.times is None:
+            return groups
+        return np.unique(groups * len(edges) + np.unique(edges.times, return_inverse=True)[1], return_inverse=True)[1]
+
+    def asked(self) -> np.ndarray:
+        assert self.edges.labels is not None
+        return is_labelled(self.edges.labels)
+
+    def _as_inputs(self, labels: np.ndarray) -> np.ndarray:
+        if self.trained.label_format.is_amount:
+            values = labels[:, None]
+        else:
+            largest = np.argsort(-np.array(self.trained.class_sizes), kind="stable")[:MOST_CLASSES]
+            values = labels[:, largest] if labels.ndim == 2 else labels[:, None] == largest
+        return values - values.sum(0) / max(len(values), 1)
+
+    def view(self, visible: np.ndarray, *labels: int) -> View:
+        """A node has the mean label of its edges in each direction, and by how much their other ends' differ."""
+        known = self.edges[visible & self.asked()]
+        assert known.labels is not None
+        values, ends = self._as_inputs(known.labels), (known.sources, known.targets)
+        means = [_means(end, self.nodes, values) for end in ends]
+        theirs = (mean[end, :-1] for mean, end in zip(means[::-1], ends[::-1], strict=True))
+        beyond = [_means(end, self.nodes, values - usual)[:, :-1] for end, usual in zip(ends, theirs, strict=True)]
+        joined, pairs = np.unique(self.keys(*ends, ordered=True), return_inverse=True)
+        of_pairs, joined = _means(pairs, len(joined) + 1, values), np.append(joined, self.nodes**2)
+        return _EdgeView(visible, self._structure(visible, labels), self, np.hstack(means + beyond), joined, of_pairs)
+
+    def held_out(self, split: EdgeSplit, number: int) -> EdgeRows:
+        rows = np.sort(np.concatenate([split.examples(VAL), split.examples(TEST)]))
+        return replace(self.edges[rows], roles=split.roles[rows])
+
+    def training(self, view: View, rows: np.ndarray, held_out: EdgeRows, random: np.random.Generator) -> Questions:
+        pairs = replace(self.edges[rows], roles=np.full(len(rows), TRAIN))
+        return Questions(pairs, view.describe(pairs), np.zeros(len(rows)))

@@ -1,0 +1,155 @@
+"""Links and the pairs that are none."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import scipy.sparse
+from scipy.sparse.csgraph import connected_components
+
+from dist_dignn.data.block import TEST, TRAIN, UNUSED, VAL, distinct
+from dist_dignn.data.edge_rows import EdgeRows
+from dist_dignn.data.store import NO_SIDE, SOURCE_SIDE, TARGET_SIDE
+from dist_dignn.pairs import paths
+from dist_dignn.pairs.adjacency import Adjacency
+from dist_dignn.pairs.graph import PairGraph, Questions, View
+from dist_dignn.pairs.splits import EdgeSplit
+from dist_dignn.pairs.structure import Described
+
+
+@dataclass(frozen=True, eq=False)
+class _LinkView(View):
+    rank: np.ndarray | None
+    """In an undirected graph, the end of higher rank comes first, so that a pair's order does not matter."""
+
+    def describe(self, pairs: EdgeRows) -> Described:
+        sources, targets, rank = pairs.sources, pairs.targets, self.rank
+        swapped = np.zeros(len(pairs), bool) if rank is None else rank[sources] < rank[targets]
+        return self.structure.describe(sources, targets, swapped)
+
+
+class Links(PairGraph):
+    HELD_OUT = 0.05, 0.1
+
+    @cached_property
+    def groups(self) -> np.ndarray:
+        return np.unique(self.keys(self.edges.sources, self.edges.targets), return_inverse=True)[1]
+
+    def asked(self) -> np.ndarray:
+        """Each link once: at its earliest row, if the rows have times."""
+        edges, asked = self.edges, np.zeros(len(self.edges), bool)
+        order = np.arange(len(edges)) if edges.times is None else np.argsort(edges.times, kind="stable")
+        keys = self.keys(edges.sources, edges.targets, ordered=not self.store.info.symmetric)
+        asked[order[np.unique(keys[order], return_index=True)[1]]] = True
+        return asked & (edges.sources != edges.targets)
+
+    def split(self, number: int) -> EdgeSplit:
+        """A pair that was joined in the past is no link of the future, but its later rows are hidden all the same."""
+        split, times = super().split(number), self.edges.times
+        if times is None or self.edges.roles is not None or split.visible.all():
+            return split
+        late = split.visible & (times >= times[~split.visible].min())
+        return replace(split, asked=split.asked & ~late, roles=np.where(late, VAL, split.roles))
+
+    @cached_property
+    def sides(self) -> np.ndarray | None:
+        """Those of the import; or of any graph that has cycles, and none of odd length."""
+        if (stored := self.store.sides()) is not None:
+            return stored
+        graph = Adjacency.of(self.nodes, self.edges.sources, self.edges.targets)
+        # In the double cover, a node's two copies are joined only by a cycle of odd length.
+        cover = scipy.sparse.block_array([[None, graph.matrix()], [graph.matrix(), None]], format="csr")
+        own, other = connected_components(cover, directed=False)[1].reshape(2, -1)
+        if (own == other).any() or len(graph.neighbors) <= 2 * np.count_nonzero(graph.degrees):
+            return None
+        return np.select([graph.degrees == 0, own < other], [NO_SIDE, SOURCE_SIDE], TARGET_SIDE).astype(np.int8)
+
+    @cached_property
+    def _ends(self) -> tuple[np.ndarray, np.ndarray]:
+        """The nodes that a link may start at, and end at."""
+        if self.sides is None:
+            return np.arange(self.nodes), np.arange(self.nodes)
+        return np.flatnonzero(self.sides == SOURCE_SIDE), np.flatnonzero(self.sides == TARGET_SIDE)
+
+    @cached_property
+    def _known(self) -> np.ndarray:
+        edges = self.edges[self.edges.sources != self.edges.targets]
+        return distinct(self.keys(edges.sources, edges.targets))
+
+    @property
+    def possible(self) -> int:
+        """The number of pairs that could be joined."""
+        return self.nodes * (self.nodes - 1) // 2 if self.sides is None else len(self._ends[0]) * len(self._ends[1])
+
+    @property
+    def unjoined(self) -> int:
+        return self.possible - len(self._known)
+
+    def are_new(self, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """Whether each pair is of the kind that a link joins, and is not joined in either direction."""
+        fitting = sources != targets
+        if self.sides is not None:
+            fitting = (self.sides[sources] != self.sides[targets]) & (self.sides[targets] != NO_SIDE)
+        return fitting & ~_among(self.keys(sources, targets), self._known)
+
+    def _uniform(self, count: int, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        return random.choice(self._ends[0], count), random.choice(self._ends[1], count)
+
+    def _negatives(self, sources: np.ndarray, targets: np.ndarray, random: np.random.Generator) -> EdgeRows:
+        """In a bipartite graph, they start on either side as often as the links do."""
+        if self.sides is not None:
+            backward = random.random(len(sources)) < (self.sides[self.edges.sources] == TARGET_SIDE).mean()
+            sources, targets = np.where(
+                (self.sides[sources] == TARGET_SIDE) == backward, [sources, targets], [targets, sources]
+            )
+        return replace(EdgeRows.plain(sources, targets), labels=np.zeros(len(sources), np.int32))
+
+    def _positives(self, rows: np.ndarray) -> EdgeRows:
+        links = EdgeRows.plain(self.edges.sources[rows], self.edges.targets[rows])
+        return replace(links, labels=np.ones(len(rows), np.int32))
+
+    def view(self, visible: np.ndarray, *labels: int) -> View:
+        structure = self._structure(visible, labels)
+        if not self.trained.symmetric:
+            return _LinkView(visible, structure, None)
+        first = structure.graph.degrees if self.sides is None else self.sides == SOURCE_SIDE
+        return _LinkView(visible, structure, first * self.nodes + np.arange(self.nodes))
+
+    def held_out(self, split: EdgeSplit, number: int) -> EdgeRows:
+        """Each link comes with one uniformly drawn pair that is none. Like the split, those do not follow the seed."""
+        rows, random = np.concatenate([split.examples(VAL), split.examples(TEST)]), np.random.default_rng([number, 1])
+        sources, targets = self._uniform(int((2 * len(rows) + 100) * self.possible / self.unjoined), random)
+        new = np.flatnonzero(self.are_new(sources, targets))
+        new = new[np.sort(np.unique(self.keys(sources[new], targets[new]), return_index=True)[1])][: len(rows)]
+        # If a dense graph has too few, both roles fall short alike.
+        roles = split.roles[rows[np.linspace(0, len(rows), len(new), endpoint=False).astype(np.int64)]]
+        negatives = replace(self._negatives(sources[new], targets[new], random), roles=roles)
+        return EdgeRows.join([replace(self._positives(rows), roles=split.roles[rows]), negatives])
+
+    def training(self, view: View, rows: np.ndarray, held_out: EdgeRows, random: np.random.Generator) -> Questions:
+        """The hard negatives are the ends of short walks.
+
+        They would teach that nearness speaks against a link. But the chance of each is known, and with it as the
+        baseline, the model's output is the log-odds against a uniform pair whatever their share.
+        """
+        graph, drawn = view.structure.graph, len(rows) * self.config.negatives
+        lengths = {2: paths.TWO_STEPS, 3: paths.THREE_STEPS} if self.sides is None else {3: paths.THREE_STEPS}
+        walks = int(drawn * self.config.hard_negatives / len(lengths))
+        uniform = drawn - walks * len(lengths)
+        sources, targets = np.hstack(
+            [self._uniform(uniform, random), *(paths.draw_walks(graph, hops, walks, random) for hops in lengths)]
+        )
+        reserved = np.sort(self.keys(held_out.sources, held_out.targets))
+        kept = np.flatnonzero(self.are_new(sources, targets) & ~_among(self.keys(sources, targets), reserved))
+        pairs = EdgeRows.join([self._positives(rows), self._negatives(sources[kept], targets[kept], random)])
+        described, counted = view.describe(pairs), len(rows) + min(len(rows), int((kept < uniform).sum()))
+        chances = 2 * described.paths[:, list(lengths.values())].sum(1) / max(len(graph.neighbors), 1)
+        roles = np.where(np.arange(len(pairs)) < counted, TRAIN, UNUSED)
+        baseline = np.log((uniform + walks * chances * self.possible) / len(rows))
+        return Questions(replace(pairs, roles=roles), described, baseline)
+
+
+def _among(keys: np.ndarray, ascending: np.ndarray) -> np.ndarray:
+    if not len(ascending):
+        return np.zeros(len(keys), bool)
+    return ascending[np.searchsorted(ascending, keys).clip(max=len(ascending) - 1)] == keys

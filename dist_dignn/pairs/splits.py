@@ -1,0 +1,65 @@
+"""Which rows of the edge table train, validate and test. Rows of one group always go together."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dist_dignn.data.block import TEST, TRAIN, UNUSED, VAL
+from dist_dignn.data.edge_rows import EdgeRows
+
+FOLDS = 10
+"""So many steps make a pass over the training edges. Each hides one share of them, and asks for it."""
+
+
+@dataclass(frozen=True, eq=False)
+class EdgeSplit:
+    groups: np.ndarray
+    """Each row's, numbered from 0."""
+    asked: np.ndarray
+    """Whether the row is an example."""
+    roles: np.ndarray
+    """A row that is ``UNUSED`` is in the graph, but is no example."""
+
+    @classmethod
+    def of(
+        cls, edges: EdgeRows, groups: np.ndarray, asked: np.ndarray, held_out: tuple[float, float], number: int
+    ) -> "EdgeSplit":
+        """The user's own split, or else by time, or else at random. ``held_out`` are the shares of the last two."""
+        roles = np.zeros(groups.max(initial=-1) + 1, np.int8)
+        examples = np.flatnonzero(np.bincount(groups[asked], minlength=len(roles)))
+        if edges.roles is not None:
+            np.maximum.at(roles, groups, edges.roles)
+            return cls(groups, asked, roles[groups])
+        if edges.times is None:
+            order = np.full(len(roles), -np.inf)
+            order[examples] = np.random.default_rng(number).permutation(len(examples))
+        else:
+            np.minimum.at(order := np.full(len(roles), np.inf), groups, edges.times)
+        moments, sizes = np.unique(order[examples], return_counts=True)
+        if len(moments) < 3:
+            return cls(groups, asked, np.full(len(groups), UNUSED, np.int8))
+        # Equal times stay on one side of a cut, and each side gets at least one.
+        later, (val, test) = sizes[::-1].cumsum()[::-1] / len(examples), held_out
+        last = 2 + abs(later[2:] - test).argmin()
+        first = 1 + abs(later[1:last] - later[last] - val).argmin()
+        roles = np.select([order >= moments[last], order >= moments[first]], [TEST, VAL], TRAIN).astype(np.int8)
+        return cls(groups, asked, roles[groups])
+
+    @property
+    def visible(self) -> np.ndarray:
+        """The rows of the graph that is trained on."""
+        return (self.roles != VAL) & (self.roles != TEST)
+
+    def examples(self, role: int) -> np.ndarray:
+        return np.flatnonzero(self.asked & (self.roles == role))
+
+    def count_groups(self, role: int) -> int:
+        return int(np.count_nonzero(np.bincount(self.groups[self.examples(role)])))
+
+
+def draw_folds(groups: np.ndarray, rows: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """For every row, the fold of its group; −1 if none of ``rows`` is in that group."""
+    folds = np.full(groups.max(initial=-1) + 1, -1, np.int8)
+    chosen = np.flatnonzero(np.bincount(groups[rows]))
+    folds[chosen] = random.permutation(len(chosen)) % FOLDS
+    return folds[groups]
