@@ -9,6 +9,9 @@ STACK = {"layers": 3, "residual": True, "norm": "batch", "hidden": 20, "epochs":
 DEEP = {"model": "dignn-deep", "layers": 2, "mu": 0.5, "epochs": 3}
 PARTS = {"sampler": "parts", "batch_size": 16, "epochs": 3}
 CHANNELS = {"layout": "channels", "epochs": 4}
+RICH = {"rich": True}
+LINKS = {"task": "link", "signatures": 16, "epochs": 1, "lr": 0.002}
+EDGES = {**LINKS, "task": "edge"}
 CASES = {
     "neural": ({}, {}),
     "linkx": ({"sparse": True}, {"encoder": "linkx"}),
@@ -80,6 +83,17 @@ CASES = {
     "parts, table": ({"weighted": True}, {**PARTS, "encoder": "table"}),
     "parts, deep, attention": ({}, {**DEEP, **PARTS, "convolution": "gat", "ranges": 1, "epochs": 2}),
     "parts, ignn, directed": ({"directed": True}, {**PARTS, "model": "ignn", "tol": 1e-12, "epochs": 2}),
+    "edge features": ({**RICH, "weighted": True}, {"encoder": "neighbors", "epochs": 4}),
+    "edge features, directed, sampled": (
+        {**RICH, "directed": True, "sparse": True},
+        {"encoder": "neighbors", "batch_size": 30, "fanout": "3,2", "epochs": 2},
+    ),
+    "edge features, deep, parts": (RICH, {**DEEP, **PARTS, "ranges": 1, "epochs": 1}),
+    "edge features, in pieces": (RICH, {"model": "gat", "hidden": 20, "eval_memory": 0.02, "epochs": 2}),
+    "links": ({"weighted": True}, {**LINKS, "encoder": "neighbors"}),
+    "links, no features": ({"x": None, "num_nodes": 120}, {**LINKS, "embeddings": False, "metric": "mrr"}),
+    "links, directed, sampled": ({**RICH, "directed": True}, {**LINKS, "batch_size": 30, "fanout": "3,2"}),
+    "edge labels, directed": ({**RICH, "directed": True}, {**EDGES, "class_weights": "balanced"}),
     "torch backend": ({"directed": True}, {"backend": "torch", "encoder": "linkx"}),
 }
 """The arguments of ``small_data``, and the settings."""
@@ -93,6 +107,10 @@ def amounts():
     return [graph.update({"y": 3.5 * graph.y + graph.num_nodes}) for graph in shapes()]
 
 
+def bonds():
+    return [graph.update({"edge_attr": graph.edge_index.sum(0)[:, None] % 3.0}) for graph in shapes()]
+
+
 BATCHES = {"batch_size": 20, "epochs": 2, "lr": 0.002}
 SETS = {
     **{
@@ -102,6 +120,7 @@ SETS = {
     "gind, graphs": (shapes, {**BATCHES, "model": "gind", "iterations": 3, "layers": 2}),
     "deep, graphs": (shapes, {**DEEP, **BATCHES, "ranges": 1}),
     "ignn, graphs": (shapes, {**BATCHES, "model": "ignn", "tol": 1e-12, "epochs": 1, "batch_size": 30}),
+    "edge features, graphs": (bonds, BATCHES),
     "dignn, amounts of graphs": (amounts, BATCHES),
     "the example's Laplacian, graphs": (
         shapes,

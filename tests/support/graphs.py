@@ -10,8 +10,11 @@ from dist_dignn.data.block import NodeBlock
 from dist_dignn.data.generate import Recipe, generate
 
 
-def small_data(nodes=120, edges=500, *, directed=False, weighted=False, sparse=False, task=None, **more):
-    """Random edges, repeats and self-loops among them; features that hint at the class; a tenth unlabelled."""
+def small_data(nodes=120, edges=500, *, directed=False, weighted=False, sparse=False, task=None, rich=False, **more):
+    """Random edges, repeats and self-loops among them; features that hint at the class; a tenth unlabelled.
+
+    ``rich`` edges have two numbers, a type and a label.
+    """
     random = torch.Generator().manual_seed(0)
     y = torch.randint(3, (nodes,), generator=random)
     x = torch.randn(nodes, 24, generator=random) + torch.nn.functional.one_hot(y, 24)
@@ -22,6 +25,10 @@ def small_data(nodes=120, edges=500, *, directed=False, weighted=False, sparse=F
     y = {"multilabel": (x[:, :4] > 0.5).long(), "regression": 1000 + 50 * x[:, 0].double()}.get(task, y)
     y[9::10] = torch.nan if task == "regression" else -1
     fields = {"x": x * (x > 1.2) if sparse else x, "y": y, "edge_index": edge_index}
+    if rich:
+        numbers, types = torch.randn(edges, 2, generator=random), torch.randint(3, (edges,), generator=random)
+        columns = {"edge_attr": numbers, "edge_type": types, "edge_label": (numbers[:, 0] + types > 1).long()}
+        fields |= {name: torch.cat([column] * (2 - directed)) for name, column in columns.items()}
     return Data(**fields | ({"edge_weight": weight} if weighted else {}) | more)
 
 

@@ -25,6 +25,10 @@ ALWAYS_ON_THREE = {
     "conjugate gradients",
     "deep, weighted",
     "dignn, graphs",
+    "edge features",
+    "links",
+    "links, directed, sampled",
+    "edge labels, directed",
 }
 
 
@@ -76,7 +80,7 @@ def test_two_and_three_workers_give_the_loss_curve_of_one_in_float64(case, size,
     many = workers(size).call(run_job, make_job(graph, size, **settings))[0]
     assert_same_run(many, one)
     assert_as_released(case, one, many)
-    assert (many.halo_bytes_per_step > 0) == (case != "mlp") and len(many.peak_rss_mib) == size
+    assert (many.halo_bytes_per_step > 0) == (case not in ("mlp", "links, no features")) and len(many.peak_rss_mib) == size
 
 
 @pytest.mark.parametrize("case", ["neural", "linkx", "linkx, directed, weighted", "random walk"])
@@ -130,6 +134,7 @@ LOPSIDED = {
         "sampled table, labels, contrast",
         "channels",
         "parts, table",
+        "links, directed, sampled",
     ],
 )
 def test_lopsided_partitions_change_nothing(owners, case, make_job, workers):
