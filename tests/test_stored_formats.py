@@ -115,3 +115,12 @@ def test_regions_open(cache):
     store = GraphStore.open(Location.of(REPOSITORY / "tests/stored/3/graph"))
     regions = ensure_regions(store, cache, run=lambda *call: pytest.fail("cut again"))
     assert "".join(map(str, regions.load())) == "120020020021210212011122"
+
+
+@pytest.mark.parametrize("task", ["link", "edge"])
+def test_version_3_stores_with_an_edge_table_and_their_models_and_checkpoints_open(task, tmp_path):
+    folder, expected = copy_of("3/edges", tmp_path)
+    run, expected = f"{folder}/{task}", expected[task]
+    assert dist_dignn.load(run).score() == pytest.approx(expected["scores"], rel=1e-5)
+    result = dist_dignn.train(f"{folder}/graph", out=run, resume=True, epochs=2, quiet=True, **expected["settings"])
+    np.testing.assert_allclose(result.runs[0].loss, expected["loss"], rtol=1e-5)

@@ -23,7 +23,7 @@ from dist_dignn.parallel.layout import MOST_ENTRIES
 from dist_dignn.sampling.worker_data import WorkerData
 from dist_dignn.tasks.task import Examples, Task
 
-FEWEST_EDGES = 20
+FEWEST_EDGES, SLOW_START = 20, 10**5
 WIDEST, NARROWEST, SIGNATURE_NUMBERS, SIGNATURE_WORK = 1024, 32, 2**26, 2**29
 """Signatures are as wide as keeps nodes × width, and entries × width, below the last two."""
 BATCH, BATCH_WITH_EMBEDDINGS = 2**11, 2**14
@@ -124,4 +124,6 @@ class PairTask(Task):
     def note(self) -> str | None:
         table, split = self.graph.edge_table, self.graph.splits[0]
         how = f"by {table.split or table.time!r}" if table and (table.split or table.time) else "at random"
-        return f"The edges are split {how}: {split.train:,} to train, {split.val:,} to validate, {split.test:,} to test"
+        sizes = f"{split.train:,} to train, {split.val:,} to validate, {split.test:,} to test"
+        wait = ". Diffusing each fold's signatures comes before the first step" if split.train > SLOW_START else ""
+        return f"The edges are split {how}: {sizes}{wait}"

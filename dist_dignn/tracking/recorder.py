@@ -71,7 +71,8 @@ class Recorder:
         add_pyfunc(self._out / MODEL_FOLDER, self._mlflow.id, self._of_pairs)
         (self._out / RESULT_FILE).write_bytes(result.model_dump_json(indent=1).encode() + b"\n")
         summary = result.model_dump(include={"val", "test", "test_std"}, exclude_none=True)
-        summary |= {f"{by}/test_{name}": score for by, own in result.scores.items() for name, score in own.items()}
+        for method, scores in result.scores.items():
+            summary |= {f"{method}/test_{name}".removeprefix("model/"): score for name, score in scores.items()}
         self._mlflow.log({**summary, "peak_rss_mib": max(result.peak_rss_mib)})
         self._mlflow.artifacts += [self._out / RESULT_FILE, self._out / MODEL_FOLDER]
         self._mlflow.artifacts += write_report(self._out)

@@ -35,6 +35,7 @@ OPTIONS = {
 }
 RUNS = EVERY_MODEL | OPTIONS | {name: (graphs, {**settings, "epochs": 1}) for name, (graphs, settings) in SETS.items()}
 MORE_WAITS = {
+    "links, directed, sampled": 2,  # A fold's first step reads its degrees for the sampler.
     "deep, neural, directed": 2,  # Each block waits for its own rate, since its W follows from the block before.
     "parts, ignn, directed": 2,  # Parts differ in the iterations that they need, so some steps are repeated.
 }

@@ -80,7 +80,9 @@ def test_two_and_three_workers_give_the_loss_curve_of_one_in_float64(case, size,
     many = workers(size).call(run_job, make_job(graph, size, **settings))[0]
     assert_same_run(many, one)
     assert_as_released(case, one, many)
-    assert (many.halo_bytes_per_step > 0) == (case not in ("mlp", "links, no features")) and len(many.peak_rss_mib) == size
+    assert (many.halo_bytes_per_step > 0) == (case not in ("mlp", "links, no features")) and len(
+        many.peak_rss_mib
+    ) == size
 
 
 @pytest.mark.parametrize("case", ["neural", "linkx", "linkx, directed, weighted", "random walk"])

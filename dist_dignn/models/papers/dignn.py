@@ -160,7 +160,8 @@ class GraphDignnHead(DeepHead):
 
 def _default_encoder(config: Config, graph: GraphInfo) -> str:
     # Without features, only a row of its own can tell a node from any other of its degree.
-    return "linkx" if graph.featureless and not config.inductive else "mlp" if graph.graphs else "neighbors"
+    blank = graph.featureless and not config.edge_features
+    return "linkx" if blank and not config.inductive else "mlp" if graph.graphs else "neighbors"
 
 
 def check_solver(config: Config, graph: GraphInfo) -> None:
