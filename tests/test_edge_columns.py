@@ -62,6 +62,11 @@ def test_repeated_edges_keep_their_rows(imported):
     np.testing.assert_allclose(rows.features[:, 0], np.array([-1, 0, 1]) * 1.5**0.5, atol=1e-6)
 
 
+def test_the_labels_of_other_pairs_are_not_taken_for_the_edges():
+    with pytest.raises(InputError, match=r"No edge of .* has a label"):
+        dist_dignn.train(small_data(rich=True, edge_label_index=torch.zeros(2, 1000).long()), task="edge")
+
+
 def test_a_model_without_edge_features_ignores_them():
     model = dist_dignn.load(dist_dignn.train(small_data(), epochs=3, quiet=True).out)
     assert model.predict(small_data(rich=True)) == model.predict()

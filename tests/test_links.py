@@ -170,6 +170,22 @@ def test_a_sweep_trains_links(friends, tmp_path):
     assert "lr" in result.best_config and result.scores["model"]["roc_auc"] == result.test > 0.9
 
 
+def test_the_sides_of_a_bipartite_graph_are_never_mixed_up(imported, caplog):
+    bought = purchases(60, 40)[0]
+    model = dist_dignn.load(dist_dignn.train(imported(bought, bipartite=True).path, **QUICK | {"epochs": 1}).out)
+    assert model.predict(top_k=60, nodes={"target": [7]})["target"].to_numpy().max() > 40
+    with pytest.raises(InputError, match="no node on that side"):
+        model.predict(top_k=1, nodes={"item": [50]})
+    with pytest.raises(InputError, match="--source and --target swapped"):
+        model.predict(imported(bought, bipartite=True, source="item", target="user").path, top_k=1)
+
+    named = pd.DataFrame({"user": "u" + bought.user.astype(str), "item": "i" + bought.item.astype(str)})
+    both = pd.DataFrame({"id": ["new", *named.user.unique(), *named.item.unique()]})
+    listed = model.predict(imported(named, both).path, top_k=5).to_pandas()
+    assert "new" in set(listed.source) and set(listed.target.str[0]) == {"i"}
+    assert "also lists" not in caplog.text and imported(named, both, bipartite=True) and "also lists 60" in caplog.text
+
+
 def test_the_manuals_recommender_runs(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     bought, items = purchases()

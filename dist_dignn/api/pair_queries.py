@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from dist_dignn.data.info import EdgeInfo
-from dist_dignn.data.store import SOURCE_SIDE, GraphStore, write_batches
+from dist_dignn.data.store import TARGET_SIDE, GraphStore, write_batches
 from dist_dignn.errors import InputError, first_line
 from dist_dignn.inference.model_store import ModelInfo
 from dist_dignn.inference.pair_requests import EveryEdge, GivenPairs, HeldOut, Request, TopK
@@ -67,7 +67,7 @@ class Query:
         if self.nodes is not None:
             return TopK(self.top_k, read_nodes(_as_file(self.nodes, scratch / "nodes.parquet", ["id"]), store))
         sides = store.sides()
-        return TopK(self.top_k, np.arange(store.info.nodes) if sides is None else np.flatnonzero(sides == SOURCE_SIDE))
+        return TopK(self.top_k, np.arange(store.info.nodes) if sides is None else np.flatnonzero(sides != TARGET_SIDE))
 
 
 def _as_file(given: Any, file: Location, names: list[str]) -> Location:
@@ -76,11 +76,16 @@ def _as_file(given: Any, file: Location, names: list[str]) -> Location:
         return Location.of(given)
     try:
         if hasattr(given, "detach"):
-            table = pa.table(list(np.atleast_2d(given.cpu().numpy())), names)
+            given = np.atleast_2d(given.cpu().numpy())
+            table = pa.table(list(given if len(given) == len(names) else given.T), names)
+        elif isinstance(given, np.ndarray) and given.ndim == 2:
+            table = pa.table(list(given.T if given.shape[1] == len(names) else given), names)
         elif isinstance(given, dict) or hasattr(given, "columns"):
             table = pa.table(given)
+        elif not len(given := list(given)):
+            raise ValueError("there are none")
         else:
-            table = pa.table(list(zip(*given, strict=True)) if names[1:] else [list(given)], names)
+            table = pa.table(list(zip(*given, strict=True)) if names[1:] else [given], names)
     except (pa.ArrowException, TypeError, ValueError) as error:
         raise InputError(
             f"The {file.name.removesuffix('.parquet')} cannot be read ({first_line(error)}). Give a file, a table with "

@@ -75,6 +75,8 @@ class Model:
         pairs: Any = None,
         top_k: int | None = None,
         nodes: Any = None,
+        source: str | None = None,
+        target: str | None = None,
         **settings: Any,
     ) -> pa.Table:
         """A row for each node: ``id``, ``prediction``, each class's probability, ``split``, and ``embedding``.
@@ -84,8 +86,11 @@ class Model:
                 ``edge_index``. Each gets a row, in their order. Without it, a model of edges gives one for each edge.
             top_k: For a model of links: so many new targets for each node, with their ``rank`` and ``score``.
             nodes: The ids, or a file of them, that get such a list.
+            source: With ``target``, the columns of ``pairs``, where their names do not tell.
         """
-        with self._predictions(graph, Query(embeddings, pairs, top_k, nodes), None, settings) as predictions:
+        with self._predictions(
+            graph, Query(embeddings, pairs, top_k, nodes, source, target), None, settings
+        ) as predictions:
             return pa.Table.from_batches(list(predictions.batches(scored=False)))
 
     def score(self, graph: Any = None, **settings: Any) -> dict[str, float]:
@@ -109,10 +114,7 @@ class Model:
         target: str | None = None,
         **settings: Any,
     ) -> dict[str, float]:
-        """Stream the rows of ``predict`` to a Parquet or CSV file. For nodes, it returns what ``score`` would.
-
-        ``source`` and ``target`` name the columns of ``pairs``, where their names do not tell.
-        """
+        """Stream the rows of ``predict`` to a Parquet or CSV file. For nodes, it returns what ``score`` would."""
         file, query = Location.of(out), Query(embeddings, pairs, top_k, nodes, source, target)
         if file in query.files() and not overwrite:
             raise InputError(f"{file} is also an input. Choose another --out, or pass --overwrite.")

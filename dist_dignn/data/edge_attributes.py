@@ -34,6 +34,9 @@ def edge_data(attribute: Callable[[str], Any], sources: np.ndarray, targets: np.
         return None
 
     numbers, types, labels, times = map(usable, ("edge_attr", "edge_type", "edge_label", "edge_time"), (2, 1, 2, 1))
+    if labels is not None and attribute("edge_label_index") is not None:
+        log.warning("edge_label is left out, since it is that of edge_label_index. Give the graph before any split.")
+        labels = None
     if all(values is None for values in (numbers, types, labels, times)):
         return None
     rows, info = EdgeRows.plain(sources, targets), EdgeInfo(time=None if times is None else "edge_time")

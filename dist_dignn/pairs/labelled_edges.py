@@ -65,6 +65,11 @@ class LabelledEdges(PairGraph):
         assert self.edges.labels is not None
         return is_labelled(self.edges.labels)
 
+    def split(self, number: int) -> EdgeSplit:
+        """A row that is held out with its group, but that the user has marked otherwise, is no example."""
+        split, own = super().split(number), self.edges.roles
+        return split if own is None else replace(split, asked=split.asked & (own == split.roles))
+
     def _as_inputs(self, labels: np.ndarray) -> np.ndarray:
         if self.trained.label_format.is_amount:
             values = labels[:, None]

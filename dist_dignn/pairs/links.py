@@ -86,10 +86,13 @@ class Links(PairGraph):
         return self.possible - len(self._known)
 
     def are_new(self, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        """Whether each pair is of the kind that a link joins, and is not joined in either direction."""
+        """Whether each pair is of the kind that a link joins, and is not joined in either direction.
+
+        A node of unknown side can only be a source.
+        """
         fitting = sources != targets
         if self.sides is not None:
-            fitting = (self.sides[sources] != self.sides[targets]) & (self.sides[targets] != NO_SIDE)
+            fitting = self.sides[targets] == np.where(self.sides[sources] == TARGET_SIDE, SOURCE_SIDE, TARGET_SIDE)
         return fitting & ~_among(self.keys(sources, targets), self._known)
 
     def _uniform(self, count: int, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:

@@ -55,7 +55,11 @@ def warn_of_ignored(keys: Iterable[str], config: Config, graph: GraphInfo) -> No
 def check_settings(config: Config, graph: GraphInfo) -> None:
     _check_task(config, graph)
     if config.splits > len(graph.splits):
-        raise InputError(f"splits is {config.splits}, but {graph.name} has {len(graph.splits)}. Ask for at most that.")
+        table = graph.edge_table if graph.pair_task else None
+        why = f", by the column {by!r}" if table and (by := table.split or table.time) else ""
+        raise InputError(
+            f"splits is {config.splits}, but {graph.name} has {len(graph.splits)}{why}. Ask for at most that."
+        )
     check_inductive(config)
     if config.layout == "channels" and config.exchange != "plain":
         raise InputError(

@@ -58,6 +58,13 @@ class NodeLookup:
             raise column.refusal(alike, f"is no node on that side of {self._name}", "Check the columns' order.")
         return pairs
 
+    def on_side(self, column: Column, side: int) -> np.ndarray:
+        nodes = self.nodes(column, side)
+        if (other := self._sides[nodes] != side).any() and self._shares_ids():
+            remedy = "The column's name says which side is meant: source or target."
+            raise column.refusal(other, f"is no node on that side of {self._name}", remedy)
+        return nodes
+
     def _shares_ids(self) -> bool:
         return pc.count_distinct(self._ids).as_py() < len(self._ids)
 
@@ -81,8 +88,8 @@ def read_pairs(file: Location, store: GraphStore, wanted: EdgeInfo, options: Imp
         options = options.model_copy(update={"source": usual[0], "target": usual[1]})
     if lacking := [name for name in needed if not names.lookup(table.names, name)]:
         raise InputError(
-            f"The model needs the column {lacking[0]!r} for each pair, which {table.name} lacks. Add it, as it stood "
-            "in the edges that were imported."
+            f"The model needs the column {lacking[0]!r} for each pair, which the pairs lack. Give a table with "
+            f"the columns source, target, {', '.join(needed[:8])}{', ...' * (len(needed) > 8)}."
         )
     places = [names.lookup(table.names, name)[0] for name in needed]
     spelling = options.spelling(table.separator).model_copy(update={"date_format": wanted.spelling.date_format})
@@ -107,9 +114,9 @@ def _gathered(table: Table, places: list[int], rows: int) -> Iterator[list[Colum
 def read_nodes(file: Location, store: GraphStore) -> np.ndarray:
     """From the column of ids, or of the graph's sources or targets, or else from the first. Each counts once."""
     lookup, ends = NodeLookup(store), [names.key(name) for name in store.info.end_names]
-    usual = (*names.IDS, *ends, "source")
+    usual = (*names.IDS, *ends, "source", "target")
     hints = Hints((), lambda cells: names.matching(cells, usual) is not None, lambda cells: lookup.knows_any(cells[:1]))
     table = open_table(file, ImportOptions(edges=file.uri), hints)
     (column,) = read_whole(table, [names.matching(table.names, usual) or 0])
-    nodes = lookup.nodes(column, TARGET_SIDE if [names.key(column.name)] == ends[1:] else SOURCE_SIDE)
+    nodes = lookup.on_side(column, TARGET_SIDE if names.key(column.name) in (*ends[1:], "target") else SOURCE_SIDE)
     return nodes[np.sort(np.unique(nodes, return_index=True)[1])]

@@ -32,6 +32,13 @@ def recode(store: GraphStore, trained: GraphInfo, cache: Location, edge_features
         log.warning(
             "%s is %s, but the model's graph was %s.", info.name, kinds[info.symmetric], kinds[trained.symmetric]
         )
+    if trained.pair_task and trained.side_checksums and not info.side_checksums:
+        log.warning("The model's graph was bipartite, but %s is not. Import both alike (--bipartite).", info.name)
+    if with_edge_table and info.end_names and info.end_names == trained.end_names[::-1] != trained.end_names:
+        raise InputError(
+            f"The edges of {info.name} lead from {info.end_names[0]!r} to {info.end_names[1]!r}, but the model's the "
+            "other way. Import it with --source and --target swapped."
+        )
     if info.weighted != trained.weighted:
         log.warning("Only one of %s and the model's graph has edge weights. Import both alike (--weight).", info.name)
     if info.graph_level and info.labelled and not trained.graph_level and info.encoding is None:

@@ -5,6 +5,7 @@ import re
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from dist_dignn.data.store import NO_SIDE, SOURCE_SIDE, TARGET_SIDE
 from dist_dignn.tables import names
@@ -27,6 +28,7 @@ def with_sides(
         own = edges.indexes.index(index)
         others = resolve_nodes(edges.indexes[1 - own], None, None, edges, options)
         ids = [nodes.ids, others.ids]
+        _warn_of_both_kinds(nodes, others, edges, own)
         ids = pa.concat_arrays(ids if nodes.ids.type == others.ids.type else [some.cast(TEXT) for some in ids])
         numbers = np.concatenate([nodes.numbers, np.where(others.numbers < 0, -1, others.numbers + len(nodes.ids))])
         sides = np.repeat(np.array([own, 1 - own], np.int8), [len(nodes.ids), len(others.ids)])
@@ -38,6 +40,8 @@ def with_sides(
     is_source, is_target = seen[:, :-1]
     if not (shared := int((is_source & is_target).sum())):
         sides = np.select([is_source, is_target], [SOURCE_SIDE, TARGET_SIDE], NO_SIDE).astype(np.int8)
+        if edges.rows and (unknown := int((sides == NO_SIDE).sum())):
+            log.info("%s nodes have no edge to tell their side, so --top-k takes them for sources", f"{unknown:,}")
         return nodes, sides if edges.rows else None
     if all(any(re.fullmatch(kind, names.key(name)) for name in edges.end_names) for kind in (PEOPLE, THINGS)):
         log.warning(
@@ -47,3 +51,18 @@ def with_sides(
             *edges.end_names,
         )
     return nodes, None
+
+
+def _warn_of_both_kinds(nodes: Nodes, others: Nodes, edges: EdgeTable, own: int) -> None:
+    """If the table lists most of the other side's ids, and none of them has an edge on its own."""
+    twins = pc.is_in(nodes.ids.cast(TEXT), others.ids.cast(TEXT)).to_numpy(zero_copy_only=False)
+    if 2 * twins.sum() > len(others.ids) and not any(
+        np.append(twins, False)[nodes.numbers[piece[ENDS[own]]]].any() for piece in edges.numbered()
+    ):
+        log.warning(
+            "With --bipartite the node table describes %r alone, but it also lists %s ids of %r. Remove those rows, "
+            "or leave --bipartite out.",
+            edges.end_names[own],
+            f"{twins.sum():,}",
+            edges.end_names[1 - own],
+        )

@@ -10,6 +10,7 @@ from torch_geometric.data import Data
 from dist_dignn.config import Config
 from dist_dignn.data.block import TEST, TRAIN, VAL
 from dist_dignn.pairs.examples import PairExamples
+from dist_dignn.pairs.labelled_edges import LabelledEdges
 from dist_dignn.pairs.links import Links
 from dist_dignn.parallel import Group
 from tests.support.edges import purchases
@@ -86,3 +87,9 @@ def test_the_users_split_is_kept_and_a_link_that_is_tested_in_any_row_is_never_s
     graph = imported("a,b,part\n1,2,train\n2,1,test\n2,3,train\n3,4,val\n", directed=True, edge_split="part")
     split = Links(graph.store, graph.info, Config()).split(0)
     assert split.roles.tolist() == [TEST, TEST, TRAIN, VAL] and split.visible.tolist() == [False, False, True, False]
+
+
+def test_a_row_that_is_hidden_with_a_tested_one_is_no_example(imported):
+    graph = imported("a,b,y,part\n1,2,x,train\n1,2,x,test\n1,2,x,\n2,3,z,train\n", edge_split="part", edge_label="y")
+    split = LabelledEdges(graph.store, graph.info, Config()).split(0)
+    assert [split.examples(role).tolist() for role in (TRAIN, TEST)] == [[3], [1]] and split.visible.sum() == 1

@@ -86,7 +86,7 @@ CASES = {
     "edge features": ({**RICH, "weighted": True}, {"encoder": "neighbors", "epochs": 4}),
     "edge features, directed, sampled": (
         {**RICH, "directed": True, "sparse": True},
-        {"encoder": "neighbors", "batch_size": 30, "fanout": "3,2", "epochs": 2},
+        {"encoder": "neighbors", "batch_size": 30, "fanout": "3,2", "table_fanout": 1, "epochs": 2},
     ),
     "edge features, deep, parts": (RICH, {**DEEP, **PARTS, "ranges": 1, "epochs": 1}),
     "edge features, in pieces": (RICH, {"model": "gat", "hidden": 20, "eval_memory": 0.02, "epochs": 2}),

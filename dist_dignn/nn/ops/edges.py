@@ -33,7 +33,8 @@ def edge_dot(graph: LocalGraph, a: Tensor, b: Tensor) -> Tensor:
 
 
 def _dots(graph: LocalGraph, a: Tensor, b: Tensor) -> Tensor:
-    # The kernel gives a_i·(b_j − b_i).
+    # The kernel gives a_i·(b_j − b_i), and a sampled batch may link to fewer nodes than it has.
+    b = b if len(b) >= len(a) else torch.nn.functional.pad(b, (0, 0, 0, len(a) - len(b)))
     own = (a * b[: len(a)]).sum(1)
     return graph.kernels.weight_gradients(graph.csr, a, b, False).add_(own[graph.csr.entry_rows()])
 
