@@ -94,10 +94,10 @@ def citeseer(data: Path, folder: Path, splits: int, settings: Settings) -> None:
 def bitcoin(data: Path, folder: Path, splits: int, settings: Settings) -> None:
     ratings = pd.read_csv(data / "bitcoin_alpha.csv", names=["source", "target", "rating"])
     edges = ratings.assign(sign=np.where(ratings.pop("rating") > 0, "trust", "distrust"))
-    print_header("Bitcoin Alpha", "test ROC-AUC", "validation")
+    print_header("Bitcoin Alpha", "test ROC-AUC")
     for name, options in (("directed", ["--directed"]), ("undirected", [])):
         result = trained(imported(folder, edges, "--edge-label", "sign", *options), splits=splits, **settings)
-        print_row([name, *(percent([getattr(run, role) for run in result.runs]) for role in ("test", "val"))])
+        print_row([name, percent([run.scores["model"]["roc_auc"] for run in result.runs])])
 
 
 def transactions(data: Path, folder: Path, splits: int, settings: Settings) -> None:

@@ -78,6 +78,8 @@ class Config(Settings):
     ranges: int = Field(3, ge=0, le=64)
     learn_mu: bool = True
     edge_features: bool = False
+    known_labels: bool = False
+    lasso: float = Field(3e-3, ge=0, le=1e3)
 
     # Links and edges
     embeddings: bool = True
@@ -164,15 +166,17 @@ def sampled_hops(config: Config) -> int:
 
 def tie_to_graph(config: Config) -> str | None:
     """Why a model of these settings is transductive, if it is."""
-    if config.encoder in TABLES and config.embeddings:
-        return f"The {config.encoder} encoder learns a row for each node"
-    return "label_inputs makes the training labels part of the model" if config.label_inputs else None
+    tied = config.encoder in TABLES and config.embeddings
+    return f"The {config.encoder} encoder learns a row for each node" if tied else None
+
+
+def reads_labels(config: Config) -> bool:
+    return config.label_inputs > 0 or config.known_labels
 
 
 def check_inductive(config: Config) -> None:
     if config.inductive and (tie := tie_to_graph(config)):
-        remedy = "Use neighbors, mlp or ax" if config.encoder in TABLES else "Leave it out"
-        raise InputError(f"{tie}, so it is not inductive. {remedy}.")
+        raise InputError(f"{tie}, so it is not inductive. Use neighbors, mlp or ax.")
     for key in ("linear_path", "label_propagation"):
         if config.inductive and getattr(config, key):
             raise InputError(f"{key} learns a row for each node, so it is not inductive. Leave it out.")

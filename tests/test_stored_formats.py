@@ -117,9 +117,10 @@ def test_regions_open(cache):
     assert "".join(map(str, regions.load())) == "120020020021210212011122"
 
 
-@pytest.mark.parametrize("task", ["link", "edge"])
+@pytest.mark.parametrize("task", ["link", "edge", "node"])
 def test_version_3_stores_with_an_edge_table_and_their_models_and_checkpoints_open(task, tmp_path):
     folder, expected = copy_of("3/edges", tmp_path)
+    assert sum(dist_dignn.load(f"{folder}/node").predict(recall=0.2)["flagged"].to_pylist()) == expected["flagged"]
     run, expected = f"{folder}/{task}", expected[task]
     assert dist_dignn.load(run).score() == pytest.approx(expected["scores"], rel=1e-5)
     result = dist_dignn.train(f"{folder}/graph", out=run, resume=True, epochs=2, quiet=True, **expected["settings"])

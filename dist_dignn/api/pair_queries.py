@@ -29,6 +29,7 @@ class Query:
     source: str | None = None
     target: str | None = None
     held_out: bool = False
+    unlabelled: bool = False
 
     def check(self, model: ModelInfo) -> None:
         task, asked = model.graph.pair_task, (self.pairs is not None) + (self.top_k is not None)
@@ -44,6 +45,8 @@ class Query:
             raise InputError("--top-k lists new links, but this model predicts labels. Train one with --task link.")
         if asked and not task:
             raise InputError("--pairs needs a model of --task link or --task edge. Train one, or leave --pairs out.")
+        if task and self.unlabelled:
+            raise InputError("--unlabelled chooses among nodes, but this model answers for pairs. Give --pairs.")
         if task and self.embeddings:
             raise InputError(f"A model of --task {task} answers for pairs, and has no --embeddings. Leave it out.")
         if task == "link" and not (asked or self.held_out):

@@ -15,11 +15,14 @@ import pyarrow.parquet
 
 from dist_dignn.api.inputs import cache_for, open_for, shared_partition
 from dist_dignn.api.pair_queries import Query
-from dist_dignn.config import PLACEMENT, TABLES, Config, tie_to_graph
+from dist_dignn.config import PLACEMENT, Config, reads_labels, tie_to_graph
+from dist_dignn.data.block import TRAIN, is_labelled
 from dist_dignn.data.info import GraphInfo
 from dist_dignn.data.sources import data_set_name
 from dist_dignn.data.store import GraphStore
 from dist_dignn.errors import InputError, suggest
+from dist_dignn.inference.decisions import RULES, Decision
+from dist_dignn.inference.explanation import explain
 from dist_dignn.inference.geometry import learned_geometry
 from dist_dignn.inference.model_store import INDUCTIVE_FOLDER, MODEL_FOLDER, ModelInfo
 from dist_dignn.inference.outputs import Outputs, write_outputs
@@ -31,9 +34,11 @@ from dist_dignn.launch.launcher import open_launcher
 from dist_dignn.launch.resources import request
 from dist_dignn.partition import ensure_partition
 from dist_dignn.storage import Location, cache_root
+from dist_dignn.tables.pair_table import NodeLookup
 from dist_dignn.tables.recode import recode
 from dist_dignn.tables.recode_edges import differs_in_edges
 from dist_dignn.tasks import as_trained, task_of
+from dist_dignn.tasks.classification import Classes
 from dist_dignn.tracking.messages import messages_shown
 from dist_dignn.training.run_folder import RunInfo
 from dist_dignn.training.worker import run_prediction
@@ -77,6 +82,12 @@ class Model:
         nodes: Any = None,
         source: str | None = None,
         target: str | None = None,
+        threshold: float | None = None,
+        precision: float | None = None,
+        recall: float | None = None,
+        flag: int | None = None,
+        class_name: Any = None,
+        unlabelled: bool = False,
         **settings: Any,
     ) -> pa.Table:
         """A row for each node: ``id``, ``prediction``, each class's probability, ``split``, and ``embedding``.
@@ -87,11 +98,17 @@ class Model:
             top_k: For a model of links: so many new targets for each node, with their ``rank`` and ``score``.
             nodes: The ids, or a file of them, that get such a list.
             source: With ``target``, the columns of ``pairs``, where their names do not tell.
+            threshold: Add the column ``flagged``, for the rows whose probability of the class is at least this.
+            precision: The same, from the threshold that has this precision in validation.
+            recall: The same, for this recall.
+            flag: The same, for so many rows of the highest probability.
+            class_name: That class; of two, by default the positive one.
+            unlabelled: Only the nodes that have no label get a row.
         """
-        with self._predictions(
-            graph, Query(embeddings, pairs, top_k, nodes, source, target), None, settings
-        ) as predictions:
-            return pa.Table.from_batches(list(predictions.batches(scored=False)))
+        query = Query(embeddings, pairs, top_k, nodes, source, target, unlabelled=unlabelled)
+        rules = dict(zip(RULES, (threshold, precision, recall, flag), strict=True))
+        with self._rows(graph, query, rules, class_name, None, settings) as (_, batches):
+            return pa.Table.from_batches(list(batches))
 
     def score(self, graph: Any = None, **settings: Any) -> dict[str, float]:
         """Every metric of the task, under keys like ``test_accuracy``: on the labelled nodes, or on held-out pairs."""
@@ -112,16 +129,91 @@ class Model:
         nodes: Any = None,
         source: str | None = None,
         target: str | None = None,
+        threshold: float | None = None,
+        precision: float | None = None,
+        recall: float | None = None,
+        flag: int | None = None,
+        class_name: Any = None,
+        unlabelled: bool = False,
         **settings: Any,
     ) -> dict[str, float]:
         """Stream the rows of ``predict`` to a Parquet or CSV file. For nodes, it returns what ``score`` would."""
-        file, query = Location.of(out), Query(embeddings, pairs, top_k, nodes, source, target)
+        file, query = Location.of(out), Query(embeddings, pairs, top_k, nodes, source, target, unlabelled=unlabelled)
         if file in query.files() and not overwrite:
             raise InputError(f"{file} is also an input. Choose another --out, or pass --overwrite.")
         check_target(file, overwrite)
-        with self._predictions(graph, query, file.parent, settings) as predictions:
-            write_predictions(file, predictions.batches())
+        rules = dict(zip(RULES, (threshold, precision, recall, flag), strict=True))
+        with self._rows(graph, query, rules, class_name, file.parent, settings) as (predictions, batches):
+            write_predictions(file, batches)
             return predictions.scores()
+
+    def explain(
+        self,
+        node: Any,
+        graph: Any = None,
+        *,
+        class_name: Any = None,
+        top: int = 10,
+        out: str | os.PathLike[str] | None = None,
+        overwrite: bool = False,
+        **settings: Any,
+    ) -> pa.Table:
+        """The ``top`` nodes, edges and columns that moved the score of ``node``. It runs in this process.
+
+        Args:
+            class_name: By default the rare class, or the predicted one.
+            out: A file for the table (``.csv``, ``.parquet``), for a picture (``.svg``), or for both (``.html``).
+
+        Returns:
+            ``kind``, ``cause``, ``effect`` on the log-odds or the amount, ``hops`` from the node, ``id``, and for an
+            edge its other end ``to``.
+        """
+        from dist_dignn.tracking.explanation_files import explanation_writer
+
+        config, trained, objective, cache = self._placed(settings), self._info.graph, self._info.objective, cache_root()
+        if trained.pair_task or trained.graph_level:
+            raise InputError("explain takes a node's score, but this model scores pairs or whole graphs.")
+        if not (isinstance(top, int) and top > 0):
+            raise InputError(f"--top is {top!r}, but it should be a whole number from 1.")
+        if class_name is not None and not isinstance(objective, Classes):
+            raise InputError("This model predicts an amount, and has no --class. Leave it out.")
+        place = objective.place_of(class_name) if isinstance(objective, Classes) and class_name is not None else None
+        write = out and explanation_writer(Location.of(out), overwrite)
+        with messages_shown():
+            model, given, store = self._open(graph, config, cache)
+            number, shown = NodeLookup(given).node(node), model._shown(given, store)
+            if store is given and (config.linear_path or config.label_propagation):
+                log.warning("The model blends its network with a linear path or propagated labels, which are left out.")
+            partition = ensure_partition(store, 1, cache)
+            found = explain(model._folder, model._placed(settings), partition, given.ids(), shown, number, place, top)
+            log.info("%s", found.summary)
+        if write:
+            write(found)
+        return found.causes
+
+    @contextmanager
+    def _rows(
+        self,
+        graph: Any,
+        query: Query,
+        rules: dict[str, float | None],
+        class_name: Any,
+        near: Location | None,
+        settings: dict[str, Any],
+    ) -> Iterator[tuple[Predictions | PairPredictions, Iterator[pa.RecordBatch]]]:
+        """Rows that go to a file, ``near`` which they are made, are scored on the way."""
+        with messages_shown():
+            decision = Decision.of(rules, class_name, self._info, self._folder)
+        if (
+            decision
+            and graph is not None
+            and tie_to_graph(self._info.config)
+            and (rules["precision"] or rules["recall"])
+        ):
+            raise InputError("Another graph is answered by a runner-up, which has no validation curve. Use --flag.")
+        with self._predictions(graph, query, near, settings) as predictions:
+            batches = partial(predictions.batches, scored=near is not None, unlabelled=query.unlabelled)
+            yield predictions, decision.applied(batches) if decision else batches()
 
     def geometry(self, graph: Any = None, **settings: Any) -> tuple[pa.Table, pa.Table]:
         """The learned W and χ of the first implicit layer: ``source``, ``target``, ``weight``; and ``id``, ``chi``.
@@ -152,9 +244,8 @@ class Model:
                 log.warning("The model's %s knows only %s, so its network answers alone.", part, trained.name)
             return self, given, recode(given, trained, cache, config.edge_features)
         if not ModelInfo.is_in(self._folder / INDUCTIVE_FOLDER):
-            tie = "learned a row for each node of" if config.encoder in TABLES else "reads the training labels of"
             raise InputError(
-                f"This model {tie} {trained.name}, so it cannot predict on another graph. "
+                f"This model learned a row for each node of {trained.name}, so it cannot predict on another graph. "
                 "Train it again with --inductive."
             )
         log.warning(
@@ -181,11 +272,16 @@ class Model:
                     job = self._run(write, config, as_trained(store, trained, config, query.held_out), cache, scratch)
                     yield PairPredictions.of(job, asked, self._info.objective, given.ids())
                     return
-                write = partial(write_outputs, folder=model._folder, embeddings=query.embeddings)
+                shown = model._shown(given, store)
+                write = partial(write_outputs, folder=model._folder, embeddings=query.embeddings, shown=shown)
                 job, same = self._run(write, model._placed(settings), store, cache, scratch), self._is_own(given.info)
                 splits = same or given.info.encoding is None or bool(given.info.encoding.splits)
                 ids = task_of(trained).ids(given)
-                yield Predictions(trained, store, ids, Outputs.of(job), splits, {} if same else self._groups(ids))
+                groups = {} if same else self._groups(ids)
+                if shown is not None and shown.any():
+                    groups.pop("all")
+                    groups = groups or {"new": np.ones(len(ids), bool)}
+                yield Predictions(model._info.objective, store, ids, Outputs.of(job), splits, groups, shown)
             finally:
                 with suppress(OSError):
                     scratch.remove()
@@ -238,6 +334,21 @@ class Model:
                 f"To predict on it as it is now, pass --graph {changed}."
             )
         raise InputError(f"The graph that the model was trained on ({trained.name}) is not found. Pass it as --graph.")
+
+    def _shown(self, given: GraphStore, store: GraphStore) -> np.ndarray | None:
+        """On another graph, the nodes whose labels the model reads. ``store`` is that graph in the model's classes."""
+        if not reads_labels(self._info.config) or self._is_own(given.info):
+            return None
+        pieces = [(is_labelled(block.labels), block.roles[:, 0] == TRAIN) for _, block in store.blocks()]
+        labelled, training = map(np.concatenate, zip(*pieces, strict=True))
+        old = ~self._groups(given.ids()).get("new", np.ones(len(labelled), bool))
+        by_split = (given.info.encoding and given.info.encoding.splits) or not old.any()
+        if not (shown := labelled & (training if by_split else old)).any():
+            log.warning("The model reads known labels, but %s gives it none. Import it with --label.", given.info.name)
+        else:
+            whose = "training nodes" if by_split else "nodes that it was trained with"
+            log.info("The model reads the labels of %s %s, and is not scored on those", f"{shown.sum():,}", whose)
+        return shown
 
     def _groups(self, ids: pa.Array) -> dict[str, np.ndarray]:
         """Another graph is scored on all of its labelled nodes, and apart from that on those that are new."""

@@ -22,7 +22,7 @@ from dist_dignn.launch.launcher import Launch, Launcher, cluster_address, open_l
 from dist_dignn.launch.ranks import Ranks
 from dist_dignn.launch.resources import request
 from dist_dignn.launch.signals import stop_on_signals
-from dist_dignn.planning.model_choice import choose_model
+from dist_dignn.planning.model_choice import choose_model, rival_model
 from dist_dignn.planning.plan import RunPlan, plan_run
 from dist_dignn.planning.race import RACE_FOLDER, keep_runner_up, run_race
 from dist_dignn.storage import Location, home
@@ -94,8 +94,9 @@ def _train(
         before = earlier.config if earlier else None
         asked = resolve_config(data_set_name(graph), config, settings, before)
         inputs, asked = RunInputs.open(graph, asked, folder)
-        asked, inputs = with_a_model(asked, inputs, before)
-        return _run(plan_run(asked, inputs.store.info, before), inputs, earlier, resume, launch)
+        chosen, inputs = with_a_model(asked, inputs, before)
+        rival = rival_model(asked, chosen, inputs.store.info)
+        return _run(plan_run(chosen, inputs.store.info, before, rival), inputs, earlier, resume, launch)
 
 
 def with_a_model(asked: Config, inputs: RunInputs, earlier: Config | None) -> tuple[Config, RunInputs]:
@@ -133,7 +134,7 @@ def _run(plan: RunPlan, inputs: RunInputs, earlier: RunInfo | None, resume: bool
         stack.enter_context(launcher.workers(out))
         experiment()
         job = inputs.job(launcher)
-        if changes and _table_wins(launcher, job, changes):
+        if changes and _challenger_wins(launcher, job, changes):
             config = config.model_copy(update=changes)
             job = replace(job, config=job.config.model_copy(update=changes))
         from dist_dignn.tracking.mlflow_run import MlflowRun
@@ -153,17 +154,21 @@ def announce_training(config: Config) -> None:
     log.info("Training %s on %s", model, request(config))
 
 
-def _table_wins(launcher: Launcher, job: Job, changes: dict[str, Any]) -> bool:
-    log.info("Trying two encoders on the validation nodes; --set encoder=neighbors or encoder=table skips this")
+def _challenger_wins(launcher: Launcher, job: Job, changes: dict[str, Any]) -> bool:
+    key = "model" if "model" in changes else "encoder"
+    first, second = getattr(job.config, key), changes[key]
+    log.info("Trying two %ss on the validation nodes; --set %s=%s or %s=%s skips this", key, key, first, key, second)
     with stop_on_signals() as stop:
         racing = replace(job, out=job.out / RACE_FOLDER)
         race = launcher.run(partial(run_race, changes), racing, SilentListener(stop.__bool__), last=False)
         if race is None or stop:
             stop.leave()
-    log.info("Validation %s: %.4f with neighbors, %.4f with table", race.metric, race.neighbors, race.table)
-    if race.winner == "table":
+    log.info("Validation %s: %.4f with %s, %.4f with %s", race.metric, race.default, first, race.challenger, second)
+    if race.challenger_wins and second == "table":
         log.info("The table makes the model transductive. Other graphs get the briefly trained neighbors model")
-    return race.winner == "table"
+    elif race.challenger_wins:
+        log.info("Training %s instead", second)
+    return race.challenger_wins
 
 
 def run_recorded(

@@ -11,7 +11,7 @@ import typer
 
 from dist_dignn import __version__
 from dist_dignn.allocation import HUGE_PAGES
-from dist_dignn.cli import generate, import_, info, partition, predict, report, train, tune, ui
+from dist_dignn.cli import explain, generate, import_, info, partition, predict, report, train, tune, ui
 from dist_dignn.errors import DistDignnError, first_line
 from dist_dignn.platforms import unsupported
 
@@ -21,6 +21,7 @@ for command in (
     train.train,
     tune.tune,
     predict.predict,
+    explain.explain,
     report.report,
     ui.ui,
     generate.generate,

@@ -41,6 +41,7 @@ def import_(
     edge_label: Annotated[str | None, _column("What `train --task edge` predicts.")] = None,
     edge_split: Annotated[str | None, _column("Holds train, val and test, for each edge.")] = None,
     time: Annotated[str | None, _column("When an edge arose. Links and edges are split by it.")] = None,
+    node_time: Annotated[str | None, _column("Split the nodes by it. Later edges do not reach the training.")] = None,
     unknown_nodes: Annotated[str | None, _rule("error, drop or add, for ids that the node table lacks.")] = None,
     repeated_nodes: Annotated[str | None, _rule("error, first or last, for a node that is listed twice.")] = None,
     feature_rows: Annotated[str | None, _rule("table or ids: what the rows of a matrix follow.")] = None,

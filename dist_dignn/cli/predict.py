@@ -16,6 +16,12 @@ def predict(
     target: Annotated[str | None, Option(metavar="COLUMN", help="Where a pair ends.")] = None,
     top_k: Annotated[int | None, Option(metavar="K", help="List the K likeliest new links of each node.")] = None,
     nodes: Annotated[str | None, Option(metavar="FILE", help="The ids that get such a list.")] = None,
+    threshold: Annotated[float | None, Option(metavar="P", help="Flag from this probability on.")] = None,
+    precision: Annotated[float | None, Option(metavar="P", help="Flag with this precision in validation.")] = None,
+    recall: Annotated[float | None, Option(metavar="R", help="Flag with this recall in validation.")] = None,
+    flag: Annotated[int | None, Option(metavar="N", help="Flag the N likeliest.")] = None,
+    class_name: Annotated[str | None, Option("--class", metavar="CLASS", help="What is flagged.")] = None,
+    unlabelled: Annotated[bool, Option("--unlabelled", help="List only the nodes that have no label.")] = False,
     embeddings: Annotated[bool, Option("--embeddings", help="Add the implicit layer's output.")] = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace FILE even if it holds no predictions.")] = False,
     workers: Workers = None,
@@ -29,5 +35,6 @@ def predict(
 
     placement = given(workers=workers, threads=threads, gpus=gpus, address=address, data_root=data_root)
     query = given(embeddings=embeddings, pairs=pairs, source=source, target=target, top_k=top_k, nodes=nodes)
-    scores = api.load(model).write(out, graph, overwrite=overwrite, **query, **placement)
+    query |= given(threshold=threshold, precision=precision, recall=recall, flag=flag, class_name=class_name)
+    scores = api.load(model).write(out, graph, overwrite=overwrite, unlabelled=unlabelled, **query, **placement)
     print_facts({**{name.replace("_", " ", 1): f"{score:.4f}" for name, score in scores.items()}, "predictions": out})

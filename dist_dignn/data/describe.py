@@ -14,7 +14,7 @@ def describe(store: GraphStore) -> dict[str, str]:
     info = store.info
     pieces = [(block.degrees, block.labels.copy()) for _, block in store.blocks()]
     degrees, labels = map(np.concatenate, zip(*pieces, strict=True))
-    named, known, homophily = np.zeros(info.nodes, bool), is_labelled(labels), _Homophily(labels)
+    named, known, homophily = np.zeros(info.nodes, bool), is_labelled(labels), _Homophily(labels, len(info.classes))
     for first, block in store.blocks():
         named[block.neighbors] = True
         if info.labelled:
@@ -68,8 +68,9 @@ def _describe_edge_table(info: GraphInfo) -> dict[str, str]:
 class _Homophily:
     """How alike the labels at the two ends of an edge are."""
 
-    def __init__(self, labels: np.ndarray) -> None:
+    def __init__(self, labels: np.ndarray, classes: int) -> None:
         self._labels, self._edges, self._sums = labels, 0, np.zeros(5)
+        self._ends = np.zeros((2, classes))
         if labels.dtype.kind == "f" and is_labelled(labels).any():
             self._labels = labels - np.nanmean(labels)
 
@@ -80,8 +81,12 @@ class _Homophily:
             self._edges += len(a)
             if a.dtype.kind == "f":
                 self._sums += [a @ b, a.sum(), b.sum(), a @ a, b @ b]
+            elif a.ndim == 2:
+                for place, other in enumerate((b, np.random.default_rng(0).permutation(b))):
+                    self._sums[place] += ((a & other).sum(1) / (a | other).sum(1).clip(min=1)).sum()
             else:
-                self._sums[0] += ((a & b).sum(1) / (a | b).sum(1).clip(min=1) if a.ndim == 2 else a == b).sum()
+                self._sums[0] += (a == b).sum()
+                self._ends += [np.bincount(some, minlength=self._ends.shape[1]) for some in (a, b)]
 
     def __str__(self) -> str:
         if not self._edges:
@@ -89,7 +94,9 @@ class _Homophily:
         both, a, b, aa, bb = self._sums / self._edges
         if self._labels.dtype.kind == "f":
             spread = np.sqrt(max((aa - a * a) * (bb - b * b), 0))
-            return f"{(both - a * b) / spread if spread else 1:.3f}, the correlation of the labels along an edge"
+            correlation = (both - a * b) / spread if spread else 1
+            return f"{correlation:.3f}, the correlation of the labels along an edge (0 by chance)"
         if self._labels.ndim == 2:
-            return f"{both:.3f}, the share of their classes that an edge's ends have in common"
-        return f"{both:.3f} of the edges between labelled nodes"
+            return f"{both:.3f}, the share of their classes that an edge's ends have in common ({a:.3f} by chance)"
+        chance = self._ends[0] @ self._ends[1] / self._edges**2
+        return f"{both:.3f} of the edges between labelled nodes ({chance:.3f} by chance)"

@@ -50,3 +50,7 @@ class Encoding(BaseModel):
     """How many the node table had, if it had no header."""
     label_type: Literal["text", "integer", "boolean"] = "text"
     """What predictions are written as."""
+    id_column: str | None = None
+    node_time: str | None = None
+    """The column that the nodes are split by."""
+    cut_times: list[float] = []

@@ -107,6 +107,11 @@ class GraphInfo(Manifest):
         return self.edge_table.features if self.edge_table else 0
 
     @property
+    def cut_times(self) -> list[float]:
+        """If the nodes are split by time: when the validation nodes begin, and the test nodes."""
+        return self.encoding.cut_times if self.encoding else []
+
+    @property
     def label_type(self) -> str:
         """What predicted classes are written as."""
         described = self.edge_table if self.pair_task else self.encoding
@@ -143,7 +148,7 @@ class GraphInfo(Manifest):
 
     def identity(self, edge_features: bool) -> str:
         """The ``fingerprint``, of all that a run reads."""
-        if not ((edge_features or self.pair_task) and self.edge_table):
+        if not ((edge_features or self.pair_task or self.cut_times) and self.edge_table):
             return self.fingerprint
         table = self.edge_table
         content = self.fingerprint, table.checksums, table.classes, [(c.name, c.values) for c in table.columns]

@@ -86,3 +86,13 @@ def roles_from_masks(nodes: int, train: np.ndarray, val: np.ndarray | None, test
             )
         roles[np.broadcast_to(mask, roles.shape)] = role
     return roles
+
+
+def cuts_by_time(times: np.ndarray, held_out: tuple[float, float]) -> tuple[float, float] | None:
+    """When validation begins, and the test, for about those shares. Each of the three gets at least one time."""
+    moments, sizes = np.unique(times, return_counts=True)
+    if len(moments) < 3:
+        return None
+    later, (val, test) = sizes[::-1].cumsum()[::-1] / len(times), held_out
+    last = 2 + abs(later[2:] - test).argmin()
+    return float(moments[1 + abs(later[1:last] - later[last] - val).argmin()]), float(moments[last])

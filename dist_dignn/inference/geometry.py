@@ -24,7 +24,7 @@ def learned_geometry(
     for module in model.modules():
         if isinstance(log := getattr(module, "solves", None), SolveLog):
             log._observer = lambda weight, chi: seen.append((weight, chi))
-    model.represent(batch)
+    model.represent(model.prepared(batch))
     if not seen:
         raise InputError(f"{config.model} has no linear implicit layer, and so neither W nor χ.")
     (weight, chi), csr = seen[0], batch.graph.csr

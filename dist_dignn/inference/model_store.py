@@ -13,6 +13,7 @@ from dist_dignn.models.stack import Stack
 from dist_dignn.parallel import Group
 from dist_dignn.storage import Location
 from dist_dignn.tasks import task_of
+from dist_dignn.tasks.calibration import Calibration
 from dist_dignn.tasks.objective import Objective
 
 MODEL_FOLDER = "model"
@@ -32,10 +33,13 @@ class ModelInfo(Manifest):
     center: float = 0.0
     scale: float = 1.0
     """With ``center``, what turns the output of a regression into the amount."""
+    calibration: Calibration | None = None
 
     @property
     def objective(self) -> Objective:
-        return replace(task_of(self.graph).objective, center=self.center, scale=self.scale)
+        return replace(
+            task_of(self.graph).objective, center=self.center, scale=self.scale, calibration=self.calibration
+        )
 
 
 def save_model(
@@ -44,7 +48,7 @@ def save_model(
     files = save_tensors(folder, weights, ids, group)
     if group.rank == 0:
         known = {"config": job.config, "graph": job.partition.info.graph, "graph_places": job.graph_places}
-        scales = {"center": objective.center, "scale": objective.scale}
+        scales = {"center": objective.center, "scale": objective.scale, "calibration": objective.calibration}
         ModelInfo.model_validate({**known, **scales, "epoch": epoch, "files": files}).write(folder)
         for child in folder.children():  # Those of an earlier start, on more workers.
             if child.name not in (*files, ModelInfo.FILE, INDUCTIVE_FOLDER):

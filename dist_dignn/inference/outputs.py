@@ -1,7 +1,7 @@
 """A stored model's answer for every node. Each worker writes its own rows, and the driver reads them in order."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +12,8 @@ from dist_dignn.errors import TrainingError
 from dist_dignn.inference.layerwise import infer
 from dist_dignn.inference.model_store import ModelInfo, load_model
 from dist_dignn.job import Job
+from dist_dignn.models.stack import Stack
+from dist_dignn.sampling.batch import Batch
 from dist_dignn.sampling.worker_data import WorkerData
 from dist_dignn.storage import Location
 
@@ -22,14 +24,25 @@ def output_file(job: Job, rank: int) -> Location:
     return job.out / OUTPUTS / f"{rank}.arrow"
 
 
-def write_outputs(job: Job, data: WorkerData, folder: Location, embeddings: bool) -> None:
+def model_inputs(model: Stack, data: WorkerData, shown: np.ndarray | None = None) -> Batch:
+    """The labels that it may read are those of the ``shown`` nodes; by default, of the training nodes."""
+    batch = data.for_split(0)
+    if shown is not None:
+        readable = data.upload(shown[data.shard.ids]) & (data.labels < model.outputs)
+        batch = replace(batch, input_labels=torch.where(readable, data.labels.long(), -1))
+    return model.prepared(batch)
+
+
+def write_outputs(
+    job: Job, data: WorkerData, folder: Location, embeddings: bool, shown: np.ndarray | None = None
+) -> None:
     """``folder`` holds the model."""
     info = ModelInfo.read(folder)
     own_graph = job.partition.info.graph.fingerprint == info.graph.fingerprint
     model = load_model(folder, data.whole.ids, own_graph=own_graph)
     types = {"node": pa.int64(), "answers": pa.list_(pa.float64(), info.graph.outputs)}
     types |= {"embedding": pa.list_(pa.float32(), model.width)} if embeddings else {}
-    finite, batch, objective = True, data.for_split(0), info.objective
+    finite, batch, objective = True, model_inputs(model, data, shown), info.objective
     with output_file(job, data.whole.group.rank).create() as file, pa.ipc.new_file(file, pa.schema(types)) as writer:
         for piece in infer(model, batch, job.eval_budget, job.partition.info.most_rows, embeddings=embeddings):
             answers = objective.answers(piece.outputs)

@@ -63,7 +63,7 @@ class PairPredictions:
             filled = pa.Table.from_batches(filled).sort_by("number").to_batches(len(filled[0]))
         return cls(objective, ids, filled or batches[:1])
 
-    def batches(self, *, scored: bool = True) -> Iterator[pa.RecordBatch]:
+    def batches(self, *, scored: bool = True, unlabelled: bool = False) -> Iterator[pa.RecordBatch]:
         for batch in self.answered:
             columns = {end: self.ids.take(batch[end]) for end in ("source", "target")}
             columns |= {"rank": batch["rank"]} if "rank" in batch.schema.names else {}

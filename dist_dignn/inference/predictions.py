@@ -7,12 +7,11 @@ import pyarrow as pa
 import torch
 
 from dist_dignn.data.block import BLOCK_ELEMENTS, ROLE_NAMES, UNUSED, as_rows, is_labelled
-from dist_dignn.data.info import GraphInfo
 from dist_dignn.data.store import GraphStore
 from dist_dignn.inference.outputs import Outputs
 from dist_dignn.parallel import Group
-from dist_dignn.tasks import task_of
 from dist_dignn.tasks.metrics import Scorer
+from dist_dignn.tasks.objective import Objective
 
 PREDICTIONS_FILE = "predictions.parquet"
 """In a model's folder: what it predicts for the graph that it was trained on."""
@@ -31,32 +30,39 @@ class Predictions:
     """``batches`` gives the rows in the graph's order; after that, ``scores`` has the scores of the labelled ones.
 
     Args:
-        trained: The graph of the model, which names the classes.
+        objective: The model's, which names the classes.
         store: The graph that was predicted on, in the model's classes.
         ids: The user's ids of its nodes.
         splits: Whether its first split means anything to the user.
         groups: More sets of nodes to score, as masks.
+        shown: The nodes whose labels the model has read on another graph. They are never scored.
     """
 
     def __init__(
         self,
-        trained: GraphInfo,
+        objective: Objective,
         store: GraphStore,
         ids: pa.Array,
         outputs: Outputs,
         splits: bool = True,
         groups: dict[str, np.ndarray] | None = None,
+        shown: np.ndarray | None = None,
     ) -> None:
-        self._objective, self._store, self._ids, self._outputs = task_of(trained).objective, store, ids, outputs
+        self._objective, self._store, self._ids, self._outputs = objective, store, ids, outputs
         self._splits, self._groups, self._scorers = splits, groups or {}, dict[str, Scorer]()
+        self._shown = shown
 
-    def batches(self, *, scored: bool = True) -> Iterator[pa.RecordBatch]:
+    def batches(self, *, scored: bool = True, unlabelled: bool = False) -> Iterator[pa.RecordBatch]:
+        """With ``unlabelled``, only of the nodes that are."""
+        self._scorers.clear()
         names = pa.array([ROLE_NAMES.get(role) for role in range(max(ROLE_NAMES) + 1)], pa.string())
         for found, labels, roles in answered(self._store, self._outputs):
             roles, nodes = roles if self._splits else np.full_like(roles, UNUSED), found["node"]
             if scored:
                 masks = {name: roles == role for role, name in ROLE_NAMES.items()}
-                self._score(found["answers"], labels, masks | {k: mask[nodes] for k, mask in self._groups.items()})
+                masks |= {name: mask[nodes] for name, mask in self._groups.items()}
+                masks = masks if self._shown is None else {k: mask & ~self._shown[nodes] for k, mask in masks.items()}
+                self._score(found["answers"], labels, masks)
             columns = {
                 "id": self._ids.take(nodes),
                 **self._objective.columns(found["answers"]),
@@ -64,7 +70,8 @@ class Predictions:
             }
             if "embedding" in found:
                 columns["embedding"] = as_rows(found["embedding"], np.float32)
-            yield pa.record_batch(columns)
+            batch = pa.record_batch(columns)
+            yield batch.filter(~is_labelled(labels)) if unlabelled else batch
 
     def _score(self, answers: np.ndarray, labels: np.ndarray, masks: dict[str, np.ndarray]) -> None:
         for name, mask in masks.items():

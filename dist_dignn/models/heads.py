@@ -58,6 +58,9 @@ class WithHead(Stack):
     def blocks(self) -> list[Block]:
         return self.body.blocks()
 
+    def penalty(self) -> Tensor | float:
+        return self.body.penalty()
+
     def ranges(self) -> list[list[float]]:
         return self.body.ranges()
 

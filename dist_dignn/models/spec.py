@@ -33,6 +33,7 @@ class ModelSpec:
         default_encoder: What ``auto`` stands for; without it, the first.
         defaults: Its own, for settings that are not given.
         takes_labels: Whether it reads ``label_inputs`` with any encoder.
+        counts_labels: Whether it reads ``known_labels``.
         takes_parts: Whether its mixing reads the boundary of a batch of parts.
         edge_features: What it makes of them: nothing; the ``attribute`` of its graph alone; ``messages`` to the
             edges' ends; or those and learned ``weights``.
@@ -50,6 +51,7 @@ class ModelSpec:
     default_encoder: Callable[[Config, GraphInfo], str] | None = None
     defaults: Callable[[Config, GraphInfo], Mapping[str, Any]] = lambda config, graph: {}
     takes_labels: bool = False
+    counts_labels: bool = False
     takes_parts: bool = True
     edge_features: Literal["attribute", "messages", "weights"] | None = "weights"
     check: Callable[[Config, GraphInfo], None] = lambda config, graph: None

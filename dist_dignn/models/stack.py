@@ -93,6 +93,17 @@ class Stack(nn.Module):
         """What leads from the features to the embedding."""
         raise NotImplementedError
 
+    def start_from(self, shares: Tensor) -> None:
+        """Called before training, with each class's share of the training labels, if there is one class each."""
+
+    def prepared(self, batch: Batch) -> Batch:
+        """A worker's whole graph, with what is computed once for all steps."""
+        return batch
+
+    def penalty(self) -> Tensor | float:
+        """It is added to the loss."""
+        return 0.0
+
     def forward(self, batch: Batch) -> Tensor:
         if batch.graph.boundary:
             batch.graph.boundary.rewind()

@@ -12,10 +12,14 @@ from torch.utils.checkpoint import checkpoint
 from dist_dignn.parallel import LocalGraph
 from dist_dignn.sampling.batch import Batch, Features, SparseRows
 
-HIDDEN, CHANNELS = 32, 16
-POOLED = 2 * (3 * CHANNELS + 1)
+HIDDEN, CHANNELS = 16, 8
+GAIN = 2
+"""On the features of a message, so that it can soon tell a narrow range of amounts."""
+POOLED = 2 * (CHANNELS + 1)
 """The features that a node gains."""
 LARGEST_EXPONENT = 30
+QUIET = 3.0
+"""A message starts near exp(−QUIET), so that a rare kind of edge can soon stand out among many."""
 OPEN = 2.0
 """The logit at which a factor starts."""
 ROWS_AT_ONCE = 2**20
@@ -33,8 +37,8 @@ def _in_chunks(function: Callable[..., Tensor], *columns: Tensor) -> list[Tensor
 class EdgeEncoder(nn.Module):
     """Each row of the edge table sends ``m = MLP(features)`` to both of its ends.
 
-    A node pools what comes in and what goes out apart, each by the mean, the sum, and ``log(1 + Σ exp m)``. The last
-    finds a single odd edge, and is the logarithm of a total where the amounts are logarithms.
+    A node pools what comes in and what goes out apart, as ``log(1 + Σ exp m)`` and ``log(1 + count)``. The
+    first can count the edges of one kind, find a single odd one, or total the amounts if they are logarithms.
 
     With ``weighs``, each entry of A is multiplied by ``sigmoid(MLP(edge_attr))``. Degrees stay as they were.
     """
@@ -55,13 +59,11 @@ class EdgeEncoder(nn.Module):
             return x
 
         def pool(features: Tensor, groups: Tensor) -> Tensor:
-            m = self.direct(features) + self.message(features)
-            terms = torch.cat([m, m.clamp(max=LARGEST_EXPONENT).exp(), m.new_ones(len(m), 1)], 1)
+            m = self.direct(features) + self.message(GAIN * features) - QUIET
+            terms = nn.functional.pad(m.clamp(max=LARGEST_EXPONENT), (0, 1)).exp()
             return terms.new_zeros(2 * nodes, terms.shape[1]).index_add_(0, groups, terms)
 
-        sums, powers, counts = reduce(torch.add, _in_chunks(pool, edges.features, edges.groups)).split(CHANNELS, 1)
-        pooled = torch.cat([sums / counts.clamp(min=1), sums.asinh(), powers.log1p(), counts.log1p()], 1)
-        pooled = pooled.view(nodes, POOLED)
+        pooled = reduce(torch.add, _in_chunks(pool, edges.features, edges.groups)).log1p().view(nodes, POOLED)
         return replace(x, dense=pooled) if isinstance(x, SparseRows) else torch.cat([x, pooled], 1)
 
     def _weighed(self, graph: Graph) -> Graph:

@@ -1,8 +1,10 @@
 """The implicit graph diffusion layer of DIGNN (the paper's equation 18)."""
 
 import math
+import sys
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -83,11 +85,20 @@ class ImplicitDiffusion(nn.Module):
             self.theta_chi = nn.Linear(channels, channels, bias=False)
             self.theta_phi = nn.Linear(channels, channels, bias=False)
             self.theta_varphi = nn.Linear(channels, channels, bias=False)
+        self._edge_mask()
+
+    def _edge_mask(self) -> Any:
+        """It is added once PyG's layers are loaded, since no explainer exists before, and loading takes seconds."""
+        if "edge_mask" not in self._modules and "torch_geometric.nn" in sys.modules:
+            from dist_dignn.nn.edge_masks import EdgeMask
+
+            self.edge_mask = EdgeMask()
+        return self._modules.get("edge_mask")
 
     def reset_parameters(self) -> None:
         for theta in self.children():
-            assert isinstance(theta, nn.Linear)
-            theta.reset_parameters()
+            if isinstance(theta, nn.Linear):
+                theta.reset_parameters()
         if self.mu_shift is not None:
             nn.init.zeros_(self.mu_shift)
 
@@ -110,7 +121,8 @@ class ImplicitDiffusion(nn.Module):
             edge_index: (2, edges). Messages flow from ``edge_index[0]`` to ``edge_index[1]``, and repeated edges add
                 up. Or PyG's ``adj_t``, as a sparse tensor of PyTorch or of torch-sparse. In the trainer, a model
                 passes its ``WorkerGraph`` instead.
-            edge_weight: (edges,), finite and not negative. It may require a gradient.
+            edge_weight: (edges,), finite and not negative. It may require a gradient. The edge mask of a PyG
+                ``Explainer`` multiplies it.
         """
         if x.dim() != 2 or x.shape[1] != self.channels:
             raise InputError(f"x must have shape (nodes, {self.channels}), but it has {tuple(x.shape)}.")
@@ -122,12 +134,14 @@ class ImplicitDiffusion(nn.Module):
         if x.dtype not in (torch.float32, torch.float64):
             raise InputError(f"x must be float32 or float64, but it is {x.dtype}.")
 
-        graph = edge_index
-        if not isinstance(graph, LocalGraph):
-            graph = graph_from_edges(x, graph, edge_weight, self.backend)
-        elif edge_weight is not None:
-            raise InputError("A WorkerGraph brings its own edge weights. For other weights, use `diffuse`.")
-        return self.solver_for(x, graph)(x)
+        if isinstance(edge_index, LocalGraph):
+            if edge_weight is not None:
+                raise InputError("A WorkerGraph brings its own edge weights. For other weights, use `diffuse`.")
+            return self.solver_for(x, edge_index)(x)
+        mask = self._edge_mask()
+        weight = mask.applied(edge_index, edge_weight) if mask else edge_weight
+        z = self.solver_for(x, graph_from_edges(x, edge_index, weight, self.backend))(x)
+        return mask(z) if mask else z
 
     def geometry(
         self, x: Tensor, edge_index: Tensor, edge_weight: Tensor | None = None

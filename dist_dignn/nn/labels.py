@@ -32,4 +32,5 @@ class LabelLinear(nn.Module):
         known, gain, weight = batch.input_labels, float(GAIN), self.weight
         if self.training:
             known, gain = torch.where(shown(batch, self.share), known, -1), gain / math.sqrt(self.share)
-        return F.pad(gain * (weight - weight.mean(0)), (0, 0, 1, 0)).index_select(0, known + 1)
+        rows = F.pad(gain * (weight - weight.mean(0)), (0, 0, 1, 0)).index_select(0, known + 1)
+        return rows if batch.label_weights is None else rows * batch.label_weights[:, None]

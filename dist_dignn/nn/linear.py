@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
 from dist_dignn.kernels import Kernels
+from dist_dignn.nn.ops.edges import entry_dots
 from dist_dignn.nn.worker_graph import WorkerGraph, batch_of
 from dist_dignn.sampling.batch import Batch, Features, SparseRows
 
@@ -37,20 +38,23 @@ class FeatureLinear(nn.Module):
             return torch.addmm(self.bias, x, self.weight)
         kernels = batch_of(graph).graph.kernels
         if x.dense is None:
-            return _SparseProduct.apply(self.weight, x, kernels).add_(self.bias)
+            return _SparseProduct.apply(self.weight, x.values, x, kernels).add_(self.bias)
         sparse, dense = self.weight.split([x.csr.width, x.dense.shape[1]])
-        return _SparseProduct.apply(sparse, x, kernels) + torch.addmm(self.bias, x.dense, dense)
+        return _SparseProduct.apply(sparse, x.values, x, kernels) + torch.addmm(self.bias, x.dense, dense)
 
 
 class _SparseProduct(torch.autograd.Function):
-    """``x W`` for sparse ``x``, differentiable in W."""
+    """``x W`` for sparse ``x``, differentiable in W and in the ``values`` of x."""
 
     @staticmethod
-    def forward(ctx: Any, weight: Tensor, x: SparseRows, kernels: Kernels) -> Tensor:
+    def forward(ctx: Any, weight: Tensor, values: Tensor, x: SparseRows, kernels: Kernels) -> Tensor:
         ctx.x, ctx.kernels = x, kernels
+        ctx.save_for_backward(weight if values.requires_grad else None)
         return multiply(x, weight, kernels)
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
-        return multiply_transposed(ctx.x, grad, ctx.kernels), None, None
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        of_weight = multiply_transposed(ctx.x, grad, ctx.kernels) if ctx.needs_input_grad[0] else None
+        (weight,) = ctx.saved_tensors
+        return of_weight, None if weight is None else entry_dots(ctx.x.csr, ctx.kernels, grad, weight), None, None

@@ -6,6 +6,7 @@ import numpy as np
 
 from dist_dignn.data.block import TEST, TRAIN, UNUSED, VAL
 from dist_dignn.data.edge_rows import EdgeRows
+from dist_dignn.data.splits import cuts_by_time
 
 FOLDS = 10
 """So many steps make a pass over the training edges. Each hides one share of them, and asks for it."""
@@ -35,14 +36,9 @@ class EdgeSplit:
             order[examples] = np.random.default_rng(number).permutation(len(examples))
         else:
             np.minimum.at(order := np.full(len(roles), np.inf), groups, edges.times)
-        moments, sizes = np.unique(order[examples], return_counts=True)
-        if len(moments) < 3:
+        if not (cuts := cuts_by_time(order[examples], held_out)):
             return cls(groups, asked, np.full(len(groups), UNUSED, np.int8))
-        # Equal times stay on one side of a cut, and each side gets at least one.
-        later, (val, test) = sizes[::-1].cumsum()[::-1] / len(examples), held_out
-        last = 2 + abs(later[2:] - test).argmin()
-        first = 1 + abs(later[1:last] - later[last] - val).argmin()
-        roles = np.select([order >= moments[last], order >= moments[first]], [TEST, VAL], TRAIN).astype(np.int8)
+        roles = np.select([order >= cuts[1], order >= cuts[0]], [TEST, VAL], TRAIN).astype(np.int8)
         return cls(groups, asked, roles[groups])
 
     @property

@@ -83,6 +83,9 @@ def check_trainable(config: Config, graph: GraphInfo) -> None:
             log.warning("Split %d has no test %s, so it gets no test score.", number, units)
 
     warn_of_ignored((key for key, value in config if value != Config.model_fields[key].default), config, graph)
+    if task_of(graph).objective.rare():
+        share = 1 - max(graph.class_sizes) / sum(graph.class_sizes)
+        log.info("Only %.1f%% are outside the largest class. The epoch is chosen on %s", 100 * share, config.metric)
     if note := task_of(graph).note():
         log.info("%s", note)
     if graph.cleaning.duplicate_edges or graph.cleaning.zero_weight_edges:

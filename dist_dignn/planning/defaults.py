@@ -30,7 +30,7 @@ def fit_to_graph(config: Config, graph: GraphInfo, earlier: Config | None = None
     elif encoder == "auto" and earlier:
         encoder = earlier.encoder
     batch_size = config.batch_size or (GRAPHS_A_BATCH if graph.graphs else None)
-    metric = task.default_metric if config.metric == "auto" else config.metric
+    metric = config.metric if config.metric != "auto" else earlier.metric if earlier else task.default_metric
     weights = config.class_weights
     if isinstance(weights, dict):
         spellings = {name.lower(): name for name in graph.classes}
@@ -61,6 +61,8 @@ def _sampler(asked: Config, fitted: Config, graph: GraphInfo) -> str:
 def _against_parts(config: Config, graph: GraphInfo) -> str | None:
     if graph.graphs:
         return f"{graph.name} is a set of graphs, whose batches are whole graphs"
+    if graph.cut_times and not graph.pair_task:
+        return "the parts are cut by edges from after a split's date"
     if graph.pair_task:
         return "a batch of pairs samples the neighbors of their ends"
     if not config.batch_size:
@@ -82,9 +84,18 @@ def unsupported_settings(config: Config, graph: GraphInfo) -> dict[str, str]:
     found, task = {}, task_of(graph)
     if config.head not in task.spec(config).heads:
         found["head"] = "Only dignn and dignn-rw have the contrast head, and only for nodes. Choose another head."
-    for key in ("label_inputs", "label_propagation", "linear_path"):
+    for key in ("label_inputs", "known_labels", "label_propagation", "linear_path"):
         if getattr(config, key) and (not (task.labels_nodes and task.objective.one_class_each) or graph.graphs):
             found[key] = f"{key} needs one graph whose nodes have one class each. Leave it out."
+    if config.known_labels and not task.spec(config).counts_labels:
+        found["known_labels"] = f"{config.model} counts no known_labels. Leave it out, or try label_inputs."
+    if graph.cut_times and not graph.pair_task:
+        whole = {"label_propagation": True, "linear_path": config.linear_path, "layout": "channels"}
+        for key, value in whole.items():
+            if value and getattr(config, key) == value:
+                found[key] = f"{key}={value} would read the edges from after a split's date. Leave it out."
+        if config.encoder == "ax":
+            found["encoder"] = "encoder=ax would read the edges from after a split's date. Choose another."
     if config.edge_features and not graph.edge_features:
         found["edge_features"] = f"The edges of {graph.name} have no features. Import it with --edge-features."
     elif config.edge_features and not task.spec(config).edge_features:

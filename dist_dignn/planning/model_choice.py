@@ -1,4 +1,4 @@
-"""Choosing the model, where the user has not, by how many hops it takes to cross the graph."""
+"""Choosing the model, where the user has not, by how rare a class is, and how many hops it takes to cross the graph."""
 
 import logging
 import math
@@ -10,12 +10,14 @@ from scipy.sparse.csgraph import dijkstra
 
 from dist_dignn.config import Config, asks_for_neighbors
 from dist_dignn.data.block import offsets_of
+from dist_dignn.data.info import GraphInfo
 from dist_dignn.data.store import GraphStore
 from dist_dignn.models.registry import model_settings
 from dist_dignn.solvers import ROAD_LIKE
+from dist_dignn.tasks import task_of
 
 log = logging.getLogger(__name__)
-FOR_LONG_GRAPHS = "dignn-deep"
+USUAL, FOR_LONG_GRAPHS, FOR_RARE_CLASSES = "dignn", "dignn-deep", "dignn-tabular"
 NAMING_A_MODEL = frozenset(
     {"model", "encoder", "hidden", "dropout", "label_inputs", "label_propagation", "linear_path", "linear_features"}
 )
@@ -50,17 +52,40 @@ def measure_extent(store: GraphStore) -> Extent:
     return sorted(extents, key=lambda extent: extent.hops / extent.small_world)[SEEDS // 2]
 
 
+def _is_open(asked: Config, graph: GraphInfo) -> bool:
+    naming = NAMING_A_MODEL | model_settings() - {"lasso"}
+    return asked.preset == "none" and not graph.pair_task and not asked.model_fields_set & naming
+
+
+def rival_model(asked: Config, chosen: Config, graph: GraphInfo) -> Config | None:
+    """One that may suit the graph better than the ``chosen`` one, so that validation should decide."""
+    rare = task_of(graph).objective.rare()
+    if not _is_open(asked, graph) or graph.graphs or not (rare or graph.edge_features):
+        return None
+    if asked.model_fields_set & {"known_labels", "lasso"} or (chosen.model == FOR_RARE_CLASSES and graph.edge_features):
+        return None
+    model = USUAL if chosen.model == FOR_RARE_CLASSES else FOR_RARE_CLASSES
+    return asked.model_copy(update={"model": model, "undirected": chosen.undirected})
+
+
 def choose_model(asked: Config, store: GraphStore, earlier: Config | None) -> Config:
     """A run that is resumed keeps what was chosen ``earlier``."""
     graph, given = store.info, asked.model_fields_set
-    if asked.preset != "none" or graph.pair_task or given & (NAMING_A_MODEL | model_settings()):
+    if not _is_open(asked, graph):
         return asked
     if earlier:
-        chosen = {key: getattr(earlier, key) for key in {"model", "mu", "undirected"} - given}
-        return asked.model_copy(update=chosen) if earlier.model == FOR_LONG_GRAPHS else asked
+        kept = {"model", "undirected"} | ({"mu"} if earlier.model == FOR_LONG_GRAPHS else set())
+        chosen = {key: getattr(earlier, key) for key in kept - given}
+        return asked.model_copy(update=chosen) if earlier.model in (USUAL, FOR_LONG_GRAPHS, FOR_RARE_CLASSES) else asked
     changes: dict[str, Any] = {}
     if graph.graphs:
         reason = "this is a set of graphs"
+    elif task_of(graph).objective.rare() or asked.known_labels:
+        reason = "a class is rare, and known labels and single columns can find it"
+        reason = "known_labels is set" if asked.known_labels else reason
+        changes = {"model": FOR_RARE_CLASSES} | (
+            {} if graph.symmetric or "undirected" in given else {"undirected": True}
+        )
     elif asks_for_neighbors(asked):
         reason = "a sampled batch holds only a few hops"
     elif graph.nodes > MOST_NODES or graph.entries > MOST_ENTRIES:

@@ -1,4 +1,4 @@
-"""Choosing between the ``neighbors`` and the ``table`` encoder, by short runs on the first split's validation nodes."""
+"""Choosing between two encoders or two models, by short runs on the first split's validation nodes."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -17,7 +17,7 @@ from dist_dignn.training.worker import working
 
 LENGTH = {"epochs": 100, "patience": 30}
 MARGIN = 0.01
-"""The table ties a model to its graph, so it must win by this share of the other's score."""
+"""The challenger must win by this share of the other's score. A table, for one, ties a model to its graph."""
 FEWEST_READERS = 12
 """A row of the table is learned from the training nodes that have its node as a neighbor. So many must, on average."""
 LARGEST_TABLE = 2**24
@@ -28,26 +28,27 @@ RACE_FOLDER = ".race"
 
 @dataclass(frozen=True)
 class Race:
-    neighbors: float
-    table: float
+    default: float
+    challenger: float
     metric: str
 
     @property
-    def winner(self) -> str:
-        lead = (self.table - self.neighbors) * (-1 if self.metric in LOWER_IS_BETTER else 1)
-        return "table" if lead > MARGIN * abs(self.neighbors) else "neighbors"
+    def challenger_wins(self) -> bool:
+        lead = (self.challenger - self.default) * (-1 if self.metric in LOWER_IS_BETTER else 1)
+        return lead > MARGIN * abs(self.default)
+
+
+def can_race(config: Config, graph: GraphInfo) -> bool:
+    return not config.batch_size and config.epochs >= LENGTH["epochs"] and graph.splits[0].val > 0
 
 
 def worth_a_race(config: Config, graph: GraphInfo) -> bool:
-    """``config`` is one whose encoder was left to the defaults."""
-    split = graph.splits[0]
+    """With a table. ``config`` is one whose encoder was left to the defaults."""
     return (
         config.encoder == "neighbors"
-        and not graph.pair_task
-        and not (config.inductive or config.batch_size or config.label_inputs)
-        and config.epochs >= LENGTH["epochs"]
-        and split.val > 0
-        and graph.entries * split.train >= FEWEST_READERS * graph.nodes**2
+        and can_race(config, graph)
+        and not (graph.pair_task or config.inductive or config.label_inputs)
+        and graph.entries * graph.splits[0].train >= FEWEST_READERS * graph.nodes**2
         and graph.nodes * max(config.hidden, graph.outputs) <= LARGEST_TABLE
     )
 

@@ -85,6 +85,10 @@ class Batch:
     """What sets this pass's dropout apart from any other's: seed, split and step."""
     input_labels: Tensor | None = None
     """The class of each training node, and -1 for every other."""
+    label_weights: Tensor | None = None
+    """How much each of those counts, if not fully. An explanation varies them."""
+    known_labels: Tensor | None = None
+    """What a model has counted of them on the whole graph."""
     edge_rows: EdgeInputs | None = None
     pairs: PairInputs | None = None
     """If the model scores these, and not its nodes."""
@@ -132,6 +136,6 @@ class Batch:
 
     def row_chunk(self, rows: slice) -> "Batch":
         """Some consecutive rows, for work that looks at no edge."""
-        names = "ids", "features", "neighbor_scale", "self_loop_scale", "input_labels", "norm_rows"
+        names = "ids", "features", "neighbor_scale", "self_loop_scale", "input_labels", "known_labels", "norm_rows"
         chunks = {name: getattr(self, name)[rows] for name in names if getattr(self, name) is not None}
         return replace(self, **chunks, rows=self.rows[rows] if isinstance(self.rows, Tensor) else rows)

@@ -8,7 +8,7 @@ import scipy.sparse
 import torch
 from torch import Tensor
 
-from dist_dignn.config import Config
+from dist_dignn.config import Config, reads_labels
 from dist_dignn.data.block import SPARSE_BELOW, TRAIN, Matrix, NodeBlock
 from dist_dignn.data.info import GraphInfo
 from dist_dignn.kernels import Csr, Kernels, select_kernels
@@ -64,6 +64,8 @@ class WorkerData:
         batch = Batch(graph, whole.ids[places], features, *scales, whole.bfloat16, rng_key)
         if self.edges and whole.edge_rows and featured:
             batch = replace(batch, edge_rows=_edge_inputs(self.edges.of_nodes(rows), self.device, whole.dtype))
+        if whole.known_labels is not None:
+            return replace(batch, known_labels=whole.known_labels[places])
         if not self.label_inputs:
             return batch
         return replace(
@@ -132,7 +134,7 @@ def load_worker_data(partition: Partition, config: Config, group: Group, device:
     block, kernels = shard.block, select_kernels(config.backend, device)
     halo = Halo.plan(group, len(block), _tensor(shard.halo_owners), _tensor(shard.halo_rows))
     halo, edges = replace(halo, needed=any(part.halo for part in partition.info.shards), exchange=config.exchange), None
-    if config.embeddings and (config.edge_features or info.pair_task):
+    if config.embeddings and (config.edge_features or info.pair_task or info.cut_times):
         assert partition.store is not None
         edges = ShardEdges.of(partition.store.edge_pieces(), info, block, halo.extend(_tensor(shard.ids)).numpy())
     halo, read = halo.to(device), edges if config.edge_features else None
@@ -166,7 +168,7 @@ def load_worker_data(partition: Partition, config: Config, group: Group, device:
         side_group,
         History(halo),
         graphs,
-        config.label_inputs > 0,
+        reads_labels(config),
         partition.regions if config.sampler == "parts" else None,
         edges,
     )

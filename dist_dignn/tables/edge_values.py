@@ -9,9 +9,9 @@ from dist_dignn.data.edge_rows import MOST_CATEGORIES, EdgeData, EdgeRows, commo
 from dist_dignn.data.edges import EDGE
 from dist_dignn.data.encoding import LabelType
 from dist_dignn.data.info import EdgeInfo
+from dist_dignn.data.scaling import fit_numbers
 from dist_dignn.errors import InputError
 from dist_dignn.tables import names, summary
-from dist_dignn.tables.column import Column
 from dist_dignn.tables.edge_table import EdgeTable, named_columns
 from dist_dignn.tables.encode.features import Feature, dense_rows
 from dist_dignn.tables.encode.labels import read_labels
@@ -21,13 +21,19 @@ from dist_dignn.tables.encode.splits import read_roles
 from dist_dignn.tables.encode.values import ValueReader
 from dist_dignn.tables.nodes import Nodes
 from dist_dignn.tables.options import ImportOptions
+from dist_dignn.tables.times import NodeTimes, read_times
 
 
 def read_edge_data(
-    edges: EdgeTable, nodes: Nodes, options: ImportOptions, task: LabelType | None, facts: dict[str, str]
+    edges: EdgeTable,
+    nodes: Nodes,
+    options: ImportOptions,
+    task: LabelType | None,
+    node_times: NodeTimes | None,
+    facts: dict[str, str],
 ) -> EdgeData | None:
     """It adds what it has understood to ``facts``."""
-    if not named_columns(options):
+    if not (named_columns(options) or node_times):
         return None
     listed = np.concatenate([np.empty(0, EDGE), *edges.numbered()])
     sources, targets = nodes.numbers[listed["source"]], nodes.numbers[listed["target"]]
@@ -35,7 +41,7 @@ def read_edge_data(
     if not len(kept):
         raise InputError(f"{edges.file} has no edges, so they have no columns either. Check the file.")
     rows = EdgeRows.plain(sources, targets, listed["weight"] if options.weight else None)[kept]
-    by_name = {name: column.take(kept) for name, column in edges.columns().items()}
+    by_name = {name: column.take(kept) for name, column in (edges.columns() if named_columns(options) else {}).items()}
     columns = list({by_name[name].name: by_name[name] for name in options.edge_features}.values())
     label, time, split = (by_name.get(name or "") for name in (options.edge_label, options.time, options.edge_split))
     for column, option in ((label, "--edge-label"), (split, "--edge-split")):
@@ -47,9 +53,17 @@ def read_edge_data(
     features, left_out = select_features(columns, reader, categorical, [column.name for column in columns])
     for name, reason in left_out.items():
         raise InputError(f"The column {name!r} is {reason}, and cannot be a feature. Leave it out of --edge-features.")
-    features = [_narrowed(feature) for feature in features]
+    features, times = [_narrowed(feature) for feature in features], None
+    if time:
+        times = read_times(time, reader, True, "With --time, every edge needs one. Fill it in, or remove the row.")
+    if node_times:
+        if time and node_times.dated != (reader.kind(time) == "date"):
+            raise InputError(f"Only one of {time.name!r} and {node_times.name!r} holds dates. Write both alike.")
+        # An edge is no older than its ends.
+        times = np.maximum(*node_times.times[[rows.sources, rows.targets]]) if times is None else times
+        features = [_fitted_on(feature, times < node_times.cuts[0]) for feature in features]
     rows = replace(rows, features=dense_rows(features, len(rows)), roles=read_roles(split) if split else None)
-    rows = replace(rows, times=_times(time, reader) if time else None)
+    rows = replace(rows, times=times)
     named = {"label": label and label.name, "time": time and time.name, "split": split and split.name}
     info = EdgeInfo.model_validate({"columns": [f.encoding for f in features], "spelling": edges.spelling, **named})
     if label:
@@ -61,6 +75,14 @@ def read_edge_data(
     return EdgeData(info, rows, pa.table({column.name: column.values for column in columns}))
 
 
+def _fitted_on(feature: Feature, past: np.ndarray) -> Feature:
+    """So that not even the scale of later edges reaches the training."""
+    matrix, encoding = feature.values.matrix, feature.encoding
+    if not (isinstance(matrix, np.ndarray) and (abs(matrix[past]) > 0).any()):
+        return feature
+    return replace(feature, encoding=fit_numbers(encoding.name, feature.values.kind, matrix[past]))
+
+
 def _narrowed(feature: Feature) -> Feature:
     encoding, values = feature.encoding, feature.values
     if values.kind == "sparse":
@@ -69,12 +91,3 @@ def _narrowed(feature: Feature) -> Feature:
         return feature
     words = [encoding.values[place] for place in commonest(values.matrix.sum(0))]
     return Feature.of(encoding.model_copy(update={"values": words, "width": len(words)}), values, match_case=True)
-
-
-def _times(column: Column, reader: ValueReader) -> np.ndarray:
-    """Dates, or any numbers that grow with time."""
-    dated = reader.kind(column) == "date"
-    times = reader.read(column, "date").matrix[:, 0] if dated else reader.numbers(column, "Give a date or a number.")
-    if (missing := ~np.isfinite(times)).any():
-        raise column.refusal(missing, "is no time", "With --time, every edge needs one. Fill it in, or remove the row.")
-    return np.asarray(times, np.float64)

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from dist_dignn.data.block import UNUSED, NodeBlock, at_first_nodes, is_labelled
 from dist_dignn.data.edges import SortedEdges, cuts
-from dist_dignn.data.encoding import Encoding
+from dist_dignn.data.encoding import ColumnEncoding, Encoding
 from dist_dignn.data.splits import fold_roles, stratified_roles
 from dist_dignn.data.store import Graph, GraphStore, check_store_target, publish_store
 from dist_dignn.errors import InputError
@@ -33,6 +33,7 @@ from dist_dignn.tables.node_table import NodeTable, id_values, read_node_table
 from dist_dignn.tables.nodes import Nodes, matrix_rows, resolve_nodes
 from dist_dignn.tables.options import ImportOptions
 from dist_dignn.tables.sides import with_sides
+from dist_dignn.tables.times import NodeTimes
 
 log = logging.getLogger(__name__)
 DEGREE = "(degree)"
@@ -67,9 +68,9 @@ def import_graph(options: ImportOptions, out: Location, *, overwrite: bool) -> t
             edges.numbered, nodes.numbers, Path(scratch), weighted=bool(options.weight), directed=options.directed
         )
         facts = summary.of_files(edges, table, features, nodes, adjacency.dropped)
-        graph = _assemble(out.name, columns, nodes, adjacency, options, table or features, facts)
+        graph, node_times = _assemble(out.name, columns, nodes, adjacency, options, table or features, facts)
         # --task is about the nodes' label, if there is one.
-        edge_table = read_edge_data(edges, nodes, given, None if options.label else options.task, facts)
+        edge_table = read_edge_data(edges, nodes, given, None if options.label else options.task, node_times, facts)
         named = edges.header != names.positions(len(edges.header))
         graph = replace(graph, edges=edge_table, end_names=tuple(edges.end_names) if named else (), sides=sides)
         return publish_store(graph, out, overwrite=overwrite), facts
@@ -104,7 +105,10 @@ def _with_column_names(options: ImportOptions, sources: list[NodeTable]) -> Impo
     usual = names.matching(header, names.LABELS)
     if not named["label"] and usual is not None and header[usual] not in named["exclude"]:
         named["label"] = [header[usual]]
-    return options.model_copy(update={**named, "graph_id": next(iter(resolve("graph-id")), None)})
+    single = {option.replace("-", "_"): next(iter(resolve(option)), None) for option in ("graph-id", "node-time")}
+    if options.node_time and (options.split or options.graph_id):
+        raise InputError("--node-time splits the nodes of one graph. Leave it out, or --split and --graph-id.")
+    return options.model_copy(update=named | single)
 
 
 def _feature_columns(
@@ -127,9 +131,9 @@ def _assemble(
     options: ImportOptions,
     table: NodeTable | None,
     facts: dict[str, str],
-) -> Graph:
+) -> tuple[Graph, NodeTimes | None]:
     by_name = {column.name: column for column in columns}
-    dropped = set(options.exclude) - {*options.label, options.graph_id}
+    dropped = set(options.exclude) - {*options.label, options.graph_id, options.node_time}
     kept = [column for column in columns if column.name not in dropped]
     spelling = options.spelling(table.separator if table else None)
     reader = ValueReader(kept, spelling)
@@ -145,7 +149,10 @@ def _assemble(
         kept = [column.with_values(as_integers(read_ids(column))) if column is graph_ids else column for column in kept]
         if (shared := graph_labels(labels.values, members)) is not None:
             labels = replace(labels, values=at_first_nodes(shared, members))
-    if options.split:
+    times = NodeTimes.of(by_name[options.node_time], reader, is_labelled(labels.values)) if options.node_time else None
+    if times:
+        roles = times.roles[:, None]
+    elif options.split:
         roles = np.stack([read_roles(by_name[split]) for split in options.split], axis=1)
         roles = roles if members is None or shared is None else graph_roles(roles, members)
         roles[~is_labelled(labels.values)] = UNUSED
@@ -154,11 +161,15 @@ def _assemble(
     else:
         roles = stratified_roles(labels.values, options.seed)
 
-    candidates = [column for column in kept if column.name not in (*options.label, *options.split, options.graph_id)]
+    purposes = {*options.label, *options.split, options.graph_id, options.node_time}
+    candidates = [column for column in kept if column.name not in purposes]
     features, left_out = select_features(candidates, reader, options.categorical, options.include)
     facts |= summary.of_columns(features, left_out | dict.fromkeys(options.exclude, "excluded"), options, labels)
+    facts |= {"split by": str(times)} if times else {}
     featureless = not features and members is None
     degree = Column(DEGREE, pa.array(np.log1p(adjacency.degrees)), str)
+    if times and not features:  # It is counted anew on each date's graph, so it is not standardized.
+        features = [Feature(ColumnEncoding(name=DEGREE, kind="number", width=1), reader.read(degree, "number"))]
     features = features or [Feature.fitted(DEGREE, reader.read(degree, "number"))]
 
     encoding = Encoding(
@@ -168,9 +179,12 @@ def _assemble(
         splits=list(options.split),
         graph_id=options.graph_id,
         label_type=labels.written_as,
+        id_column=table.ids.name if table and table.ids else None,
+        node_time=options.node_time,
+        cut_times=list(times.cuts) if times else [],
         unnamed_columns=len(table.header) if table and table.header == names.positions(len(table.header)) else 0,
     )
-    return Graph(
+    graph = Graph(
         name,
         _blocks(adjacency, FeatureMatrix(features), labels, roles, members, nodes.ids),
         labels.classes,
@@ -183,6 +197,7 @@ def _assemble(
         ids=nodes.ids,
         columns=pa.table({column.name: column.values for column in [*kept, degree]}),
     )
+    return graph, times
 
 
 def _blocks(

@@ -29,6 +29,7 @@ class ImportOptions(Settings):
     edge_label: str | None = None
     edge_split: str | None = None
     time: str | None = None
+    node_time: str | None = None
 
     task: LabelType | None = None
     directed: bool = False

@@ -50,6 +50,13 @@ class NodeLookup:
             raise column.refusal(unknown, f"is no node of {self._name}", f"{hint} {remedy}".lstrip())
         return nodes
 
+    def node(self, given: object) -> int:
+        """Of one id, as it was typed."""
+        if (number := int(self._find(pa.array([str(given).strip()], TEXT), SOURCE_SIDE)[0])) < 0:
+            hint = node_ids.similar_id_hint(str(given), self._ids).strip() or "Check the id, or --graph."
+            raise InputError(f"{given!r} is no node of {self._name}. {hint}")
+        return number
+
     def ends(self, sources: Column, targets: Column) -> EdgeRows:
         pairs = EdgeRows.plain(self.nodes(sources, SOURCE_SIDE), self.nodes(targets, TARGET_SIDE))
         # An id that its own side lacks must not be taken for the other side's node of the same id.

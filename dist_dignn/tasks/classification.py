@@ -15,15 +15,18 @@ from dist_dignn.config import Config
 from dist_dignn.data.block import offsets_of
 from dist_dignn.errors import InputError, suggest
 from dist_dignn.parallel import Group
-from dist_dignn.tasks.metrics import ClassScorer, Scorer
+from dist_dignn.tasks.calibration import fit_calibration
+from dist_dignn.tasks.metrics import RANKED, ClassScorer, Scorer
 from dist_dignn.tasks.objective import Objective
 
+COMMON = 0.9
+"""Beside a class with such a share, the others are rare."""
 YES = ("1", "true", "t", "yes", "y", "positive")
 NO = ("0", "-1", "false", "f", "no", "n", "negative")
 
 
 @dataclass(frozen=True, eq=False)
-class _Classes(Objective):
+class Classes(Objective):
     weights: Tensor | None = None
 
     def check(self, config: Config) -> None:
@@ -45,6 +48,35 @@ class _Classes(Objective):
             weights *= nodes / (weights @ sizes)  # A training node's mean weight is 1, so the loss keeps its size.
         return replace(self, weights=weights.to(getattr(torch, config.dtype)))
 
+    def calibrated(self, config: Config, outputs: Tensor, labels: Tensor, group: Group) -> Self:
+        """It must not change the score that chose the epoch, nor undo what class weights do to the predictions."""
+        weighted, ranked = self.weights is not None, self.positive_class() is not None and config.metric in RANKED
+        found = fit_calibration(outputs, labels, group, shifted=weighted or ranked, predicts=ranked and not weighted)
+        return replace(self, calibration=found)
+
+    def answers(self, outputs: Tensor) -> Tensor:
+        # In float32, confident nodes would all tie at 1, and lose their ranking.
+        logits, calibration = outputs.double(), self.calibration
+        return self._probabilities(calibration(logits) if calibration and calibration.predicts else logits)
+
+    def _probabilities(self, logits: Tensor) -> Tensor:
+        return logits.softmax(1) if self.one_class_each else logits.sigmoid()
+
+    def probabilities(self, answers: np.ndarray) -> np.ndarray:
+        """Calibrated."""
+        if not self.calibration or self.calibration.predicts:
+            return answers
+        given = torch.tensor(answers).clamp(1e-300, 1 - 2**-53)
+        return self._probabilities(self.calibration(given.log() if self.one_class_each else given.logit())).numpy()
+
+    def place_of(self, name: object) -> int:
+        """Of a class, in any letter case."""
+        classes = self.graph.classes
+        found = [place for place, own in enumerate(classes) if own.lower() == str(name).lower()]
+        if str(name) not in classes and len(found) != 1:
+            raise InputError(f"{name!r} is no class of the model. {suggest(str(name), classes[:100])}")
+        return classes.index(str(name)) if found[1:] else found[0]
+
     def positive_class(self) -> int | None:
         """Of two that exclude each other, the one that PR-AUC is about: the one that says yes, or else the rarer."""
         classes, sizes = self.graph.classes, self.graph.class_sizes
@@ -58,7 +90,8 @@ class _Classes(Objective):
 
     def columns(self, answers: np.ndarray) -> dict[str, pa.Array]:
         names = (f"probability_{name}" for name in self.graph.classes)
-        return {"prediction": self._predicted(answers), **dict(zip(names, map(pa.array, answers.T), strict=True))}
+        columns = map(pa.array, self.probabilities(answers).T)
+        return {"prediction": self._predicted(answers), **dict(zip(names, columns, strict=True))}
 
     def _predicted(self, answers: np.ndarray) -> pa.Array:
         raise NotImplementedError
@@ -73,7 +106,7 @@ class _Classes(Objective):
             return names
 
 
-class Classification(_Classes):
+class Classification(Classes):
     metrics, one_class_each = ("accuracy", "macro_f1", "micro_f1", "roc_auc", "pr_auc"), True
 
     def check(self, config: Config) -> None:
@@ -90,9 +123,13 @@ class Classification(_Classes):
     def losses(self, outputs: Tensor, labels: Tensor) -> Tensor:
         return F.cross_entropy(outputs, labels.long(), self.weights, reduction="none")
 
-    def answers(self, outputs: Tensor) -> Tensor:
-        # In float32, confident nodes would all tie at 1, and lose their ranking.
-        return outputs.double().softmax(1)
+    def rare(self) -> bool:
+        sizes = np.array(self.graph.class_sizes)
+        return bool(sizes.max() >= COMMON * sizes.sum() > 0) and self.positive_class() != sizes.argmax()
+
+    def trivial(self, labels: Tensor, group: Group) -> Tensor:
+        sizes = group.sum(torch.bincount(labels.long(), minlength=self.graph.outputs)).double()
+        return sizes / sizes.sum()
 
     def _predicted(self, answers: np.ndarray) -> pa.Array:
         return self.named(answers.argmax(1))
@@ -101,7 +138,7 @@ class Classification(_Classes):
         return self._names().take(labels)
 
 
-class MultiLabel(_Classes):
+class MultiLabel(Classes):
     """A class's weight is that of the nodes that have it, against those that lack it."""
 
     metrics = ("micro_f1", "macro_f1", "accuracy", "roc_auc", "pr_auc")
@@ -114,9 +151,6 @@ class MultiLabel(_Classes):
     def losses(self, outputs: Tensor, labels: Tensor) -> Tensor:
         wanted = labels.to(outputs.dtype)
         return F.binary_cross_entropy_with_logits(outputs, wanted, pos_weight=self.weights, reduction="none").mean(1)
-
-    def answers(self, outputs: Tensor) -> Tensor:
-        return outputs.double().sigmoid()
 
     def _predicted(self, answers: np.ndarray) -> pa.Array:
         return self.named(answers > 0.5)

@@ -18,8 +18,9 @@ class EdgeTask(PairTask):
 
     @property
     def default_metric(self) -> str:
-        """Of two classes of edges, one is mostly rare, and accuracy would choose the epoch by chance."""
-        return "roc_auc" if self.objective.one_class_each and self.graph.outputs == 2 else super().default_metric
+        """Two classes of edges are seldom balanced, so accuracy would say little."""
+        two = self.objective.one_class_each and self.graph.outputs == 2
+        return "roc_auc" if two and not self.objective.rare() else super().default_metric
 
     @classmethod
     def _labels(cls, graph: GraphInfo) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from torch import Tensor
 from dist_dignn.config import Config
 from dist_dignn.data.info import GraphInfo
 from dist_dignn.parallel import Group
+from dist_dignn.tasks.calibration import Calibration
 from dist_dignn.tasks.metrics import Scorer
 
 
@@ -26,6 +27,7 @@ class Objective:
     center: float = 0.0
     scale: float = 1.0
     """With ``center``, what turns an output into an amount. A stored model keeps the two."""
+    calibration: Calibration | None = None
 
     def check(self, config: Config) -> None:
         """Raises an ``InputError`` if the labels cannot be learned with these settings."""
@@ -33,6 +35,20 @@ class Objective:
     def fitted(self, config: Config, labels: Tensor, group: Group) -> Self:
         """With weights and scales from ``labels``, which are this worker's of the training nodes."""
         raise NotImplementedError
+
+    def rare(self) -> bool:
+        """Whether what is looked for is so rare that always saying no would be very accurate."""
+        return False
+
+    def trivial(self, labels: Tensor, group: Group) -> Tensor:
+        """The best answer for all nodes at once, by the training ``labels``: the classes' shares, or the mean."""
+        rows = labels.double().reshape(len(labels), self.graph.outputs)
+        sums = group.sum(torch.cat([rows.sum(0), rows.new_full((1,), len(rows))]))
+        return sums[:-1] / sums[-1]
+
+    def calibrated(self, config: Config, outputs: Tensor, labels: Tensor, group: Group) -> Self:
+        """By this worker's validation nodes."""
+        return self
 
     def losses(self, outputs: Tensor, labels: Tensor) -> Tensor:
         """One for each of these labelled nodes."""

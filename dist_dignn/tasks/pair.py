@@ -33,7 +33,7 @@ STEPS, PATIENT_STEPS = 3000, 400
 
 class PairTask(Task):
     GRAPH: ClassVar[type[PairGraph]]
-    labels_nodes, reports_every_metric = False, True
+    labels_nodes = False
 
     @classmethod
     def _labels(cls, graph: GraphInfo) -> dict[str, Any]:

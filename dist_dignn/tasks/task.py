@@ -1,7 +1,7 @@
 """All that the trainer knows of a task."""
 
-from collections.abc import Callable, Generator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Generator, Iterator
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import pyarrow as pa
@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from dist_dignn.config import Config
-from dist_dignn.data.block import TRAIN
+from dist_dignn.data.block import TEST, TRAIN, UNUSED, VAL
 from dist_dignn.data.info import GraphInfo
 from dist_dignn.data.store import GraphStore
 from dist_dignn.job import Job
@@ -26,6 +26,7 @@ from dist_dignn.tasks.classification import Classification, MultiLabel
 from dist_dignn.tasks.objective import Objective
 from dist_dignn.tasks.regression import Regression
 
+LEAST_SHARE = 1e-6
 OBJECTIVES: dict[str, type[Objective]] = {
     "classification": Classification,
     "multilabel": MultiLabel,
@@ -54,14 +55,13 @@ class Task:
     keeps_test_curves = False
     """Only to give the papers' figures beside ours."""
     labels_nodes = True
-    reports_every_metric = False
 
     def __init__(self, graph: GraphInfo) -> None:
         self.graph, self.objective = graph, OBJECTIVES[graph.task](graph)
 
     @property
     def default_metric(self) -> str:
-        return self.objective.metrics[0]
+        return "pr_auc" if self.objective.rare() else self.objective.metrics[0]
 
     def spec(self, config: Config) -> ModelSpec:
         return find_spec(config.model)
@@ -93,10 +93,19 @@ class Task:
     def examples(self, job: Job, data: WorkerData, split: int, model: Stack) -> Examples:
         """What ``model`` is about to be trained on."""
         config, roles = job.config, data.roles[:, split]
+        labels = data.labels[roles == TRAIN]
+        if self.objective.one_class_each:
+            model.start_from(self.objective.trivial(labels, data.whole.group).clamp(min=LEAST_SHARE))
+        evaluated, trained_on = [], None
+        for view, scored in _views(job, data):
+            view = replace(view, whole=model.prepared(view.for_split(split)))
+            own = roles if scored is None else torch.where(roles == scored, roles, UNUSED)
+            evaluated.append(Evaluated(view.for_evaluation(split), own, data.labels))
+            trained_on = trained_on or view
+        assert trained_on is not None
         units = int(data.whole.group.sum(torch.tensor(len(training_units(data, split)))))
-        batches = partial(labeled_batches, data, config, split, units, pooled=self.graph.graph_level)
-        evaluated = Evaluated(data.for_evaluation(split), roles, data.labels)
-        return Examples(steps_per_epoch(data, config, units), data.labels[roles == TRAIN], batches, [evaluated])
+        batches = partial(labeled_batches, trained_on, config, split, units, pooled=self.graph.graph_level)
+        return Examples(steps_per_epoch(data, config, units), labels, batches, evaluated)
 
     def ids(self, store: GraphStore) -> pa.Array:
         """For each node of the store, the user's id of what is predicted there."""
@@ -105,3 +114,17 @@ class Task:
     def note(self) -> str | None:
         """What the user should know of the labels."""
         raise NotImplementedError
+
+
+def _views(job: Job, data: WorkerData) -> Iterator[tuple[WorkerData, int | None]]:
+    """The graph that each role is scored on, from training to test; or the one graph of all roles."""
+    info = job.partition.info.graph
+    if not info.cut_times:
+        yield data, None
+        return
+    assert job.partition.store is not None
+    times = job.partition.store.edges().times
+    assert times is not None
+    for role, end in zip((TRAIN, VAL), info.cut_times, strict=True):
+        yield data.restricted(times < end, info), role
+    yield data, TEST

@@ -9,7 +9,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from dist_dignn.inference.curves import Curve, Reliability
 from dist_dignn.inference.details import Confusion, Part
+from dist_dignn.inference.explanation import Explanation
 from dist_dignn.training.result import TrialResult
 
 BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#8a8f98"
@@ -81,10 +83,53 @@ def solver(epochs: Epochs, quantity: str, tolerance: float | None = None) -> byt
     return render(draw)
 
 
+def _short(text: str, length: int) -> str:
+    return "".join(c if c.isprintable() else " " for c in text[:length]) + "…" * (len(text) > length)
+
+
+def precision_recall(curve: Curve) -> bytes:
+    def draw(axes: Axes) -> None:
+        axes.step([0, *curve.recall], [curve.precision[0], *curve.precision], color=BLUE, label="model")
+        axes.axhline(curve.hits[-1] / curve.nodes, color=GREY, linestyle=":", label="chance")
+        axes.set(xlabel="recall", ylabel="precision", xlim=(0, 1.02), ylim=(0, 1.02))
+        axes.legend(loc="center left")
+
+    return render(draw)
+
+
+def reliability(bins: Reliability) -> bytes:
+    def draw(axes: Axes) -> None:
+        axes.plot([0, 1], [0, 1], ":", color=GREY)
+        axes.plot(bins.said, bins.true, "o-", color=BLUE, clip_on=False)
+        for said, true, count in zip(bins.said, bins.true, bins.counts, strict=True):
+            axes.annotate(f"{count:,}", (said, true), (0, 6), textcoords="offset points", ha="center", size=8)
+        axes.set(xlabel="probability", ylabel="share that was true", xlim=(0, 1), ylim=(0, 1.08))
+
+    return render(draw)
+
+
+def causes(found: Explanation) -> bytes:
+    """The largest few of each kind."""
+    rows, table = [], found.causes.to_pylist()
+    for kinds in (("neighbor", "far node"), ("edge",), ("column",)):
+        largest = sorted((row for row in table if row["kind"] in kinds), key=lambda row: -abs(row["effect"]))[:6]
+        rows += sorted(largest, key=lambda row: -row["effect"])
+
+    def draw(axes: Axes) -> None:
+        effects = [row["effect"] for row in rows]
+        axes.barh(range(len(rows)), effects, color=[ORANGE if effect > 0 else BLUE for effect in effects])
+        axes.set_yticks(range(len(rows)), [f"{row['kind']} {_short(row['cause'], 22)}" for row in rows], size=8)
+        axes.axvline(0, color=GREY, linewidth=0.8)
+        axes.set(xlabel=f"effect on the {found.unit} of {_short(found.node, 16)}")
+        axes.invert_yaxis()
+
+    return render(draw, left=0.4, bottom=0.12, height=4)
+
+
 def confusion(matrix: Confusion) -> bytes:
     counts, places = np.array(matrix.counts), np.arange(len(matrix.classes))
     shares = counts / counts.sum(1, keepdims=True).clip(min=1)
-    names = ["".join(c if c.isprintable() else " " for c in n[:13]) + "…" * (len(n) > 13) for n in matrix.classes]
+    names = [_short(name, 13) for name in matrix.classes]
 
     def draw(axes: Axes) -> None:
         axes.pcolormesh(places, places, shares, cmap="Blues", vmin=0, vmax=1)

@@ -22,7 +22,7 @@ from dist_dignn.tracking.store import remedy_for, tracking_uri, without_password
 
 log = logging.getLogger(__name__)
 LOADERS = {
-    False: ("dist_dignn_lookup_1", "lookup.py", PREDICTIONS_FILE),
+    False: ("dist_dignn_lookup_2", "lookup.py", PREDICTIONS_FILE),
     True: ("dist_dignn_pairs_1", "pair_pyfunc.py", "."),
 }
 """For nodes and for pairs: its name, source and data.

@@ -3,16 +3,33 @@
 import logging
 from collections.abc import Callable
 
+from dist_dignn.config import LOWER_IS_BETTER
 from dist_dignn.inference.model_store import MODEL_FOLDER
 from dist_dignn.job import Epoch, Event, Job, Started, Step, WarningEvent
 from dist_dignn.tracking.display import ProgressDisplay
 from dist_dignn.tracking.journal import METRICS_FILE, MetricsFile
 from dist_dignn.tracking.mlflow_run import MlflowRun
 from dist_dignn.tracking.models import add_pyfunc
-from dist_dignn.training.result import RESULT_FILE, R
+from dist_dignn.training.result import RESULT_FILE, R, Result
 from dist_dignn.training.run_folder import RunInfo
 
 log = logging.getLogger(__name__)
+ABOVE_TRIVIAL = 0.002
+"""A model must beat the trivial score by more than this share of it."""
+
+
+def _warn_if_trivial(result: Result) -> None:
+    trivial = result.scores.get("trivial", {}).get(result.metric)
+    if trivial is None or result.test is None:
+        return
+    if (result.test - trivial) * (-1 if result.metric in LOWER_IS_BETTER else 1) <= ABOVE_TRIVIAL * abs(trivial):
+        log.warning(
+            "The test %s of %.4f is about what one answer for all gets (%.4f), or worse. Check the features and the "
+            "labels, train for longer, or choose a --metric that tells more.",
+            result.metric,
+            result.test,
+            trivial,
+        )
 
 
 class Recorder:
@@ -70,6 +87,7 @@ class Recorder:
         result = result.model_copy(update={"mlflow_run_id": self._mlflow.id})
         add_pyfunc(self._out / MODEL_FOLDER, self._mlflow.id, self._of_pairs)
         (self._out / RESULT_FILE).write_bytes(result.model_dump_json(indent=1).encode() + b"\n")
+        _warn_if_trivial(result)
         summary = result.model_dump(include={"val", "test", "test_std"}, exclude_none=True)
         for method, scores in result.scores.items():
             summary |= {f"{method}/test_{name}".removeprefix("model/"): score for name, score in scores.items()}

@@ -111,6 +111,12 @@ def _run_sections(
     if details and details.confusion:
         caption = f"The first split's {details.confusion.nodes} set. The shade is the share of the row."
         confusion.append(_Figure("confusion", caption, figures.confusion(details.confusion)))
+    if details and details.curve:
+        caption = f"Finding {details.looked_for} in the same set, at every threshold."
+        confusion.append(_Figure("precision-recall", caption, figures.precision_recall(details.curve)))
+    if details and details.reliability:
+        caption = "Whether the probabilities hold there. Each point says how many it stands for."
+        confusion.append(_Figure("reliability", caption, figures.reliability(details.reliability)))
     if details:
         caption = f"Each worker's share. {details.cut:.1%} of the edges are cut."
         cost.append(_Figure("partition", caption, figures.balance(details.parts)))
@@ -124,6 +130,6 @@ def _run_sections(
     return {
         "Learning curves": learning,
         "Solver convergence": solves,
-        "Confusion matrix": confusion,
+        "Decisions": confusion,
         "Partition balance, and where the time went": cost,
     }

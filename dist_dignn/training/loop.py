@@ -23,7 +23,7 @@ from dist_dignn.tasks import task_of
 from dist_dignn.training.checkpoint import Checkpoints
 from dist_dignn.training.optimizer import ShardedAdam
 from dist_dignn.training.progress import Best, Progress, StepRecord, solve_costs, step_costs
-from dist_dignn.training.steps import evaluate, train_step
+from dist_dignn.training.steps import calibrate_and_test, evaluate, train_step, trivial_scores
 
 STEP_REPORT_S = 1
 MOST_SAMPLED_HOPS = 10
@@ -67,9 +67,7 @@ class SplitTrainer:
         data.history.clear()
         self._warn_of_reach()
         self._folder = folder
-        self._metrics = dict.fromkeys(
-            (*self.objective.metrics[: None if self.task.reports_every_metric else 1], config.metric)
-        )
+        self._metrics = dict.fromkeys((self.objective.metrics[0], config.metric))
         self.best_weights: dict[str, Tensor] = {}
         self._unrecorded: _TakenStep | None = None
         # The first checkpoint is due at once, so that storage that cannot be written shows early.
@@ -100,11 +98,19 @@ class SplitTrainer:
         upcoming.close()
         if stop:
             return False
-        if self._folder and progress.best is not None:
-            epoch, ids = progress.best.epoch, self.data.whole.ids
-            save_model(self._folder, self.job, self.objective, self.best_weights, epoch, ids, self.group)
-        progress.finish_split(self.examples.rivals)
+        progress.finish_split(self._finish() if self.best_weights else {})
         return True
+
+    def _finish(self) -> dict[str, dict[str, float]]:
+        """Calibrate and store the best epoch's model. Returns every test metric, of it and of its rivals."""
+        assert self.progress.best is not None
+        self.model.load_state_dict(self.best_weights)
+        objective, scores = calibrate_and_test(self.model, self.objective, self.examples.evaluated, self.job)
+        if self._folder:
+            epoch, ids = self.progress.best.epoch, self.data.whole.ids
+            save_model(self._folder, self.job, objective, self.best_weights, epoch, ids, self.group)
+        trivial = trivial_scores(objective, self.examples.labels, self.examples.evaluated)
+        return {"model": scores, **self.examples.rivals, "trivial": trivial} if scores else {}
 
     def _done(self) -> bool:
         progress, config = self.progress, self.config
@@ -170,9 +176,7 @@ class SplitTrainer:
             self.progress.test_curves.setdefault(self.progress.split, []).append(test)
         if self.progress.improves(val, self.config.metric):
             self.progress.best = Best(epoch=epoch, val=val, test=test)
-            if self.task.reports_every_metric:
-                self.progress.best.scores = {m: scores[f"test_{m}"] for m in self._metrics if f"test_{m}" in scores}
-            if self._folder:
+            if self._folder or self.checkpoints:
                 self.best_weights.clear()
                 self.best_weights.update({name: tensor.clone() for name, tensor in self.model.state_dict().items()})
         # No test curve is published, so that nobody is tempted to choose by it.

@@ -16,8 +16,6 @@ class Best(BaseModel):
     epoch: int
     val: float | None
     test: float | None
-    scores: dict[str, float] = {}
-    """Every test metric, if the task reports them."""
 
 
 def step_costs(group: Group, meter: Meter, seconds: float) -> dict[str, float]:
@@ -96,10 +94,10 @@ class Progress(BaseModel):
         self.history.append(Epoch(self.split, self.epoch, metrics | scores))
         return self.history[-1]
 
-    def finish_split(self, rivals: dict[str, dict[str, float]]) -> None:
+    def finish_split(self, scores: dict[str, dict[str, float]]) -> None:
         assert self.best is not None
         loss = [epoch.metrics["loss"] for epoch in self.history if epoch.split == self.split]
-        best, scores = self.best, {"model": self.best.scores, **rivals} if self.best.scores else {}
+        best = self.best
         self.runs.append(
             SplitResult(split=self.split, best_epoch=best.epoch, val=best.val, test=best.test, loss=loss, scores=scores)
         )

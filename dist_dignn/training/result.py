@@ -27,7 +27,7 @@ class SplitResult(_Record):
     test: float | None
     loss: list[float]
     scores: dict[str, dict[str, float]] = {}
-    """Of links and edges: every test metric, of the ``model`` and of each heuristic on the same pairs."""
+    """Every test metric, of the ``model``, of the ``trivial`` answer, and for links of each heuristic."""
 
 
 class TestSelected(_Record):
@@ -108,7 +108,8 @@ def mean_scores(runs: list[SplitResult]) -> dict[str, dict[str, float]]:
         method: {
             metric: statistics.fmean(run.scores[method][metric] for run in runs)
             for metric in scores
-            if all(metric in run.scores.get(method, ()) for run in runs)
+            if all(metric in run.scores[method] for run in runs)
         }
         for method, scores in runs[0].scores.items()
+        if all(run.scores for run in runs)
     }

@@ -1,11 +1,11 @@
 """One training step and one evaluation. Sums are local and counts global, so K workers compute what one would."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
 import torch
 from torch import Tensor
 
-from dist_dignn.data.block import ROLE_NAMES, VAL
+from dist_dignn.data.block import ROLE_NAMES, TEST, VAL
 from dist_dignn.inference.layerwise import Piece, infer
 from dist_dignn.job import Job
 from dist_dignn.models.propagation import LabelPropagation
@@ -15,13 +15,16 @@ from dist_dignn.sampling.loaders import Evaluated, LabeledBatch
 from dist_dignn.tasks.objective import Objective
 from dist_dignn.training.optimizer import ShardedAdam
 
+CALIBRATED_OUTPUTS = 2**22
+"""Beyond so many, a regular sample of the validation nodes is taken."""
+
 
 def local_loss(model: Stack, objective: Objective, labeled: LabeledBatch) -> Tensor:
     """This worker's share of the mean loss of the batch's training nodes."""
     losses = objective.losses(model.train()(labeled.batch).index_select(0, labeled.rows), labeled.labels)
     if labeled.shown:
         losses = torch.where(shown(labeled.batch, labeled.shown)[labeled.rows], 0, losses)
-    return losses.sum() / (max(labeled.count, 1) * (1 - labeled.shown))
+    return losses.sum() / (max(labeled.count, 1) * (1 - labeled.shown)) + model.penalty() / labeled.batch.group.size
 
 
 def train_step(
@@ -41,9 +44,14 @@ def train_step(
 
 
 def evaluate(
-    model: Stack, objective: Objective, evaluated: Sequence[Evaluated], metrics: Collection[str], job: Job
+    model: Stack,
+    objective: Objective,
+    evaluated: Sequence[Evaluated],
+    metrics: Collection[str],
+    job: Job,
+    validated: Callable[[Tensor, Tensor], None] | None = None,
 ) -> dict[str, float]:
-    """``<role>_loss`` and ``<role>_<metric>``, on the full graph."""
+    """``<role>_loss`` and ``<role>_<metric>``, on the full graph. ``validated`` gets those outputs and labels."""
     scorers = {role: objective.scorer(metrics, evaluated[0].labels.device) for role in ROLE_NAMES}
     for each in evaluated:
         pieces = infer(model, each.batch, job.eval_budget, job.partition.info.most_rows, blended=False)
@@ -53,11 +61,42 @@ def evaluate(
                 chosen = torch.nonzero(roles == role)[:, 0]
                 outputs, labels = piece.outputs[chosen], each.labels[piece.rows][chosen]
                 scorer.add(objective.answers(outputs), labels, objective.losses(outputs, labels))
+                if validated and role == VAL:
+                    validated(outputs, labels)
     return {
         f"{ROLE_NAMES[role]}_{name}": score
         for role, scorer in scorers.items()
         for name, score in scorer.finish(evaluated[0].batch.group).items()
     }
+
+
+def calibrate_and_test(
+    model: Stack, objective: Objective, evaluated: Sequence[Evaluated], job: Job
+) -> tuple[Objective, dict[str, float]]:
+    """The objective with its calibration, and every metric on the test nodes."""
+    graph = job.partition.info.graph
+    step = 1 + graph.splits[0].val * graph.outputs // CALIBRATED_OUTPUTS
+    outputs, labels = [torch.zeros(0, graph.outputs)], [evaluated[0].labels[:0].cpu()]
+
+    def keep(*some: Tensor) -> None:
+        for kept, new in zip((outputs, labels), some, strict=True):
+            kept.append(new[::step].cpu().clone())
+
+    scores = evaluate(model, objective, evaluated, objective.metrics, job, keep)
+    objective = objective.calibrated(job.config, torch.cat(outputs), torch.cat(labels), evaluated[0].batch.group)
+    if objective.calibration and objective.calibration.predicts:
+        scores = evaluate(model, objective, evaluated, objective.metrics, job)
+    return objective, {name: scores[f"test_{name}"] for name in objective.metrics if f"test_{name}" in scores}
+
+
+def trivial_scores(objective: Objective, trained: Tensor, evaluated: Sequence[Evaluated]) -> dict[str, float]:
+    """On the test nodes, of one answer for all: the shares or the mean of the ``trained`` labels."""
+    group, scorer = evaluated[0].batch.group, objective.scorer(objective.metrics, trained.device)
+    answer = objective.trivial(trained, group)
+    for each in evaluated:
+        for labels in each.labels[each.roles == TEST].split(max(1, CALIBRATED_OUTPUTS // len(answer))):
+            scorer.add(answer.expand(len(labels), -1), labels)
+    return {name: score for name, score in scorer.finish(group).items() if name != "loss"}
 
 
 def _blended(propagation: LabelPropagation, pieces: Iterable[Piece], nodes: Evaluated) -> Iterator[Piece]:

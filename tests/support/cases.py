@@ -90,6 +90,8 @@ CASES = {
     ),
     "edge features, deep, parts": (RICH, {**DEEP, **PARTS, "ranges": 1, "epochs": 1}),
     "edge features, in pieces": (RICH, {"model": "gat", "hidden": 20, "eval_memory": 0.02, "epochs": 2}),
+    "tabular": ({**RICH, "weighted": True}, {"model": "dignn-tabular", "epochs": 4}),
+    "tabular, sampled": ({"directed": True}, {"model": "dignn-tabular", "batch_size": 30, "fanout": 3, "epochs": 2}),
     "links": ({"weighted": True}, {**LINKS, "encoder": "neighbors"}),
     "links, no features": ({"x": None, "num_nodes": 120}, {**LINKS, "embeddings": False, "metric": "mrr"}),
     "links, directed, sampled": ({**RICH, "directed": True}, {**LINKS, "batch_size": 30, "fanout": "3,2"}),

@@ -39,7 +39,7 @@ MORE_WAITS = {
     "deep, neural, directed": 2,  # Each block waits for its own rate, since its W follows from the block before.
     "parts, ignn, directed": 2,  # Parts differ in the iterations that they need, so some steps are repeated.
 }
-NOT_COUNTED = {"loop:_evaluate", "loop:_save", "model_store:save_model", "conjugate_gradient:conjugate_gradient"}
+NOT_COUNTED = {"loop:_evaluate", "loop:_save", "loop:_finish", "conjugate_gradient:conjugate_gradient"}
 
 
 @pytest.fixture(scope="module")

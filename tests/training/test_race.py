@@ -75,7 +75,7 @@ def test_two_workers_run_the_race_of_one(make_job, workers):
     ],
 )
 def test_the_table_needs_a_margin(neighbors, table, metric, winner):
-    assert Race(neighbors, table, metric).winner == winner
+    assert Race(neighbors, table, metric).challenger_wins == (winner == "table")
 
 
 def test_no_race_is_run_where_the_table_is_ruled_out_or_the_run_is_short(make_job):

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
+from dist_dignn.kernels import Csr, Kernels
 from dist_dignn.parallel import LocalGraph
 from dist_dignn.parallel.functions import extended, fixed_product
 
@@ -32,11 +33,12 @@ def edge_dot(graph: LocalGraph, a: Tensor, b: Tensor) -> Tensor:
     return _EdgeDot.apply(a, b, graph)
 
 
-def _dots(graph: LocalGraph, a: Tensor, b: Tensor) -> Tensor:
+def entry_dots(csr: Csr, kernels: Kernels, a: Tensor, b: Tensor) -> Tensor:
+    """``a_i·b_j``, without a gradient."""
     # The kernel gives a_i·(b_j − b_i), and a sampled batch may link to fewer nodes than it has.
     b = b if len(b) >= len(a) else torch.nn.functional.pad(b, (0, 0, 0, len(a) - len(b)))
     own = (a * b[: len(a)]).sum(1)
-    return graph.kernels.weight_gradients(graph.csr, a, b, False).add_(own[graph.csr.entry_rows()])
+    return kernels.weight_gradients(csr, a.contiguous(), b, False).add_(own[csr.entry_rows()])
 
 
 def _to_sources(graph: LocalGraph, weight: Tensor, x: Tensor) -> Tensor:
@@ -57,7 +59,7 @@ class _WeightedSum(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, Tensor | None, None]:
         weight, x = ctx.saved_tensors
         return (
-            _dots(ctx.graph, grad, x) if ctx.needs_input_grad[0] else None,
+            entry_dots(ctx.graph.csr, ctx.graph.kernels, grad, x) if ctx.needs_input_grad[0] else None,
             _to_sources(ctx.graph, weight, grad) if ctx.needs_input_grad[1] else None,
             None,
         )
@@ -68,7 +70,7 @@ class _EdgeDot(torch.autograd.Function):
     def forward(ctx: Any, a: Tensor, b: Tensor, graph: LocalGraph) -> Tensor:
         ctx.graph = graph
         ctx.save_for_backward(a, b)
-        return _dots(graph, a, b)
+        return entry_dots(graph.csr, graph.kernels, a, b)
 
     @staticmethod
     @once_differentiable

@@ -1,0 +1,30 @@
+from typing import Annotated
+
+from typer import Argument, Option
+
+from dist_dignn.cli.options import DataRoot, given
+
+
+def explain(
+    model: Annotated[str, Argument(metavar="DIR", help="A run's folder, or a runs:/ or models:/ address.")],
+    node: Annotated[str, Option("--id", metavar="NODE", help="The node whose score is explained.")],
+    graph: Annotated[
+        str | None, Option("--graph", metavar="GRAPH", help="Another graph than the one that was trained on.")
+    ] = None,
+    out: Annotated[str | None, Option(metavar="FILE", help=".html, .svg, .csv or .parquet.")] = None,
+    class_name: Annotated[
+        str | None, Option("--class", metavar="CLASS", help="By default the rare class, or the predicted one.")
+    ] = None,
+    top: Annotated[int, Option(help="So many nodes, edges and columns are listed.")] = 10,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace FILE.")] = False,
+    data_root: DataRoot = None,
+) -> None:
+    """Name the nodes, edges and columns that moved a node's score."""
+    from dist_dignn import api
+
+    options = given(out=out, class_name=class_name, data_root=data_root)
+    causes = api.load(model).explain(node, graph, top=top, overwrite=overwrite, **options)
+    print(f"{'kind':<10}{'effect':>10}  {'hops':>4}  cause")
+    for row in causes.to_pylist():
+        cause = row["cause"] if row["cause"].isprintable() else repr(row["cause"])
+        print(f"{row['kind']:<10}{row['effect']:>+10.3g}  {row['hops'] or '':>4}  {cause}")

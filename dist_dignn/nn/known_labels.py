@@ -1,0 +1,49 @@
+"""What the known labels around a node say of it, with its own left out."""
+
+from dataclasses import replace
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from dist_dignn.kernels import counter_rng
+from dist_dignn.nn.ops.edges import product
+from dist_dignn.sampling.batch import Batch
+
+FOLDS = 16
+DENSE = 4
+"""The gain on count² / degree, which tells a ring from a hub."""
+MOST_CLASSES = 16
+"""Only so many, the largest, are counted."""
+
+
+def known_label_features(classes: int) -> int:
+    return 6 * (1 if classes == 2 else min(classes, MOST_CLASSES))
+
+
+def count_known_labels(batch: Batch, shares: Tensor) -> Tensor:
+    """For each class: its known neighbors, and the repeated edges to them, each also against the degree; those
+    neighbors' known neighbors of that class; and its share around each neighbor.
+
+    A node that shows a label is counted for with its fold's labels hidden, so that no path leads back to its own.
+    Of two classes only the rarer counts, by the ``shares`` that they had in training.
+    """
+    assert batch.input_labels is not None
+    graph, labels, order = batch.graph, batch.input_labels, shares.argsort(descending=True, stable=True)
+    shown = (labels[:, None] == (order[1:] if len(shares) == 2 else order[:MOST_CLASSES])).to(batch.dtype)
+    shown = shown if batch.label_weights is None else shown * batch.label_weights[:, None]
+    repeats = None if graph.edge_attr is None else graph.edge_attr[:, -1].exp()
+    ones, repeated = shown.new_ones(len(shown), 1), replace(graph, weight=repeats)
+    degree, rows = graph.csr.offsets.diff()[:, None].clamp(min=1), product(repeated, ones).clamp(min=1)
+    scale = (degree / product(graph, ones).clamp(min=1e-30)).detach()  # A node's mean weight counts as 1.
+
+    def counts(y: Tensor) -> Tensor:
+        near, often = product(graph, y) * scale, product(repeated, y)
+        far = product(graph, torch.cat([near * y, near / degree], 1)) * scale
+        return torch.cat([near, DENSE * near.square() / degree, often, DENSE * often.square() / rows, far], 1)
+
+    fold = torch.where(labels < 0, -1, counter_rng.row_keys(counter_rng.stream("known labels"), batch.ids) % FOLDS)
+    found = counts(shown)
+    for hidden in F.one_hot(fold + 1, FOLDS + 1).bool().T[1:, :, None]:
+        found = torch.where(hidden, counts(shown * ~hidden), found)
+    return found.log1p()

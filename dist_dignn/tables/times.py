@@ -1,0 +1,49 @@
+"""Columns that say when: of the edges, and of the nodes that are split by one."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dist_dignn.data.block import TEST, TRAIN, UNUSED, VAL
+from dist_dignn.data.splits import cuts_by_time
+from dist_dignn.errors import InputError
+from dist_dignn.tables.column import Column
+from dist_dignn.tables.encode.values import ValueReader
+
+HELD_OUT = 0.2, 0.2
+
+
+def read_times(column: Column, reader: ValueReader, needed: np.ndarray | bool, remedy: str) -> np.ndarray:
+    """Dates, or any numbers that grow with time. A row that is not ``needed`` may have none."""
+    dated = reader.kind(column) == "date"
+    times = reader.read(column, "date").matrix[:, 0] if dated else reader.numbers(column, "Give a date or a number.")
+    if (missing := needed & ~np.isfinite(times)).any():
+        raise column.refusal(missing, "is no time", remedy)
+    return np.asarray(times, np.float64)
+
+
+@dataclass(frozen=True, eq=False)
+class NodeTimes:
+    name: str
+    dated: bool
+    times: np.ndarray
+    """A node without one has always been there."""
+    cuts: tuple[float, float]
+    roles: np.ndarray
+
+    @classmethod
+    def of(cls, column: Column, reader: ValueReader, labelled: np.ndarray) -> "NodeTimes":
+        times = read_times(column, reader, labelled, "With --node-time, every labelled node needs one. Fill it in.")
+        if not (cuts := cuts_by_time(times[labelled], HELD_OUT)):
+            raise InputError(
+                f"The labelled nodes have fewer than three different times in {column.name!r}, so they cannot be split "
+                "by it. Leave --node-time out, or check --label."
+            )
+        roles = np.select([~labelled, times >= cuts[1], times >= cuts[0]], [UNUSED, TEST, VAL], TRAIN).astype(np.int8)
+        return cls(column.name, reader.kind(column) == "date", np.where(np.isnan(times), -np.inf, times), cuts, roles)
+
+    def __str__(self) -> str:
+        val, test = (
+            np.datetime_as_string(np.datetime64(int(t), "s"), "auto") if self.dated else f"{t:g}" for t in self.cuts
+        )
+        return f"{self.name}: validation from {val}, test from {test}"
