@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import torch
 from sklearn.metrics import average_precision_score
 
 import dist_dignn
@@ -20,11 +21,11 @@ from tests.support.tables import importer
 BANKS = {"large wires": 3, "cash below a limit": 2, "tiny card payments": 12}
 """What marks half of the fraud, and how many payments each member of a ring makes within it."""
 OPTIONS = {"id": "account", "label": "status", "directed": True, "edge_features": ["amount", "type"]}
-ACCOUNTS, NEW, EXPLAINED = 8000, 2000, 15
+ACCOUNTS, NEW, EXPLAINED = 8000, 2000, 20
 
 
 def among(transactions: pd.DataFrame, accounts: pd.Series) -> pd.DataFrame:
-    return transactions[transactions.payer.isin(accounts) & transactions.payee.isin(accounts)]
+    return transactions[transactions[["payer", "payee"]].astype(object).isin(set(accounts)).all(axis=1)]
 
 
 def measure(folder: Path, seed: int, mark: str, splits: int) -> list[str]:
@@ -32,7 +33,7 @@ def measure(folder: Path, seed: int, mark: str, splits: int) -> list[str]:
     imported, accounts, random = importer(folder), later[:ACCOUNTS], np.random.default_rng(0)
     transactions, fraud = among(every, accounts.account), (later.status == "fraud").to_numpy()
     graph = imported(transactions, accounts, **OPTIONS)
-    result = dist_dignn.train(graph.path, out=folder / "run", splits=splits, quiet=True, experiment="fraud")
+    result = dist_dignn.train(graph.path, out=folder / "run", splits=splits, quiet=True, threads=1, experiment="fraud")
     rival = np.mean([boosted(transactions, accounts, graph.block.roles[:, split])[1] for split in range(splits)])
 
     model = dist_dignn.load(result.out)
@@ -42,13 +43,14 @@ def measure(folder: Path, seed: int, mark: str, splits: int) -> list[str]:
 
     def without(node: str, others: list[str]) -> float:
         rest = imported(among(transactions, accounts.account[~accounts.account.isin(others)]), accounts, **OPTIONS)
-        return model.predict(rest.path).to_pandas().set_index("id").probability_fraud[node]
+        return model.predict(rest.path, threads=1).to_pandas().set_index("id").probability_fraud[node]
 
     wins = []
     for node in tested.id[tested.flagged][:EXPLAINED]:
         causes = model.explain(node).to_pandas().query("kind in ('neighbor', 'far node')").id[:5].tolist()
         neighbors = np.setdiff1d(transactions.query("payer == @node or payee == @node")[["payer", "payee"]], [node])
-        wins.append(without(node, causes) < without(node, random.permutation(neighbors)[:5].tolist()))
+        if len(neighbors) > 5:  # Else the random five would be all of them.
+            wins.append(without(node, causes) < without(node, random.permutation(neighbors)[:5].tolist()))
     figures = [
         result.test,
         rival,
@@ -63,6 +65,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--splits", type=int, default=5)
     splits = parser.parse_args().splits
+    torch.set_num_threads(1)
     print(hardware())
     columns = "precision at 0.8", "mean probability / rate", "PR-AUC, new accounts", "their precision", "causes win"
     print_header("marked by", "PR-AUC", "boosting", *columns)

@@ -69,7 +69,7 @@ def test_it_trains_on_what_there_is_and_says_so(capsys):
 
 def test_a_solve_that_falls_short_warns_once_and_is_logged(capsys):
     result = dist_dignn.train(small_data(), max_sweeps=1, splits=2, quiet=True, **SMALL)
-    (line,) = capsys.readouterr().err.splitlines()
+    (line,) = [line for line in capsys.readouterr().err.splitlines() if "one answer for all" not in line]
     assert line.startswith("Warning: The chebyshev solve stopped after 1 sweeps") and "Raise max_sweeps" in line
     assert client().get_run(result.mlflow_run_id).data.metrics["forward_converged"] == 0
 

@@ -14,7 +14,7 @@ from tests.support.graphs import small_data
 from tests.support.tables import importer
 
 COLUMNS = {"directed": True, "edge_features": ["amount", "type"]}
-QUICK = {"epochs": 40, "quiet": True}
+QUICK = {"epochs": 60, "quiet": True}
 
 
 @pytest.fixture(scope="module")

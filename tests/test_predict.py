@@ -68,7 +68,11 @@ def test_any_number_of_workers_and_any_memory_budget_predict_the_same(trained, m
     job = make_job(graph.path, 3, encoder="neighbors", eval_memory=0.02)
     workers(3).call(predict_on, Location.of(result.out) / "model", job)
     found = Outputs.of(job).rows(0, 300)
-    np.testing.assert_allclose(found["answers"][:, 0], expected["probability_left"], atol=1e-5)
+    np.testing.assert_allclose(
+        dist_dignn.load(result.out)._info.objective.probabilities(found["answers"])[:, 0],
+        expected["probability_left"],
+        atol=1e-5,
+    )
     np.testing.assert_allclose(found["embedding"], expected["embedding"].to_pylist(), atol=1e-5)
     assert pyarrow.parquet.read_table(Path(result.out, "model/predictions.parquet")) == expected.drop_columns(
         "embedding"

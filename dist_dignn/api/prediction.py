@@ -336,7 +336,10 @@ class Model:
         raise InputError(f"The graph that the model was trained on ({trained.name}) is not found. Pass it as --graph.")
 
     def _shown(self, given: GraphStore, store: GraphStore) -> np.ndarray | None:
-        """On another graph, the nodes whose labels the model reads. ``store`` is that graph in the model's classes."""
+        """On another graph, the weight of each node's label. ``store`` is that graph in the model's classes.
+
+        Where more are known than in training, each counts for less, so that the probabilities keep their level.
+        """
         if not reads_labels(self._info.config) or self._is_own(given.info):
             return None
         pieces = [(is_labelled(block.labels), block.roles[:, 0] == TRAIN) for _, block in store.blocks()]
@@ -348,7 +351,8 @@ class Model:
         else:
             whose = "training nodes" if by_split else "nodes that it was trained with"
             log.info("The model reads the labels of %s %s, and is not scored on those", f"{shown.sum():,}", whose)
-        return shown
+        trained = self._info.graph
+        return shown * min(1, trained.splits[0].train / trained.nodes / max(shown.mean(), 1e-30))
 
     def _groups(self, ids: pa.Array) -> dict[str, np.ndarray]:
         """Another graph is scored on all of its labelled nodes, and apart from that on those that are new."""

@@ -25,7 +25,8 @@ class Attribution:
     """In the shape of the batch's inputs."""
 
     shares: dict[str, np.ndarray]
-    """Of those that the model has: ``features``, ``labels``, ``table``, ``edge_rows`` and ``edge_attr``."""
+    """Of those that the model has: ``features``, ``labels``, ``table``, ``edge_rows``, their ``presence``, and
+    ``edge_attr``."""
     entries: np.ndarray
     """What each entry of A adds to the score, to first order."""
     score: float
@@ -50,15 +51,17 @@ def attribute(model: Stack, batch: Batch, score_of: Callable[[Tensor], Tensor], 
     keys = dict.fromkeys(tables, "table")  # A model has at most one.
     paths |= {keys[name]: (zero, table.detach()) for name, table in tables.items()}
     if batch.input_labels is not None:
-        paths["labels"] = zero, (batch.input_labels >= 0).to(batch.dtype)
+        known = (batch.input_labels >= 0).to(batch.dtype)
+        paths["labels"] = zero, known if batch.label_weights is None else known * batch.label_weights
     if batch.edge_rows and graph.edge_attr is not None:
         paths["edge_rows"] = _typical(batch.edge_rows.features), batch.edge_rows.features
+        paths["presence"] = zero, torch.ones_like(batch.edge_rows.features[:, :1])
         paths["edge_attr"] = _typical(graph.edge_attr), graph.edge_attr
 
     def score(inputs: dict[str, Tensor], weight: Tensor | None = graph.weight) -> Tensor:
         features = replace(x, values=inputs["features"]) if isinstance(x, SparseRows) else inputs["features"]
         own = replace(graph, weight=weight, edge_attr=inputs.get("edge_attr"))
-        rows = batch.edge_rows and replace(batch.edge_rows, features=inputs["edge_rows"])
+        rows = batch.edge_rows and replace(batch.edge_rows, features=inputs["edge_rows"], presence=inputs["presence"])
         varied = replace(batch, graph=own, features=features, label_weights=inputs.get("labels"), edge_rows=rows)
         varied = with_sums(varied) if aggregated else varied
         return score_of(

@@ -117,7 +117,9 @@ class _Causes:
             assert partition.store is not None and data.edges is not None
             table = partition.store.edges()[data.edges.numbers]
             ends = np.hstack([ends, [table.sources, table.targets]])
-            own = np.concatenate([found.shares["edge_attr"].sum(1), found.shares["edge_rows"].sum(1)])
+            own = np.concatenate(
+                [found.shares["edge_attr"].sum(1), found.shares["edge_rows"].sum(1) + found.shares["presence"][:, 0]]
+            )
         self._farther, self._own = np.where(self._hops[ends[0]] >= self._hops[ends[1]], *ends), own
         ends = np.sort(ends, 0) if partition.info.graph.symmetric else ends
         effects = own + np.pad(found.entries, (0, len(own) - len(found.entries)))
@@ -157,8 +159,8 @@ class _Causes:
             totals[name] += mine
             totals[f"{name}, of other nodes"] += every - mine
         if "edge_rows" in shares and trained.edge_table:
-            effects = shares["edge_attr"].sum(0) + np.append(shares["edge_rows"].sum(0), 0)
-            for name, effect in zip([*_names(trained.edge_table.columns), "(repeats)"], effects, strict=True):
+            effects = shares["edge_attr"].sum(0) + np.append(shares["edge_rows"].sum(0), shares["presence"].sum())
+            for name, effect in zip([*_names(trained.edge_table.columns), "(number)"], effects, strict=True):
                 totals[f"{name}, of edges"] += effect
         for key, name in (("labels", "(known labels)"), ("table", "(learned rows)")):
             totals[name] += np.sum(shares.get(key, 0))

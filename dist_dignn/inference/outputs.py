@@ -25,11 +25,12 @@ def output_file(job: Job, rank: int) -> Location:
 
 
 def model_inputs(model: Stack, data: WorkerData, shown: np.ndarray | None = None) -> Batch:
-    """The labels that it may read are those of the ``shown`` nodes; by default, of the training nodes."""
+    """The labels that it may read are the training nodes', unless ``shown`` has a weight for each node's."""
     batch = data.for_split(0)
     if shown is not None:
-        readable = data.upload(shown[data.shard.ids]) & (data.labels < model.outputs)
-        batch = replace(batch, input_labels=torch.where(readable, data.labels.long(), -1))
+        weights = data.upload(shown[data.shard.ids]).to(batch.dtype)
+        labels = torch.where((weights > 0) & (data.labels < model.outputs), data.labels.long(), -1)
+        batch = replace(batch, input_labels=labels, label_weights=weights)
     return model.prepared(batch)
 
 

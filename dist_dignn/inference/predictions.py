@@ -35,7 +35,7 @@ class Predictions:
         ids: The user's ids of its nodes.
         splits: Whether its first split means anything to the user.
         groups: More sets of nodes to score, as masks.
-        shown: The nodes whose labels the model has read on another graph. They are never scored.
+        shown: Above zero for the nodes whose labels the model has read on another graph. They are never scored.
     """
 
     def __init__(
@@ -61,7 +61,9 @@ class Predictions:
             if scored:
                 masks = {name: roles == role for role, name in ROLE_NAMES.items()}
                 masks |= {name: mask[nodes] for name, mask in self._groups.items()}
-                masks = masks if self._shown is None else {k: mask & ~self._shown[nodes] for k, mask in masks.items()}
+                masks = (
+                    masks if self._shown is None else {k: mask & (self._shown[nodes] == 0) for k, mask in masks.items()}
+                )
                 self._score(found["answers"], labels, masks)
             columns = {
                 "id": self._ids.take(nodes),

@@ -58,12 +58,14 @@ class EdgeEncoder(nn.Module):
         if edges is None:
             return x
 
-        def pool(features: Tensor, groups: Tensor) -> Tensor:
+        def pool(features: Tensor, groups: Tensor, *presence: Tensor) -> Tensor:
             m = self.direct(features) + self.message(GAIN * features) - QUIET
             terms = nn.functional.pad(m.clamp(max=LARGEST_EXPONENT), (0, 1)).exp()
+            terms = terms * presence[0] if presence else terms
             return terms.new_zeros(2 * nodes, terms.shape[1]).index_add_(0, groups, terms)
 
-        pooled = reduce(torch.add, _in_chunks(pool, edges.features, edges.groups)).log1p().view(nodes, POOLED)
+        columns = [column for column in vars(edges).values() if column is not None]
+        pooled = reduce(torch.add, _in_chunks(pool, *columns)).log1p().view(nodes, POOLED)
         return replace(x, dense=pooled) if isinstance(x, SparseRows) else torch.cat([x, pooled], 1)
 
     def _weighed(self, graph: Graph) -> Graph:

@@ -3,14 +3,13 @@
 from dataclasses import replace
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from dist_dignn.kernels import counter_rng
 from dist_dignn.nn.ops.edges import product
 from dist_dignn.sampling.batch import Batch
 
-FOLDS = 16
+FOLDS, COUNTS, CHANNELS_AT_ONCE = 16, 6, 32
 DENSE = 4
 """The gain on count² / degree, which tells a ring from a hub."""
 MOST_CLASSES = 16
@@ -18,7 +17,7 @@ MOST_CLASSES = 16
 
 
 def known_label_features(classes: int) -> int:
-    return 6 * (1 if classes == 2 else min(classes, MOST_CLASSES))
+    return COUNTS * (1 if classes == 2 else min(classes, MOST_CLASSES))
 
 
 def count_known_labels(batch: Batch, shares: Tensor) -> Tensor:
@@ -39,11 +38,14 @@ def count_known_labels(batch: Batch, shares: Tensor) -> Tensor:
 
     def counts(y: Tensor) -> Tensor:
         near, often = product(graph, y) * scale, product(repeated, y)
-        far = product(graph, torch.cat([near * y, near / degree], 1)) * scale
-        return torch.cat([near, DENSE * near.square() / degree, often, DENSE * often.square() / rows, far], 1)
+        far = (product(graph, some) * scale for some in (near * y, near / degree))
+        return torch.stack([near, DENSE * near.square() / degree, often, DENSE * often.square() / rows, *far], 1)
 
-    fold = torch.where(labels < 0, -1, counter_rng.row_keys(counter_rng.stream("known labels"), batch.ids) % FOLDS)
-    found = counts(shown)
-    for hidden in F.one_hot(fold + 1, FOLDS + 1).bool().T[1:, :, None]:
-        found = torch.where(hidden, counts(shown * ~hidden), found)
-    return found.log1p()
+    own = counter_rng.row_keys(counter_rng.stream("known labels"), batch.ids) % FOLDS
+    own, classes = torch.where(labels < 0, FOLDS, own)[:, None], shown.shape[1]
+    found = shown.new_zeros(len(shown), COUNTS, classes)
+    for folds in torch.arange(FOLDS + 1, device=own.device).split(max(1, CHANNELS_AT_ONCE // classes)):
+        hidden = own == folds
+        each = counts((shown[:, None] * ~hidden[:, :, None]).flatten(1)).unflatten(2, (len(folds), classes))
+        found = found + (each * hidden[:, None, :, None]).sum(2)
+    return found.flatten(1).log1p()

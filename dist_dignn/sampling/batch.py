@@ -54,6 +54,8 @@ class EdgeInputs:
     features: Tensor
     groups: Tensor
     """``2 i`` for a row that ends at node i, and ``2 i + 1`` for one that starts there."""
+    presence: Tensor | None = None
+    """How much each row counts, if not fully. An explanation varies it."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -125,7 +125,9 @@ class Classification(Classes):
 
     def rare(self) -> bool:
         sizes = np.array(self.graph.class_sizes)
-        return bool(sizes.max() >= COMMON * sizes.sum() > 0) and self.positive_class() != sizes.argmax()
+        return (
+            len(sizes) > 1 and bool(sizes.max() >= COMMON * sizes.sum() > 0) and self.positive_class() != sizes.argmax()
+        )
 
     def trivial(self, labels: Tensor, group: Group) -> Tensor:
         sizes = group.sum(torch.bincount(labels.long(), minlength=self.graph.outputs)).double()

@@ -81,14 +81,13 @@ def test_neighbors_labels_tell_what_no_feature_does(make_job):
     assert scores == [0.5, 1]
 
 
-def test_a_stored_model_sees_the_labels_of_its_own_graph_only():
+def test_a_stored_model_is_not_scored_on_the_labels_that_another_graph_shows_it():
     graph = small_data(**MASKS)
     result = dist_dignn.train(graph, label_inputs=0.5, epochs=5, quiet=True)
     model = dist_dignn.load(result.out)
     assert model.score()["test_accuracy"] == result.test
     assert np.isfinite(model.geometry()[1]["chi"]).all()
-    with pytest.raises(InputError, match=r"reads the training labels of .* cannot predict on another graph"):
-        model.predict(small_data(130))
+    assert "train_accuracy" not in (scores := model.score(small_data(130))) and "test_accuracy" in scores
 
 
 @pytest.mark.parametrize(
@@ -96,7 +95,6 @@ def test_a_stored_model_sees_the_labels_of_its_own_graph_only():
     [
         (None, {"label_inputs": 0.5, "encoder": "mlp"}, "with encoder=neighbors or table"),
         (None, {"label_inputs": 0.5, "model": "appnp"}, "needs dignn-deep, gcn, sage or gat"),
-        (None, {"label_inputs": 0.5, "inductive": True}, "not inductive. Leave it out"),
         ("regression", {"label_inputs": 0.5}, "one class each"),
         (None, {"encoder": "table", "inductive": True}, "not inductive. Use neighbors"),
         (None, {"linear_path": 0.5, "inductive": True}, "linear_path learns a row"),
