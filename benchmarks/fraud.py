@@ -15,6 +15,7 @@ from sklearn.metrics import average_precision_score
 import dist_dignn
 from benchmarks.boosting import boosted
 from benchmarks.harness import hardware, print_header, print_row
+from dist_dignn.data.block import TRAIN
 from tests.support.fraud import bank
 from tests.support.tables import importer
 
@@ -41,8 +42,10 @@ def measure(folder: Path, seed: int, mark: str, splits: int) -> list[str]:
     tomorrow = imported(every, later.assign(status=later.status.where(later.index < ACCOUNTS)), **OPTIONS)
     new = model.predict(tomorrow.path, precision=0.8, unlabelled=True).to_pandas()
 
+    known = accounts.assign(status=accounts.status.where(graph.block.roles[:, 0] == TRAIN))
+
     def without(node: str, others: list[str]) -> float:
-        rest = imported(among(transactions, accounts.account[~accounts.account.isin(others)]), accounts, **OPTIONS)
+        rest = imported(among(transactions, accounts.account[~accounts.account.isin(others)]), known, **OPTIONS)
         return model.predict(rest.path, threads=1).to_pandas().set_index("id").probability_fraud[node]
 
     wins = []

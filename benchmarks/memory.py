@@ -58,7 +58,16 @@ def training(graph, folder):
             "train", graph, "--out", out, "--experiment", "benchmarks", "--epochs", 3, "--set", f"encoder={encoder}"
         )
         (peak,) = json.loads((out / "result.json").read_text())["peak_rss_mib"]
-        told = step_bytes(Share.of(store.info.nodes, store.info.entries, 1), 64, encoder, feature_bytes(store)) / MIB
+        told = (
+            step_bytes(
+                Share.of(store.info.nodes, store.info.entries, 1),
+                64,
+                encoder,
+                feature_bytes(store),
+                store.info.features,
+            )
+            / MIB
+        )
         print_row([f"`{encoder}`", f"{told:,.0f}", f"{peak:,.0f}", f"{peak / told:.2f}"])
 
 

@@ -83,6 +83,9 @@ class SilentListener:
     def stop_requested(self) -> bool:
         return self.stop()
 
+    def saved(self, checkpoint: Location) -> None:
+        """It keeps none."""
+
 
 class Reporter(Listener, Protocol):
     def saved(self, checkpoint: Location) -> None:

@@ -38,7 +38,6 @@ from dist_dignn.tables.pair_table import NodeLookup
 from dist_dignn.tables.recode import recode
 from dist_dignn.tables.recode_edges import differs_in_edges
 from dist_dignn.tasks import as_trained, task_of
-from dist_dignn.tasks.classification import Classes
 from dist_dignn.tracking.messages import messages_shown
 from dist_dignn.training.run_folder import RunInfo
 from dist_dignn.training.worker import run_prediction
@@ -57,7 +56,7 @@ def load(run: str | os.PathLike[str]) -> "Model":
         if ModelInfo.is_in(candidate):
             return Model(candidate)
     if RunInfo.is_in(folder):
-        raise InputError(f"The run in {folder} has no model yet. Finish it with `train --resume`.")
+        raise InputError(f"The run in {folder} has no model. Give its `train` command again, with --resume.")
     found = "is a graph store" if GraphInfo.is_in(folder) else "holds no model" if folder.exists() else "does not exist"
     raise InputError(f"{folder} {found}. Give the folder that `train --out` wrote.")
 
@@ -175,9 +174,7 @@ class Model:
             raise InputError("explain takes a node's score, but this model scores pairs or whole graphs.")
         if not (isinstance(top, int) and top > 0):
             raise InputError(f"--top is {top!r}, but it should be a whole number from 1.")
-        if class_name is not None and not isinstance(objective, Classes):
-            raise InputError("This model predicts an amount, and has no --class. Leave it out.")
-        place = objective.place_of(class_name) if isinstance(objective, Classes) and class_name is not None else None
+        place = None if class_name is None else objective.place_of(class_name)
         write = out and explanation_writer(Location.of(out), overwrite)
         with messages_shown():
             model, given, store = self._open(graph, config, cache)

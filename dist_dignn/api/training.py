@@ -15,20 +15,22 @@ from dist_dignn.config import Config, resolve_config
 from dist_dignn.data.sources import data_set_name
 from dist_dignn.data.store import GraphStore
 from dist_dignn.data.undirected import as_undirected
-from dist_dignn.errors import InputError
+from dist_dignn.errors import DamagedError, InputError
 from dist_dignn.inference.details import keep_predictions
+from dist_dignn.inference.model_store import MODEL_FOLDER, is_whole
 from dist_dignn.job import Job, SilentListener
 from dist_dignn.launch.launcher import Launch, Launcher, cluster_address, open_launcher
 from dist_dignn.launch.ranks import Ranks
 from dist_dignn.launch.resources import request
 from dist_dignn.launch.signals import stop_on_signals
+from dist_dignn.planning.fit import check_weights_fit
 from dist_dignn.planning.model_choice import choose_model, rival_model
 from dist_dignn.planning.plan import RunPlan, plan_run
 from dist_dignn.planning.race import RACE_FOLDER, keep_runner_up, run_race
 from dist_dignn.storage import Location, home
 from dist_dignn.tracking.messages import messages_shown
 from dist_dignn.tracking.store import tracking_uri
-from dist_dignn.training.checkpoint import saved_progress
+from dist_dignn.training.checkpoint import check_restorable, saved_progress
 from dist_dignn.training.result import RESULT_FILE, R, Result, read_result
 from dist_dignn.training.run_folder import RunInfo, check_out, exclusive
 from dist_dignn.training.worker import run_worker
@@ -113,14 +115,10 @@ def _run(plan: RunPlan, inputs: RunInputs, earlier: RunInfo | None, resume: bool
     if earlier:
         earlier.check_resumable(out, config, inputs.store.info)
     experiment = cache(partial(_open_experiment, config.experiment))
-    finished = earlier is not None and not earlier.changes(config) and (out / RESULT_FILE).is_file()
-    # If MLflow lacks a finished run, its last checkpoint has all that is needed to record it again.
-    if earlier and finished:
-        run_id = earlier.mlflow_run_id
-        if experiment().status_of(run_id) == "FINISHED" or not saved_progress(out):
-            log.info("The run in %s has finished already", out)
-            experiment().register(run_id, config.registered_model)
-            return read_result(out, Result)
+    if earlier and (out / RESULT_FILE).is_file() and not _runs_again(out, earlier, config, experiment):
+        log.info("The run in %s has finished already", out)
+        experiment().register(earlier.mlflow_run_id, config.registered_model)
+        return read_result(out, Result)
 
     # A server that is down is said at once, and before any wait for room. A local store opens while the workers start.
     if cluster_address(config) or tracking_uri().startswith("http"):
@@ -128,6 +126,8 @@ def _run(plan: RunPlan, inputs: RunInputs, earlier: RunInfo | None, resume: bool
     with launch(config) as launcher, ExitStack() as stack:
         announce_training(launcher.config)
         inputs.check_placement(launcher)
+        if not launcher.on_cluster:
+            check_weights_fit(launcher.config, inputs.store.info)
         stack.enter_context(exclusive(out))
         if check_out(out, resume) != earlier:
             raise InputError(f"Another run has used {out} meanwhile. Give the command again.")
@@ -141,6 +141,26 @@ def _run(plan: RunPlan, inputs: RunInputs, earlier: RunInfo | None, resume: bool
 
         with MlflowRun(experiment(), config, inputs.store, out, earlier.mlflow_run_id if earlier else None) as mlflow:
             return run_recorded(launcher, job, inputs.store, mlflow, lambda result: result)
+
+
+def _runs_again(out: Location, earlier: RunInfo, config: Config, experiment: Callable[[], "Experiment"]) -> bool:
+    """Whether a finished run goes on from its checkpoint: to be longer, or to write what it or MLflow has lost."""
+    longer, has_model = bool(earlier.changes(config)), is_whole(out / MODEL_FOLDER)
+    if has_model and not longer and experiment().status_of(earlier.mlflow_run_id) == "FINISHED":
+        return False
+    restorable = saved_progress(out) is not None
+    try:
+        check_restorable(out)
+    except DamagedError as error:
+        if longer:
+            raise DamagedError(f"The run in {out} cannot be made longer, and stays as it is: {error}") from error
+        restorable = False
+    if not has_model and not (restorable and config.splits == 1):
+        raise InputError(
+            f"The model of the run in {out} is missing or damaged, and no checkpoint has it. Use "
+            f"runs:/{earlier.mlflow_run_id} in its place, or train again with another --out."
+        )
+    return restorable
 
 
 def _open_experiment(name: str) -> "Experiment":

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 import scipy.sparse
 
-from dist_dignn.data.block import SPARSE_BELOW, UNUSED, Matrix, NodeBlock, at_first_nodes, is_labelled
+from dist_dignn.data.block import SPARSE_BELOW, UNUSED, Matrix, NodeBlock, at_first_nodes, check_width, is_labelled
 from dist_dignn.data.edges import WEIGHT_RULE, cuts, invalid_weights, merge_repeats, symmetrize
 from dist_dignn.data.encoding import LabelType
 from dist_dignn.data.info import Cleaning
-from dist_dignn.data.labels import labels_from_array
+from dist_dignn.data.labels import labels_from_array, without_unused_classes
 from dist_dignn.data.splits import fold_roles, random_roles
 from dist_dignn.data.store import Graph
 from dist_dignn.errors import InputError
@@ -34,7 +34,10 @@ def graph_from_arrays(
     """
     task, labels, classes = labels_from_array(labels, task)
     graph_level = members is not None and len(labels) == members.max() + 1
+    if roles is not None and len(roles) == len(labels):
+        labels, classes = without_unused_classes(labels, classes, (roles != UNUSED).any(1))
     if members is not None:
+        roles = at_first_nodes(roles, members).clip(min=UNUSED) if graph_level and roles is not None else roles
         labels = at_first_nodes(labels, members) if graph_level else labels
         roles = fold_roles(labels, members, graph_level) if roles is None else roles
     adjacency, cleaning = _adjacency(len(labels), sources, targets, weights, undirected)
@@ -48,7 +51,7 @@ def graph_from_arrays(
         roles,
         members,
     )
-    if members is not None and (across := members[sources] != members[targets]).any():
+    if members is not None and len(sources) and (across := members[sources] != members[targets]).any():
         raise InputError(f"Edge {across.argmax()} joins two graphs.")
     featureless = features is None or 0 in features.shape
     symmetric = (adjacency != adjacency.T).nnz == 0
@@ -62,12 +65,15 @@ def _adjacency(
         edge = np.flatnonzero(marked)[0]
         return f"Edge {edge} ({sources[edge]} → {targets[edge]})"
 
-    if len(sources) and (sources.dtype.kind not in "iu" or targets.dtype.kind not in "iu"):
+    if not len(sources):
+        sources = targets = np.empty(0, np.int64)
+    if sources.dtype.kind not in "iu" or targets.dtype.kind not in "iu":
         raise InputError(f"Edges must be pairs of integers, but they are {sources.dtype}.")
     outside = (sources < 0) | (sources >= nodes) | (targets < 0) | (targets >= nodes)
     if outside.any():
         raise InputError(f"{name_first(outside)} names a node that the graph lacks: ids run from 0 to {nodes - 1}.")
     values = np.ones(len(sources)) if weights is None else weights.astype(np.float64)
+    values = values[:, 0] if values.shape[1:] == (1,) else values
     if values.shape != sources.shape:
         raise InputError(f"There are {len(sources)} edges, but the weights have shape {values.shape}.")
     if (invalid := invalid_weights(values)).any():
@@ -88,6 +94,7 @@ def _features(nodes: int, features: Matrix | None) -> Matrix:
             f"Features must be numbers of shape ({nodes}, features), a row for each label, "
             f"but they are {features.dtype} of shape {features.shape}."
         )
+    check_width(features.shape[1])
     with np.errstate(over="ignore"):
         features = features.astype(np.float32)
     values = features if isinstance(features, np.ndarray) else features.data

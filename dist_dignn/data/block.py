@@ -11,6 +11,8 @@ import pyarrow as pa
 import scipy.sparse
 import xxhash
 
+from dist_dignn.errors import InputError
+
 Matrix: TypeAlias = np.ndarray | scipy.sparse.csr_array
 
 BLOCK_ELEMENTS = 2**22
@@ -18,6 +20,7 @@ BLOCK_ELEMENTS = 2**22
 SPARSE_BELOW = 0.25
 """Features with a smaller share of nonzeros than this are kept sparse."""
 UNLABELLED = -1
+MOST_FEATURES = 2**31 - 1
 UNUSED, TRAIN, VAL, TEST = range(4)
 """The role of a node in a split."""
 ROLE_NAMES = {TRAIN: "train", VAL: "val", TEST: "test"}
@@ -94,7 +97,7 @@ class NodeBlock:
             columns["feature_columns"] = _lists(self.features.indptr, self.features.indices, np.int32)
             columns["feature_values"] = _lists(self.features.indptr, self.features.data, np.float32)
         if self.labels.ndim == 2:
-            columns["label"] = as_rows(self.labels, np.int8)
+            columns["label"] = as_rows(self.labels, np.float64 if self.labels.dtype.kind == "f" else np.int8)
         else:
             kind = np.float64 if self.labels.dtype.kind == "f" else np.int32
             columns["label"] = pa.array(self.labels.astype(kind, copy=False))
@@ -159,16 +162,24 @@ def _sparse(values: np.ndarray, columns: np.ndarray, offsets: np.ndarray, width:
     return scipy.sparse.csr_array((values, columns, offsets), shape=(len(offsets) - 1, width))
 
 
+def check_width(features: int) -> None:
+    if features > MOST_FEATURES:
+        raise InputError(
+            f"There are {features:,} features, over the limit of {MOST_FEATURES:,}. Hash them into fewer columns, "
+            "or drop the empty ones."
+        )
+
+
 def is_labelled(labels: np.ndarray) -> np.ndarray:
-    if labels.dtype.kind == "f":
-        return ~np.isnan(labels)
-    return (labels[:, 0] if labels.ndim == 2 else labels) != UNLABELLED
+    """A row of labels may have gaps."""
+    known = ~np.isnan(labels) if labels.dtype.kind == "f" else labels != UNLABELLED
+    return known.any(1) if labels.ndim == 2 else known
 
 
 def class_sizes(labels: np.ndarray, classes: int) -> np.ndarray:
-    """None of ``labels`` is missing. Amounts have no classes."""
+    """None of ``labels`` is missing. One amount has no classes; of several, each counts where it is known."""
     if labels.ndim == 2:
-        return labels.sum(0)
+        return (~np.isnan(labels) if labels.dtype.kind == "f" else labels > 0).sum(0)
     return np.bincount(labels, minlength=classes) if classes else np.zeros(0, np.int64)
 
 

@@ -46,6 +46,7 @@ def _describe_labels(info: GraphInfo, labels: np.ndarray) -> dict[str, str]:
     if not info.labelled:
         return {}
     if info.label_format.is_amount:
+        labels = labels[~np.isnan(labels)]
         return {"task": f"{info.task} (from {labels.min():g} to {labels.max():g}, mean {labels.mean():g})"}
     return {"task": info.task, "classes": _describe_classes(info)}
 
@@ -72,7 +73,10 @@ class _Homophily:
         self._labels, self._edges, self._sums = labels, 0, np.zeros(5)
         self._ends = np.zeros((2, classes))
         if labels.dtype.kind == "f" and is_labelled(labels).any():
-            self._labels = labels - np.nanmean(labels)
+            first = labels if labels.ndim == 1 else labels[:, np.isnan(labels).sum(0).argmin()]
+            self._labels = np.nan_to_num(first - np.nanmean(first))
+        elif labels.ndim == 2:
+            self._labels = labels > 0
 
     def add(self, rows: np.ndarray, columns: np.ndarray) -> None:
         step = max(1, BLOCK_ELEMENTS // self._labels[0].size)

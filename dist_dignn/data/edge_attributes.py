@@ -39,6 +39,8 @@ def edge_data(attribute: Callable[[str], Any], sources: np.ndarray, targets: np.
         labels = None
     if all(values is None for values in (numbers, types, labels, times)):
         return None
+    if numbers is not None and numbers.size == len(sources) and numbers.min() > 0 and attribute("edge_weight") is None:
+        log.warning("edge_attr is read as a feature of the edges. If it holds their weights, name it edge_weight.")
     rows, info = EdgeRows.plain(sources, targets), EdgeInfo(time=None if times is None else "edge_time")
     columns, encodings, features = {}, [], [rows.features]
     for place, values in enumerate(() if numbers is None else numbers.reshape(len(rows), -1).T.astype(np.float64)):
@@ -63,6 +65,9 @@ def edge_data(attribute: Callable[[str], Any], sources: np.ndarray, targets: np.
     )
     kept = np.arange(len(rows))
     if (weights := attribute("edge_weight")) is not None:
-        rows, kept = replace(rows, weights=weights.astype(np.float32)), np.flatnonzero(weights.astype(np.float32))
+        rows, kept = (
+            replace(rows, weights=weights.astype(np.float32).ravel()),
+            np.flatnonzero(weights.astype(np.float32)),
+        )
     raw = pa.table({name: values[kept] for name, values in columns.items()})
     return EdgeData(info.model_copy(update={"columns": encodings}), rows[kept], raw)

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-LabelType = Literal["classification", "multilabel", "regression"]
+LabelType = Literal["classification", "multilabel", "regression", "multiregression"]
 PairTask = Literal["link", "edge"]
 
 

@@ -17,7 +17,7 @@ from dist_dignn.data.block import TEST, TRAIN, UNLABELLED, VAL
 from dist_dignn.data.edge_attributes import edge_data
 from dist_dignn.data.encoding import LabelType
 from dist_dignn.data.files import one_hot, reading
-from dist_dignn.data.pyg import array_of, edges_of, with_edge_index
+from dist_dignn.data.pyg import array_of, edges_of, roles_of, with_edge_index
 from dist_dignn.data.store import Graph
 from dist_dignn.errors import InputError
 
@@ -36,12 +36,16 @@ def graph_from_list(graphs: Sequence[Any], task: LabelType | None = None) -> Gra
     """PyG ``Data`` objects, each with one label, with a label for each node, or with none."""
     from torch_geometric.data import Data
 
+    from dist_dignn.data.pyg_names import with_standard_names
+
     graphs = list(graphs)
     if not graphs or not all(isinstance(data, Data) and data.num_nodes for data in graphs):
         raise InputError("A list of graphs must hold PyG Data objects, each with at least one node.")
-    graphs = [with_edge_index(data) for data in graphs]
+    graphs = with_standard_names([with_edge_index(data) for data in graphs])
     sizes, edges = np.array([data.num_nodes for data in graphs]), [edges_of(data) for data in graphs]
     for number, (pairs, size) in enumerate(zip(edges, sizes, strict=True)):
+        if pairs.dtype.kind not in "iu":
+            raise InputError(f"The edge_index of graph {number} holds {pairs.dtype}. Make it integers.")
         if ((pairs < 0) | (pairs >= size)).any():
             raise InputError(f"An edge of graph {number} names a node that it lacks: its ids run from 0 to {size - 1}.")
     sources, targets = np.hstack([pairs + first for pairs, first in zip(edges, np.cumsum(sizes) - sizes, strict=True)])
@@ -67,6 +71,7 @@ def graph_from_list(graphs: Sequence[Any], task: LabelType | None = None) -> Gra
         weights=joined("edge_weight"),
         features=degree_features(targets, sizes.sum()) if features is None else features,
         labels=labels,
+        roles=roles_of(joined, len(labels)),
         task=task,
         members=np.repeat(np.arange(len(graphs)), sizes),
     )

@@ -132,7 +132,7 @@ class GraphInfo(Manifest):
     @property
     def outputs(self) -> int:
         """The numbers that a model gives for each node."""
-        return 1 if self.label_format.is_amount else len(self.classes)
+        return max(len(self.classes), int(self.label_format.is_amount))
 
     @property
     def edges(self) -> int:

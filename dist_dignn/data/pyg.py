@@ -1,6 +1,7 @@
 """From a PyG ``Data`` object to a ``Graph``."""
 
 import copy
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -26,13 +27,12 @@ def graph_from_data(data: Any, name: str = "data", *, reverse: bool = False, tas
         raise InputError(
             f"A graph is a name, a path, a PyG Data object or a list of them, but this is a {type(data).__name__}."
         )
-    data = with_edge_index(data)
+    from dist_dignn.data.pyg_names import with_standard_names
+
+    (data,) = with_standard_names([with_edge_index(data)])
     labels, edges = array_of(data, "y"), edges_of(data)
     if labels is None:
         labels, task = np.full(data.num_nodes or 0, UNLABELLED), None
-    train, val, test = (array_of(data, f"{part}_mask") for part in ("train", "val", "test"))
-    if train is None and (val is not None or test is not None):
-        raise InputError("The Data object has a val_mask or test_mask but no train_mask. Add it, or remove them all.")
     sources, targets = edges[::-1] if reverse else edges
     labels = np.atleast_1d(labels)
     graph = graph_from_arrays(
@@ -42,10 +42,17 @@ def graph_from_data(data: Any, name: str = "data", *, reverse: bool = False, tas
         weights=array_of(data, "edge_weight"),
         features=array_of(data, "x"),
         labels=labels,
-        roles=None if train is None else roles_from_masks(len(labels), train, val, test),
+        roles=roles_of(partial(array_of, data), len(labels)),
         task=task,
     )
     return replace(graph, edges=edge_data(partial(array_of, data), sources, targets))
+
+
+def roles_of(attribute: Callable[[str], Any], rows: int) -> np.ndarray | None:
+    train, val, test = (attribute(f"{part}_mask") for part in ("train", "val", "test"))
+    if train is None and (val is not None or test is not None):
+        raise InputError("The Data object has a val_mask or test_mask but no train_mask. Add it, or remove them all.")
+    return None if train is None else roles_from_masks(rows, train, val, test)
 
 
 def with_edge_index(data: Any) -> Any:
@@ -63,7 +70,7 @@ def edges_of(data: Any) -> np.ndarray:
         raise InputError(
             "The Data object holds its edges as a matrix that cannot be read. Set data.edge_index instead."
         )
-    edges = np.empty((2, 0), np.int64) if edges is None else edges
+    edges = np.empty((2, 0), np.int64) if edges is None or not edges.size else edges
     if edges.ndim != 2 or len(edges) != 2:
         raise InputError(f"edge_index must have shape (2, edges), but it has {edges.shape}.")
     return edges
@@ -73,6 +80,8 @@ def array_of(data: Any, key: str) -> Any:
     import torch
 
     value = getattr(data, key, None)
+    if scipy.sparse.issparse(value):
+        return scipy.sparse.csr_array(value)
     if not isinstance(value, torch.Tensor):
         return None if value is None else np.asarray(value)
     tensor = value.detach().cpu()

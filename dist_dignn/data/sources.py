@@ -20,7 +20,7 @@ from dist_dignn.data.store import Graph, GraphStore, cached_store
 from dist_dignn.errors import InputError, suggest
 from dist_dignn.storage import Location
 
-CONVERSION = 2
+CONVERSION = 3
 """Part of every cache key. Raise it when a reader's output changes."""
 DEMO, DEMO_RECIPE = "demo", Recipe.checked({"nodes": 10_000, "edges": 100_000})
 """A data set that needs no download."""
@@ -44,6 +44,7 @@ def open_graph(graph: Any, cache: Location, data_root: str | None = None, task: 
         root = find_root(dataset, data_root)
         return _cached(cache, name, _hash_files(dataset.paths(root)), lambda: dataset.read(dataset, root))
     if not isinstance(graph, str | os.PathLike):
+        graph = graph.to_data_list() if hasattr(graph, "to_data_list") else graph
         many = isinstance(graph, list | tuple) or (hasattr(graph, "indices") and hasattr(graph, "get"))
         if many and len(graph) == 1 and not isinstance(graph, list | tuple):
             raise InputError("This PyG data set holds one graph. Pass dataset[0].")

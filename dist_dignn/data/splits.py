@@ -54,8 +54,11 @@ def fold_roles(labels: np.ndarray, members: np.ndarray, graph_level: bool, seed:
 
 def _strata(labels: np.ndarray) -> np.ndarray:
     """The class; of several, the rarest; for amounts, up to ten quantile bins."""
+    if labels.ndim == 2 and labels.dtype.kind == "f":
+        return _strata(labels[:, 0])
     if labels.ndim == 2:
-        return np.where(labels.any(1), (labels * (1 / (1 + labels.sum(0))).astype(np.float32)).argmax(1), -1)
+        has = labels > 0
+        return np.where(has.any(1), (has * (1 / (1 + has.sum(0))).astype(np.float32)).argmax(1), -1)
     if labels.dtype.kind == "f":
         return np.argsort(np.argsort(labels, kind="stable")) // max(5, -(-len(labels) // 50) * 5)
     return labels.astype(np.int16)

@@ -20,8 +20,8 @@ class Curve(BaseModel):
 
     @classmethod
     def of(cls, probabilities: np.ndarray, true: np.ndarray) -> Self:
-        """Some must be ``true``. The last point has them all."""
-        every, wanted = np.sort(probabilities), np.sort(probabilities[true])
+        """Some must be ``true``. The last point has them all. NaN marks an unknown label."""
+        every, wanted = np.sort(probabilities[~np.isnan(probabilities)]), np.sort(probabilities[true])
         thresholds = np.unique(wanted[np.linspace(0, len(wanted) - 1, MOST_POINTS).round().astype(int)])[::-1]
         flagged, hits = ((len(some) - np.searchsorted(some, thresholds)).tolist() for some in (every, wanted))
         return cls(thresholds=thresholds.tolist(), flagged=flagged, hits=hits, nodes=len(every))
@@ -44,6 +44,7 @@ class Reliability(BaseModel):
 
     @classmethod
     def of(cls, probabilities: np.ndarray, true: np.ndarray) -> Self:
+        probabilities, true = (some[~np.isnan(probabilities)] for some in (probabilities, true))
         bins = np.minimum(BINS * probabilities, BINS - 1).astype(int)
         counts = np.bincount(bins)
         said, right = (np.bincount(bins, some)[counts > 0] / counts[counts > 0] for some in (probabilities, true))

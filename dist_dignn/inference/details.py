@@ -98,6 +98,7 @@ def _curves(objective: Classes, labelled: Callable[[], Labelled]) -> tuple[Thres
         for role, pieces in kept.items():
             said, own = objective.probabilities(answers[roles == role]), labels[roles == role]
             true = own > 0 if own.ndim == 2 else own[:, None] == np.arange(info.outputs)
+            said = np.where(own < 0, np.nan, said) if own.ndim == 2 else said
             judged = said.argmax(1) if positive is None and own.ndim == 1 else np.full(len(own), first)
             scores, truth = (
                 np.column_stack([m[:, [*rarest, first]], m[np.arange(len(m)), judged]]) for m in (said, true)

@@ -55,10 +55,16 @@ def explain(
     row = int(np.flatnonzero(data.shard.ids == node)[0])
     batch = model_inputs(model, data, shown)
     answers = objective.answers(model(with_sums(batch) if aggregated else batch)[[row]].detach()).numpy()
-    gain = objective.scale * (objective.calibration.gain if objective.calibration else 1)
+    if objective.amounts:
+        place = place or 0
     if place is None and isinstance(objective, Classes) and objective.rare():
         place = objective.positive_class()
     chosen, name = int(answers.argmax()) if place is None else place, str(ids[node])
+    gain = (
+        objective.calibration.gain
+        if objective.calibration
+        else float(np.ravel(objective.scale)[chosen * objective.amounts])
+    )
 
     def score_of(outputs: Tensor) -> Tensor:
         own = outputs[row]
@@ -72,7 +78,7 @@ def explain(
             f"is {info.graph.classes[chosen]} with a probability of {objective.probabilities(answers)[0, chosen]:.4f}"
         )
     else:
-        said, unit = f"is predicted as {answers[0, 0]:.6g}", "amount"
+        said, unit = f"is predicted as {answers[0, chosen]:.6g}", "amount"
     summary = (
         f"{name} {said}. Beside typical inputs, its own add {found.score - found.typical_score:+.3g} to the {unit}."
     )

@@ -1,11 +1,14 @@
 """A trained model on disk: the weights of the best epoch, with what is needed to build the model around them."""
 
+from contextlib import suppress
 from dataclasses import replace
 
+import torch
 from torch import Tensor
 
 from dist_dignn.config import Config
 from dist_dignn.data.info import GraphInfo
+from dist_dignn.errors import DamagedError
 from dist_dignn.inference.tensor_files import load_tensors, save_tensors
 from dist_dignn.job import Job
 from dist_dignn.manifest import Manifest
@@ -30,8 +33,8 @@ class ModelInfo(Manifest):
     epoch: int
     files: dict[str, str]
     graph_places: list[str] = []
-    center: float = 0.0
-    scale: float = 1.0
+    center: float | list[float] = 0.0
+    scale: float | list[float] = 1.0
     """With ``center``, what turns the output of a regression into the amount."""
     calibration: Calibration | None = None
 
@@ -54,6 +57,14 @@ def save_model(
             if child.name not in (*files, ModelInfo.FILE, INDUCTIVE_FOLDER):
                 child.remove()
     group.gather(None)  # Nobody may load it before it is whole.
+
+
+def is_whole(folder: Location) -> bool:
+    with suppress(DamagedError):
+        if ModelInfo.is_in(folder):
+            load_tensors(folder, ModelInfo.read(folder).files, torch.empty(0, dtype=torch.int64), ModelInfo)
+            return True
+    return False
 
 
 def load_model(folder: Location, ids: Tensor, *, own_graph: bool = True) -> Stack:

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from dist_dignn.kernels import Kernels, counter_rng
+from dist_dignn.parallel.first_order import first_order
 from dist_dignn.sampling.batch import Batch, Features, SparseRows
 
 
@@ -47,5 +48,6 @@ class _Dropout(torch.autograd.Function):
         return kernels.dropout(x, keys, rate)
 
     @staticmethod
+    @first_order
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None, None]:
         return ctx.kernels.dropout(grad, ctx.keys, ctx.rate), None, None, None

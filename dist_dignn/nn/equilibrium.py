@@ -3,13 +3,14 @@
 import math
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from dist_dignn.errors import ConvergenceWarning
+from dist_dignn.nn.higher_order import gradients_through, plain_equilibrium
 from dist_dignn.parallel import LocalGraph
 from dist_dignn.solvers import DiffusionSystem, Solver, SolveStats
 
@@ -79,15 +80,23 @@ class _Equilibrium(torch.autograd.Function):
         ctx.system, ctx.solver, ctx.log = system, solver, log
         if any(ctx.needs_input_grad):
             # A copy, which has no room for the halo, and lets the caller change the output in place.
-            ctx.save_for_backward(x, solution.z.clone())
+            ctx.save_for_backward(x, solution.z.clone(), weight, mass)
         return solution.z.detach()
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         system: DiffusionSystem = ctx.system
         graph = system.graph
-        x, z = ctx.saved_tensors
+        x, z, weight, mass = ctx.saved_tensors
+        if torch.is_grad_enabled():
+
+            def solve(b: Tensor, transposed: bool) -> Tensor:
+                solution = ctx.solver(system.adjoint() if transposed else system, b)
+                ctx.log.check(solution.stats, ctx.solver)
+                return solution.z
+
+            plain = partial(plain_equilibrium, graph, solve, system.mass)
+            return *gradients_through(plain, [x, weight, mass], grad, graph), None, None, None
         transposed = system.adjoint()
         adjoint = ctx.solver(transposed, grad.contiguous())
         ctx.log.backward = ctx.log.check(adjoint.stats, ctx.solver)

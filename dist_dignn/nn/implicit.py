@@ -28,6 +28,14 @@ def range_in_hops(mu: float) -> float:
     return (2 * mu) ** -0.5
 
 
+def _check_mu(mus: Tensor) -> None:
+    if not ((mus > 0) & (mus < math.inf)).all():
+        raise InputError(
+            f"mu must stay positive and finite, but it has become {mus.tolist()}. To learn it, pass learn_mu=True, "
+            "with a rate at which the loss stays finite."
+        )
+
+
 class ImplicitDiffusion(nn.Module):
     """The fixed point ``Z = X − ΔZ / μ`` over the whole graph, with ``(Δf)_i = Σ_j W_ij (f_i − f_j) / χ_i``.
 
@@ -105,6 +113,7 @@ class ImplicitDiffusion(nn.Module):
     def current_mu(self) -> Tensor:
         """Each group's μ: the given ``mu``, or what has been learned from it."""
         starts = torch.as_tensor(self.mu, dtype=torch.float64, device="cpu").reshape(-1)
+        _check_mu(starts)
         if self.mu_shift is None:
             return starts
         bound = math.log(LEEWAY)
@@ -139,6 +148,7 @@ class ImplicitDiffusion(nn.Module):
                 raise InputError("A WorkerGraph brings its own edge weights. For other weights, use `diffuse`.")
             return self.solver_for(x, edge_index)(x)
         mask = self._edge_mask()
+        _check_mu(self.current_mu())
         weight = mask.applied(edge_index, edge_weight) if mask else edge_weight
         z = self.solver_for(x, graph_from_edges(x, edge_index, weight, self.backend))(x)
         return mask(z) if mask else z

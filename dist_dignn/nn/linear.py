@@ -5,11 +5,11 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.autograd.function import once_differentiable
 
 from dist_dignn.kernels import Kernels
 from dist_dignn.nn.ops.edges import entry_dots
 from dist_dignn.nn.worker_graph import WorkerGraph, batch_of
+from dist_dignn.parallel.first_order import first_order
 from dist_dignn.sampling.batch import Batch, Features, SparseRows
 
 
@@ -53,7 +53,7 @@ class _SparseProduct(torch.autograd.Function):
         return multiply(x, weight, kernels)
 
     @staticmethod
-    @once_differentiable
+    @first_order
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         of_weight = multiply_transposed(ctx.x, grad, ctx.kernels) if ctx.needs_input_grad[0] else None
         (weight,) = ctx.saved_tensors

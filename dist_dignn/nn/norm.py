@@ -5,10 +5,10 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torch.autograd.function import once_differentiable
 
 from dist_dignn.nn.dropout import NodeDropout, mask_keys
 from dist_dignn.nn.worker_graph import WorkerGraph, batch_of
+from dist_dignn.parallel.first_order import first_order
 from dist_dignn.sampling.batch import Batch
 
 EPSILON = 1e-5
@@ -90,7 +90,7 @@ class _Normalize(torch.autograd.Function):
         return batch.graph.kernels.dropout(x, *mask, affine) if mask else torch.addcmul(affine[0], x, affine[1])
 
     @staticmethod
-    @once_differentiable
+    @first_order
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         x, gain, mean, inverse_std, rows = ctx.saved_tensors
         grad = ctx.batch.graph.kernels.dropout(grad, *ctx.mask) if ctx.mask else grad

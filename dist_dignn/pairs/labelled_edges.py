@@ -72,10 +72,11 @@ class LabelledEdges(PairGraph):
 
     def _as_inputs(self, labels: np.ndarray) -> np.ndarray:
         if self.trained.label_format.is_amount:
-            values = labels[:, None]
+            rows = labels.reshape(len(labels), self.trained.outputs)[:, :MOST_CLASSES]
+            values = np.where(np.isnan(rows), np.nansum(rows, 0) / (~np.isnan(rows)).sum(0).clip(min=1), rows)
         else:
             largest = np.argsort(-np.array(self.trained.class_sizes), kind="stable")[:MOST_CLASSES]
-            values = labels[:, largest] if labels.ndim == 2 else labels[:, None] == largest
+            values = labels[:, largest] > 0 if labels.ndim == 2 else labels[:, None] == largest
         return values - values.sum(0) / max(len(values), 1)
 
     def view(self, visible: np.ndarray, *labels: int) -> View:

@@ -4,8 +4,8 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
+from dist_dignn.parallel.first_order import first_order
 from dist_dignn.parallel.graph import LocalGraph
 from dist_dignn.parallel.group import Group
 from dist_dignn.parallel.halo import Halo
@@ -20,7 +20,7 @@ class _Linear(torch.autograd.Function):
         return apply(x)
 
     @staticmethod
-    @once_differentiable
+    @first_order
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
         return ctx.adjoint(grad), None, None
 

@@ -28,7 +28,7 @@ def advise(store: GraphStore, config: Config, memory_gib: float) -> dict[str, st
     graph, config = store.info, fit_to_graph(config, store.info)
     if graph.graphs:
         return {}
-    model = config.hidden, config.encoder, feature_bytes(store)
+    model = config.hidden, config.encoder, feature_bytes(store), graph.features
     alone = step_bytes(Share.of(graph.nodes, graph.entries, 1), *model) / GIB
     fewest, most = (workers_needed(graph.nodes, graph.entries, memory_gib * GIB, cut, *model) for cut in (SMALL_CUT, 1))
     each = f"with {memory_gib:.3g} GiB each"

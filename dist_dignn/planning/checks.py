@@ -17,7 +17,7 @@ def _check_task(config: Config, graph: GraphInfo) -> None:
     if not graph.labelled:
         remedy = "Import it again with --label." if graph.encoding else "Give some nodes a label."
         raise InputError(f"{graph.name} has no labelled node. {remedy} To predict its links, pass --task link.")
-    if config.task not in (None, graph.pair_task or graph.task):
+    if config.task not in (None, graph.pair_task or graph.task.replace("multiregression", "regression")):
         raise InputError(f"task is {config.task}, but {graph.name} is stored for {graph.task}. Import it with --task.")
     objective = task_of(graph).objective
     objective.check(config)

@@ -1,5 +1,6 @@
 """``--features``: a NumPy or SciPy matrix, a table, or JSON lists of feature ids."""
 
+import io
 import json
 from collections import Counter
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import scipy.io
 import scipy.sparse
 
 from dist_dignn.data.block import as_rows
@@ -19,18 +21,20 @@ from dist_dignn.tables.ids import without_formatting
 from dist_dignn.tables.node_table import NodeTable, could_be_ids, distinct, id_values
 from dist_dignn.tables.options import ImportOptions
 from dist_dignn.tables.read.layout import Hints
-from dist_dignn.tables.read.lines import first_bytes, read_pieces, reading
-from dist_dignn.tables.read.table import is_parquet, open_table, read_whole
+from dist_dignn.tables.read.lines import decompressed, first_bytes, read_pieces, reading
+from dist_dignn.tables.read.table import is_folder, is_parquet, open_table, read_whole
 
 FEATURES = "--features"
 """The name of the one column that a matrix or a JSON file gives, so that next month's file may have another name."""
 
 
 def read_features(place: Location, options: ImportOptions, nodes: NodeTable | None) -> NodeTable:
-    if not is_parquet(place):
+    if not (is_folder(place) or is_parquet(place)):
         if first_bytes(place).startswith((b"\x93NUMPY", b"PK\x03\x04")):
             return _read_matrix(place)
         start = next(read_pieces(place, options.encoding, 0), (0, ""))[1].lstrip()
+        if start.startswith("%%MatrixMarket"):
+            return _read_matrix(place)
         if start.startswith(("{", "[")) or ".json" in place.name.lower():
             return _read_json(place, options)
     id_name = nodes.ids.name if nodes and nodes.ids else None
@@ -55,13 +59,17 @@ def _holds_ids(column: Column, nodes: NodeTable | None) -> bool:
 
 
 def _read_matrix(place: Location) -> NodeTable:
-    remedy = "Save a matrix of numbers with numpy.save, or with scipy.sparse.save_npz."
+    remedy = "Save a matrix of numbers with numpy.save, scipy.sparse.save_npz or scipy.io.mmwrite."
     with reading(place.name, remedy), place.open() as file:
         if first_bytes(place).startswith(b"PK"):
             with np.load(file, allow_pickle=False) as archive:
                 only = archive[archive.files[0]] if len(archive.files) == 1 else None
             file.seek(0)
             matrix = scipy.sparse.csr_array(scipy.sparse.load_npz(file)) if only is None else only
+        elif not first_bytes(place).startswith(b"\x93NUMPY"):
+            with decompressed(place) as text:
+                matrix = scipy.io.mmread(io.BytesIO(text.read()), spmatrix=False)
+            matrix = matrix if isinstance(matrix, np.ndarray) else matrix.tocsr()
         else:
             matrix = np.load(place.uri, "r") if place.is_local else np.load(file)
         matrix = matrix[:, None] if matrix.ndim == 1 else matrix

@@ -13,7 +13,7 @@ def graph_labels(labels: np.ndarray, members: np.ndarray) -> np.ndarray | None:
     known = is_labelled(labels)
     shared = no_labels(labels, members.max() + 1)
     shared[members[known]] = labels[known]
-    return shared if np.array_equal(shared[members[known]], labels[known]) else None
+    return shared if np.array_equal(shared[members[known]], labels[known], equal_nan=True) else None
 
 
 def graph_roles(roles: np.ndarray, members: np.ndarray) -> np.ndarray:

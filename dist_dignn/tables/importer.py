@@ -2,6 +2,7 @@
 
 import logging
 import tempfile
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
@@ -12,7 +13,8 @@ import pyarrow as pa
 
 from dist_dignn.data.block import UNUSED, NodeBlock, at_first_nodes, is_labelled
 from dist_dignn.data.edges import SortedEdges, cuts
-from dist_dignn.data.encoding import ColumnEncoding, Encoding
+from dist_dignn.data.encoding import ColumnEncoding, Encoding, Spelling
+from dist_dignn.data.labels import without_unused_classes
 from dist_dignn.data.splits import fold_roles, stratified_roles
 from dist_dignn.data.store import Graph, GraphStore, check_store_target, publish_store
 from dist_dignn.errors import InputError
@@ -22,7 +24,7 @@ from dist_dignn.tables.column import Column
 from dist_dignn.tables.edge_table import EdgeTable, named_columns
 from dist_dignn.tables.edge_values import read_edge_data
 from dist_dignn.tables.encode.features import Feature, FeatureMatrix
-from dist_dignn.tables.encode.labels import Labels, read_labels
+from dist_dignn.tables.encode.labels import Labels, mostly_single, read_labels
 from dist_dignn.tables.encode.selection import select_features
 from dist_dignn.tables.encode.splits import read_roles
 from dist_dignn.tables.encode.values import ValueReader
@@ -32,6 +34,8 @@ from dist_dignn.tables.ids import NodeIndex, as_integers, read_ids
 from dist_dignn.tables.node_table import NodeTable, id_values, read_node_table
 from dist_dignn.tables.nodes import Nodes, matrix_rows, resolve_nodes
 from dist_dignn.tables.options import ImportOptions
+from dist_dignn.tables.read.formats import declares_two_sides
+from dist_dignn.tables.read.table import first_text
 from dist_dignn.tables.sides import with_sides
 from dist_dignn.tables.times import NodeTimes
 
@@ -43,6 +47,7 @@ DEGREE = "(degree)"
 def import_graph(options: ImportOptions, out: Location, *, overwrite: bool) -> tuple[GraphStore, dict[str, str]]:
     """Returns the store, and what was understood of the files."""
     check_store_target(out, overwrite)
+    options = _with_declared_sides(options)
     table = read_node_table(Location.of(options.nodes), options) if options.nodes else None
     features = read_features(Location.of(options.features), options, table) if options.features else None
     given, options = options, _with_column_names(options, [source for source in (table, features) if source])
@@ -73,7 +78,17 @@ def import_graph(options: ImportOptions, out: Location, *, overwrite: bool) -> t
         edge_table = read_edge_data(edges, nodes, given, None if options.label else options.task, node_times, facts)
         named = edges.header != names.positions(len(edges.header))
         graph = replace(graph, edges=edge_table, end_names=tuple(edges.end_names) if named else (), sides=sides)
-        return publish_store(graph, out, overwrite=overwrite), facts
+        store = publish_store(graph, out, overwrite=overwrite)
+    summary.warn_of_lost_structure(store, edges.file)
+    return store, facts
+
+
+def _with_declared_sides(options: ImportOptions) -> ImportOptions:
+    file = Location.of(options.edges)
+    if options.bipartite or not declares_two_sides(first_text(file)):
+        return options
+    log.warning("%s says that it is bipartite, so sources and targets each have ids of their own.", file.name)
+    return options.model_copy(update={"bipartite": True})
 
 
 def _with_column_names(options: ImportOptions, sources: list[NodeTable]) -> ImportOptions:
@@ -81,7 +96,7 @@ def _with_column_names(options: ImportOptions, sources: list[NodeTable]) -> Impo
     header = [name for source in sources for name in source.header]
     ids = [source.ids.name for source in sources if source.ids and source.header]
     header = [name for place, name in enumerate(header) if name not in ids or name not in header[:place]]
-    if repeated := [name for place, name in enumerate(header) if name in header[:place]]:
+    if repeated := [name for name, count in Counter(header).items() if count > 1]:
         raise InputError(f"Two of the columns are named {repeated[0]!r}. Rename or remove one.")
 
     def resolve(option: str) -> list[str]:
@@ -103,12 +118,24 @@ def _with_column_names(options: ImportOptions, sources: list[NodeTable]) -> Impo
     options = options.model_copy(update={"categorical": of_nodes})
     named = {option: resolve(option) for option in ("exclude", "label", "split", "categorical", "include")}
     usual = names.matching(header, names.LABELS)
-    if not named["label"] and usual is not None and header[usual] not in named["exclude"]:
-        named["label"] = [header[usual]]
+    if not named["label"] and usual is not None and header[usual] not in (*named["exclude"], *ids):
+        (column,) = (column for source in sources for column in source.columns if column.name == header[usual])
+        if _holds_names(column):
+            log.warning("The column %r mostly differs from node to node, so it is taken for their names.", column.name)
+            named["exclude"].append(column.name)
+        else:
+            named["label"] = [column.name]
     single = {option.replace("-", "_"): next(iter(resolve(option)), None) for option in ("graph-id", "node-time")}
     if options.node_time and (options.split or options.graph_id):
         raise InputError("--node-time splits the nodes of one graph. Leave it out, or --split and --graph-id.")
     return options.model_copy(update=named | single)
+
+
+def _holds_names(column: Column) -> bool:
+    """As Gephi's ``Label`` does."""
+    if not column.is_text or ValueReader([column], Spelling()).kind(column) != "category":
+        return False
+    return mostly_single(column.values.dictionary_encode().indices.fill_null(-1).to_numpy())
 
 
 def _feature_columns(
@@ -155,6 +182,8 @@ def _assemble(
     elif options.split:
         roles = np.stack([read_roles(by_name[split]) for split in options.split], axis=1)
         roles = roles if members is None or shared is None else graph_roles(roles, members)
+        values, classes = without_unused_classes(labels.values, labels.classes, (roles != UNUSED).any(1))
+        labels = replace(labels, values=values, classes=classes)
         roles[~is_labelled(labels.values)] = UNUSED
     elif members is not None:
         roles = fold_roles(labels.values, members, shared is not None, options.seed)

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from functools import lru_cache
 
 from dist_dignn.errors import InputError, suggest
 
@@ -21,6 +22,7 @@ ENDS = [
 ROW_NUMBERS = ("", "index", "unnamed0", "unnamed1", "indexlevel0", "row", "rowid", "rownumber")
 
 
+@lru_cache(2**17)
 def key(name: str) -> str:
     plain = unicodedata.normalize("NFKC", name).casefold()
     return re.sub(r"[\W_]+", "", plain) or plain.strip()
@@ -53,6 +55,8 @@ def edge_ends(names: list[str]) -> tuple[int, int] | None:
 
 def lookup(names: list[str], wanted: str) -> list[int]:
     """The places of the columns of that name: of its exact spelling, if there is one."""
+    if re.fullmatch(r"-\d+", wanted) and wanted not in names:
+        return []
     exact = [place for place, name in enumerate(names) if name == wanted]
     return exact or [place for place, name in enumerate(names) if key(name) == key(wanted)]
 
@@ -65,7 +69,9 @@ def find(names: list[str], wanted: str, file: str, option: str) -> int:
         return found[0]
     if wanted.isdecimal() and 1 <= int(wanted) <= len(names):
         return int(wanted) - 1
-    if names == positions(len(names)):
+    if re.fullmatch(r"-\d+|0", wanted):
+        remedy = f"Its columns are numbered 1 to {len(names)}, so the last is {len(names)}."
+    elif names == positions(len(names)):
         remedy = f"No header was found, so its columns are numbered 1 to {len(names)}. Give a number, or pass --header."
     else:
         remedy = suggest(

@@ -1,5 +1,6 @@
 """The node table: an id for each node, and its other columns as they stand in the file."""
 
+from collections import Counter
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -50,9 +51,8 @@ def read_node_table(file: Location, options: ImportOptions) -> NodeTable:
             [str(k + one) for k in range(len(columns[0].values))] for one in (0, 1)
         )
         key = int(counts and len(columns) > 1 and could_be_ids(columns[1]))
-    for place, column in enumerate(columns):
-        if column.name and column.name in header[:place]:
-            raise InputError(f"{table.name} has two columns named {column.name!r}. Rename or remove one.")
+    if repeated := [name for name, count in Counter(header).items() if name and count > 1]:
+        raise InputError(f"{table.name} has two columns named {repeated[0]!r}. Rename or remove one.")
     columns = [c if c.name else Column(f"unnamed {k + 1}", c.values, c.where) for k, c in enumerate(columns)]
     header, ids = [column.name for column in columns], columns.pop(key)
     return distinct(NodeTable(table.name, table.describe(), ids, columns, header, table.separator), options)

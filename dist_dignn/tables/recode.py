@@ -88,7 +88,11 @@ def recode(store: GraphStore, trained: GraphInfo, cache: Location, edge_features
 def _stored_labels(store: GraphStore, trained: GraphInfo) -> Labels:
     info = store.info
     values = np.concatenate([block.labels for _, block in store.blocks()])
-    if trained.label_format.is_amount and not (info.label_format.is_amount or info.label_format.is_matrix):
+    if (
+        trained.label_format.is_amount
+        and trained.outputs == 1
+        and not (info.label_format.is_amount or info.label_format.is_matrix)
+    ):
         return Labels(trained.task, np.array([*map(float, info.classes), np.nan])[values], [])
     if info.task != trained.task and is_labelled(values).any():
         raise InputError(f"The model is for {trained.task}, but the labels of {info.name} are for {info.task}.")

@@ -4,9 +4,11 @@ import logging
 from collections import defaultdict
 from collections.abc import Sequence
 
+import numpy as np
 import pyarrow as pa
 
 from dist_dignn.data.encoding import ColumnEncoding
+from dist_dignn.data.store import GraphStore
 from dist_dignn.tables.edge_table import EdgeTable
 from dist_dignn.tables.encode.features import Feature
 from dist_dignn.tables.encode.labels import Labels
@@ -16,7 +18,7 @@ from dist_dignn.tables.nodes import Nodes
 from dist_dignn.tables.options import ImportOptions
 
 log = logging.getLogger(__name__)
-NAMES_SHOWN = 8
+NAMES_SHOWN, FEW = 8, 10
 
 
 def _some(names: Sequence[str]) -> str:
@@ -42,6 +44,27 @@ def of_files(
     if (nodes.numbers < 0).any():
         facts["ids"] += f"; {(nodes.numbers < 0).sum():,} unknown nodes dropped, with {dropped:,} edges"
     return facts
+
+
+def warn_of_lost_structure(store: GraphStore, file: str) -> None:
+    """Either is what ids that mean different nodes in different rows leave behind."""
+    info, joined = store.info, np.zeros(store.info.nodes, bool)
+    for first, block in store.blocks():
+        joined[block.neighbors] = True
+        joined[first : first + len(block)] |= block.degrees > 0
+    remedy = "If each graph of a set numbers its nodes anew, make the ids differ across graphs, and pass --graph-id."
+    if info.entries and (isolated := int((~joined).sum())) > max(info.nodes / 2, FEW):
+        log.warning(
+            "%s of the %s nodes have no edge. Check that %s uses the nodes' ids. %s",
+            f"{isolated:,}",
+            f"{info.nodes:,}",
+            file,
+            remedy,
+        )
+    if (merged := info.cleaning.duplicate_edges) > max(info.edges, FEW) and not info.edge_table:
+        log.warning(
+            "%s rows of %s repeat an edge, which leaves %s edges. %s", f"{merged:,}", file, f"{info.edges:,}", remedy
+        )
 
 
 def _use(encoding: ColumnEncoding) -> tuple[str, str]:

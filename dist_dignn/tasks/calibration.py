@@ -28,6 +28,7 @@ def fit_calibration(
     """Nothing if no worker has a node. Each class's labels are softened by one node, so that the gain stays finite."""
     logits, classes, exclusive = outputs.double(), outputs.shape[1], labels.dim() == 1
     wanted = (F.one_hot(labels.long(), classes) if exclusive else labels).double()
+    counted, wanted = wanted >= 0, wanted.clamp(min=0)
     sizes, nodes = group.sum(wanted.sum(0)), float(group.sum(torch.tensor(len(labels))))
     if not nodes:
         return None
@@ -39,9 +40,11 @@ def fit_calibration(
 
     def loss_and_gradient(point: np.ndarray) -> tuple[float, np.ndarray]:
         z = point[0] * logits + torch.from_numpy(point[1:])
-        total, chances = (z.logsumexp(1).sum(), z.softmax(1)) if exclusive else (F.softplus(z).sum(), z.sigmoid())
-        errors = chances - wanted
-        sums = torch.cat([torch.stack([total - (wanted * z).sum(), (errors * logits).sum()]), errors.sum(0)])
+        total, chances = (
+            (z.logsumexp(1).sum(), z.softmax(1)) if exclusive else (F.softplus(z)[counted].sum(), z.sigmoid())
+        )
+        errors = (chances - wanted) * counted
+        sums = torch.cat([torch.stack([total - (wanted * z)[counted].sum(), (errors * logits).sum()]), errors.sum(0)])
         found = group.sum(sums).numpy() / nodes
         return found[0], found[1:]
 

@@ -37,7 +37,9 @@ class Classes(Objective):
     def fitted(self, config: Config, labels: Tensor, group: Group) -> Self:
         if config.class_weights == "none":
             return self
-        sizes = torch.bincount(labels, minlength=len(self.graph.classes)) if self.one_class_each else labels.sum(0)
+        sizes = (
+            torch.bincount(labels, minlength=len(self.graph.classes)) if self.one_class_each else (labels > 0).sum(0)
+        )
         counts = group.sum(torch.cat([sizes, sizes.new_tensor([len(labels)])])).double()
         sizes, nodes = counts[:-1], counts[-1]
         if isinstance(config.class_weights, dict):
@@ -68,14 +70,6 @@ class Classes(Objective):
             return answers
         given = torch.tensor(answers).clamp(1e-300, 1 - 2**-53)
         return self._probabilities(self.calibration(given.log() if self.one_class_each else given.logit())).numpy()
-
-    def place_of(self, name: object) -> int:
-        """Of a class, in any letter case."""
-        classes = self.graph.classes
-        found = [place for place, own in enumerate(classes) if own.lower() == str(name).lower()]
-        if str(name) not in classes and len(found) != 1:
-            raise InputError(f"{name!r} is no class of the model. {suggest(str(name), classes[:100])}")
-        return classes.index(str(name)) if found[1:] else found[0]
 
     def positive_class(self) -> int | None:
         """Of two that exclude each other, the one that PR-AUC is about: the one that says yes, or else the rarer."""
@@ -151,12 +145,14 @@ class MultiLabel(Classes):
         super().check(config)
 
     def losses(self, outputs: Tensor, labels: Tensor) -> Tensor:
-        wanted = labels.to(outputs.dtype)
-        return F.binary_cross_entropy_with_logits(outputs, wanted, pos_weight=self.weights, reduction="none").mean(1)
+        wanted = (labels > 0).to(outputs.dtype)
+        each = F.binary_cross_entropy_with_logits(outputs, wanted, pos_weight=self.weights, reduction="none")
+        return (each * (labels >= 0)).mean(1)
 
     def _predicted(self, answers: np.ndarray) -> pa.Array:
         return self.named(answers > 0.5)
 
     def named(self, labels: np.ndarray) -> pa.Array:
+        labels = labels > 0
         offsets = offsets_of(labels.sum(1)).astype(np.int32)
         return pa.ListArray.from_arrays(offsets, self._names().take(labels.nonzero()[1]))

@@ -38,22 +38,26 @@ class Scorer:
 
 
 class AmountScorer(Scorer):
-    def __init__(self, metrics: Iterable[str], device: torch.device) -> None:
-        super().__init__(metrics, device, 3)
+    """Of several amounts, each is scored where it is known, and the scores are averaged."""
+
+    def __init__(self, metrics: Iterable[str], device: torch.device, amounts: int = 1) -> None:
+        super().__init__(metrics, device, 4 * amounts)
         self._kept: list[Tensor] = []
 
     def _summed(self, answers: Tensor, labels: Tensor) -> Tensor:
+        labels = labels.reshape(answers.shape)
         self._kept += [labels.clone()] if "r2" in self._metrics else []
-        errors = answers[:, 0] - labels
-        return torch.stack([errors.square().sum(), errors.abs().sum(), labels.sum()])
+        errors = answers - labels
+        return torch.stack([errors.square(), errors.abs(), labels, (~labels.isnan()).double()]).nansum(1).flatten()
 
     def _scores(self, nodes: float, sums: list[float], group: Group) -> dict[str, float]:
-        squares, distances, total = sums
-        scores = {"rmse": (squares / nodes) ** 0.5, "mae": distances / nodes}
-        # Around the mean itself, since the sum of squares cancels for amounts such as timestamps.
-        own = sum(((amounts - total / nodes).square().sum() for amounts in self._kept), self._sums.new_zeros(()))
-        if "r2" in self._metrics and (spread := float(group.sum(own))):
-            scores["r2"] = 1 - squares / spread
+        squares, distances, totals, counts = torch.tensor(sums, dtype=torch.float64).view(4, -1)
+        scores = {"rmse": float((squares / counts).sqrt().nanmean()), "mae": float((distances / counts).nanmean())}
+        if "r2" in self._metrics:
+            # Around the mean itself, since the sum of squares cancels for amounts such as timestamps.
+            own = ((amounts.cpu() - totals / counts).square().nansum(0) for amounts in self._kept)
+            if (spread := group.sum(sum(own, torch.zeros_like(totals)))).any():
+                scores["r2"] = float((1 - squares / spread)[spread > 0].mean())
         return scores
 
 
@@ -69,7 +73,8 @@ class ClassScorer(Scorer):
         classes = self._classes
         answers = torch.nn.functional.pad(answers, (0, classes - answers.shape[1]))
         if labels.dim() == 2:
-            said, true = answers > 0.5, labels.bool()
+            answers = torch.where(labels < 0, torch.nan, answers)  # A gap counts for nothing.
+            said, true = answers > 0.5, labels > 0
             right, counts = (said == true).all(1), [(said & true).sum(0), said.sum(0), true.sum(0)]
         else:
             said, true = answers.argmax(1), labels.long()
@@ -94,6 +99,7 @@ class ClassScorer(Scorer):
         for column in range(columns):
             pairs = [torch.stack([scores[:, column], true[:, column]], 1) for scores, true in self._kept]
             mine = torch.cat([totals.new_zeros(0, 2), *pairs])
+            mine = mine[~mine[:, 0].isnan()]
             owner = column % group.size
             scores, true = group.route(mine, [len(mine) * (rank == owner) for rank in range(group.size)])[0].T
             if 0 < true.sum() < len(true):

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from dist_dignn.config import Config
 from dist_dignn.data.info import GraphInfo
+from dist_dignn.errors import InputError, suggest
 from dist_dignn.parallel import Group
 from dist_dignn.tasks.calibration import Calibration
 from dist_dignn.tasks.metrics import Scorer
@@ -24,8 +25,8 @@ class Objective:
     one_class_each: ClassVar[bool] = False
 
     graph: GraphInfo
-    center: float = 0.0
-    scale: float = 1.0
+    center: float | list[float] = 0.0
+    scale: float | list[float] = 1.0
     """With ``center``, what turns an output into an amount. A stored model keeps the two."""
     calibration: Calibration | None = None
 
@@ -36,6 +37,15 @@ class Objective:
         """With weights and scales from ``labels``, which are this worker's of the training nodes."""
         raise NotImplementedError
 
+    def place_of(self, name: object) -> int:
+        """Of a class, or of one of several amounts, in any letter case."""
+        classes = self.graph.classes
+        found = [place for place, own in enumerate(classes) if own.lower() == str(name).lower()]
+        if str(name) not in classes and len(found) != 1:
+            remedy = suggest(str(name), classes[:100]) if classes else "It predicts one amount, so leave --class out."
+            raise InputError(f"{name!r} is no class of the model. {remedy}")
+        return classes.index(str(name)) if found[1:] else found[0]
+
     def rare(self) -> bool:
         """Whether what is looked for is so rare that always saying no would be very accurate."""
         return False
@@ -43,8 +53,9 @@ class Objective:
     def trivial(self, labels: Tensor, group: Group) -> Tensor:
         """The best answer for all nodes at once, by the training ``labels``: the classes' shares, or the mean."""
         rows = labels.double().reshape(len(labels), self.graph.outputs)
-        sums = group.sum(torch.cat([rows.sum(0), rows.new_full((1,), len(rows))]))
-        return sums[:-1] / sums[-1]
+        known = ~rows.isnan() if self.amounts else rows >= 0
+        totals, counts = group.sum(torch.stack([torch.where(known, rows, 0).sum(0), known.sum(0).double()]))
+        return totals / counts.clamp(min=1)
 
     def calibrated(self, config: Config, outputs: Tensor, labels: Tensor, group: Group) -> Self:
         """By this worker's validation nodes."""

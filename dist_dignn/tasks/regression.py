@@ -1,4 +1,4 @@
-"""An amount for each node or graph."""
+"""One amount or several, for each node or graph."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -10,7 +10,9 @@ import torch
 from torch import Tensor
 
 from dist_dignn.config import Config
+from dist_dignn.data.block import as_rows
 from dist_dignn.errors import InputError
+from dist_dignn.kernels.transfer import upload
 from dist_dignn.parallel import Group
 from dist_dignn.tasks.metrics import AmountScorer, Scorer
 from dist_dignn.tasks.objective import Objective
@@ -28,18 +30,31 @@ class Regression(Objective):
             )
 
     def fitted(self, config: Config, labels: Tensor, group: Group) -> Self:
-        total, count = group.sum(torch.stack([labels.sum(), labels.new_tensor(len(labels))])).tolist()
-        spread = (float(group.sum((labels - total / count).square().sum())) / count) ** 0.5
-        return replace(self, center=total / count, scale=spread or 1.0)
+        mean = self.trivial(labels, group)
+        spread = self.trivial((labels.reshape(-1, len(mean)) - mean).square(), group).sqrt()
+        center, scale = (some.reshape(labels.shape[1:]).tolist() for some in (mean, torch.where(spread > 0, spread, 1)))
+        return replace(self, center=center, scale=scale)
+
+    def _units(self, like: Tensor) -> tuple[Tensor, Tensor]:
+        center, scale = upload(torch.tensor([self.center, self.scale], dtype=torch.float64), like.device)
+        return center, scale
 
     def losses(self, outputs: Tensor, labels: Tensor) -> Tensor:
-        return (outputs[:, 0] - ((labels - self.center) / self.scale).to(outputs.dtype)).square()
+        """A gap among several amounts adds nothing."""
+        center, scale = self._units(outputs)
+        wanted = ((labels.reshape(outputs.shape) - center) / scale).to(outputs.dtype)
+        return torch.where(wanted.isnan(), 0, outputs - wanted.nan_to_num()).square().mean(1)
 
     def answers(self, outputs: Tensor) -> Tensor:
-        return outputs.double() * self.scale + self.center
+        center, scale = self._units(outputs)
+        return outputs.double() * scale + center
 
     def scorer(self, metrics: Iterable[str], device: torch.device, classes: int = 0) -> Scorer:
-        return AmountScorer(metrics, device)
+        return AmountScorer(metrics, device, self.graph.outputs)
+
+    def named(self, labels: np.ndarray) -> pa.Array:
+        return as_rows(labels, np.float64) if labels.ndim == 2 else pa.array(labels)
 
     def columns(self, answers: np.ndarray) -> dict[str, pa.Array]:
-        return {"prediction": pa.array(answers[:, 0])}
+        names = [f"prediction_{name}" for name in self.graph.classes] or ["prediction"]
+        return dict(zip(names, map(pa.array, answers.T), strict=True))

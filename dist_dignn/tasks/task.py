@@ -31,6 +31,7 @@ OBJECTIVES: dict[str, type[Objective]] = {
     "classification": Classification,
     "multilabel": MultiLabel,
     "regression": Regression,
+    "multiregression": Regression,
 }
 
 

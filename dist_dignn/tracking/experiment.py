@@ -1,7 +1,11 @@
 """An experiment in the MLflow store."""
 
 import logging
+import os
+import re
+from pathlib import Path
 
+import mlflow
 from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.entities import Run
@@ -9,12 +13,35 @@ from mlflow.exceptions import MlflowException
 
 from dist_dignn.errors import InputError, first_line
 from dist_dignn.inference.model_store import MODEL_FOLDER
-from dist_dignn.tracking.store import artifact_root, remedy_for, tracking_uri, uses_default_store, without_passwords
+from dist_dignn.tracking.sqlite_store import prepare
+from dist_dignn.tracking.store import (
+    SQLITE,
+    artifact_root,
+    remedy_for,
+    tracking_uri,
+    uses_default_store,
+    without_passwords,
+)
 from dist_dignn.tracking.watchdog import children_of, kill_children
 
 log = logging.getLogger(__name__)
 FOR_TRAINING = {"mlflow.experimentKind": "custom_model_development"}
 """Without this tag, MLflow's UI opens an experiment on the pages for language models."""
+
+
+_served: set[str] = set()
+# It would print a traceback for every error that it then raises, and a line for a new store.
+logging.getLogger("mlflow.store.db.utils").setLevel(logging.CRITICAL)
+
+
+def _serve_own_calls(uri: str) -> None:
+    """So that ``mlflow.pyfunc.load_model`` finds the run, unless the caller has a store of their own."""
+    if mlflow.is_tracking_uri_set() and mlflow.get_tracking_uri() not in _served:
+        return
+    if uses_default_store() and not any(map(os.path.exists, ("mlflow.db", "mlruns"))):
+        mlflow.set_tracking_uri(uri)
+        os.environ.pop("MLFLOW_TRACKING_URI", None)  # Which that call has set too.
+        _served.add(uri)
 
 
 class Experiment:
@@ -29,7 +56,10 @@ class Experiment:
                 artifacts.mkdir(parents=True, exist_ok=True)
                 # Two first runs at once would both try to create the tables.
                 with FileLock(artifacts / ".lock", timeout=120):
+                    if "?" not in self.uri:
+                        prepare(Path(self.uri.removeprefix(SQLITE)), own=uses_default_store())
                     self._open(name, artifacts.as_uri())
+                _serve_own_calls(self.uri)
         except InputError:
             raise
         except Exception as error:
@@ -90,5 +120,7 @@ class Experiment:
         remedy = "Start it, correct MLFLOW_TRACKING_URI, or unset that to use the local store."
         if uses_default_store():
             remedy = "Set DIST_DIGNN_HOME to a writable folder, or MLFLOW_TRACKING_URI to another store."
+        if re.search("disk I/O error|disk is full|No space left|File too large|quota", str(error)):
+            remedy = "Check the free space and the quota there."
         cause = without_passwords(f"Cannot use the MLflow store at {self.uri}: {first_line(error)}")
         return InputError(f"{cause}. {remedy_for(error) or remedy}")

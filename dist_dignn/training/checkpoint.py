@@ -4,11 +4,12 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor
 
 from dist_dignn.errors import DamagedError
 from dist_dignn.inference.tensor_files import load_tensors, save_tensors
-from dist_dignn.job import Reporter, WarningEvent
+from dist_dignn.job import Reporter, SilentListener, WarningEvent
 from dist_dignn.manifest import Manifest
 from dist_dignn.parallel import Group
 from dist_dignn.storage import Location
@@ -47,6 +48,11 @@ def saved_progress(out: Location) -> Progress | None:
         with suppress(DamagedError):
             return CheckpointInfo.read(_checkpoint_path(out, number)).progress
     return None
+
+
+def check_restorable(out: Location) -> None:
+    """Raises what ``restore`` would, if checkpoints were completed and all are damaged."""
+    Checkpoints(out, torch.empty(0, dtype=torch.int64), Group(), SilentListener(bool)).restore()
 
 
 class Checkpoints:

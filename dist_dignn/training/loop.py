@@ -26,6 +26,7 @@ from dist_dignn.training.progress import Best, Progress, StepRecord, solve_costs
 from dist_dignn.training.steps import calibrate_and_test, evaluate, train_step, trivial_scores
 
 STEP_REPORT_S = 1
+SAME_SCORE = 1e-4
 MOST_SAMPLED_HOPS = 10
 """A batch of more holds about the whole graph."""
 
@@ -105,7 +106,17 @@ class SplitTrainer:
         """Calibrate and store the best epoch's model. Returns every test metric, of it and of its rivals."""
         assert self.progress.best is not None
         self.model.load_state_dict(self.best_weights)
+        self._require_storable()
+        for norm in self.model.norms():
+            norm.frozen = True
         objective, scores = calibrate_and_test(self.model, self.objective, self.examples.evaluated, self.job)
+        best, stored = self.progress.best, scores.get(self.config.metric)
+        if best.test is not None and stored is not None and not math.isclose(stored, best.test, rel_tol=SAME_SCORE):
+            text = (
+                f"As it is stored, the model has a test score of {stored:.4f}, not {best.test:.4f}. That is reported."
+            )
+            self.reporter.report(WarningEvent("stored score", text))
+            best.test = stored
         if self._folder:
             epoch, ids = self.progress.best.epoch, self.data.whole.ids
             save_model(self._folder, self.job, objective, self.best_weights, epoch, ids, self.group)
@@ -161,7 +172,17 @@ class SplitTrainer:
     def _evaluate(self) -> dict[str, float]:
         with Stopwatch(self.data.device) as stopwatch:
             scores = evaluate(self.model, self.objective, self.examples.evaluated, self._metrics, self.job)
+        if self.progress.best is None and math.isfinite(scores["train_loss"]):
+            self._require_storable()
         return scores | {"eval_seconds": stopwatch.seconds}
+
+    def _require_storable(self) -> None:
+        """A pass normalizes in float64, but the statistics are stored in the model's own type."""
+        if not all(bool(norm.variance.isfinite().all()) for norm in self.model.norms()):
+            raise TrainingError(
+                f"The variance of a layer is beyond {self.config.dtype}, so the model cannot be stored. Scale the "
+                "features and edge weights down."
+            )
 
     def _keep_if_best(self, epoch: int, scores: dict[str, float]) -> dict[str, float]:
         """Returns the scores to publish."""

@@ -4,10 +4,10 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from dist_dignn.kernels import Csr, Kernels
 from dist_dignn.parallel import LocalGraph
+from dist_dignn.parallel.first_order import first_order
 from dist_dignn.parallel.functions import extended, fixed_product
 
 
@@ -55,7 +55,7 @@ class _WeightedSum(torch.autograd.Function):
         return graph.kernels.aggregate(graph.csr, weight, x)
 
     @staticmethod
-    @once_differentiable
+    @first_order
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, Tensor | None, None]:
         weight, x = ctx.saved_tensors
         return (
@@ -73,7 +73,7 @@ class _EdgeDot(torch.autograd.Function):
         return entry_dots(graph.csr, graph.kernels, a, b)
 
     @staticmethod
-    @once_differentiable
+    @first_order
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None]:
         (a, b), graph = ctx.saved_tensors, ctx.graph
         return graph.kernels.aggregate(graph.csr, grad, b), _to_sources(graph, grad, a), None

@@ -4,9 +4,9 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from dist_dignn.parallel import LocalGraph
+from dist_dignn.parallel.first_order import first_order
 from dist_dignn.sampling.batch import Batch
 
 
@@ -43,7 +43,7 @@ class _TanhFlow(torch.autograd.Function):
         return flows.add_(graph.halo.reduce_to_owners(graph.kernels.tanh_flows(*_transposed(graph), h)[0])), sums
 
     @staticmethod
-    @once_differentiable
+    @first_order
     def backward(ctx: Any, grad: Tensor, grad_sums: Tensor) -> tuple[Tensor, None, None, None]:
         graph: LocalGraph = ctx.graph
         (h,), g = ctx.saved_tensors, graph.halo.extend(grad.contiguous())

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from dist_dignn.nn.equilibrium import SolveLog
 from dist_dignn.parallel import Group
+from dist_dignn.parallel.first_order import first_order
 from dist_dignn.parallel.meter import Meter
 from dist_dignn.parallel.readback import Later
 from dist_dignn.solvers.fixed_point import FixedPoint, Map
@@ -80,6 +81,7 @@ class _Implicit(torch.autograd.Function):
         return image.clone()
 
     @staticmethod
+    @first_order
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         point, image = ctx.step
 

@@ -1,11 +1,12 @@
 """The learned edge scores of the neural Laplacian (the paper's equations 9 and 10)."""
 
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
+from dist_dignn.nn.higher_order import gradients_through, plain_scores
 from dist_dignn.parallel import LocalGraph
 from dist_dignn.parallel.graph import Boundary
 
@@ -28,10 +29,11 @@ class _EdgeScores(torch.autograd.Function):
         return graph.for_each_entry(scores)
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         graph: LocalGraph = ctx.graph
         slopes, p, q = ctx.saved_tensors
+        if torch.is_grad_enabled():
+            return *gradients_through(partial(plain_scores, graph), [p, q], grad, graph), None, None, None
         a, b = (graph.for_each_entry(slope, grad) for slope in slopes)
         grad_p, grad_q = graph.kernels.score_gradients(graph.csr, a, b, p, q)
         if isinstance(graph, Boundary):

@@ -21,10 +21,13 @@ def as_words(column: Column, *, literally: bool) -> Column:
     column = column.without(pc.equal(column.values, ""))
     if literally:
         return column
-    words = pc.unique(column.values.drop_null())
-    # Among other codes of two capitals, NA is Namibia or North America.
-    codes = len(words) > 2 and pc.all(pc.match_substring_regex(words, "^[A-Z]{2}$")).as_py()
-    return column if codes else drop_tokens(column, NO_VALUE)
+    return column if are_codes(column.values) else drop_tokens(column, NO_VALUE)
+
+
+def are_codes(values: pa.Array) -> bool:
+    """Among other codes of two capitals, NA may be Namibia or North America."""
+    words = pc.unique(values)[:700].to_pylist()
+    return len(words := list(filter(None, words))) > 2 and all(re.fullmatch("[A-Z]{2}", word) for word in words)
 
 
 def word_key(word: str, match_case: bool) -> str:

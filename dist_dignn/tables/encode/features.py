@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse
 
-from dist_dignn.data.block import SPARSE_BELOW, Matrix
+from dist_dignn.data.block import SPARSE_BELOW, Matrix, check_width
 from dist_dignn.data.encoding import ColumnEncoding
 from dist_dignn.data.scaling import fit_numbers, scaled
 from dist_dignn.tables.encode.values import Values
@@ -66,6 +66,7 @@ class FeatureMatrix:
     def __init__(self, features: Sequence[Feature]) -> None:
         self._features, nodes = features, features[0].values.matrix.shape[0]
         self.width, nonzeros = sum(feature.width for feature in features), sum(f.nonzeros() for f in features)
+        check_width(self.width)
         self._sparse = nonzeros < SPARSE_BELOW * nodes * self.width
         self.elements_per_node = nonzeros // nodes + 1 if self._sparse else self.width
 

@@ -15,7 +15,7 @@ from dist_dignn.errors import InputError
 from dist_dignn.tables import limits
 from dist_dignn.tables.column import Column, as_mask
 from dist_dignn.tables.encode import lists, numbers
-from dist_dignn.tables.encode.categories import Categories, word_key
+from dist_dignn.tables.encode.categories import Categories, are_codes, word_key
 from dist_dignn.tables.encode.values import FLOAT_MAX, ValueReader
 
 log = logging.getLogger(__name__)
@@ -56,16 +56,25 @@ class Labels:
         places = np.array([*(number[word_key(name, match_case)] for name in self.classes), UNLABELLED], np.int32)
         if not self.format.is_matrix:
             return Labels(self.task, places[self.values], [*known, *new])
-        values = np.repeat(self.values[:, :1].clip(max=0), len(known) + len(new), axis=1)
+        values = np.repeat(
+            self.values.max(1, keepdims=True, initial=UNLABELLED).clip(max=0), len(known) + len(new), axis=1
+        )
         values[:, places[:-1]] = self.values
         return Labels(self.task, values, [*known, *new])
 
 
 def read_labels(columns: Sequence[Column], reader: ValueReader, task: LabelType | None, categorical: bool) -> Labels:
     if len(columns) > 1:
-        if task and not LABEL_FORMATS[task].is_matrix:
+        if task == "classification":
             raise InputError(f"Several --label columns make a multi-label task, but --task is {task}. Give one column.")
-        return _flags(columns, [reader.numbers(column, REMEDY) for column in columns], [c.name for c in columns])
+        values, titles = np.stack([_read_amounts(c, reader, False).values for c in columns]), [c.name for c in columns]
+        if (
+            LABEL_FORMATS[task].is_amount
+            if task
+            else (values % 1 > 0).any() or len(np.unique(values)) > MAX_INFERRED_CLASSES
+        ):
+            return Labels("multiregression", values.T, titles)
+        return _flags(columns, list(values), titles)
     (column,) = columns
     if column.is_text and not categorical and reader.kind(column) == "number":
         column = numbers.drop_tokens(column, numbers.NO_NUMBER)
@@ -77,7 +86,7 @@ def read_labels(columns: Sequence[Column], reader: ValueReader, task: LabelType 
 
 def _guess_task(column: Column, reader: ValueReader) -> LabelType:
     kind = reader.kind(column)
-    joined = column.is_text and lists.joins_values(column)
+    joined = column.is_text and lists.joins_values(column) and (kind == "number" or not lists.has_fields(column))
     if kind != "number":
         return "multilabel" if joined or (kind == "list" and not column.is_text) else "classification"
     if joined and not (reader.spelling.decimal or reader.spelling.separator == ";"):
@@ -122,13 +131,12 @@ def _with_classes(
 
 
 def _flags(columns: Sequence[Column], flags: Sequence[np.ndarray], classes: list[str]) -> Labels:
-    """A node is labelled in all of the classes or in none."""
-    unlabelled = np.isnan(flags).all(0)
+    """An empty cell is a gap."""
     for column, flag in zip(columns, flags, strict=True):
-        if (bad := (flag != 0) & (flag != 1) & ~unlabelled).any():
-            remedy = "Give each class a 0 or a 1, or leave all of a node's labels empty."
+        if (bad := (flag != 0) & (flag != 1) & ~np.isnan(flag)).any():
+            remedy = "Give each class a 0 or a 1, or nothing. For amounts, pass --task regression."
             raise column.refusal(bad, "is neither 0 nor 1", remedy)
-    return Labels("multilabel", np.where(unlabelled, UNLABELLED, flags).T.astype(np.int8), classes)
+    return Labels("multilabel", np.where(np.isnan(flags), UNLABELLED, flags).T.astype(np.int8), classes)
 
 
 def _read_amounts(column: Column, reader: ValueReader, categorical: bool) -> Labels:
@@ -138,8 +146,20 @@ def _read_amounts(column: Column, reader: ValueReader, categorical: bool) -> Lab
     return Labels("regression", values, [])
 
 
+def mostly_single(codes: np.ndarray) -> bool:
+    """Whether these are names, rather than classes."""
+    sizes = np.bincount(codes[codes >= 0])
+    return bool(sizes.sum() >= MAX_INFERRED_CLASSES and (sizes == 1).sum() > sizes.sum() / 2)
+
+
 def _read_classes(column: Column, reader: ValueReader, categorical: bool) -> Labels:
+    if column.is_text and not categorical:
+        column, had = numbers.drop_tokens(column, ["na"]), column.values
+        if column.values.null_count > had.null_count and are_codes(had):
+            log.warning("The label NA is read as missing. If it is a class, pass --categorical for the column.")
     words = reader.words(column, literally=categorical)
+    if mostly_single(words.codes):
+        log.warning("Most of the %s classes of %r have one node. Check --label.", f"{len(words.names):,}", column.name)
     return _with_classes("classification", words.codes, words, column, reader)
 
 
@@ -157,4 +177,9 @@ def _read_sets(column: Column, reader: ValueReader, categorical: bool) -> Labels
     return _with_classes("multilabel", flags, values.words, column, reader)
 
 
-READERS = {"classification": _read_classes, "multilabel": _read_sets, "regression": _read_amounts}
+READERS = {
+    "classification": _read_classes,
+    "multilabel": _read_sets,
+    "regression": _read_amounts,
+    "multiregression": _read_amounts,
+}

@@ -21,7 +21,7 @@ class LeakTest:
         self._amounts = labels.format.is_amount
         self._targets = list(answers.T[:MOST_CLASSES]) if answers.ndim == 2 else [answers]
         if self._amounts:  # Ranks, so that a few extreme labels do not decide.
-            self._targets = [np.searchsorted(np.sort(answers), answers).astype(np.float64)]
+            self._targets = [np.searchsorted(np.sort(each), each).astype(np.float64) for each in self._targets]
 
     def _gaps(self, target: np.ndarray) -> np.ndarray:
         return np.diff(target) ** 2 if self._amounts else target[1:] != target[:-1]

@@ -43,6 +43,17 @@ def joins_values(column: Column) -> bool:
     return False
 
 
+def has_fields(column: Column) -> bool:
+    """Whether its cells are like "Paris, TX": as many parts in each, of which none stands in two places."""
+    rows = [
+        [part.strip() for part in cell.split(",")] for cell in pc.unique(column.values.drop_null())[:5000].to_pylist()
+    ]
+    if _share(column, BRACKETED) or _share(column, "[|;]") or len(set(map(len, rows))) != 1 or len(rows[0]) < 2:
+        return False
+    places = [set(parts) for parts in zip(*rows, strict=True)]
+    return sum(map(len, places)) == len(set().union(*places))
+
+
 def looks_like_lists(column: Column) -> bool:
     """``[a, b]``, ``a|b``, ``a;b``, or numbers like ``1,2,3``."""
     if joins_values(column) or _share(column, "[|;]") > 0.05:
@@ -100,8 +111,8 @@ def holds_vectors(column: Column) -> bool:
         return False
     if pa.types.is_fixed_size_list(column.values.type) or pa.types.is_boolean(items.type):
         return True
-    if pa.types.is_floating(items.type):
-        return filled.min() == filled.max() or bool(pc.any(pc.greater(items, pc.floor(items))).as_py())
+    if pa.types.is_floating(items.type) and not pc.all(pc.equal(items, pc.floor(items))).as_py():
+        return True
     if filled.min() != filled.max():
         return False
     some = [row for row in column.values[:1000].to_pylist() if row]

@@ -17,6 +17,7 @@ from dist_dignn.tables.column import TEXT, Column
 from dist_dignn.tables.encode import dates, lists, numbers
 from dist_dignn.tables.encode.categories import Categories, as_words
 from dist_dignn.tables.encode.numbers import MIN_SHARE, NumberStrings
+from dist_dignn.tables.encode.plain import PlainColumns
 
 NOT_A_NUMBER = "Correct it, or pass it as --missing; or pass --categorical or --exclude for the column."
 FLOAT_MAX = float(np.finfo(np.float32).max)
@@ -38,9 +39,14 @@ class ValueReader:
         self._columns, self.spelling, self._usual_decimal = columns, spelling, usual_decimal
 
     @cached_property
+    def _plain(self) -> PlainColumns:
+        return PlainColumns.among(self._columns, self.spelling)
+
+    @cached_property
     def _decimal(self) -> str | None:
-        texts = (NumberStrings.of(self.present(column)) for column in self._columns if column.is_text)
-        marks = {numerals.decimal for numerals in texts if numerals.share == 1} - {None}
+        others = (c for c in self._columns if c.is_text and c not in self._plain.numbers and c not in self._plain.words)
+        texts = (NumberStrings.of(self.present(column)) for column in others)
+        marks = {numerals.decimal for numerals in texts if numerals.share == 1} - {None} | self._plain.decimals
         return marks.pop() if len(marks) == 1 else self._usual_decimal
 
     def present(self, column: Column) -> Column:
@@ -56,6 +62,8 @@ class ValueReader:
 
     def kind(self, column: Column) -> str | None:
         """``number``, ``date``, ``category``, ``list`` or ``sparse``; nothing for a type that cannot be a feature."""
+        if column in self._plain.numbers or column in self._plain.words:
+            return "number" if column in self._plain.numbers else "category"
         column, kind = self.present(column), column.values.type
         if not column.is_text:
             simple = "number" if numbers.is_numeric(kind) else "date" if dates.is_temporal(kind) else None
@@ -76,6 +84,8 @@ class ValueReader:
 
     def numbers(self, column: Column, remedy: str = NOT_A_NUMBER) -> np.ndarray:
         """float64, with NaN for a missing value. Infinite ones are the caller's to refuse."""
+        if column in self._plain.numbers:
+            return self._plain.numbers[column]
         column = self.present(column)
         if column.is_text:
             flags = numbers.read_flags(column)

@@ -176,7 +176,7 @@ def _mostly_numbers(cells: list[str]) -> bool:
 
 
 def _has_names(cells: list[str], hints: Hints) -> bool:
-    named = [name for name in hints.given if not name.isdecimal()]
+    named = [name for name in hints.given if not name.lstrip("-").isdecimal()]
     return hints.header is not False and (all(names.lookup(cells, n) for n in named) if named else hints.usual(cells))
 
 
@@ -251,7 +251,7 @@ def _is_header(file: str, rows: list[_Row], numeric: list[int], hints: Hints) ->
         return not _alike(first[:2], rest)
     if any(NUMBER.fullmatch(first[place]) for place in numeric if place < len(first)):
         return False
-    if any(not name.isdecimal() for name in hints.given):
+    if any(not name.lstrip("-").isdecimal() for name in hints.given):
         return True
     numbered_pair = bool(re.fullmatch(r"([^\W\d]{4,})1 \1[2]", " ".join(first[:2])))
     if {cell for row in rest for cell in row.filled} & set(first) or (_alike(first, rest) and not numbered_pair):

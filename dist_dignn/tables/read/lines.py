@@ -43,7 +43,7 @@ def first_bytes(file: Location) -> bytes:
 
 
 @contextmanager
-def _decompressed(file: Location) -> Iterator[BinaryIO]:
+def decompressed(file: Location) -> Iterator[BinaryIO]:
     if first_bytes(file).startswith(WORKBOOKS):
         raise InputError(f"{file.name} is a workbook or a zip archive. Save the sheet as CSV, or unpack the archive.")
     with reading(file.name), io.BufferedReader(file.open()) as stored, xopen(stored, "rb", threads=0) as source:
@@ -52,7 +52,7 @@ def _decompressed(file: Location) -> Iterator[BinaryIO]:
 
 def _encoding(file: Location, given: str | None) -> str:
     """ASCII is alike in UTF-8 and Windows-1252, so chardet is shown the first text that is not."""
-    with _decompressed(file) as source:
+    with decompressed(file) as source:
         pieces = iter(lambda: source.read(PIECE) + source.readline(limits.LINE), b"")
         piece = next(filterfalse(bytes.isascii, pieces), b"")
     sample = re.search(rb"[\x80-\xff][^\x01-\x1f]*|$", piece)[0]  # type: ignore[index]
@@ -64,7 +64,7 @@ def read_pieces(file: Location, given: str | None, longest_line: int = -1) -> It
     """Whole lines with the number of the first, ended by ``\\n`` however the file ends them."""
     encoding, number = _encoding(file, given), 1
     unannounced = encoding == WINDOWS and not given
-    with _decompressed(file) as source, io.TextIOWrapper(source, encoding, "surrogateescape") as text:
+    with decompressed(file) as source, io.TextIOWrapper(source, encoding, "surrogateescape") as text:
         while piece := text.read(PIECE) + text.readline(longest_line):
             # Bytes that the encoding lacks are lone surrogates here.
             if ("\0" in piece or not piece.isascii()) and (bad := re.search("[\0\udc80-\udcff]", piece)):

@@ -1,10 +1,12 @@
 """A table in a Parquet file, or in a folder of them as Spark and Hive write it."""
 
+import re
 from collections.abc import Iterator
 from functools import partial
 
 import pyarrow as pa
 import pyarrow.dataset
+import pyarrow.fs
 
 from dist_dignn.errors import InputError
 from dist_dignn.storage import Location
@@ -21,7 +23,8 @@ class ParquetTable:
     def __init__(self, place: Location) -> None:
         self.name, (filesystem, self._path) = place.name, place.resolve()
         with reading(f"{self.name} as Parquet"):
-            dataset = pyarrow.dataset.dataset(self._path, filesystem=filesystem, format="parquet", partitioning="hive")
+            source, base = (self._path, None) if place.is_file() else (_part_files(filesystem, self._path), self._path)
+            dataset = pyarrow.dataset.dataset(source, None, "parquet", filesystem, "hive", base)
         self._parts = sorted(dataset.get_fragments(), key=lambda part: part.path)
         if not self._parts:
             raise InputError(f"The folder {place} holds no Parquet files. Give a file, or a folder of them.")
@@ -60,6 +63,12 @@ class ParquetTable:
                 ):
                     yield [Column(column, _plain(batch[column]), partial(_where, name, first)) for column in wanted]
                     first += len(batch)
+
+
+def _part_files(filesystem: pyarrow.fs.FileSystem, folder: str) -> list[str]:
+    """Without hidden files, and without the empty ones that mark a folder or a finished job."""
+    files = filesystem.get_file_info(pyarrow.fs.FileSelector(folder, recursive=True))
+    return sorted(file.path for file in files if file.size and not re.search("/[._]", file.path.removeprefix(folder)))
 
 
 def _where(file: str, first: int, row: int) -> str:

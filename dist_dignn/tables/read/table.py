@@ -10,22 +10,47 @@ from dist_dignn.errors import InputError
 from dist_dignn.storage import Location
 from dist_dignn.tables.column import Column
 from dist_dignn.tables.options import ImportOptions
+from dist_dignn.tables.read.formats import check_no_stale_files
 from dist_dignn.tables.read.layout import Hints
-from dist_dignn.tables.read.lines import first_bytes
+from dist_dignn.tables.read.lines import decompressed, first_bytes
 from dist_dignn.tables.read.parquet_table import ParquetTable
+from dist_dignn.tables.read.text_folder import TextFolder, size_of
 from dist_dignn.tables.read.text_table import TextTable
 
-Table = TextTable | ParquetTable
+Table = TextTable | TextFolder | ParquetTable
 """Each has its file's ``name``, its columns' ``names``, a ``separator``, ``describe()`` and ``batches(places)``."""
 
 
-def is_parquet(place: Location) -> bool:
-    return (not place.is_file() and bool(place.exists() and place.children())) or first_bytes(place)[:4] == b"PAR1"
+def is_folder(place: Location) -> bool:
+    return not place.is_file() and bool(place.exists() and place.children())
+
+
+def is_parquet(file: Location) -> bool:
+    return first_bytes(file)[:4] == b"PAR1"
+
+
+def first_text(place: Location) -> str:
+    """The start of a text file, as far as it is ASCII; of anything else, nothing."""
+    if is_folder(place) or is_parquet(place):
+        return ""
+    with decompressed(place) as source:
+        return source.read(2**16).decode("ascii", "ignore")
 
 
 def open_table(place: Location, options: ImportOptions, hints: Hints) -> Table:
     hints = replace(hints, separator=options.separator, header=options.header)
-    return ParquetTable(place) if is_parquet(place) else TextTable(place, hints, options.encoding)
+    if not is_folder(place):
+        return ParquetTable(place) if is_parquet(place) else TextTable(place, hints, options.encoding)
+    check_no_stale_files(place)
+    children = sorted((child for child in place.children() if child.name[0] not in "._"), key=lambda child: child.name)
+    parts = [child for child in children if child.is_file() and size_of(child)]
+    if not parts or any(is_parquet(part) or part.name.endswith((".parquet", ".pq")) for part in parts):
+        return ParquetTable(place)
+    if inner := [child.name for child in children if is_folder(child)]:
+        raise InputError(
+            f"{place.name} holds text files and the folder {inner[0]}. Give one file, or one table's parts."
+        )
+    return TextFolder(place.name, parts, hints, options.encoding)
 
 
 def read_whole(table: Table, places: list[int] | None = None) -> list[Column]:

@@ -12,6 +12,7 @@ from dist_dignn.errors import InputError
 from dist_dignn.storage import Location
 from dist_dignn.tables.column import TEXT, Column, as_mask
 from dist_dignn.tables.read.cells import CELL_ERROR, COMMENT_PREFIXES, Records, Splitter
+from dist_dignn.tables.read.formats import check_is_table
 from dist_dignn.tables.read.layout import ATTRIBUTES, SEPARATORS, Hints, sniff
 from dist_dignn.tables.read.lines import read_lines
 
@@ -25,9 +26,10 @@ class TextTable:
         pieces = read_lines(file, encoding)
         start = next(pieces, (1, ""))
         self._pieces: Iterator[tuple[int, str]] | None = itertools.chain([start], pieces)
+        check_is_table(self.name, start[1])
         self._layout = sniff(self.name, _sample(start[1]), hints)
         self.names, self.separator = self._layout.names, self._layout.separator
-        self._comments, self._total = 0, ""
+        self.has_header, self._comments, self._total = self._layout.has_header, 0, ""
 
     def describe(self) -> str:
         layout = self._layout

@@ -1,0 +1,28 @@
+"""Backward passes that cannot be differentiated again."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import torch
+
+from dist_dignn.errors import InputError
+
+
+def second_order_refusal() -> InputError:
+    return InputError(
+        "Second derivatives (create_graph=True) work through ImplicitDiffusion and diffuse on an edge_index, but not "
+        "through this operation of the trainer. Leave create_graph out."
+    )
+
+
+def first_order(backward: Callable[..., Any]) -> Callable[..., Any]:
+    """PyTorch's ``once_differentiable`` lets some ways to a second derivative return zero."""
+
+    @wraps(backward)
+    def checked(ctx: Any, *gradients: Any) -> Any:
+        if torch.is_grad_enabled():
+            raise second_order_refusal()
+        return backward(ctx, *gradients)
+
+    return checked
