@@ -1,6 +1,6 @@
 """From numbers of any size and skew to features. NaN is a missing value."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -23,28 +23,46 @@ def _log(matrix: np.ndarray) -> np.ndarray:
 
 
 def fit_numbers(name: str, kind: str, matrix: np.ndarray) -> ColumnEncoding:
-    described = {"name": name, "kind": kind, "width": matrix.shape[1]}
-    present = sum((~np.isnan(rows)).sum(0) for rows in _row_chunks(matrix)) + np.zeros(matrix.shape[1])
-    nonzero = sum((abs(rows) > 0).sum(0) for rows in _row_chunks(matrix)) + np.zeros(matrix.shape[1])
-    described["marks_missing"] = bool(present.min() < len(matrix))
-    if kind != "date" and not any(((abs(rows) > 0) & (rows != 1)).any() for rows in _row_chunks(matrix)):
-        return ColumnEncoding.model_validate({**described, "kind": "flag" if kind == "number" else kind})
+    return fit_columns([name], kind, matrix)[0]
 
-    def mean(power: int, center: np.ndarray, count: np.ndarray) -> np.ndarray:
-        return sum(np.nansum((rows - center) ** power, 0) for rows in _row_chunks(matrix)) / np.maximum(count, 1)
 
-    zero, log = np.zeros(matrix.shape[1]), False
+def fit_columns(names: list[str], kind: str, matrix: np.ndarray) -> list[ColumnEncoding]:
+    """Columns of one kind and width, side by side. Each is fitted alone, but in a wide table one pass serves many."""
+
+    def total(terms: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        return sum((np.nansum(terms(rows), 0) for rows in _row_chunks(matrix)), np.zeros(matrix.shape[1]))
+
+    def each(values: np.ndarray) -> np.ndarray:
+        return values.reshape(len(names), -1)
+
+    present, nonzero = total(lambda rows: ~np.isnan(rows)), total(lambda rows: abs(rows) > 0)
+    flags = ~each(total(lambda rows: (abs(rows) > 0) & (rows != 1))).any(1) & (kind != "date")
     # Centering a column that is mostly zeros would make it dense, and its rare values huge.
-    sparse = kind != "date" and nonzero.sum() < SPARSE_BELOW * present.sum()
+    sparse = ((each(nonzero).sum(1) < SPARSE_BELOW * each(present).sum(1)) & (kind != "date")).repeat(
+        each(present).shape[1]
+    )
+    counted, logs = np.maximum(np.where(sparse, nonzero, present), 1), np.zeros(len(names), bool)
     if kind == "number":
-        counted = matrix[abs(matrix) > 0] if sparse else matrix[~np.isnan(matrix)]
-        counted = counted - counted.mean()
-        if log := bool(abs((counted**3).mean()) > SKEWED * counted.var() ** 1.5):
-            matrix = _log(matrix)
-    center = zero if sparse else mean(1, zero, present)
-    scale = np.sqrt(mean(2, center, nonzero if sparse else present))
-    scale = np.where(scale > 1e-12 * abs(center), scale, 1)
-    return ColumnEncoding.model_validate({**described, "log": log, "center": center.tolist(), "scale": scale.tolist()})
+        mean = total(lambda rows: rows) / counted
+        second, third = (total(lambda rows: ((rows != 0) | ~sparse) * (rows - mean) ** k) / counted for k in (2, 3))  # noqa: B023
+        if (logs := abs(third) > SKEWED * second**1.5).any():
+            matrix = np.where(logs, _log(matrix), matrix)
+    center = np.where(sparse, 0, total(lambda rows: rows) / counted)
+    scale = np.sqrt(total(lambda rows: (rows - center) ** 2) / counted)
+    scale, missing = np.where(scale > 1e-12 * abs(center), scale, 1), each(present).min(1) < len(matrix)
+    encodings = []
+    for name, flag, log, marks, centers, scales in zip(
+        names, *(some.tolist() for some in (flags, logs, missing, each(center), each(scale))), strict=True
+    ):
+        own = (
+            {"kind": "flag" if kind == "number" else kind}
+            if flag
+            else {"kind": kind, "log": log, "center": centers, "scale": scales}
+        )
+        encodings.append(
+            ColumnEncoding.model_validate({"name": name, "width": len(centers), "marks_missing": marks, **own})
+        )
+    return encodings
 
 
 def scaled(encoding: ColumnEncoding, rows: np.ndarray) -> np.ndarray:

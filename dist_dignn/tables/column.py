@@ -38,7 +38,11 @@ class Column:
 
     def without(self, marked: pa.Array) -> "Column":
         """With null in place of the ``marked`` values."""
-        return self.with_values(pc.if_else(marked.fill_null(False), pa.scalar(None, self.values.type), self.values))
+        return (
+            self.with_values(pc.if_else(marked.fill_null(False), pa.scalar(None, self.values.type), self.values))
+            if marked.true_count
+            else self
+        )
 
     def take(self, rows: np.ndarray) -> "Column":
         """A row of −1 gives null."""

@@ -6,6 +6,8 @@ from collections.abc import Collection, Sequence
 import numpy as np
 import pyarrow.compute as pc
 
+from dist_dignn.data.scaling import fit_columns
+from dist_dignn.tables.encode.plain import CELLS_AT_ONCE
 from dist_dignn.tables import names
 from dist_dignn.tables.column import Column
 from dist_dignn.tables.encode.features import Feature
@@ -20,7 +22,7 @@ def select_features(
     columns: Sequence[Column], reader: ValueReader, categorical: Collection[str], included: Collection[str]
 ) -> tuple[list[Feature], dict[str, str]]:
     """The features, and for each column that is left out, the reason."""
-    features, left_out = [], {}
+    useful, left_out = [], {}
     for column in columns:
         kind = reader.kind(column)
         if kind is None:
@@ -34,8 +36,18 @@ def select_features(
         if isinstance(values, str):
             left_out[column.name] = values
         else:
-            features.append(Feature.fitted(column.name, values))
-    return features, left_out
+            useful.append((column.name, values))
+    return _fitted(useful), left_out
+
+
+def _fitted(columns: list[tuple[str, Values]]) -> list[Feature]:
+    numbers, encodings = [(name, values.matrix) for name, values in columns if values.kind == "number"], []
+    step = max(1, CELLS_AT_ONCE // max(numbers[0][1].shape[0], 1)) if numbers else 1
+    for first in range(0, len(numbers), step):
+        titles, matrices = zip(*numbers[first : first + step], strict=True)
+        encodings += fit_columns(list(titles), "number", np.hstack(matrices))
+    fitted = iter(encodings)
+    return [Feature(next(fitted), v) if v.kind == "number" else Feature.fitted(name, v) for name, v in columns]
 
 
 def _read_if_useful(column: Column, kind: str, reader: ValueReader) -> Values | str:

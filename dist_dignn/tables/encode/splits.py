@@ -23,6 +23,8 @@ def _places(column: Column) -> pa.Array:
 
 
 def names_roles(column: Column) -> bool:
+    if not any(str(word).strip().lower().startswith("train") for word in column.values.unique()[:20].to_pylist()):
+        return False
     places = _places(column)
     return places.null_count == 0 and TRAIN in np.array(list(ROLES.values()))[places.to_numpy()]
 
