@@ -51,9 +51,8 @@ def fit_columns(names: list[str], kind: str, matrix: np.ndarray) -> list[ColumnE
     scale = np.sqrt(total(lambda rows: (rows - center) ** 2) / counted)
     scale, missing = np.where(scale > 1e-12 * abs(center), scale, 1), each(present).min(1) < len(matrix)
     encodings = []
-    for name, flag, log, marks, centers, scales in zip(
-        names, *(some.tolist() for some in (flags, logs, missing, each(center), each(scale))), strict=True
-    ):
+    fitted = (some.tolist() for some in (flags, logs, missing, each(center), each(scale)))
+    for name, (flag, log, marks, centers, scales) in zip(names, zip(*fitted, strict=True), strict=True):
         own = (
             {"kind": "flag" if kind == "number" else kind}
             if flag

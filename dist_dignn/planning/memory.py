@@ -8,7 +8,7 @@ IDLE_BYTES = 680 * 2**20
 """A worker's process before it has a graph, and what its allocator keeps between steps."""
 MATRICES = {"linkx": 26, "table": 18, "neighbors": 13}
 """Of nodes × width, by the encoder."""
-WEIGHT_COPIES = 14
+WEIGHT_COPIES = 17
 """With the gradient, Adam's state, the best epoch's, and a checkpoint of them all as it is written."""
 MOST_WORKERS = 1024
 

@@ -40,7 +40,7 @@ def with_sides(
     is_source, is_target = seen[:, :-1]
     if not (shared := int((is_source & is_target).sum())):
         sides = np.select([is_source, is_target], [SOURCE_SIDE, TARGET_SIDE], NO_SIDE).astype(np.int8)
-        if edges.rows and (unknown := int((sides == NO_SIDE).sum())):
+        if edges.rows and not options.label and (unknown := int((sides == NO_SIDE).sum())):
             log.info("%s nodes have no edge to tell their side, so --top-k takes them for sources", f"{unknown:,}")
         return nodes, sides if edges.rows else None
     if all(any(re.fullmatch(kind, names.key(name)) for name in edges.end_names) for kind in (PEOPLE, THINGS)):

@@ -89,5 +89,5 @@ def test_a_stored_model_has_the_reported_score_or_the_run_is_refused(scale):
 
 def test_weights_that_cannot_fit_are_refused_with_what_they_need(tmp_path):
     x = scipy.sparse.csr_array((np.ones(120), (NODE, NODE * 2**23)), (120, 2**30))
-    with pytest.raises(InputError, match=r"needs about 7,16\d\.\d GiB"):
+    with pytest.raises(InputError, match=r"needs about 8,70\d\.\d GiB"):
         dist_dignn.train(small_data(x=x), out=tmp_path / "run", quiet=True)

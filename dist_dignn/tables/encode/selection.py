@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow.compute as pc
 
 from dist_dignn.data.scaling import fit_columns
-from dist_dignn.tables.encode.plain import CELLS_AT_ONCE
 from dist_dignn.tables import names
 from dist_dignn.tables.column import Column
 from dist_dignn.tables.encode.features import Feature
+from dist_dignn.tables.encode.plain import CELLS_AT_ONCE
 from dist_dignn.tables.encode.splits import names_roles
 from dist_dignn.tables.encode.values import ValueReader, Values
 
