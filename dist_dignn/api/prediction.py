@@ -10,33 +10,29 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet
 
-from dist_dignn.api.inputs import cache_for, open_for, shared_partition
+from dist_dignn.api.inputs import cache_for, shared_partition
 from dist_dignn.api.pair_queries import Query
-from dist_dignn.config import PLACEMENT, Config, reads_labels, tie_to_graph
-from dist_dignn.data.block import TRAIN, is_labelled
+from dist_dignn.api.served_model import ServedModel
+from dist_dignn.config import Config, tie_to_graph
 from dist_dignn.data.info import GraphInfo
-from dist_dignn.data.sources import data_set_name
 from dist_dignn.data.store import GraphStore
-from dist_dignn.errors import InputError, suggest
+from dist_dignn.errors import InputError
 from dist_dignn.inference.decisions import RULES, Decision
 from dist_dignn.inference.explanation import explain
 from dist_dignn.inference.geometry import learned_geometry
-from dist_dignn.inference.model_store import INDUCTIVE_FOLDER, MODEL_FOLDER, ModelInfo
+from dist_dignn.inference.model_store import MODEL_FOLDER, ModelInfo
 from dist_dignn.inference.outputs import Outputs, write_outputs
 from dist_dignn.inference.pair_outputs import PairPredictions, write_pair_outputs
 from dist_dignn.inference.prediction_files import check_target, write_predictions
-from dist_dignn.inference.predictions import PREDICTIONS_FILE, Predictions
+from dist_dignn.inference.predictions import Predictions
 from dist_dignn.job import Event, Job, WarningEvent
 from dist_dignn.launch.launcher import open_launcher
 from dist_dignn.launch.resources import request
 from dist_dignn.partition import ensure_partition
 from dist_dignn.storage import Location, cache_root
 from dist_dignn.tables.pair_table import NodeLookup
-from dist_dignn.tables.recode import recode
-from dist_dignn.tables.recode_edges import differs_in_edges
 from dist_dignn.tasks import as_trained, task_of
 from dist_dignn.tracking.messages import messages_shown
 from dist_dignn.training.run_folder import RunInfo
@@ -70,6 +66,7 @@ class Model:
 
     def __init__(self, folder: Location) -> None:
         self._folder, self._info = folder, ModelInfo.read(folder)
+        self._served = ServedModel(folder, self._info)
 
     def predict(
         self,
@@ -169,7 +166,12 @@ class Model:
         """
         from dist_dignn.tracking.explanation_files import explanation_writer
 
-        config, trained, objective, cache = self._placed(settings), self._info.graph, self._info.objective, cache_root()
+        config, trained, objective, cache = (
+            self._served.placed(settings),
+            self._info.graph,
+            self._info.objective,
+            cache_root(),
+        )
         if trained.pair_task or trained.graph_level:
             raise InputError("explain takes a node's score, but this model scores pairs or whole graphs.")
         if not (isinstance(top, int) and top > 0):
@@ -177,12 +179,12 @@ class Model:
         place = None if class_name is None else objective.place_of(class_name)
         write = out and explanation_writer(Location.of(out), overwrite)
         with messages_shown():
-            model, given, store = self._open(graph, config, cache)
-            number, shown = NodeLookup(given).node(node), model._shown(given, store)
+            model, given, store = self._served.open(graph, config, cache)
+            number, shown = NodeLookup(given).node(node), model.shown(given, store)
             if store is given and (config.linear_path or config.label_propagation):
                 log.warning("The model blends its network with a linear path or propagated labels, which are left out.")
             partition = ensure_partition(store, 1, cache)
-            found = explain(model._folder, model._placed(settings), partition, given.ids(), shown, number, place, top)
+            found = explain(model.folder, model.placed(settings), partition, given.ids(), shown, number, place, top)
             log.info("%s", found.summary)
         if write:
             write(found)
@@ -217,50 +219,24 @@ class Model:
 
         It runs in this process.
         """
-        config = self._placed(settings)
+        config = self._served.placed(settings)
         if self._info.graph.pair_task:
             raise InputError("geometry is that of a model of nodes, but this one scores pairs.")
         cache = cache_root()
         with messages_shown():
-            model, given, store = self._open(graph, config, cache)
+            model, given, store = self._served.open(graph, config, cache)
             partition = ensure_partition(store, 1, cache)
-            return learned_geometry(model._folder, model._placed(settings), partition, given.ids())
-
-    def _open(self, graph: Any, config: Config, cache: Location) -> tuple["Model", GraphStore, GraphStore]:
-        """The model that serves the graph; the graph as it was given; and as the model must see it."""
-        trained = self._info.graph
-        task = trained.task if self._info.objective.amounts and not trained.pair_task else None
-        given = self._own_graph(config, cache) if graph is None else open_for(config, graph, cache, task)
-        if self._is_own(given.info) and not (config.edge_features and differs_in_edges(given.info, trained)):
-            return self, given, given
-        if self._is_own(given.info, edge_table=False):
-            return self, given, recode(given, trained, cache, config.edge_features)
-        if not tie_to_graph(config):
-            if config.linear_path or config.label_propagation:
-                part = "linear path" if config.linear_path else "label propagation"
-                log.warning("The model's %s knows only %s, so its network answers alone.", part, trained.name)
-            return self, given, recode(given, trained, cache, config.edge_features)
-        if not ModelInfo.is_in(self._folder / INDUCTIVE_FOLDER):
-            raise InputError(
-                f"This model learned a row for each node of {trained.name}, so it cannot predict on another graph. "
-                "Train it again with --inductive."
-            )
-        log.warning(
-            "This model learned a row for each node of %s, so on another graph its runner-up answers, which was "
-            "trained briefly and scored lower. For a fully trained one, train with --inductive.",
-            trained.name,
-        )
-        return Model(self._folder / INDUCTIVE_FOLDER), given, recode(given, trained, cache, config.edge_features)
+            return learned_geometry(model.folder, model.placed(settings), partition, given.ids())
 
     @contextmanager
     def _predictions(
         self, graph: Any, query: Query, near: Location | None, settings: dict[str, Any]
     ) -> Iterator[Predictions | PairPredictions]:
-        config, trained = self._placed(settings), self._info.graph
+        config, trained = self._served.placed(settings), self._info.graph
         query.check(self._info)
         cache = cache_for(config, near or self._folder.parent.parent)
         with messages_shown():
-            model, given, store = self._open(graph, config, cache)
+            model, given, store = self._served.open(graph, config, cache)
             scratch = cache / "predictions" / uuid.uuid4().hex
             try:
                 if trained.pair_task:
@@ -269,16 +245,19 @@ class Model:
                     job = self._run(write, config, as_trained(store, trained, config, query.held_out), cache, scratch)
                     yield PairPredictions.of(job, asked, self._info.objective, given.ids())
                     return
-                shown = model._shown(given, store)
-                write = partial(write_outputs, folder=model._folder, embeddings=query.embeddings, shown=shown)
-                job, same = self._run(write, model._placed(settings), store, cache, scratch), self._is_own(given.info)
+                shown = model.shown(given, store)
+                write = partial(write_outputs, folder=model.folder, embeddings=query.embeddings, shown=shown)
+                job, same = (
+                    self._run(write, model.placed(settings), store, cache, scratch),
+                    self._served.is_own(given.info),
+                )
                 splits = same or given.info.encoding is None or bool(given.info.encoding.splits)
                 ids = task_of(trained).ids(given)
-                groups = {} if same else self._groups(ids)
+                groups = {} if same else self._served.groups(ids)
                 if shown is not None and shown.any():
                     groups.pop("all")
                     groups = groups or {"new": np.ones(len(ids), bool)}
-                yield Predictions(model._info.objective, store, ids, Outputs.of(job), splits, groups, shown)
+                yield Predictions(model.info.objective, store, ids, Outputs.of(job), splits, groups, shown)
             finally:
                 with suppress(OSError):
                     scratch.remove()
@@ -294,71 +273,6 @@ class Model:
             job = Job(launcher.config, shared_partition(launcher, store, cache), scratch)
             launcher.run(partial(run_prediction, write), job, _Warner())
         return job
-
-    def _is_own(self, graph: GraphInfo, *, edge_table: bool = True) -> bool:
-        """Whether it is the graph that was trained on. Of its ``edge_table``, what the model reads counts."""
-        trained, read = self._info.graph, self._info.config.edge_features
-        if edge_table and (read or trained.pair_task):
-            return self._is_own(graph, edge_table=False) and graph.identity(True) == trained.identity(True)
-        return graph.fingerprint == trained.fingerprint and (graph.encoding and graph.encoding.columns) == (
-            trained.encoding and trained.encoding.columns
-        )
-
-    def _placed(self, settings: dict[str, Any]) -> Config:
-        """The model's settings, but not those of the machines that it was trained on."""
-        if unknown := settings.keys() - PLACEMENT:
-            raise InputError(f"{min(unknown)!r} is no setting for prediction. {suggest(min(unknown), PLACEMENT)}")
-        kept = self._info.config.model_dump(exclude={*PLACEMENT, "batch_size", "sampler"} - {"data_root"})
-        return Config.checked(
-            kept | {key: os.fspath(v) if isinstance(v, os.PathLike) else v for key, v in settings.items()}
-        )
-
-    def _own_graph(self, config: Config, cache: Location) -> GraphStore:
-        trained, changed = self._info.graph, None
-        run = self._folder.parent
-        for place in self._info.graph_places or [trained.name]:
-            relative = place.startswith(".")
-            if relative and not run.is_local:
-                continue
-            place = os.path.normpath(os.path.join(run.uri, place)) if relative else place
-            if data_set_name(place) or GraphInfo.is_in(Location.of(place)) or Location.of(place).is_file():
-                if self._is_own((store := open_for(config, place, cache, None)).info):
-                    return store
-                changed = changed or place
-        if changed:
-            raise InputError(
-                f"{changed} is no longer the graph that the model was trained on. "
-                f"To predict on it as it is now, pass --graph {changed}."
-            )
-        raise InputError(f"The graph that the model was trained on ({trained.name}) is not found. Pass it as --graph.")
-
-    def _shown(self, given: GraphStore, store: GraphStore) -> np.ndarray | None:
-        """On another graph, the weight of each node's label. ``store`` is that graph in the model's classes.
-
-        Where more are known than in training, each counts for less, so that the probabilities keep their level.
-        """
-        if not reads_labels(self._info.config) or self._is_own(given.info):
-            return None
-        pieces = [(is_labelled(block.labels), block.roles[:, 0] == TRAIN) for _, block in store.blocks()]
-        labelled, training = map(np.concatenate, zip(*pieces, strict=True))
-        old = ~self._groups(given.ids()).get("new", np.ones(len(labelled), bool))
-        by_split = (given.info.encoding and given.info.encoding.splits) or not old.any()
-        if not (shown := labelled & (training if by_split else old)).any():
-            log.warning("The model reads known labels, but %s gives it none. Import it with --label.", given.info.name)
-        else:
-            whose = "training nodes" if by_split else "nodes that it was trained with"
-            log.info("The model reads the labels of %s %s, and is not scored on those", f"{shown.sum():,}", whose)
-        trained = self._info.graph
-        return shown * min(1, trained.splits[0].train / trained.nodes / max(shown.mean(), 1e-30))
-
-    def _groups(self, ids: pa.Array) -> dict[str, np.ndarray]:
-        """Another graph is scored on all of its labelled nodes, and apart from that on those that are new."""
-        groups, stored = {"all": np.ones(len(ids), bool)}, self._folder / PREDICTIONS_FILE
-        if self._info.graph.encoding and stored.is_file():
-            with stored.open() as file:
-                known = pyarrow.parquet.ParquetFile(file).read(["id"])["id"].cast(pa.large_string())
-            groups["new"] = ~pc.is_in(ids.cast(pa.large_string()), known).to_numpy(zero_copy_only=False)
-        return groups
 
 
 class _Warner:

@@ -1,0 +1,124 @@
+"""How a stored model meets a graph: its own, which must be found, or another, which must be made to fit."""
+
+import logging
+import os
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet
+
+from dist_dignn.api.inputs import open_for
+from dist_dignn.config import PLACEMENT, Config, reads_labels, tie_to_graph
+from dist_dignn.data.block import TRAIN, is_labelled
+from dist_dignn.data.info import GraphInfo
+from dist_dignn.data.sources import data_set_name
+from dist_dignn.data.store import GraphStore
+from dist_dignn.errors import InputError, suggest
+from dist_dignn.inference.model_store import INDUCTIVE_FOLDER, ModelInfo
+from dist_dignn.inference.predictions import PREDICTIONS_FILE
+from dist_dignn.storage import Location
+from dist_dignn.tables.recode import recode
+from dist_dignn.tables.recode_edges import differs_in_edges
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class ServedModel:
+    folder: Location
+    info: ModelInfo
+
+    def placed(self, settings: dict[str, Any]) -> Config:
+        """The model's settings, but not those of the machines that it was trained on."""
+        if unknown := settings.keys() - PLACEMENT:
+            raise InputError(f"{min(unknown)!r} is no setting for prediction. {suggest(min(unknown), PLACEMENT)}")
+        kept = self.info.config.model_dump(exclude={*PLACEMENT, "batch_size", "sampler"} - {"data_root"})
+        return Config.checked(
+            kept | {key: os.fspath(v) if isinstance(v, os.PathLike) else v for key, v in settings.items()}
+        )
+
+    def open(self, graph: Any, config: Config, cache: Location) -> tuple["ServedModel", GraphStore, GraphStore]:
+        """The model that serves the graph; the graph as it was given; and as the model must see it."""
+        trained = self.info.graph
+        task = trained.task if self.info.objective.amounts and not trained.pair_task else None
+        given = self._own_graph(config, cache) if graph is None else open_for(config, graph, cache, task)
+        if self.is_own(given.info) and not (config.edge_features and differs_in_edges(given.info, trained)):
+            return self, given, given
+        if self.is_own(given.info, edge_table=False):
+            return self, given, recode(given, trained, cache, config.edge_features)
+        if not tie_to_graph(config):
+            if config.linear_path or config.label_propagation:
+                part = "linear path" if config.linear_path else "label propagation"
+                log.warning("The model's %s knows only %s, so its network answers alone.", part, trained.name)
+            return self, given, recode(given, trained, cache, config.edge_features)
+        if not ModelInfo.is_in(self.folder / INDUCTIVE_FOLDER):
+            raise InputError(
+                f"This model learned a row for each node of {trained.name}, so it cannot predict on another graph. "
+                "Train it again with --inductive."
+            )
+        log.warning(
+            "This model learned a row for each node of %s, so on another graph its runner-up answers, which was "
+            "trained briefly and scored lower. For a fully trained one, train with --inductive.",
+            trained.name,
+        )
+        folder = self.folder / INDUCTIVE_FOLDER
+        return ServedModel(folder, ModelInfo.read(folder)), given, recode(given, trained, cache, config.edge_features)
+
+    def is_own(self, graph: GraphInfo, *, edge_table: bool = True) -> bool:
+        """Whether it is the graph that was trained on. Of its ``edge_table``, what the model reads counts."""
+        trained, read = self.info.graph, self.info.config.edge_features
+        if edge_table and (read or trained.pair_task):
+            return self.is_own(graph, edge_table=False) and graph.identity(True) == trained.identity(True)
+        return graph.fingerprint == trained.fingerprint and (graph.encoding and graph.encoding.columns) == (
+            trained.encoding and trained.encoding.columns
+        )
+
+    def _own_graph(self, config: Config, cache: Location) -> GraphStore:
+        trained, changed = self.info.graph, None
+        run = self.folder.parent
+        for place in self.info.graph_places or [trained.name]:
+            relative = place.startswith(".")
+            if relative and not run.is_local:
+                continue
+            place = os.path.normpath(os.path.join(run.uri, place)) if relative else place
+            if data_set_name(place) or GraphInfo.is_in(Location.of(place)) or Location.of(place).is_file():
+                if self.is_own((store := open_for(config, place, cache, None)).info):
+                    return store
+                changed = changed or place
+        if changed:
+            raise InputError(
+                f"{changed} is no longer the graph that the model was trained on. "
+                f"To predict on it as it is now, pass --graph {changed}."
+            )
+        raise InputError(f"The graph that the model was trained on ({trained.name}) is not found. Pass it as --graph.")
+
+    def shown(self, given: GraphStore, store: GraphStore) -> np.ndarray | None:
+        """On another graph, the weight of each node's label. ``store`` is that graph in the model's classes.
+
+        Where more are known than in training, each counts for less, so that the probabilities keep their level.
+        """
+        if not reads_labels(self.info.config) or self.is_own(given.info):
+            return None
+        pieces = [(is_labelled(block.labels), block.roles[:, 0] == TRAIN) for _, block in store.blocks()]
+        labelled, training = map(np.concatenate, zip(*pieces, strict=True))
+        old = ~self.groups(given.ids()).get("new", np.ones(len(labelled), bool))
+        by_split = (given.info.encoding and given.info.encoding.splits) or not old.any()
+        if not (shown := labelled & (training if by_split else old)).any():
+            log.warning("The model reads known labels, but %s gives it none. Import it with --label.", given.info.name)
+        else:
+            whose = "training nodes" if by_split else "nodes that it was trained with"
+            log.info("The model reads the labels of %s %s, and is not scored on those", f"{shown.sum():,}", whose)
+        trained = self.info.graph
+        return shown * min(1, trained.splits[0].train / trained.nodes / max(shown.mean(), 1e-30))
+
+    def groups(self, ids: pa.Array) -> dict[str, np.ndarray]:
+        """Another graph is scored on all of its labelled nodes, and apart from that on those that are new."""
+        groups, stored = {"all": np.ones(len(ids), bool)}, self.folder / PREDICTIONS_FILE
+        if self.info.graph.encoding and stored.is_file():
+            with stored.open() as file:
+                known = pyarrow.parquet.ParquetFile(file).read(["id"])["id"].cast(pa.large_string())
+            groups["new"] = ~pc.is_in(ids.cast(pa.large_string()), known).to_numpy(zero_copy_only=False)
+        return groups
