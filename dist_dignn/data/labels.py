@@ -77,7 +77,7 @@ LABEL_FORMATS: dict[LabelType, LabelFormat] = {
 def labels_from_array(labels: np.ndarray, task: LabelType | None) -> tuple[LabelType, np.ndarray, list[str]]:
     """Whole numbers are classes, fractions are amounts, and a matrix has a column for each class or amount."""
     if labels.ndim == 2 and labels.shape[1] > 1 and labels.dtype.kind in "iuf":
-        amounts = task == "regression" or (task is None and (_is_fractional(labels).any() or (labels > 1).any()))
+        amounts = task == "regression" or (task is None and _is_fractional(labels).any())
         task = "multiregression" if amounts else task
     elif task == "multiregression":
         task = "regression"
