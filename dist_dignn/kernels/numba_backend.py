@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from dist_dignn.kernels import counter_rng
+from dist_dignn.kernels import counter_rng, flow_loops
 from dist_dignn.kernels import numba_loops as loops
 from dist_dignn.kernels.csr import Csr
 from dist_dignn.kernels.simd import NARROWEST_TILE, as_tiles
@@ -17,7 +17,7 @@ ROW_CHUNKS = 32
 """Column sums are taken in this many pieces, whatever the number of threads, so that they always round alike."""
 
 
-def _use_threads() -> int:
+def use_threads() -> int:
     wanted = torch.get_num_threads()
     threads = min(wanted, numba.config.NUMBA_NUM_THREADS)
     numba.set_num_threads(threads)
@@ -29,7 +29,7 @@ def _use_threads() -> int:
 
 def _pattern(csr: Csr) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     offsets = csr.offsets.numpy()
-    return loops.balanced_spans(offsets, _use_threads()), offsets, csr.columns.numpy()
+    return loops.balanced_spans(offsets, use_threads()), offsets, csr.columns.numpy()
 
 
 def _array(tensor: Tensor) -> np.ndarray:
@@ -62,7 +62,7 @@ def row_sums(csr: Csr, weight: Tensor) -> Tensor:
 
 
 def take(values: Tensor, places: Tensor, factor: Tensor | None = None) -> Tensor:
-    _use_threads()
+    use_threads()
     out = values.new_empty(len(places))
     loops.take(_array(values), _array(places), _optional(factor), out.numpy())
     return out
@@ -88,7 +88,7 @@ def measure_edges(csr: Csr, p: Tensor, q: Tensor, measures: Tensor) -> None:
 def edge_scores(measures: Tensor) -> Tensor:
     scores = torch.empty_like(measures[0])
     loops.edge_scores(
-        np.linspace(0, len(scores), _use_threads() + 1).astype(np.int64), *measures.numpy(), scores.numpy()
+        np.linspace(0, len(scores), use_threads() + 1).astype(np.int64), *measures.numpy(), scores.numpy()
     )
     return scores
 
@@ -106,7 +106,7 @@ def weight_gradients(csr: Csr, u: Tensor, z: Tensor, tied: bool) -> Tensor:
 
 
 def column_sums(a: Tensor, b: Tensor) -> Tensor:
-    _use_threads()
+    use_threads()
     partial_sums = torch.empty(ROW_CHUNKS, 2, a.shape[1], dtype=torch.float64)
     loops.column_sums(_array(a), _array(b), partial_sums.numpy())
     return partial_sums.sum(0)
@@ -115,7 +115,7 @@ def column_sums(a: Tensor, b: Tensor) -> Tensor:
 def _drop(
     loop: Callable[..., None], more: list[Tensor | None], values: Tensor, row_keys: Tensor, rate: float
 ) -> Tensor:
-    _use_threads()
+    use_threads()
     source, out = _array(values), values.new_empty(values.shape)
     scale = source.dtype.type(1 / (1 - rate))
     loop(*map(_optional, more), source, _array(row_keys), counter_rng.threshold(rate), scale, out.numpy())
@@ -131,12 +131,12 @@ def sparse_dropout(csr: Csr, values: Tensor, row_keys: Tensor, rate: float) -> T
 
 
 def tanh_flows(csr: Csr, weight: Tensor | None, h: Tensor) -> tuple[Tensor, Tensor]:
-    flows, squares = h.new_zeros(csr.rows, h.shape[1]), h.new_zeros(csr.rows, h.shape[1])
-    loops.tanh_flows(*_pattern(csr), _optional(weight), _array(h), flows.numpy(), squares.numpy())
-    return flows, squares
+    flows, squares = _output(csr, h), _output(csr, h)
+    flow_loops.tanh_flows(*_pattern(csr), _optional(weight), *map(_tiles, (h, flows, squares)))
+    return flows[:, : h.shape[1]].contiguous(), squares[:, : h.shape[1]]
 
 
 def tanh_flow_gradients(csr: Csr, weight: Tensor | None, h: Tensor, g: Tensor, a: Tensor, b: Tensor) -> Tensor:
-    out = h.new_zeros(csr.rows, h.shape[1])
-    loops.tanh_flow_gradients(*_pattern(csr), _optional(weight), *map(_array, (h, g, a, b)), out.numpy())
-    return out
+    out = _output(csr, h)
+    flow_loops.tanh_flow_gradients(*_pattern(csr), _optional(weight), *map(_tiles, (h, g, a, b, out)))
+    return out[:, : h.shape[1]].contiguous()

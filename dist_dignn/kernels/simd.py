@@ -4,7 +4,7 @@ A loop over a run-time number of channels makes LLVM keep its sums in memory. So
 *tiles*, 8, 16 or 32 channels each, whose width is part of the array's type. ``load`` turns a tile into one LLVM vector,
 which stays in registers across a row's edges and is lowered to whatever instructions the processor has.
 
-Numba's cache does not see this file: after changing it, touch ``numba_loops.py``.
+Numba's cache does not see this file: after changing it, touch the files of loops.
 """
 
 import functools
@@ -30,7 +30,7 @@ def _tile_dtype(dtype: np.dtype, channels: int) -> np.dtype:
 
 def as_tiles(matrix: np.ndarray) -> np.ndarray:
     """View a C-contiguous matrix, whose width is a multiple of ``NARROWEST_TILE``, as rows of tiles."""
-    return matrix.view(_tile_dtype(matrix.dtype, matrix.shape[1]))
+    return matrix.view(_tile_dtype(matrix.dtype, matrix.shape[-1]))
 
 
 class Vector(types.Type):
@@ -120,16 +120,45 @@ def total(typing: Any, vector: Any) -> Any:
     return vector.scalar(vector), build
 
 
+@intrinsic
+def clamp(typing: Any, vector: Any, low: Any, high: Any) -> Any:
+    """Each lane, kept between two numbers. NaN stays."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        value = args[0]
+        for beyond, bound, kind in (("<", args[1], low), (">", args[2], high)):
+            bound = _spread(context, builder, bound, kind, vector, value)
+            value = builder.select(builder.fcmp_ordered(beyond, value, bound), bound, value)
+        return value
+
+    return vector(vector, low, high), build
+
+
+@intrinsic
+def sqrt(typing: Any, vector: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind, name = (
+            ir.FunctionType(args[0].type, [args[0].type]),
+            f"llvm.sqrt.v{vector.lanes}f{vector.scalar.bitwidth}",
+        )
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
+
+    return vector(vector), build
+
+
+def _spread(context: Any, builder: Any, number: Any, kind: Any, vector: Vector, like: Any) -> Any:
+    """The ``number`` in every lane."""
+    scalar = context.cast(builder, number, kind, vector.scalar)
+    return _shuffle(builder, builder.insert_element(like, scalar, ir.IntType(32)(0)), [0] * vector.lanes)
+
+
 def _define(python_operator: Any, instruction: str) -> None:
     """Define ``vector ∘ vector`` and ``scalar ∘ vector``."""
 
     @intrinsic
     def apply(typing: Any, left: Any, right: Any) -> Any:
         def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            value = args[0]
-            if not isinstance(left, Vector):
-                scalar = context.cast(builder, value, left, right.scalar)
-                value = _shuffle(builder, builder.insert_element(args[1], scalar, ir.IntType(32)(0)), [0] * right.lanes)
+            value = args[0] if isinstance(left, Vector) else _spread(context, builder, args[0], left, right, args[1])
             return getattr(builder, instruction)(value, args[1], flags=FAST_MATH)
 
         return right(left, right), build
@@ -142,3 +171,4 @@ def _define(python_operator: Any, instruction: str) -> None:
 _define(operator.add, "fadd")
 _define(operator.sub, "fsub")
 _define(operator.mul, "fmul")
+_define(operator.truediv, "fdiv")

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice
+from typing import Protocol, runtime_checkable
 
 import torch
 from torch import Tensor
@@ -14,6 +15,17 @@ Map = Callable[[Tensor], Tensor]
 MEASURE = "residual relative to the iterate, in the 2-norm"
 HISTORY = 5
 RIDGE = 1e-8
+
+
+@runtime_checkable
+class MeasuredMap(Protocol):
+    def measured(self, z: Tensor) -> tuple[Tensor, Tensor]:
+        """The image of z, and the ``squares`` of that step, from one pass."""
+
+
+def squares(step: Tensor, z: Tensor) -> Tensor:
+    """The squared lengths of a step and of the iterate that it has led to, over this worker's rows."""
+    return torch.stack([torch.linalg.vector_norm(x.detach()).double() ** 2 for x in (step, z)])
 
 
 @dataclass(frozen=True)
@@ -32,8 +44,8 @@ class FixedPoint:
         """
         iterates = {"damped": damped, "anderson": anderson}[self.name](f, start, group)
         z, outcome, going = start, start.new_zeros(2, dtype=torch.float64), start.new_ones((), dtype=torch.bool)
-        for count, (image, step) in enumerate(islice(iterates, min(budget or self.iterations, self.iterations)), 1):
-            residual = self.residual(step, image, group)
+        for count, (image, lengths) in enumerate(islice(iterates, min(budget or self.iterations, self.iterations)), 1):
+            residual = self.residual(lengths, group)
             z = image if start.is_cpu else torch.where(going, image, z)
             outcome = torch.where(going, torch.stack([outcome[0] + 1, residual]), outcome)
             going = going & (residual > self.tol) & residual.isfinite()
@@ -41,10 +53,9 @@ class FixedPoint:
                 break
         return z, torch.cat([outcome, (going & (outcome[0] < self.iterations)).double()[None]])
 
-    def residual(self, step: Tensor, z: Tensor, group: Group) -> Tensor:
-        """Of the iterate ``z``, which ``step`` has led to."""
-        squares = torch.stack([torch.linalg.vector_norm(x.detach()).double() ** 2 for x in (step, z)])
-        moved, size = group.sum(squares).sqrt()
+    def residual(self, lengths: Tensor, group: Group) -> Tensor:
+        """From this worker's ``squares``."""
+        moved, size = group.sum(lengths).sqrt()
         return moved / self.stride / torch.where(size == 0, 1, size)
 
     def stats(self, count: int, residual: float) -> SolveStats:
@@ -52,10 +63,11 @@ class FixedPoint:
 
 
 def damped(f: Map, z: Tensor, group: Group) -> Iterator[tuple[Tensor, Tensor]]:
-    """Each image of f, which brings its own damping, and the step that led to it."""
+    """Each image of f, which brings its own damping, and its ``squares``."""
+    measured = f.measured if isinstance(f, MeasuredMap) else lambda z: (image := f(z), squares(image - z, image))
     while True:
-        z, before = f(z), z
-        yield z, z - before
+        z, lengths = measured(z)
+        yield z, lengths
 
 
 def anderson(f: Map, z: Tensor, group: Group) -> Iterator[tuple[Tensor, Tensor]]:
@@ -65,7 +77,7 @@ def anderson(f: Map, z: Tensor, group: Group) -> Iterator[tuple[Tensor, Tensor]]
     while True:
         image, slot, count = f(z), count % HISTORY, count + 1
         images[slot], steps[slot] = image.reshape(-1), (image - z).reshape(-1)
-        yield image, steps[slot]
+        yield image, squares(steps[slot], image)
         products[slot] = products[:, slot] = group.sum((steps @ steps[slot]).double())
         known = products[:count, :count]
         # In float32 the products are too rough for a smaller ridge.

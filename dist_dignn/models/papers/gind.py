@@ -17,6 +17,7 @@ from dist_dignn.models.stack import Block, Stack
 from dist_dignn.nn.dropout import NodeDropout
 from dist_dignn.nn.linear import FeatureLinear
 from dist_dignn.nn.ops.flows import tanh_flow
+from dist_dignn.nn.ops.graph_flows import GraphFlows
 from dist_dignn.nn.ops.nonlinear import IterationLog, fixed_point
 from dist_dignn.nn.ops.regularizers import REGULARIZERS
 from dist_dignn.parallel.functions import summed
@@ -40,11 +41,14 @@ class FlowBlock(nn.Module):
         # Its mask depends on the step, so all of a step's iterations share it, and there is a fixed point to find.
         self.dropout = NodeDropout(config.implicit_dropout, f"block {number}")
 
-    def bind(self, x: Tensor, n: Tensor, s: Tensor, batch: Batch) -> Callable[[Tensor], Tensor]:
+    def source(self, x: Tensor, factor: Tensor | None) -> Tensor:
+        """What the input adds to h."""
+        source = (self.u or self.k)(x)
+        return source if factor is None else factor * source
+
+    def bind(self, source: Tensor, n: Tensor, entries: Tensor | None, batch: Batch) -> Callable[[Tensor], Tensor]:
         """The block as a function of z alone."""
         config, alpha = self._config, self._config.alpha or ALPHA
-        source = n * s * (self.u or self.k)(x)
-        entries = _entries(batch, config.self_loops) if self.gain is not None else None
 
         def step(z: Tensor) -> Tensor:
             if config.regularizer != "none":
@@ -75,13 +79,14 @@ def _scale(gain: Tensor, sums: Tensor, entries: Tensor, batch: Batch, per_channe
     sums = sums if per_channel else sums.mean(2, keepdim=True)
     mean, square = (summed(batch.group, sums) if batch.graph_index is None else sums) / entries
     scale = gain * ((square - mean**2).clamp(min=0) + (GRAPH_EPSILON if per_channel else EPSILON)).rsqrt()
-    return scale if batch.graph_index is None else scale[batch.graph_index]
+    return scale if batch.graph_index is None else scale.index_select(0, batch.graph_index)
 
 
 class Gind(Stack):
     def __init__(self, config: Config, shape: Shape, per_channel: bool = False) -> None:
         super().__init__()
         self.width, self._config, self.solves = config.hidden, config, IterationLog()
+        self._per_channel = per_channel
         self.input_dropout = NodeDropout(config.dropout, "input")
         self.embed = FeatureLinear(shape.features, config.hidden)
         self.implicit = nn.ModuleList(
@@ -113,21 +118,39 @@ class Gind(Stack):
         z, n = self.equilibrium(x, batch)
         return x + (n * z if self._config.rescale else z)
 
+    def _flow_blocks(self) -> list[FlowBlock]:
+        return [block for block in self.implicit if isinstance(block, FlowBlock)]
+
+    def _compiled(self, sources: list[Tensor], n: Tensor, entries: Tensor, batch: Batch) -> GraphFlows | None:
+        blocks = self._flow_blocks()
+        if not self._per_channel or blocks[0].dropout.active or not GraphFlows.serves(batch, self.width):
+            return None
+        gains: list[Tensor] = [block.gain for block in blocks if block.gain is not None]
+        matrices, alpha = [block.k.weight for block in blocks], self._config.alpha or ALPHA
+        return GraphFlows(batch, matrices, gains, sources, n, entries, alpha, GRAPH_EPSILON)
+
     def equilibrium(self, x: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
         """Z, and the normalization ``n = (2D)^-½``."""
         config, root = self._config, (2 * (batch.graph.degree + self._config.self_loops)).sqrt()[:, None]
         n = torch.where(root > 0, 1 / root, 0)
-        blocks = [block.bind(x, n, root if config.rescale else torch.ones_like(n), batch) for block in self.implicit]  # type: ignore[operator]
+        # ``n * root`` is 1, except where no edge ends. If none starts there either, h is not read.
+        factor = n if not config.rescale else None if batch.graph.symmetric else n * root
+        sources = [block.source(x, factor) for block in self._flow_blocks()]
+        entries = _entries(batch, config.self_loops) if config.edge_norm else None
+        steps = [
+            block.bind(source, n, entries, batch) for block, source in zip(self._flow_blocks(), sources, strict=True)
+        ]
+        compiled = None if entries is None else self._compiled(sources, n, entries, batch)
 
         def iteration(z: Tensor) -> Tensor:
-            for block in blocks:
-                z = block(z)
+            for step in steps:
+                z = step(z)
             return z
 
         method = "damped" if config.fixed_point == "auto" else config.fixed_point
         rule = FixedPoint(method, config.tol, config.iterations or ITERATIONS, config.alpha or ALPHA)
         unrolled = None if config.gradient == "implicit" else config.gradient_iterations
-        return fixed_point(iteration, torch.zeros_like(x), rule, unrolled, batch.group, self.solves), n
+        return fixed_point(iteration, torch.zeros_like(x), rule, unrolled, batch.group, self.solves, compiled), n
 
 
 def _check(config: Config, graph: GraphInfo) -> None:

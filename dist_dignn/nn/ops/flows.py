@@ -47,7 +47,7 @@ class _TanhFlow(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor, grad_sums: Tensor) -> tuple[Tensor, None, None, None]:
         graph: LocalGraph = ctx.graph
         (h,), g = ctx.saved_tensors, graph.halo.extend(grad.contiguous())
-        b, a = grad_sums if ctx.members is None else grad_sums[:, ctx.members]
+        b, a = grad_sums if ctx.members is None else (each.index_select(0, ctx.members) for each in grad_sums)
         gradients = graph.kernels.tanh_flow_gradients
         if graph.symmetric:
             return gradients(graph.csr, graph.weight, h, g, 2 * a, torch.zeros_like(b)).mul_(2), None, None, None

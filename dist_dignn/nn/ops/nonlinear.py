@@ -11,7 +11,7 @@ from dist_dignn.parallel import Group
 from dist_dignn.parallel.first_order import first_order
 from dist_dignn.parallel.meter import Meter
 from dist_dignn.parallel.readback import Later
-from dist_dignn.solvers.fixed_point import FixedPoint, Map
+from dist_dignn.solvers.fixed_point import FixedPoint, Map, squares
 
 FIRST_BUDGET = 128
 REMEDY = "The layer is then not at a fixed point. If that matters, raise iterations, or set fixed_point=anderson."
@@ -48,17 +48,26 @@ class IterationLog(SolveLog):
 
 
 def fixed_point(
-    f: Map, start: Tensor, rule: FixedPoint, unrolled: int | None, group: Group, log: IterationLog
+    f: Map,
+    start: Tensor,
+    rule: FixedPoint,
+    unrolled: int | None,
+    group: Group,
+    log: IterationLog,
+    compiled: Map | None = None,
 ) -> Tensor:
-    """The gradient is implicit, which is exact at a fixed point; or *phantom*, through the last ``unrolled`` steps."""
-    unrolled = min(unrolled or 0, rule.iterations)
+    """The gradient is implicit, which is exact at a fixed point; or *phantom*, through the last ``unrolled`` steps.
+
+    ``compiled`` is a faster f that has no gradient.
+    """
+    unrolled, compiled = min(unrolled or 0, rule.iterations), compiled or f
     budget = log.budgets["forward"] if torch.is_grad_enabled() and not start.is_cpu else None
     with torch.no_grad():
-        z, outcome = replace(rule, iterations=rule.iterations - unrolled)(f, start, group, budget)
+        z, outcome = replace(rule, iterations=rule.iterations - unrolled)(compiled, start, group, budget)
     if unrolled:
         for _ in range(unrolled):
-            z, before = f(z), z
-        residual = rule.residual(z.detach() - before.detach(), z, group)
+            z, before = (f if torch.is_grad_enabled() else compiled)(z), z
+        residual = rule.residual(squares(z.detach() - before.detach(), z), group)
         outcome = torch.stack([outcome[0] + unrolled, residual, outcome[2]])
     elif torch.is_grad_enabled():
         point = z.detach().requires_grad_()
