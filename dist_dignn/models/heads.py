@@ -1,5 +1,7 @@
 """What follows a model's blocks."""
 
+from collections.abc import Callable
+
 import torch.nn.functional as F
 from torch import Tensor, nn
 
@@ -9,8 +11,8 @@ from dist_dignn.nn.norm import BatchNorm
 from dist_dignn.sampling.batch import Batch
 
 
-def dense_layers(width: int, layers: int, activation: type[nn.Module]) -> nn.Sequential:
-    return nn.Sequential(*(part for _ in range(layers) for part in (nn.Linear(width, width), activation())))
+def dense_layers(width: int, layers: int, activation: Callable[..., nn.Module]) -> nn.Sequential:
+    return nn.Sequential(*(part for _ in range(layers) for part in (nn.Linear(width, width), activation(inplace=True))))
 
 
 class LinearHead(nn.Module):

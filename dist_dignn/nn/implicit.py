@@ -13,7 +13,7 @@ from dist_dignn.errors import InputError, suggest
 from dist_dignn.kernels import check_backend
 from dist_dignn.kernels.transfer import upload
 from dist_dignn.nn.equilibrium import SolveLog, equilibrium
-from dist_dignn.nn.laplacians import LAPLACIANS, Geometry, neural_in_chunks
+from dist_dignn.nn.laplacians import LAPLACIANS, Geometry, neural_in_chunks, neural_of_kinds
 from dist_dignn.nn.ops.adjacency import graph_from_edges
 from dist_dignn.nn.ops.boundary import solve_within
 from dist_dignn.parallel import LocalGraph
@@ -168,12 +168,16 @@ class ImplicitDiffusion(nn.Module):
         graph: LocalGraph,
         chunks: tuple[list[slice], list[slice]] | None = None,
         gaps: Sequence[float] | None = None,
+        kinds: Tensor | None = None,
     ) -> Callable[[Tensor], Tensor]:
         """The solve with the W and χ that ``x`` gives. With one group, it serves any number of channels.
 
         ``chunks`` of x bound the memory. ``gaps`` are the groups' ``spectral_gaps``, if they have been read already.
+        With ``kinds``, node i has the row ``x[kinds[i]]``.
         """
-        if chunks and self.laplacian == "neural":
+        if kinds is not None and self.laplacian == "neural":
+            geometry = neural_of_kinds(self, graph, x, kinds)
+        elif chunks and self.laplacian == "neural":
             geometry = neural_in_chunks(self, graph, x, *chunks)
         else:
             geometry = LAPLACIANS[self.laplacian](self, graph, x)

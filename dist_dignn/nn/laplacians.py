@@ -1,14 +1,16 @@
 """The Laplacians ``(Δf)_i = Σ_j W_ij (f_i − f_j) / χ_i``. Each is a function that gives W and χ."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 from typing import Protocol
 
 import torch
 from torch import Tensor, nn
 
+from dist_dignn.kernels import Csr
 from dist_dignn.nn.ops.scores import edge_scores
-from dist_dignn.parallel import LocalGraph
+from dist_dignn.parallel import Halo, LocalGraph
 
 
 class Thetas(Protocol):
@@ -73,6 +75,21 @@ def neural_in_chunks(thetas: Thetas, graph: LocalGraph, x: Tensor, rows: list[sl
         del p, q
     scores = graph.kernels.edge_scores(measures)
     return Geometry(scores if graph.weight is None else scores.mul_(graph.weight), chi)
+
+
+def neural_of_kinds(thetas: Thetas, graph: LocalGraph, table: Tensor, kinds: Tensor) -> Geometry:
+    """``neural`` of ``table[kinds]``, for a graph without a halo, from one score for each pair of kinds."""
+    count, projected = len(table), thetas.theta_chi(table)
+    pairs = replace(graph, csr=_complete(count), weight=None, symmetric=graph.tied, halo=Halo.empty(count))
+    scores = edge_scores(pairs, thetas.theta_phi(projected), thetas.theta_varphi(table), table[:0], table[:0])
+    places = count * kinds.index_select(0, graph.csr.entry_rows()) + kinds.index_select(0, graph.csr.columns)
+    scores, chi = scores.index_select(0, places), projected.norm(dim=1).tanh().index_select(0, kinds)
+    return Geometry(scores if graph.weight is None else graph.weight * scores, graph.degree * chi)
+
+
+@cache
+def _complete(nodes: int) -> Csr:
+    return Csr.from_counts(torch.full((nodes,), nodes), torch.arange(nodes).repeat(nodes), nodes)
 
 
 def neural_chi(degree: Tensor, projected: Tensor) -> Tensor:

@@ -44,7 +44,19 @@ class BatchNorm(nn.Module):
         sums, cut = batch.group.sum(self.local_sums(x, batch)), batch.graph.boundary
         rows, mean, variance = self.statistics(cut.with_earlier(sums) if cut else sums)
         mask = (mask_keys(len(x), then.site, batch), then.rate) if then is not None and then.active else None
-        return _Normalize.apply(x, self.weight, self.bias, mean, (variance + EPSILON).rsqrt(), rows, batch, mask)
+        return _Normalize.apply(x, self.weight, self.bias, mean, (variance + EPSILON).rsqrt(), rows, batch, mask, None)
+
+    def of_kinds(self, table: Tensor, kinds: Tensor, batch: Batch) -> Tensor:
+        """``forward`` of ``table[kinds]``, as a table again."""
+        if self.frozen:
+            return self(table, batch)
+        counts = (kinds if batch.norm_rows is None else kinds[batch.norm_rows]).bincount(minlength=len(table))
+        values = table.detach().double()
+        sums = counts.double() @ torch.stack([values, values**2, torch.ones_like(values)])
+        rows, mean, variance = self.statistics(batch.group.sum(sums))
+        return _Normalize.apply(
+            table, self.weight, self.bias, mean, (variance + EPSILON).rsqrt(), rows, batch, None, counts[:, None]
+        )
 
     def stored_map(self) -> tuple[Tensor, Tensor]:
         """Each channel's factor and shift under the stored statistics."""
@@ -69,7 +81,10 @@ class BatchNorm(nn.Module):
 
 
 class _Normalize(torch.autograd.Function):
-    """The statistics are float64, and are folded into one factor and one shift for each channel."""
+    """The statistics are float64, and are folded into one factor and one shift for each channel.
+
+    ``counts`` are how many rows each of x stands for.
+    """
 
     @staticmethod
     def forward(
@@ -82,10 +97,11 @@ class _Normalize(torch.autograd.Function):
         rows: Tensor,
         batch: Batch,
         mask: tuple[Tensor, float] | None,
+        counts: Tensor | None,
     ) -> Tensor:
         gain = weight * inverse_std
         ctx.save_for_backward(x, gain, mean, inverse_std, rows)
-        ctx.batch, ctx.mask = batch, mask
+        ctx.batch, ctx.mask, ctx.counts = batch, mask, counts
         affine = torch.stack([bias - mean * gain, gain]).to(x.dtype)
         return batch.graph.kernels.dropout(x, *mask, affine) if mask else torch.addcmul(affine[0], x, affine[1])
 
@@ -99,5 +115,7 @@ class _Normalize(torch.autograd.Function):
         grad_weight = (products - mean * grad_bias) * inverse_std
         along, shift = ctx.batch.group.sum(torch.stack([grad_weight * inverse_std, grad_bias])) * gain / rows
         constant, slope, gain = torch.stack([along * mean - shift, -along, gain]).to(x.dtype)
+        if ctx.counts is not None:
+            constant, slope = ctx.counts * constant, ctx.counts * slope
         grad_x = torch.addcmul(constant, grad, gain, out=grad if ctx.mask else None).addcmul_(x, slope)
-        return grad_x, grad_weight.to(x.dtype), grad_bias.to(x.dtype), None, None, None, None, None
+        return grad_x, grad_weight.to(x.dtype), grad_bias.to(x.dtype), None, None, None, None, None, None

@@ -1,6 +1,6 @@
 """Every model and option of training."""
 
-from tests.support.graphs import shapes, tissue
+from tests.support.graphs import molecules, shapes, tissue
 
 GIND = {"model": "gind", "iterations": 5, "gradient_iterations": 2, "epochs": 4}
 IMPLICIT = {"gradient": "implicit", "fixed_point": "anderson", "iterations": 500, "tol": 1e-12, "epochs": 2}
@@ -115,6 +115,7 @@ def bonds():
 
 BATCHES = {"batch_size": 20, "epochs": 2, "lr": 0.002}
 SETS = {
+    "dignn, kinds of node": (molecules, {"dropout": 0, "batch_size": 5, "epochs": 3}),
     **{
         f"{model}, graphs": (shapes, {**BATCHES, "model": model})
         for model in ("dignn", "dignn-rw", "gcn", "appnp", "mlp")

@@ -91,3 +91,16 @@ def make_read_only(root):
     for path in [root, *root.rglob("*")]:
         path.chmod(0o555 if path.is_dir() else 0o444)
     return sorted(root.rglob("*"))
+
+
+def molecules(count=30, *, directed=False, weighted=False):
+    """Random graphs of 1 to 9 nodes, each of one of 6 kinds. Some have self-loops, and nodes without an edge."""
+    generator, graphs = torch.Generator().manual_seed(0), []
+    for k in range(count):
+        nodes = 1 + k % 9
+        adjacency = torch.rand(nodes, nodes, generator=generator)
+        adjacency = adjacency if directed else (adjacency + adjacency.T) / 2
+        edges, kinds = (adjacency > 0.6).nonzero().T, torch.randint(6, (nodes,), generator=generator)
+        weight = {"edge_weight": adjacency[*edges]} if weighted else {}
+        graphs.append(Data(x=torch.eye(6)[kinds], edge_index=edges, y=torch.tensor([k % 2]), **weight))
+    return graphs

@@ -1,10 +1,12 @@
 """DIGNN (Fu et al.), with the neural Laplacian: the paper's equations 17 to 19."""
 
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from dist_dignn.config import ONE_HOP, Config
@@ -13,19 +15,21 @@ from dist_dignn.errors import InputError
 from dist_dignn.models.encoders import LinkxEncoder, one_hop_block
 from dist_dignn.models.heads import DeepHead, dense_layers
 from dist_dignn.models.spec import ModelSpec, Shape
-from dist_dignn.models.stack import Block, Stack
+from dist_dignn.models.stack import WHOLE, Block, Stack, Tiling
 from dist_dignn.nn.dropout import NodeDropout
 from dist_dignn.nn.implicit import ImplicitDiffusion
 from dist_dignn.nn.labels import LabelLinear
 from dist_dignn.nn.linear import FeatureLinear
 from dist_dignn.nn.norm import BatchNorm
 from dist_dignn.nn.one_hop import AdjacencyLinear, NeighborLinear, OneHop, TableLinear
-from dist_dignn.sampling.batch import Batch
+from dist_dignn.sampling.batch import Batch, SparseRows
 from dist_dignn.solvers import SYMMETRIC_ONLY, Solver
 
 BESIDE_A_TABLE = 0.3
 """The weight of a node's features. At 1, rare ones, such as a school's name, are memorized before the table learns."""
 GRAPH_DROPOUT = 0.5
+MOST_KINDS = 128
+"""Every pair of kinds gets a score, so there must be fewer of those than a batch has edges."""
 SETTINGS = frozenset({"laplacian", "mu", "solver", "tol", "max_sweeps", "picard_iterations", "picard_threshold"})
 
 
@@ -127,6 +131,15 @@ class Dignn(Stack):
         return (self.head.weight * gain).T, self.head(shift)
 
 
+@dataclass(frozen=True, kw_only=True)
+class _KindsBlock(Block):
+    by_kinds: Callable[[Batch], Tensor | None]
+
+    def forward(self, h: Any, batch: Batch, tiling: Tiling = WHOLE) -> Tensor:
+        z = self.by_kinds(batch) if tiling is WHOLE else None
+        return super().forward(h, batch, tiling) if z is None else z
+
+
 class GraphDignn(Stack):
     """The model for whole graphs up to the pooling: an MLP, BatchNorm, the implicit layer, and three Linear + ReLU."""
 
@@ -142,7 +155,22 @@ class GraphDignn(Stack):
         return self.norm(self.dropout(self.before(self.embed(batch.features, batch)), batch), batch)
 
     def blocks(self) -> list[Block]:
-        return [_diffusion_block(self.diffusion, before=self._encode, after=lambda z, h, batch: self.after(z))]
+        plain = _diffusion_block(self.diffusion, before=self._encode, after=lambda z, h, batch: self.after(z))
+        return [_KindsBlock(**vars(plain), by_kinds=self._by_kinds)]
+
+    def _by_kinds(self, batch: Batch) -> Tensor | None:
+        """The block's output, if the features only name one of a few kinds of node, such as an atom's element.
+
+        All up to the solve then depends on the kind alone. So does the Linear after it, with which it commutes.
+        """
+        features = batch.features
+        if not isinstance(features, SparseRows) or features.csr.width > MOST_KINDS or self.dropout.active:
+            return None
+        if batch.bfloat16 or (kinds := features.categories()) is None:
+            return None
+        table = self.norm.of_kinds(self.before(self.embed.weight + self.embed.bias), kinds, batch)
+        solve, (weight, bias) = self.diffusion.solver_for(table, batch.graph, kinds=kinds), self.after[0].parameters()
+        return self.after[1:](solve(F.linear(table, weight).index_select(0, kinds)).add_(bias))
 
 
 class GraphDignnHead(DeepHead):
