@@ -26,13 +26,6 @@ class SparseRows:
         csr, entries = self.csr.row_chunk(rows)
         return SparseRows(csr, self.values[entries], None if self.dense is None else self.dense[rows])
 
-    def categories(self) -> Tensor | None:
-        """The column of each row's 1, if the rows are one-hot. A GPU is not asked, as the host would have to wait."""
-        values = self.values
-        if not values.is_cpu or values.requires_grad or self.dense is not None or len(values) != len(self):
-            return None
-        return self.csr.columns.long() if (values == 1).all() and (self.csr.offsets.diff() == 1).all() else None
-
     def to_dense(self) -> Tensor:
         places = self.csr.entry_rows(), self.csr.columns.long()
         x = self.values.new_zeros(self.csr.rows, self.csr.width).index_put_(places, self.values)

@@ -8,9 +8,9 @@ from torch.testing import assert_close
 
 from dist_dignn.kernels import select_kernels
 from dist_dignn.models.papers.dignn import GraphDignn
+from dist_dignn.nn.kinds import kinds_of
 from dist_dignn.nn.ops.graph_flows import GraphFlows
 from dist_dignn.parallel import Group
-from dist_dignn.sampling.batch import SparseRows
 from dist_dignn.sampling.worker_data import load_worker_data
 from tests.support.graphs import molecules
 from tests.support.models import build_model
@@ -83,9 +83,9 @@ def test_dignn_by_kinds_of_node_is_dignn_by_nodes(edges, laplacian, built, monke
     assert_close(found, outputs_and_gradients(*built(graphs, **settings)))
 
 
-def test_only_one_hot_rows_are_kinds(built):
+def test_kinds_are_the_distinct_rows_if_there_are_few(built):
     features = built(molecules())[1].whole.features
-    assert torch.equal(features.categories(), features.to_dense().argmax(1))
-    assert SparseRows(features.csr, 2 * features.values).categories() is None
-    uneven = replace(features.csr, offsets=features.csr.offsets.index_fill(0, torch.tensor(1), 0))
-    assert SparseRows(uneven, features.values).categories() is None
+    table, kinds = kinds_of(features)
+    assert len(table) == 6 and torch.equal(table[kinds], features.to_dense())
+    assert kinds_of(torch.arange(200.0)[:, None]) is None
+    assert kinds_of(torch.tensor([[1e30, 0], [1e30, 1]])) is None, "Rounding gives these two rows one key."

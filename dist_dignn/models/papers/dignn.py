@@ -18,18 +18,17 @@ from dist_dignn.models.spec import ModelSpec, Shape
 from dist_dignn.models.stack import WHOLE, Block, Stack, Tiling
 from dist_dignn.nn.dropout import NodeDropout
 from dist_dignn.nn.implicit import ImplicitDiffusion
+from dist_dignn.nn.kinds import kinds_of
 from dist_dignn.nn.labels import LabelLinear
 from dist_dignn.nn.linear import FeatureLinear
 from dist_dignn.nn.norm import BatchNorm
 from dist_dignn.nn.one_hop import AdjacencyLinear, NeighborLinear, OneHop, TableLinear
-from dist_dignn.sampling.batch import Batch, SparseRows
+from dist_dignn.sampling.batch import Batch
 from dist_dignn.solvers import SYMMETRIC_ONLY, Solver
 
 BESIDE_A_TABLE = 0.3
 """The weight of a node's features. At 1, rare ones, such as a school's name, are memorized before the table learns."""
 GRAPH_DROPOUT = 0.5
-MOST_KINDS = 128
-"""Every pair of kinds gets a score, so there must be fewer of those than a batch has edges."""
 SETTINGS = frozenset({"laplacian", "mu", "solver", "tol", "max_sweeps", "picard_iterations", "picard_threshold"})
 
 
@@ -159,16 +158,14 @@ class GraphDignn(Stack):
         return [_KindsBlock(**vars(plain), by_kinds=self._by_kinds)]
 
     def _by_kinds(self, batch: Batch) -> Tensor | None:
-        """The block's output, if the features only name one of a few kinds of node, such as an atom's element.
+        """The block's output, if the features only tell a few kinds of node apart.
 
         All up to the solve then depends on the kind alone. So does the Linear after it, with which it commutes.
         """
-        features = batch.features
-        if not isinstance(features, SparseRows) or features.csr.width > MOST_KINDS or self.dropout.active:
+        if self.dropout.active or batch.bfloat16 or (found := kinds_of(batch.features)) is None:
             return None
-        if batch.bfloat16 or (kinds := features.categories()) is None:
-            return None
-        table = self.norm.of_kinds(self.before(self.embed.weight + self.embed.bias), kinds, batch)
+        rows, kinds = found
+        table = self.norm.of_kinds(self.before(self.embed(rows, batch)), kinds, batch)
         solve, (weight, bias) = self.diffusion.solver_for(table, batch.graph, kinds=kinds), self.after[0].parameters()
         return self.after[1:](solve(F.linear(table, weight).index_select(0, kinds)).add_(bias))
 
