@@ -178,9 +178,9 @@ def test_a_rings_members_are_the_causes_for_one_of_them_and_the_columns_for_a_ma
     tested, rings = found.query("split == 'test' and flagged and true"), found.set_index("id").ring
     ringed, marked = tested[tested.ring >= 0].iloc[0], tested[tested.ring < 0].iloc[0]
     causes = fraud.model.explain(ringed.id).to_pandas()
-    assert (rings[causes.id[:2]] == ringed.ring).all() and causes.query("kind == 'column'").cause.iloc[
-        0
-    ] == "(known labels)"
+    assert (rings[causes.id[:2]] == ringed.ring).all()
+    # A ring's payments come on top of its members' ordinary ones.
+    assert set(causes.query("kind == 'column'").cause[:2]) == {"(known labels)", "(number), of edges"}
     causes = fraud.model.explain(marked.id).to_pandas()
     assert set(causes.query("kind == 'column'").cause[:2]) == {"amount, of edges", "type, of edges"}
     wires = fraud.transactions.query("payer == @marked.id and type == 'wire'")

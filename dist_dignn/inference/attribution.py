@@ -4,6 +4,7 @@ The shares add up to the difference of the two scores. Through an implicit layer
 which reaches every node at any distance. For a linear model the shares are exact, and else up to the quadrature.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -17,7 +18,8 @@ from dist_dignn.nn.one_hop import NodeTable
 from dist_dignn.nn.ops.edges import product
 from dist_dignn.sampling.batch import Batch, SparseRows
 
-POINTS = 16
+POINTS, TOLERANCE = (16, 64), 0.01
+"""The finer quadrature is taken if the shares miss the difference by more than that part of it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,15 +77,20 @@ def attribute(model: Stack, batch: Batch, score_of: Callable[[Tensor], Tensor], 
         output = output + 0 * inputs[0].sum()  # It may depend on none of them.
         return torch.autograd.grad(output, inputs, materialize_grads=True)
 
-    shares = {name: torch.zeros_like(real) for name, (_, real) in paths.items()}
-    with torch.enable_grad():
-        for point, weight in zip(*np.polynomial.legendre.leggauss(POINTS), strict=True):
+    def integrate(points: int) -> dict[str, np.ndarray]:
+        shares = {name: torch.zeros_like(real) for name, (_, real) in paths.items()}
+        for point, weight in zip(*np.polynomial.legendre.leggauss(points), strict=True):
             inputs = at((point + 1) / 2)
             for total, gradient in zip(shares.values(), gradients(score(inputs), [*inputs.values()]), strict=True):
                 total.add_(gradient, alpha=weight / 2)
+        return {name: (shares[name] * (end - start)).numpy() for name, (start, end) in paths.items()}
+
+    with torch.enable_grad():
         gates = graph.degree.new_ones(graph.csr.entries).requires_grad_()
         real = score(at(1), gates if graph.weight is None else gates * graph.weight)
-        (entries,) = gradients(real, [gates])
-        typical = score(at(0))
-    found = {name: (shares[name] * (end - start)).numpy() for name, (start, end) in paths.items()}
-    return Attribution(found, entries.numpy(), real.item(), typical.item())
+        (entries,), typical = gradients(real, [gates]), score(at(0)).item()
+        for points in POINTS:
+            found = integrate(points)
+            if math.isclose(sum(share.sum() for share in found.values()), real.item() - typical, rel_tol=TOLERANCE):
+                break
+    return Attribution(found, entries.numpy(), real.item(), typical)
