@@ -2,7 +2,7 @@
 
 import logging
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -53,7 +53,11 @@ class ServedModel:
             if config.linear_path or config.label_propagation:
                 part = "linear path" if config.linear_path else "label propagation"
                 log.warning("The model's %s knows only %s, so its network answers alone.", part, trained.name)
-            return self, given, recode(given, trained, cache, config.edge_features)
+            return (
+                replace(self, info=self.info.of_network()),
+                given,
+                recode(given, trained, cache, config.edge_features),
+            )
         if not ModelInfo.is_in(self.folder / INDUCTIVE_FOLDER):
             raise InputError(
                 f"This model learned a row for each node of {trained.name}, so it cannot predict on another graph. "

@@ -48,7 +48,7 @@ def explain(
     top: int,
 ) -> Explanation:
     """``partition`` has one part. ``place`` is that of the class: by default the rare one, or the predicted."""
-    info, aggregated = ModelInfo.read(folder), config.encoder == "ax"
+    info, aggregated = ModelInfo.read(folder).of_network(), config.encoder == "ax"
     unaggregated = config.model_copy(update={"encoder": "mlp"} if aggregated else {})
     data, objective = load_worker_data(partition, unaggregated, Group(), torch.device("cpu")), info.objective
     model = load_model(folder, data.whole.ids, own_graph=False).requires_grad_(False)

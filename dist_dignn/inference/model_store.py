@@ -44,6 +44,11 @@ class ModelInfo(Manifest):
             task_of(self.graph).objective, center=self.center, scale=self.scale, calibration=self.calibration
         )
 
+    def of_network(self) -> "ModelInfo":
+        """Where the network answers alone, the calibration of its blend with other paths does not hold."""
+        blended = self.config.linear_path or self.config.label_propagation
+        return self.model_copy(update={"calibration": None}) if blended else self
+
 
 def save_model(
     folder: Location, job: Job, objective: Objective, weights: dict[str, Tensor], epoch: int, ids: Tensor, group: Group

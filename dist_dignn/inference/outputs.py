@@ -40,7 +40,7 @@ def write_outputs(
     """``folder`` holds the model."""
     info = ModelInfo.read(folder)
     own_graph = job.partition.info.graph.fingerprint == info.graph.fingerprint
-    model = load_model(folder, data.whole.ids, own_graph=own_graph)
+    model, info = load_model(folder, data.whole.ids, own_graph=own_graph), info if own_graph else info.of_network()
     types = {"node": pa.int64(), "answers": pa.list_(pa.float64(), info.graph.outputs)}
     types |= {"embedding": pa.list_(pa.float32(), model.width)} if embeddings else {}
     finite, batch, objective = True, model_inputs(model, data, shown), info.objective

@@ -1,5 +1,8 @@
 """The linear path against scikit-learn's ridge regression."""
 
+import json
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -36,5 +39,9 @@ def test_it_is_stored_with_the_model_and_left_out_on_another_graph(capsys):
     plain, mixed = (dist_dignn.load(result.out) for result in results)
     assert results[0].runs[0].loss == results[1].runs[0].loss
     assert mixed.score()["test_accuracy"] == results[1].test != results[0].test
-    assert mixed.predict(small_data(130)) == plain.predict(small_data(130))
+    alone, expected = (model.predict(small_data(130)).to_pandas() for model in (mixed, plain))
+    gain = json.loads(Path(results[0].out, "model/model.json").read_text())["calibration"]["gain"]
+    odds = [np.log(found.probability_0 / found.probability_1) for found in (alone, expected)]
+    assert alone.prediction.equals(expected.prediction)
+    np.testing.assert_allclose(gain * odds[0], odds[1], atol=1e-6, err_msg="The blend's calibration is left out too.")
     assert "its network answers alone" in capsys.readouterr().err
