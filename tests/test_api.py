@@ -60,11 +60,13 @@ def test_it_trains_on_what_there_is_and_says_so(capsys):
     for notice in (
         "no validation nodes",
         "no test nodes",
-        "no training node for 1 of",
-        "12 nodes have no label",
+        "No node of the class '2' is in any split",
+        f"{((data.y < 0) | (data.y == 2)).sum()} nodes have no label",
         "transductive",
     ):
         assert notice in said
+    dist_dignn.train(small_data(train_mask=data.y != 2, val_mask=data.y == 2), encoder="mlp", **SMALL)
+    assert "no training node for 1 of" in capsys.readouterr().err
 
 
 def test_a_solve_that_falls_short_warns_once_and_is_logged(capsys):

@@ -77,9 +77,9 @@ LABEL_FORMATS: dict[LabelType, LabelFormat] = {
 def labels_from_array(labels: np.ndarray, task: LabelType | None) -> tuple[LabelType, np.ndarray, list[str]]:
     """Whole numbers are classes, fractions are amounts, and a matrix has a column for each class or amount."""
     if labels.ndim == 2 and labels.shape[1] > 1 and labels.dtype.kind in "iuf":
-        amounts = task == "regression" or (task is None and _is_fractional(labels).any())
+        amounts = LABEL_FORMATS[task].is_amount if task else _is_fractional(labels).any()
         task = "multiregression" if amounts else task
-    elif task == "multiregression":
+    elif task and LABEL_FORMATS[task].is_amount:
         task = "regression"
     is_matrix = LABEL_FORMATS[task].is_matrix if task else labels.ndim == 2 and labels.shape[1] != 1
     labels = labels[:, 0] if labels.shape[1:] == (1,) and not is_matrix else labels

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from dist_dignn.config import TABLES, Config, check_inductive, tie_to_graph
 from dist_dignn.data.info import GraphInfo
+from dist_dignn.data.labels import LABEL_FORMATS
 from dist_dignn.errors import InputError
 from dist_dignn.models.registry import model_settings
 from dist_dignn.planning.defaults import unsupported_settings
@@ -17,7 +18,8 @@ def _check_task(config: Config, graph: GraphInfo) -> None:
     if not graph.labelled:
         remedy = "Import it again with --label." if graph.encoding else "Give some nodes a label."
         raise InputError(f"{graph.name} has no labelled node. {remedy} To predict its links, pass --task link.")
-    if config.task not in (None, graph.pair_task or graph.task.replace("multiregression", "regression")):
+    stored = "regression" if LABEL_FORMATS[graph.task].is_amount else graph.task
+    if config.task not in (None, graph.pair_task or stored):
         raise InputError(f"task is {config.task}, but {graph.name} is stored for {graph.task}. Import it with --task.")
     objective = task_of(graph).objective
     objective.check(config)

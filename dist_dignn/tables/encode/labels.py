@@ -65,7 +65,7 @@ class Labels:
 
 def read_labels(columns: Sequence[Column], reader: ValueReader, task: LabelType | None, categorical: bool) -> Labels:
     if len(columns) > 1:
-        if task == "classification":
+        if task and not (LABEL_FORMATS[task].is_matrix or LABEL_FORMATS[task].is_amount):
             raise InputError(f"Several --label columns make a multi-label task, but --task is {task}. Give one column.")
         values, titles = np.stack([_read_amounts(c, reader, False).values for c in columns]), [c.name for c in columns]
         if (
