@@ -24,7 +24,8 @@ GRAPHS = {
 
 def build(job):
     data = load_worker_data(job.partition, job.config, Group(), torch.device("cpu"))
-    return build_model(job.config, job.partition.info.graph, data.whole.ids, 0), data.for_evaluation(0)
+    model = build_model(job.config, job.partition.info.graph, data.whole.ids, 0)
+    return model, model.prepared(data.for_evaluation(0))
 
 
 @pytest.mark.parametrize(

@@ -112,7 +112,7 @@ def test_parts_are_the_default_where_the_fanout_would_cut_the_model_short(settin
 
 def test_a_run_from_before_there_were_parts_goes_on_with_neighbors(cache):
     asked = Config(model="appnp", batch_size=16)
-    earlier = asked.model_copy(update={"encoder": "mlp"})
+    earlier = asked.model_copy(update={"encoder": "mlp", "metric": "accuracy"})
     assert plan_run(asked, open_graph(small_data(), cache).info, earlier).config.sampler == "neighbors"
 
 

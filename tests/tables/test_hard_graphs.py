@@ -183,15 +183,16 @@ def test_a_node_listed_twice_is_an_error_or_one_row_is_kept(imported):
     assert (first.ids, first.labels, last.ids, last.labels) == (["a", "b"], ["x", "y"], ["b", "a"], ["y", "z"])
 
 
-def test_it_trains_on_the_labels_and_splits_that_there_are_and_says_so(imported, capsys):
+def test_it_trains_on_the_labels_and_splits_that_there_are_and_says_so(imported, capsys, caplog):
     edges, nodes = customers(60)
     nodes["part"] = "train"
     nodes.loc[:4, "label"], nodes.loc[5, ["label", "part"]] = None, ["paused", None]
     result = dist_dignn.train(imported(edges, nodes, split="part").path, epochs=3)
     said = capsys.readouterr().err
     assert (result.val, result.test) == (None, None)
-    for notice in ("5 nodes have no label", "no validation nodes", "no test nodes", "no training node for 1 of"):
+    for notice in ("6 nodes have no label", "no validation nodes", "no test nodes"):
         assert notice in said
+    assert "No node of the class 'paused' is in any split" in caplog.text
 
 
 def test_one_class_or_none_is_refused(imported):
