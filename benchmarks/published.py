@@ -1,6 +1,7 @@
 """The papers' tables: accuracy in percent, or micro-F1 for PPI. Each is a mean over ten splits or folds."""
 
 NODE_GRAPHS = ["chameleon", "squirrel", "penn94", "cornell5", "amherst41", "cora", "citeseer", "pubmed"]
+FACEBOOK = ["penn94", "cornell5", "amherst41"]
 WEBKB = ["cornell", "texas", "wisconsin"]
 GRAPH_SETS = ["mutag", "ptc_mr", "cox2", "proteins", "nci1", "imdb_binary", "imdb_multi"]
 
@@ -17,6 +18,8 @@ _GRAPH_COLUMNS = {
     "dignn": [94.6, 76.5, None, 81.3, 77.9, 78.4, 54.2],
     "gind": [89.3, 66.9, 84.8, 77.2, 78.8, None, None],
     "ignn": [76.0, 60.5, 79.7, 76.5, 73.5, None, None],
+    # The best GNN of Errica et al. (2020), who hold out a validation set.
+    "dignn-deep": [None, None, None, 75.8, 80.0, 72.7, 49.1],
 }
 PUBLISHED = {
     (graph, model): score

@@ -14,34 +14,36 @@ from typing import Any
 
 import dist_dignn
 from benchmarks.harness import hardware, print_header, print_row
-from benchmarks.published import GRAPH_SETS, PUBLISHED, WEBKB
+from benchmarks.published import FACEBOOK, GRAPH_SETS, PUBLISHED, WEBKB
 
-MAIN = {("cora", "ignn"), *((graph, "gind") for graph in ("cora", "citeseer", "chameleon", *WEBKB))}
-"""With DIGNN's, these cells always get ten splits."""
-LARGE = ("cornell5", "pubmed", "squirrel")
-GRAPH_EPOCHS = {"mutag": 200, "ptc_mr": 200, "proteins": 100}
+SMALL_SETS = ("mutag", "ptc_mr")
+FEWER_SPLITS = {
+    ("squirrel", "gind"): 3,
+    ("pubmed", "gind"): 3,
+    ("cornell5", "gind"): 3,
+    ("cornell5", "gcn"): 3,
+    ("cornell5", "linkx"): 3,
+    ("nci1", "gind"): 3,
+    ("nci1", "dignn"): 3,
+    ("nci1", "dignn-rw"): 3,
+}
 
 
 def budget(graph: str, model: str) -> dict[str, Any]:
-    """Short enough for two cores."""
-    dignn = model.startswith("dignn")
+    """What two cores allow: fewer splits or less patience than the preset's, but never fewer epochs."""
+    settings: dict[str, Any] = {"splits": FEWER_SPLITS.get((graph, model), 10)}
+    if model == "dignn-deep" or graph in FACEBOOK:
+        return settings
+    if graph in SMALL_SETS:
+        return settings | ({"patience": 300} if model == "gind" else {})
     if graph in GRAPH_SETS:
-        if model == "dignn" and graph in ("mutag", "ptc_mr"):
-            return {"splits": 10, "epochs": 1000, "patience": 0}
-        if dignn and graph in GRAPH_EPOCHS:
-            return {"splits": 10, "epochs": GRAPH_EPOCHS[graph], "patience": 0}
-        small = graph in ("mutag", "ptc_mr")
-        return {"splits": 10 if small else 2, "epochs": 20 if small else 5 if graph == "nci1" else 10, "patience": 0}
-    if dignn:  # The other presets stop early themselves.
+        slow = (graph, model) == ("nci1", "gind")
+        patience = 50 if (graph, model) == ("proteins", "gind") else 100
+        return settings | {"patience": patience} | ({"eval_every": 4} if slow else {})
+    if model.startswith("dignn"):  # The other presets stop early themselves.
         patience = 100 if graph == "pubmed" else 200 if (graph, model) == ("cora", "dignn-rw") else None
-        return {"splits": 10} | ({"patience": patience} if patience else {})
-    if (graph, model) in MAIN:
-        return {"splits": 10, "patience": 200 if graph in WEBKB else 25}
-    if model == "gcn":
-        return {"splits": 2, "epochs": 600, "patience": 100}
-    if graph in LARGE or (graph, model) == ("amherst41", "gind"):
-        return {"splits": 1, "epochs": 20 if model == "gind" and graph == "cornell5" else 50, "patience": 20}
-    return {"splits": 2, "epochs": 100, "patience": 20}
+        return settings | ({"patience": patience} if patience else {})
+    return settings | {"patience": 200 if graph in WEBKB else 25}
 
 
 def show(folder: Path, graph: str, model: str) -> None:
@@ -49,11 +51,11 @@ def show(folder: Path, graph: str, model: str) -> None:
     epochs = round(statistics.mean(len(run["loss"]) for run in result["runs"]))
     measured = f"{100 * result['test']:.1f}" + (f" ± {100 * result['test_std']:.1f}" if len(result["runs"]) > 1 else "")
     compared, theirs = result["test"], ""
-    if selected := result.get("test_selected"):
+    if model != "dignn-deep" and (selected := result.get("test_selected")):
         compared = selected["each_fold" if model.startswith("dignn") else "fold_mean"]
         theirs = f"{100 * compared:.1f}"
     gap = f"{100 * compared - PUBLISHED[graph, model]:+.1f}".replace("-", "−")
-    print_row([graph, f"`{model}`", PUBLISHED[graph, model], measured, theirs, gap, len(result["runs"]), epochs])
+    print_row([graph, f"`{model}`", measured, theirs, PUBLISHED[graph, model], gap, len(result["runs"]), epochs])
 
 
 def is_named(cell: tuple[str, str], names: list[str]) -> bool:
@@ -77,7 +79,7 @@ def main() -> None:
     if not cells:
         parser.error(f"no published cell is named {' or '.join(options.cells)}")
     print(hardware())
-    print_header("graph", "model", "published", "measured", "test-selected", "difference", "splits", "epochs")
+    print_header("graph", "model", "measured", "test-selected", "published", "difference", "splits", "epochs")
     for graph, model in cells:
         folder = options.folder / f"{graph}-{model}{'-full' * options.full}"
         if not options.show:

@@ -204,13 +204,14 @@ def resolve_config(
     name = chosen.preset.lower() if chosen.preset else data_set if data_set in presets else "none"
     if name not in ("none", "paper", *presets):
         raise InputError(f"Unknown preset {chosen.preset!r}. {suggest(name, ['none', 'paper', *presets])}")
-    if name == "paper" and data_set not in presets:
+    published = [each for each in presets if name == "paper" and _read_preset(presets[each]).keys() - {"tuned"}]
+    if name == "paper" and data_set not in published:
         raise InputError(
-            f"The paper has settings only for {', '.join(sorted(presets))}. Give GRAPH by one of these names."
-            if presets
+            f"The paper has settings only for {', '.join(sorted(published))}. Give GRAPH by one of these names."
+            if published
             else f"The papers give no settings for {chosen.model}. Leave the preset out."
         )
-    preset = {} if name == "none" else yaml.safe_load(presets[str(data_set) if name == "paper" else name].read_text())
+    preset = {} if name == "none" else _read_preset(presets[str(data_set) if name == "paper" else name])
     tuned = preset.pop("tuned", {})
     if chosen.solver == "picard":
         tuned.pop("mu", None)  # The paper's iteration diverges at the small μ that the exact solvers allow.
@@ -221,6 +222,11 @@ def resolve_config(
     if chosen.inductive:
         preset |= {"label_inputs": 0, "linear_path": 0} | ({"encoder": "ax"} if preset.get("encoder") in TABLES else {})
     return Config.checked({**preset, **values, "preset": name})
+
+
+def _read_preset(file: Any) -> dict[str, Any]:
+    """A paper's settings, and under ``tuned`` what we have changed."""
+    return dict(yaml.safe_load(file.read_text()))
 
 
 def preset_files(model: str) -> dict[str, Any]:

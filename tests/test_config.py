@@ -19,10 +19,19 @@ def test_every_graph_of_the_paper_has_a_preset(model):
     assert (penn94.encoder, penn94.hidden, penn94.mu) == ("linkx", 32, 1.25 if model == "dignn" else 2.1)
 
 
-@pytest.mark.parametrize("model", ["dignn", "dignn-rw", "gind"])
+@pytest.mark.parametrize("model", ["dignn", "dignn-rw", "dignn-deep", "gind", "gcn", "linkx"])
 def test_every_preset_is_valid_and_belongs_to_a_data_set(model):
+    assert preset_files(model)
     for name in preset_files(model):
-        assert name in DATA_SETS and resolve_config(name, None, {"model": model, "preset": "paper"}).model == model
+        assert name in DATA_SETS and resolve_config(name, None, {"model": model}).preset == name
+
+
+def test_a_preset_of_our_own_is_not_passed_off_as_a_papers():
+    assert resolve_config("cora", None, {"model": "gind", "preset": "paper"}).alpha == 0.145
+    with pytest.raises(InputError, match="has settings only for chameleon, citeseer"):
+        resolve_config("amherst41", None, {"model": "gind", "preset": "paper"})
+    with pytest.raises(InputError, match="give no settings for dignn-deep"):
+        resolve_config("nci1", None, {"model": "dignn-deep", "preset": "paper"})
 
 
 def test_arguments_beat_the_file_which_beats_the_preset(tmp_path):
