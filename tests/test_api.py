@@ -1,6 +1,7 @@
 """Whole runs in this process, with a real MLflow store."""
 
 import json
+import signal
 
 import numpy as np
 import pytest
@@ -74,6 +75,14 @@ def test_a_solve_that_falls_short_warns_once_and_is_logged(capsys):
     (line,) = [line for line in capsys.readouterr().err.splitlines() if "one answer for all" not in line]
     assert line.startswith("Warning: The chebyshev solve stopped after 1 sweeps") and "Raise max_sweeps" in line
     assert client().get_run(result.mlflow_run_id).data.metrics["forward_converged"] == 0
+
+
+def test_a_signal_after_the_last_step_ends_the_program_once_the_run_is_stored(tmp_path, monkeypatch):
+    monkeypatch.setattr("dist_dignn.api.training.keep_runner_up", lambda job: signal.raise_signal(signal.SIGTERM))
+    with pytest.raises(SystemExit, match="143"):
+        dist_dignn.train(small_data(), out=tmp_path, encoder="mlp", quiet=True, **SMALL)
+    stored = json.loads((tmp_path / "result.json").read_text())
+    assert client().get_run(stored["mlflow_run_id"]).info.status == "FINISHED"
 
 
 def test_running_out_of_memory_is_explained(monkeypatch):

@@ -16,7 +16,7 @@ from dist_dignn.data.sources import data_set_name
 from dist_dignn.errors import InputError, TrainingError
 from dist_dignn.launch.launcher import cluster_address, open_launcher
 from dist_dignn.launch.resources import request
-from dist_dignn.launch.signals import stop_on_signals
+from dist_dignn.launch.signals import answered_at_the_end, stop_on_signals
 from dist_dignn.models.custom import check_importable
 from dist_dignn.planning.checks import warn_of_ignored
 from dist_dignn.planning.defaults import varied
@@ -126,7 +126,7 @@ def _sweep(
     from dist_dignn.tuning.sweep import Sweep
 
     config, out = info.config, inputs.out
-    with ExitStack() as stack:
+    with answered_at_the_end() as stop, ExitStack() as stack:
         ray = stack.enter_context(ExitStack())
         if info.winner is None:
             launcher = ray.enter_context(on_ray(config, cluster_address(config), info.plan.trials, at_once))
@@ -142,7 +142,7 @@ def _sweep(
         children.catch_up(sweep.ended)
         if info.winner is None:
             _announce(sweep, launcher.trials_at_once, launcher.config)
-            with stop_on_signals() as stop:
+            with stop_on_signals(stop):
                 if sweep.remaining:
                     run_trials(sweep, job, launcher, stop.__bool__)
                 if stop:
@@ -166,7 +166,7 @@ def _sweep(
             announce_training(trainer.config)
             inputs.check_placement(trainer)
             return run_recorded(
-                trainer, inputs.job(trainer), inputs.store, mlflow, lambda r: SweepResult(**dict(r), **extras)
+                trainer, inputs.job(trainer), inputs.store, mlflow, stop, lambda r: SweepResult(**dict(r), **extras)
             )
 
 

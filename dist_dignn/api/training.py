@@ -22,7 +22,7 @@ from dist_dignn.job import Job, SilentListener
 from dist_dignn.launch.launcher import Launch, Launcher, cluster_address, open_launcher
 from dist_dignn.launch.ranks import Ranks
 from dist_dignn.launch.resources import request
-from dist_dignn.launch.signals import stop_on_signals
+from dist_dignn.launch.signals import StopRequest, answered_at_the_end, stop_on_signals
 from dist_dignn.planning.fit import check_weights_fit
 from dist_dignn.planning.model_choice import choose_model, rival_model
 from dist_dignn.planning.plan import RunPlan, plan_run
@@ -123,7 +123,7 @@ def _run(plan: RunPlan, inputs: RunInputs, earlier: RunInfo | None, resume: bool
     # A server that is down is said at once, and before any wait for room. A local store opens while the workers start.
     if cluster_address(config) or tracking_uri().startswith("http"):
         experiment()
-    with launch(config) as launcher, ExitStack() as stack:
+    with answered_at_the_end() as stop, launch(config) as launcher, ExitStack() as stack:
         announce_training(launcher.config)
         inputs.check_placement(launcher)
         if not launcher.on_cluster:
@@ -140,7 +140,7 @@ def _run(plan: RunPlan, inputs: RunInputs, earlier: RunInfo | None, resume: bool
         from dist_dignn.tracking.mlflow_run import MlflowRun
 
         with MlflowRun(experiment(), config, inputs.store, out, earlier.mlflow_run_id if earlier else None) as mlflow:
-            return run_recorded(launcher, job, inputs.store, mlflow, lambda result: result)
+            return run_recorded(launcher, job, inputs.store, mlflow, stop, lambda result: result)
 
 
 def _runs_again(out: Location, earlier: RunInfo, config: Config, experiment: Callable[[], "Experiment"]) -> bool:
@@ -192,12 +192,17 @@ def _challenger_wins(launcher: Launcher, job: Job, changes: dict[str, Any]) -> b
 
 
 def run_recorded(
-    launcher: Launcher, job: Job, store: GraphStore, mlflow: "MlflowRun", extend: Callable[[Result], R]
+    launcher: Launcher,
+    job: Job,
+    store: GraphStore,
+    mlflow: "MlflowRun",
+    stop: StopRequest,
+    extend: Callable[[Result], R],
 ) -> R:
     """Train, and leave the result, the model's predictions and the report in the run's folder and in MLflow."""
     from dist_dignn.tracking.recorder import Recorder
 
-    with stop_on_signals() as stop, closing(Recorder(job, mlflow, stop.__bool__)) as recorder:
+    with stop_on_signals(stop), closing(Recorder(job, mlflow, stop.__bool__)) as recorder:
         if (result := launcher.run(run_worker, job, recorder)) is None:
             log.warning("Stopped. To continue from the checkpoint, give the same command with --resume.")
             stop.leave()

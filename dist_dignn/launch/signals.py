@@ -27,8 +27,16 @@ class StopRequest:
 
 
 @contextmanager
-def stop_on_signals() -> Iterator[StopRequest]:
-    request = StopRequest()
+def answered_at_the_end() -> Iterator[StopRequest]:
+    """A signal that came too late to stop the work must still end the program, once the work is stored."""
+    yield (request := StopRequest())
+    if request:
+        request.leave()
+
+
+@contextmanager
+def stop_on_signals(request: StopRequest | None = None) -> Iterator[StopRequest]:
+    request = StopRequest() if request is None else request
     # Only the main thread can handle signals.
     handled = SIGNALS if threading.current_thread() is threading.main_thread() else ()
     before = {number: signal.signal(number, request._receive) for number in handled}
