@@ -41,7 +41,7 @@ def test_the_first_node_of_a_chain_is_the_main_cause_at_its_far_end():
         ({"task": "multilabel"}, {"model": "appnp"}),
         ({}, {"model": "mlp"}),
         ({}, {"model": "ignn"}),
-        ({}, {"model": "gind", "gradient": "implicit", "iterations": 300}),
+        ({}, {"model": "gind", "gradient": "implicit", "iterations": 300, "edge_norm": False}),
         ({"rich": True}, {"model": "dignn-tabular"}),
     ],
 )

@@ -119,6 +119,7 @@ def test_the_report_and_mlflows_pages_show_the_sweep_in_a_browser(sweep, tmp_pat
             "sweeps",
             "error",
             "confusion",
+            "precision-recall",
             "reliability",
             "partition",
             "time",
