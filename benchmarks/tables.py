@@ -15,6 +15,7 @@ from typing import Any
 import dist_dignn
 from benchmarks.harness import hardware, print_header, print_row
 from benchmarks.published import FACEBOOK, GRAPH_SETS, PUBLISHED, WEBKB
+from dist_dignn.allocation import reuse_blocks
 
 SMALL_SETS = ("mutag", "ptc_mr")
 FEWER_SPLITS = {
@@ -78,6 +79,7 @@ def main() -> None:
     cells = [cell for cell in sorted(PUBLISHED, key=lambda cell: order.index(cell[0])) if is_named(cell, options.cells)]
     if not cells:
         parser.error(f"no published cell is named {' or '.join(options.cells)}")
+    reuse_blocks()  # As the command line does.
     print(hardware())
     print_header("graph", "model", "measured", "test-selected", "published", "difference", "splits", "epochs")
     for graph, model in cells:

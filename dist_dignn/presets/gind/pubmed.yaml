@@ -18,3 +18,8 @@ implicit_weight_decay: 0.0001
 weight_decay: 5.0e-06
 epochs: 500
 patience: 100
+# What differs, unless the preset is `paper`. It takes a tenth of the time; neither comes to a fixed point.
+tuned:
+  hidden: 64
+  iterations: 12
+  gradient_iterations: 4
