@@ -45,8 +45,8 @@ def batch_of(data, labels, graphs):
 def test_selected(name, changes):
     data, config, generator = as_pyg(name), resolve_config(name, None, changes), np.random.default_rng(0)
     labels, curves = data.y[data.y >= 0], []
-    torch.manual_seed(0)
-    for train, test in StratifiedKFold(10, shuffle=True, random_state=0).split(labels, labels):
+    torch.manual_seed(config.seed)
+    for train, test in StratifiedKFold(10, shuffle=True, random_state=config.seed).split(labels, labels):
         parts = np.split(generator.permutation(train), range(config.batch_size, len(train), config.batch_size))
         batches, (inputs, truth) = [batch_of(data, labels, part) for part in parts], batch_of(data, labels, test)
         model = Model(data.num_features, config.hidden, config.mu)
@@ -60,6 +60,8 @@ def test_selected(name, changes):
             with torch.no_grad():
                 curves[-1].append(100 * (model.eval()(*inputs).argmax(1) == truth).double().mean().item())
     curves = np.array(curves)
-    best = ", ".join(f"{curves[:, :epochs].max(1).mean():.1f} of {epochs}" for epochs in (100, 200, config.epochs))
+    best = ", ".join(
+        f"{curves[:, :epochs].max(1).mean():.1f} of {epochs}" for epochs in sorted({100, 200, config.epochs})
+    )
     print(f"{name}: the best epoch scores {best} epochs, and the last {curves[:, -1].mean():.1f}", end="; ")
     print(f"published {PUBLISHED[name, 'dignn']}")

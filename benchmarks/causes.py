@@ -2,7 +2,8 @@
 
 python -m benchmarks.causes cornell      GIND on Cornell's edges and splits, with Texas's features and labels
 python -m benchmarks.causes amherst41    DIGNN on the splits that its authors' program draws; also cornell5
-python -m benchmarks.causes mutag        DIGNN trained and scored as its authors' program does; also ptc_mr
+python -m benchmarks.causes mutag        DIGNN trained and scored as its authors' program does; also ptc_mr, proteins
+python -m benchmarks.causes mutag --gind GIND likewise, on any set of graphs
 """
 
 import argparse
@@ -14,8 +15,10 @@ import torch
 import dist_dignn
 from benchmarks.authors_protocol import test_selected
 from benchmarks.harness import as_pyg, hardware
-from benchmarks.published import PUBLISHED
+from benchmarks.nine_folds import best_of_mean
+from benchmarks.published import GRAPH_SETS, PUBLISHED
 from benchmarks.tables import budget
+from dist_dignn.allocation import reuse_blocks
 
 AUTHORS_SEED = 42
 
@@ -34,13 +37,16 @@ def with_authors_splits(data):
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("graph", choices=["cornell", "amherst41", "cornell5", "mutag", "ptc_mr"])
+    parser.add_argument("graph", choices=["cornell", "amherst41", "cornell5", *GRAPH_SETS])
+    parser.add_argument("--gind", action="store_true", help="on a set of graphs")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="in place of the preset's")
     options = parser.parse_args()
     graph, changes = options.graph, dict(pair.split("=") for pair in options.set)
+    reuse_blocks()
     print(hardware())
-    if graph in ("mutag", "ptc_mr"):
-        return test_selected(graph, changes)
+    if graph in GRAPH_SETS:
+        torch.set_num_threads(1)
+        return (best_of_mean if options.gind else test_selected)(graph, changes)
     data, model = as_pyg(graph), "gind" if graph == "cornell" else "dignn"
     if graph == "cornell":
         texas = as_pyg("texas")

@@ -24,6 +24,7 @@ PEERS = list(itertools.product(["GCN", "APPNP"], ["dense", "sparse"]))
 
 
 def preset(graph, width=None, **settings):
+    settings |= {"preset": "paper"} if graph == "penn94-sized" else {}
     return resolve_config(graph.removesuffix("-sized"), None, settings | ({"hidden": width} if width else {}))
 
 

@@ -108,7 +108,7 @@ def sampled_batch(
     return LabeledBatch.of(batch, data, part.rows[:seeds], split, count, config.label_inputs)
 
 
-def _graphs_batch(
+def graphs_batch(
     data: WorkerData, graphs: np.ndarray, split: int, rng_key: tuple[int, ...], pooled: bool
 ) -> LabeledBatch:
     assert data.graphs is not None
@@ -134,7 +134,7 @@ def _sampled(
         for number in range(max(first_step - epoch * steps, 0), steps):
             seeds, rng_key = units[batches[number]], (config.seed, split, epoch * steps + number)
             if data.graphs is not None:
-                yield _graphs_batch(data, seeds, split, rng_key, pooled)
+                yield graphs_batch(data, seeds, split, rng_key, pooled)
                 continue
             part = sampler.sample(seeds, rng_key)
             yield sampled_batch(data, config, part, len(seeds), split, rng_key, min(size, total - number * size))
