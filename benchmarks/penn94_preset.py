@@ -16,7 +16,6 @@ CANDIDATES = {
     "the paper's for Penn94": {"preset": "none", "epochs": 1000, "patience": 40, **PAPERS},
     "Cornell5's": {"preset": "cornell5"},
     "Amherst41's": {"preset": "amherst41"},
-    "Cornell5's, with `linear_features` 0.3": {"preset": "cornell5", "linear_features": 0.3},
 }
 
 

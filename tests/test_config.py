@@ -15,7 +15,9 @@ PAPER_GRAPHS = {"chameleon", "squirrel", "penn94", "cornell5", "amherst41", "cor
 def test_every_graph_of_the_paper_has_a_preset(model):
     assert set(preset_files(model)) == {graph for graph, published_for in PUBLISHED if published_for == model}
     assert all(resolve_config(name, None, {"model": model}).preset == name for name in PAPER_GRAPHS)
-    penn94 = resolve_config("penn94", None, {"model": model})
+    chosen, measured = (resolve_config(name, None, {"model": model}) for name in ("penn94", "cornell5"))
+    assert chosen.model_dump(exclude={"preset", "picard_iterations"}).items() <= measured.model_dump().items()
+    penn94 = resolve_config("penn94", None, {"model": model, "preset": "paper"})
     assert (penn94.encoder, penn94.hidden, penn94.mu) == ("linkx", 32, 1.25 if model == "dignn" else 2.1)
 
 

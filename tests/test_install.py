@@ -41,4 +41,4 @@ def test_an_installed_package_trains_with_a_preset(source, tmp_path):
     # The other tests cover the compiled kernels; compiling them again for each install would take half a minute.
     arguments = ["penn94", "--data-root", "root", "--epochs", 2, "--set", "backend=torch", "--out", "run"]
     succeeds(run(venv / "bin/dist-dignn", "train", *arguments, cwd=tmp_path))
-    assert json.loads((tmp_path / "run/run.json").read_text())["config"]["mu"] == 1.25
+    assert json.loads((tmp_path / "run/run.json").read_text())["config"]["mu"] == 20

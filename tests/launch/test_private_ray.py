@@ -38,7 +38,7 @@ def test_penn94_at_its_real_size_runs_on_loopback_and_leaves_nothing_behind(tmp_
         json.loads((work / "run/result.json").read_text()),
         json.loads((work / "run/run.json").read_text())["config"],
     )
-    assert (config["preset"], config["encoder"], config["mu"]) == ("penn94", "linkx", 1.25)
+    assert (config["preset"], config["encoder"], config["mu"]) == ("penn94", "table", 20)
     assert len(result["peak_rss_mib"]) == 2 and max(result["peak_rss_mib"]) < 2048
     assert "41,554 nodes, 1,362,229 edges" in (tmp_path / "log").read_text()
     assert sorted((tmp_path / "root").rglob("*")) == before
