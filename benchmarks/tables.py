@@ -35,8 +35,6 @@ def budget(graph: str, model: str) -> dict[str, Any]:
     settings: dict[str, Any] = {"splits": FEWER_SPLITS.get((graph, model), 10)}
     if model == "dignn-deep" or graph in FACEBOOK:
         return settings
-    if (graph, model) == ("mutag", "dignn-rw"):
-        return settings | {"epochs": 200}
     if graph in SMALL_SETS:
         return settings | ({"patience": 300} if model == "gind" else {})
     if graph in GRAPH_SETS:
