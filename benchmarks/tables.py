@@ -18,21 +18,21 @@ from benchmarks.published import FACEBOOK, GRAPH_SETS, PUBLISHED, WEBKB
 from dist_dignn.allocation import reuse_blocks
 
 SMALL_SETS = ("mutag", "ptc_mr")
-FEWER_SPLITS = {
-    ("squirrel", "gind"): 3,
-    ("pubmed", "gind"): 3,
-    ("cornell5", "gind"): 3,
-    ("cornell5", "gcn"): 3,
-    ("cornell5", "linkx"): 3,
-    ("nci1", "gind"): 3,
-    ("nci1", "dignn"): 3,
-    ("nci1", "dignn-rw"): 3,
+THREE_SPLITS = {
+    ("squirrel", "gind"),
+    ("pubmed", "gind"),
+    ("cornell5", "gind"),
+    ("cornell5", "gcn"),
+    ("cornell5", "linkx"),
+    ("nci1", "gind"),
+    ("nci1", "dignn"),
+    ("nci1", "dignn-rw"),
 }
 
 
 def budget(graph: str, model: str) -> dict[str, Any]:
     """What two cores allow: fewer splits or less patience than the preset's."""
-    settings: dict[str, Any] = {"splits": FEWER_SPLITS.get((graph, model), 10)}
+    settings: dict[str, Any] = {"splits": 3 if (graph, model) in THREE_SPLITS else 10}
     if model == "dignn-deep" or graph in FACEBOOK:
         return settings
     if graph in SMALL_SETS:

@@ -83,8 +83,9 @@ def neural_of_kinds(thetas: Thetas, graph: LocalGraph, table: Tensor, kinds: Ten
     pairs = replace(graph, csr=_complete(count), weight=None, symmetric=graph.tied, halo=Halo.empty(count))
     scores = edge_scores(pairs, thetas.theta_phi(projected), thetas.theta_varphi(table), table[:0], table[:0])
     places = count * kinds.index_select(0, graph.csr.entry_rows()) + kinds.index_select(0, graph.csr.columns)
-    scores, chi = scores.index_select(0, places), projected.norm(dim=1).tanh().index_select(0, kinds)
-    return Geometry(scores if graph.weight is None else graph.weight * scores, graph.degree * chi)
+    scores = scores.index_select(0, places)
+    chi_per_degree = neural_chi(table.new_ones(count), projected).index_select(0, kinds)
+    return Geometry(scores if graph.weight is None else graph.weight * scores, graph.degree * chi_per_degree)
 
 
 @cache

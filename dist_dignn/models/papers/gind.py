@@ -118,11 +118,9 @@ class Gind(Stack):
         z, n = self.equilibrium(x, batch)
         return x + (n * z if self._config.rescale else z)
 
-    def _flow_blocks(self) -> list[FlowBlock]:
-        return [block for block in self.implicit if isinstance(block, FlowBlock)]
-
-    def _compiled(self, sources: list[Tensor], n: Tensor, entries: Tensor, batch: Batch) -> GraphFlows | None:
-        blocks = self._flow_blocks()
+    def _compiled(
+        self, blocks: list[FlowBlock], sources: list[Tensor], n: Tensor, entries: Tensor, batch: Batch
+    ) -> GraphFlows | None:
         if not self._per_channel or blocks[0].dropout.active or not GraphFlows.serves(batch, self.width):
             return None
         gains: list[Tensor] = [block.gain for block in blocks if block.gain is not None]
@@ -135,12 +133,11 @@ class Gind(Stack):
         n = torch.where(root > 0, 1 / root, 0)
         # ``n * root`` is 1, except where no edge ends. If none starts there either, h is not read.
         factor = n if not config.rescale else None if batch.graph.symmetric else n * root
-        sources = [block.source(x, factor) for block in self._flow_blocks()]
+        blocks = [block for block in self.implicit if isinstance(block, FlowBlock)]
+        sources = [block.source(x, factor) for block in blocks]
         entries = _entries(batch, config.self_loops) if config.edge_norm else None
-        steps = [
-            block.bind(source, n, entries, batch) for block, source in zip(self._flow_blocks(), sources, strict=True)
-        ]
-        compiled = None if entries is None else self._compiled(sources, n, entries, batch)
+        steps = [block.bind(source, n, entries, batch) for block, source in zip(blocks, sources, strict=True)]
+        compiled = None if entries is None else self._compiled(blocks, sources, n, entries, batch)
 
         def iteration(z: Tensor) -> Tensor:
             for step in steps:
