@@ -49,16 +49,15 @@ class ServedModel:
             return self, given, given
         if self.is_own(given.info, edge_table=False):
             return self, given, recode(given, trained, cache, config.edge_features)
-        if not tie_to_graph(config):
-            if config.linear_path or config.label_propagation:
-                part = "linear path" if config.linear_path else "label propagation"
-                log.warning("The model's %s knows only %s, so its network answers alone.", part, trained.name)
-            return (
-                replace(self, info=self.info.of_network()),
-                given,
-                recode(given, trained, cache, config.edge_features),
-            )
-        if not ModelInfo.is_in(self.folder / INDUCTIVE_FOLDER):
+        model = self._runner_up() if tie_to_graph(config) else self
+        if (own := model.info.config).linear_path or own.label_propagation:
+            part = "linear path" if own.linear_path else "label propagation"
+            log.warning("The model's %s knows only %s, so its network answers alone.", part, trained.name)
+        return replace(model, info=model.info.of_network()), given, recode(given, trained, cache, config.edge_features)
+
+    def _runner_up(self) -> "ServedModel":
+        trained, folder = self.info.graph, self.folder / INDUCTIVE_FOLDER
+        if not ModelInfo.is_in(folder):
             raise InputError(
                 f"This model learned a row for each node of {trained.name}, so it cannot predict on another graph. "
                 "Train it again with --inductive."
@@ -68,8 +67,7 @@ class ServedModel:
             "trained briefly and scored lower. For a fully trained one, train with --inductive.",
             trained.name,
         )
-        folder = self.folder / INDUCTIVE_FOLDER
-        return ServedModel(folder, ModelInfo.read(folder)), given, recode(given, trained, cache, config.edge_features)
+        return ServedModel(folder, ModelInfo.read(folder))
 
     def is_own(self, graph: GraphInfo, *, edge_table: bool = True) -> bool:
         """Whether it is the graph that was trained on. Of its ``edge_table``, what the model reads counts."""

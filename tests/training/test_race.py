@@ -34,6 +34,14 @@ def test_the_table_wins_where_features_say_nothing_and_other_graphs_get_the_runn
     assert "its runner-up answers" in capsys.readouterr().err
 
 
+def test_a_runner_up_without_its_linear_path_is_not_calibrated_as_their_blend():
+    settings = SMALL | {"linear_path": 1e-6}  # With more of it, the neighbors model would win.
+    raced = dist_dignn.train(cliques(), **settings)
+    inductive = dist_dignn.train(cliques(), encoder="neighbors", **settings | LENGTH)
+    assert encoder_of(raced) == "table"
+    assert dist_dignn.load(raced.out).predict(cliques(300)) == dist_dignn.load(inductive.out).predict(cliques(300))
+
+
 def test_the_table_loses_where_features_say_all(tmp_path, capsys):
     graph = cliques()
     graph.x = torch.nn.functional.one_hot(graph.y).float()
