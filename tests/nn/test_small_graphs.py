@@ -57,6 +57,29 @@ def test_ginds_compiled_iteration_is_its_plain_one(edges, settings, built, monke
     )
 
 
+def test_gind_on_a_set_is_the_published_model_written_edge_by_edge(built):
+    settings = {"layers": 3, "alpha": 0.15, "iterations": 4, "gradient_iterations": 1, "double": True, "rescale": True}
+    model, data = built(molecules(), model="gind", **settings)
+    batch, gind, csr = data.whole, model.body, data.whole.graph.csr
+    rows, columns, n = csr.entry_rows(), csr.columns.long(), (2 * batch.graph.degree[:, None].clamp(min=1)) ** -0.5
+    in_graph = (batch.graph_index[rows] == torch.arange(batch.graphs)[:, None]).double()
+    nodes = torch.eye(csr.rows, dtype=torch.float64)
+    differences, x = nodes[rows] - nodes[columns], gind.embed(batch.features, batch)
+
+    z = torch.zeros_like(x)
+    for _ in range(settings["iterations"]):
+        z = z.detach()
+        for block in gind.implicit:
+            e = (differences @ (n * (block.k(z) + block.u(x) / n))).tanh()
+            variance = in_graph.T @ (in_graph @ e.square() / in_graph.sum(1, keepdim=True).clamp(min=1))
+            z = 0.85 * z - 0.15 * n * (differences.T @ (block.gain * e / (variance + 1e-5).sqrt())) @ block.k.weight
+    pooled = (batch.graph_index == torch.arange(batch.graphs)[:, None]).double() @ (x + n * z)
+    expected = model.head(pooled, batch.per_graph())
+
+    gradients = torch.autograd.grad(expected.square().sum(), list(model.parameters()))
+    assert_close(outputs_and_gradients(model, data)[: 1 + len(gradients)], [expected, *gradients])
+
+
 def test_graphs_whose_rows_are_mixed_take_the_plain_iteration(built):
     batch = built(molecules(), model="gind")[1].whole
     assert not GraphFlows.serves(replace(batch, graph_index=batch.graph_index.flip(0)), 8)
