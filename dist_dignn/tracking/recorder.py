@@ -54,13 +54,13 @@ class Recorder:
     def report(self, event: Event) -> None:
         match event:
             case Started(history, split, step):
+                self._metrics.reset(history)  # First, so that whoever reads of a restart finds the lost epochs gone.
                 where = f"step {step} of split {split}"
                 if self._starts:
                     log.warning("A worker failed. Ray has restarted the group, which goes on from %s.", where)
                 elif step:
                     log.info("Resuming from %s", where)
                 self._starts += 1
-                self._metrics.reset(history)
                 for epoch in history:
                     self._log(epoch)
             case Epoch():
