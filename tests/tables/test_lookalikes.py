@@ -111,6 +111,33 @@ def test_a_folder_of_csv_parts_is_one_table(header, imported, tmp_path):
     assert set(imported(folder, directed=True).edges) == {(1, 2), (2, 3), (3, 4)}
 
 
+def folder_with(part, tmp_path):
+    (folder := tmp_path / "months").mkdir()
+    (folder / "a.csv").write_text("source,target,weight\n1,2,0.5\n2,3,1.5\n3,4,2.5\n")
+    (folder / "b.csv").write_text(part)
+    return folder
+
+
+@pytest.mark.parametrize("part", ["Source,TARGET,Weight\n4,5,7\n", "weight,Target,source\n7,5,4\n"])
+def test_a_part_may_spell_and_order_the_columns_in_its_own_way(part, imported, tmp_path):
+    graph = imported(folder_with(part, tmp_path), directed=True, weight="weight")
+    assert graph.edges == {(1, 2): 0.5, (2, 3): 1.5, (3, 4): 2.5, (4, 5): 7}
+
+
+@pytest.mark.parametrize(
+    ("part", "columns"),
+    [
+        ("source,target\n4,5\n", "'source', 'target'"),
+        ("source,target,weight,day\n4,5,7,1\n", "'source', 'target', 'weight', 'day'"),
+        ("source,target,Target\n4,5,7\n", "'source', 'target', 'Target'"),
+        ("source;target;weight\n4;5;7\n", "'source;target;weight'"),
+    ],
+)
+def test_a_part_with_other_columns_is_refused_with_both_lists(part, columns, imported, tmp_path):
+    with pytest.raises(InputError, match=f"b.csv in months has the columns {columns}, but a.csv has 'source', 't"):
+        imported(folder_with(part, tmp_path))
+
+
 def test_a_parquet_folder_may_hold_markers_but_no_removed_files(imported, tmp_path):
     (log := tmp_path / "t" / "_delta_log").mkdir(parents=True)
     pyarrow.parquet.write_table(pa.table({"source": [1], "target": [2]}), log.parent / "000000_0")

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from dist_dignn.errors import InputError
 from dist_dignn.storage import Location
-from dist_dignn.tables.column import Column
+from dist_dignn.tables import names
+from dist_dignn.tables.column import Column, shown
 from dist_dignn.tables.read.layout import Hints
 from dist_dignn.tables.read.text_table import TextTable
 
@@ -25,12 +26,27 @@ class TextFolder:
     def batches(self, places: list[int]) -> Iterator[list[Column]]:
         for part in self._parts:
             table = TextTable(part, self._hints, self._encoding)
-            if table.names != self.names:
-                raise InputError(
-                    f"{part.name} and {self._largest.name} in {self.name} have different columns. Give one file, or a "
-                    "folder with the parts of one table."
-                )
-            yield from table.batches(places)
+            own = self._places_in(table)
+            for batch in table.batches([own[place] for place in places]):
+                yield [replace(column, name=self.names[place]) for place, column in zip(places, batch, strict=True)]
+
+    def _places_in(self, part: TextTable) -> list[int]:
+        """Where each of the table's columns stands in a part, which may spell and order them in its own way."""
+        every = list(range(len(self.names)))
+        if part.names == self.names:
+            return every
+        by_key = {names.key(name): place for place, name in enumerate(part.names)}
+        own = [by_key.get(names.key(name), -1) for name in self.names]
+        if sorted(own) != every or len(part.names) != len(every):
+            raise InputError(
+                f"{part.name} in {self.name} has the columns {_listed(part.names)}, but {self._largest.name} has "
+                f"{_listed(self.names)}. Save all parts with the same columns and separator, or give one file."
+            )
+        return own
+
+
+def _listed(columns: list[str]) -> str:
+    return ", ".join(map(shown, columns[:30])) + (f" and {len(columns) - 30:,} more" if len(columns) > 30 else "")
 
 
 def size_of(file: Location) -> int:
