@@ -1,6 +1,6 @@
 """A column that knows where each of its values came from, so that an error can name the file, line and value."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -19,6 +19,12 @@ def as_mask(values: pa.Array) -> np.ndarray:
 def shown(value: object) -> str:
     """A user's value inside a message: quoted if it is text, with control characters escaped, and cut short."""
     return repr(value[:60] + "…" if isinstance(value, str) and len(value) > 60 else value)
+
+
+def listed(names: Sequence[str], most: int = 8) -> str:
+    """The first names inside a message, and the count of the rest."""
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,13 +2,13 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
 
 from dist_dignn.data.encoding import ColumnEncoding
 from dist_dignn.data.store import GraphStore
+from dist_dignn.tables.column import listed
 from dist_dignn.tables.edge_table import EdgeTable
 from dist_dignn.tables.encode.features import Feature
 from dist_dignn.tables.encode.labels import Labels
@@ -18,12 +18,7 @@ from dist_dignn.tables.nodes import Nodes
 from dist_dignn.tables.options import ImportOptions
 
 log = logging.getLogger(__name__)
-NAMES_SHOWN, FEW = 8, 10
-
-
-def _some(names: Sequence[str]) -> str:
-    more = f" and {len(names) - NAMES_SHOWN:,} more" if len(names) > NAMES_SHOWN else ""
-    return ", ".join(names[:NAMES_SHOWN]) + more
+FEW = 10
 
 
 def of_files(
@@ -95,22 +90,22 @@ def of_columns(
             log.warning("In %r, %r is read as %r. If they differ, pass --match-case.", name, *values.words.merged[0])
     for name, reason in left_out.items():
         reasons[reason].append(name)
-    facts = {heading: _some(entries) for heading, entries in uses.items()}
+    facts = {heading: listed(entries) for heading, entries in uses.items()}
     if reasons:
-        facts["left out"] = "; ".join(f"{_some(names)} ({reason})" for reason, names in reasons.items())
+        facts["left out"] = "; ".join(f"{listed(names)} ({reason})" for reason, names in reasons.items())
     if not uses:
         facts["no features"] = "each node gets its degree"
-    facts["label"] = _some(options.label) or (
+    facts["label"] = listed(options.label) or (
         "none for the nodes" if options.edge_label else "none, so this graph can be trained on only with --task link"
     )
     if options.label:
-        facts["split by"] = _some(options.split) or "chance, within each class"
+        facts["split by"] = listed(options.split) or "chance, within each class"
     return facts
 
 
 def of_edge_features(features: list[Feature]) -> dict[str, str]:
     entries = [_use(f.encoding)[1].replace(" (", " (the commonest " if f.unseen else " (", 1) for f in features]
-    return {"edge features": _some(entries)} if entries else {}
+    return {"edge features": listed(entries)} if entries else {}
 
 
 def warn_of_edge_leaks(features: list[Feature]) -> None:

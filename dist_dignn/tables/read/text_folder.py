@@ -6,7 +6,7 @@ from dataclasses import replace
 from dist_dignn.errors import InputError
 from dist_dignn.storage import Location
 from dist_dignn.tables import names
-from dist_dignn.tables.column import Column, shown
+from dist_dignn.tables.column import Column, listed, shown
 from dist_dignn.tables.read.layout import Hints
 from dist_dignn.tables.read.text_table import TextTable
 
@@ -38,15 +38,12 @@ class TextFolder:
         by_key = {names.key(name): place for place, name in enumerate(part.names)}
         own = [by_key.get(names.key(name), -1) for name in self.names]
         if sorted(own) != every or len(part.names) != len(every):
+            found, wanted = (listed([shown(name) for name in table.names], 30) for table in (part, self))
             raise InputError(
-                f"{part.name} in {self.name} has the columns {_listed(part.names)}, but {self._largest.name} has "
-                f"{_listed(self.names)}. Save all parts with the same columns and separator, or give one file."
+                f"{part.name} in {self.name} has the columns {found}, but {self._largest.name} has {wanted}. "
+                "Save all parts with the same columns and separator, or give one file."
             )
         return own
-
-
-def _listed(columns: list[str]) -> str:
-    return ", ".join(map(shown, columns[:30])) + (f" and {len(columns) - 30:,} more" if len(columns) > 30 else "")
 
 
 def size_of(file: Location) -> int:
