@@ -1,29 +1,38 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
-PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder --durations 10
+PYTEST_OPTIONS := --numprocesses 2 --no-loadscope-reorder --durations 10 -m "not gpu"
+QUICK_TESTS := --dist loadfile --ignore tests/system
+SYSTEM_TESTS := --dist loadgroup tests/system
 RESOLVE := $(BIN)/uv pip compile --quiet pyproject.toml --extra dev --no-header --no-annotate
 LOCK := $(RESOLVE) --universal --python-version 3.11 --output-file
 PLATFORMS := x86_64-manylinux_2_28 aarch64-manylinux_2_28 aarch64-apple-darwin
 
-.PHONY: run test test-all test-gpu test-sparse lint format lock check-lock
+.PHONY: run test test-system test-gpu test-sparse coverage bytecode lint format lock check-lock
 
 run: $(INSTALLED)  ## Train on two Ray workers, on a generated graph.
 	$(BIN)/dist-dignn train demo --workers 2 --epochs 100 --out runs/demo-$$(date +%Y%m%d-%H%M%S)
 
-test: lint  ## Lint, type-check and test. The tests on real graphs need DIST_DIGNN_DATA.
-	@# The tests start many processes, which would each compile the package if they may not write bytecode.
-	$(BIN)/python -m compileall -q dist_dignn
-	$(PYTEST) -m "not slow"
+test: lint bytecode  ## Lint, type-check, and run the quick tests. Those on real graphs need DIST_DIGNN_DATA.
+	$(BIN)/pytest $(PYTEST_OPTIONS) $(QUICK_TESTS)
 
-test-all: lint  ## The same, with the tests that are marked slow.
-	$(PYTEST)
+test-system: bytecode  ## Kills, clusters, object stores, the browser and installs.
+	$(BIN)/pytest $(PYTEST_OPTIONS) $(SYSTEM_TESTS)
 
-test-gpu: $(INSTALLED)  ## All that needs a GPU: the tests, then the benchmark beside PyG's GCN. It needs no data.
-	@$(BIN)/python -c "import sys, torch; sys.exit(0 if torch.cuda.is_available() else \
-		f'PyTorch {torch.__version__} sees no CUDA GPU. This needs an NVIDIA GPU, driver 580 or later, and a CUDA build.')"
-	$(BIN)/pytest -m gpu
-	$(BIN)/python -m benchmarks.speed runs/gpu-benchmark penn94-sized --device cuda --threads 1
+test-gpu: $(INSTALLED)  ## All that needs a GPU: the kernels, the models and their times, then runs through the API and Ray.
+	$(BIN)/python -m benchmarks.gpu runs/gpu
+	$(BIN)/pytest -m gpu --ignore tests/gpu
+
+coverage: bytecode  ## The lines of the package that both tiers reach, in all the processes that they start.
+	$(BIN)/coverage erase
+	$(BIN)/coverage run -m pytest $(PYTEST_OPTIONS) $(QUICK_TESTS)
+	$(BIN)/coverage run -m pytest $(PYTEST_OPTIONS) $(SYSTEM_TESTS)
+	$(BIN)/coverage combine --quiet
+	$(BIN)/coverage report
+
+# The tests start many processes, which would each compile the package if they may not write bytecode.
+bytecode: $(INSTALLED)
+	$(BIN)/python -m compileall -q dist_dignn tests/support
 
 test-sparse: .sparse/installed  ## Test with the real torch-sparse, in an environment of its own. It needs micromamba.
 	.sparse/bin/python -c "import torch_sparse"

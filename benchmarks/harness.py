@@ -115,11 +115,13 @@ def whole(graph: object) -> NodeBlock:
     return NodeBlock.join([block for _, block in open_graph(graph, cache_root()).blocks()])
 
 
-def hardware() -> str:
+def hardware(device: torch.device | None = None) -> str:
+    """With the name of the GPU, if ``device`` is one."""
     cpuinfo = Path("/proc/cpuinfo")
     models = [line for line in cpuinfo.read_text().splitlines() if "model name" in line] if cpuinfo.exists() else []
     cpu = models[0].partition(":")[2].strip() if models else platform.machine()
-    return f"{cpu}, {len(psutil.Process().cpu_affinity())} cores, PyTorch {torch.__version__}"
+    gpu = f"{torch.cuda.get_device_name(device)}, " if device is not None and device.type == "cuda" else ""
+    return f"{gpu}{cpu}, {len(psutil.Process().cpu_affinity())} cores, PyTorch {torch.__version__}"
 
 
 def print_row(cells: Iterable[object]) -> None:

@@ -1,48 +1,86 @@
 """What the speed benchmark times: our trainer's step, PyG's models, and the paper's layer written directly."""
 
+import os
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torch_geometric.nn import APPNP, GCNConv, MessagePassing
+from torch_geometric.nn import APPNP, LINKX, GATConv, GCNConv, MessagePassing, SAGEConv
 
 from dist_dignn.config import Config
 from dist_dignn.data.block import TRAIN
 from dist_dignn.inference.layerwise import infer
+from dist_dignn.job import Job, SilentListener
 from dist_dignn.nn import ImplicitDiffusion
 from dist_dignn.parallel import Group
+from dist_dignn.parallel.meter import Meter
 from dist_dignn.partition import Partition
+from dist_dignn.planning.defaults import fit_to_graph
 from dist_dignn.sampling.batch import SparseRows
-from dist_dignn.sampling.loaders import labeled_batches
 from dist_dignn.sampling.worker_data import load_worker_data
-from dist_dignn.tasks import task_of
-from dist_dignn.training.optimizer import ShardedAdam
+from dist_dignn.storage import Location
+from dist_dignn.training.loop import SplitTrainer
+from dist_dignn.training.progress import Progress
 from dist_dignn.training.steps import train_step
 
 
 class Ours:
+    """The trainer's own model, batches and optimizer, on the first split."""
+
     def __init__(self, partition: Partition, config: Config, device: torch.device) -> None:
-        self.data = load_worker_data(partition, config, Group(), device)
-        self.task = task_of(partition.info.graph)
-        self.model = self.task.build_model(config, self.data.whole.ids, split=0)
-        self.optimizer = ShardedAdam(self.model, config, Group())
-        self.batches = labeled_batches(self.data, config, 0, partition.info.graph.splits[0].train, first_step=0)
+        job = Job(fit_to_graph(config, partition.info.graph), partition, Location.of(os.devnull))
+        self.data = load_worker_data(partition, job.config, Group(), device)
+        self.trainer = SplitTrainer(job, self.data, Progress(), None, SilentListener(lambda: False))
+        self.model = self.trainer.model
+        self.batches = self.trainer.examples.batches(0)
 
     def step(self) -> None:
-        train_step(self.model, self.task.objective, self.optimizer, next(self.batches))
-        solves = self.model.diffusion.solves
-        assert solves.forward.converged and solves.backward.converged
+        self.data.whole.group.meter = Meter()  # It would otherwise keep the records of all steps.
+        train_step(self.model, self.trainer.objective, self.trainer.optimizer, next(self.batches))
 
     def predict(self) -> None:
         """As a stored model does."""
         for norm in self.model.norms():
             norm.frozen = True
-        list(infer(self.model, self.data.for_split(0), 2**40, len(self.data.labels)))
+        list(infer(self.model, self.trainer.examples.evaluated[0].batch, 2**40, len(self.data.labels)))
         for norm in self.model.norms():
             norm.frozen = False
 
 
+class TwoLayers(nn.Module):
+    """Only the hidden layer has dropout. Without a ``convolution`` it is an MLP, whose output may be ``spread``."""
+
+    def __init__(
+        self, widths: tuple[int, int, int], dropout: float, convolution: Any = None, spread: nn.Module | None = None
+    ) -> None:
+        super().__init__()
+        self.layers = nn.ModuleList((convolution or nn.Linear)(*pair) for pair in pairwise(widths))
+        self.convolves = convolution is not None
+        self.dropout = nn.Dropout(dropout)
+        self.spread = spread
+
+    def forward(self, x: Tensor, adjacency: Any) -> Tensor:
+        graph = (adjacency,) if self.convolves else ()
+        x = self.dropout(self.layers[0](x, *graph).relu())
+        x = self.layers[1](x, *graph)
+        return self.spread(x, adjacency) if self.spread else x
+
+
+def pyg_network(kind: str, nodes: int, widths: tuple[int, int, int], dropout: float) -> nn.Module:
+    """``widths`` are those of the features, the hidden layer and the output. Normalizations are cached."""
+    if kind == "LINKX":
+        return LINKX(nodes, *widths, num_layers=1, dropout=dropout)
+    if kind == "APPNP":
+        return TwoLayers(widths, dropout, spread=APPNP(K=10, alpha=0.1, cached=True))
+    convolutions = {"MLP": None, "GCN": partial(GCNConv, cached=True), "GraphSAGE": SAGEConv, "GAT": GATConv}
+    return TwoLayers(widths, dropout, convolutions[kind])
+
+
 class Pyg(nn.Module):
-    """A two-layer GCN, or APPNP with ten steps. The normalization is cached, and only the hidden layer has dropout."""
+    """One of PyG's networks on the same graph. ``library`` holds the adjacency: torch, torch-sparse or edge_index."""
 
     def __init__(
         self, partition: Partition, config: Config, device: torch.device, kind: str, features: str, library: str
@@ -61,17 +99,15 @@ class Pyg(nn.Module):
             from torch_sparse import SparseTensor
 
             self.adjacency = SparseTensor.from_torch_sparse_csr_tensor(self.adjacency)
-        widths = (x.shape[1], config.hidden), (config.hidden, classes)
-        self.layers = nn.ModuleList(GCNConv(*w, cached=True) if kind == "GCN" else nn.Linear(*w) for w in widths)
-        self.spread = None if kind == "GCN" else APPNP(K=10, alpha=0.1, cached=True)
+        if library == "edge_index":
+            self.adjacency = torch.stack([columns, csr.entry_rows().long()])
+        self.network = pyg_network(kind, csr.rows, (x.shape[1], config.hidden, classes), config.dropout)
         self.optimizer = torch.optim.Adam(self.to(device).parameters(), config.lr, fused=True)
-        self.known, self.dropout = data.roles[:, 0] == TRAIN, config.dropout
+        self.known = torch.nonzero(data.roles[:, 0] == TRAIN)[:, 0]  # A mask would make the host wait for a GPU.
         self.labels = data.labels[self.known].long()
 
     def forward(self) -> Tensor:
-        graph = () if self.spread else (self.adjacency,)
-        x = self.layers[1](F.dropout(self.layers[0](self.x, *graph).relu(), self.dropout, self.training), *graph)
-        return self.spread(x, self.adjacency) if self.spread else x
+        return self.network(self.x, self.adjacency)
 
     def step(self) -> None:
         self.optimizer.zero_grad()

@@ -48,6 +48,9 @@ def compare_models(graph, options):
         torch.set_num_threads(threads)
         tasks = {name: getattr(model, call) for name, model in models.items()}
         times[call, threads] = median_seconds(tasks, options.repeats, warmup=1)
+    for name in ("`dignn`", "`dignn-rw`"):
+        solves = models[name].model.diffusion.solves
+        assert solves.forward.converged and solves.backward.converged
     for name in models:
         steps, predictions = ([times[call, threads] for threads in options.threads] for call in ("step", "predict"))
         cells = [" / ".join(f"{1000 * taken[name]:.0f}" for taken in each) for each in (steps, predictions)]
@@ -119,9 +122,8 @@ def main() -> None:
     parser.add_argument("--no-layer", action="store_true", help="leave out the direct layer, which takes about 4 GiB")
     options = parser.parse_args()
     warnings.filterwarnings("ignore", "Sparse")
-    print(
-        f"{hardware()}; {' / '.join(map(str, options.threads))} threads; μ = {options.mu}; median of {options.repeats}"
-    )
+    threads = " / ".join(map(str, options.threads))
+    print(f"{hardware(options.device)}; {threads} threads; μ = {options.mu}; median of {options.repeats}")
     ratios = (f"÷ {kind}, {features}" for kind, features in PEERS)
     print_header("graph, width", "model", "memory (MiB)", "step (ms)", "inference (ms)", *ratios)
     steps = {graph: compare_models(graph, options) for graph in options.graphs}

@@ -6,10 +6,9 @@ from importlib import resources
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-import yaml
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from dist_dignn.errors import InputError, first_line, suggest
+from dist_dignn.errors import InputError, suggest
 from dist_dignn.settings import Settings
 from dist_dignn.spellings import as_list, as_metric, as_model, as_tags, as_weights, check_fanout, check_registry_name
 
@@ -189,7 +188,7 @@ def resolve_config(
 
     A run that is resumed keeps what its preset said ``earlier``, perhaps in another release.
     """
-    from_file = read_config(Path(file)) if file else {}
+    from_file = _read(Path(file)) if file else {}
     values = {**from_file, **given}
     if isinstance(from_file.get("tags"), Mapping) and isinstance(given.get("tags"), Mapping):
         values["tags"] = {**from_file["tags"], **given["tags"]}
@@ -204,14 +203,14 @@ def resolve_config(
     name = chosen.preset.lower() if chosen.preset else data_set if data_set in presets else "none"
     if name not in ("none", "paper", *presets):
         raise InputError(f"Unknown preset {chosen.preset!r}. {suggest(name, ['none', 'paper', *presets])}")
-    published = [each for each in presets if name == "paper" and _read_preset(presets[each]).keys() - {"tuned"}]
+    published = [each for each in presets if name == "paper" and _read(presets[each]).keys() - {"tuned"}]
     if name == "paper" and data_set not in published:
         raise InputError(
             f"The paper has settings only for {', '.join(sorted(published))}. Give GRAPH by one of these names."
             if published
             else f"The papers give no settings for {chosen.model}. Leave the preset out."
         )
-    preset = {} if name == "none" else _read_preset(presets[str(data_set) if name == "paper" else name])
+    preset = {} if name == "none" else _read(presets[str(data_set) if name == "paper" else name])
     tuned = preset.pop("tuned", {})
     if chosen.solver == "picard":
         tuned.pop("mu", None)  # The paper's iteration diverges at the small μ that the exact solvers allow.
@@ -224,40 +223,14 @@ def resolve_config(
     return Config.checked({**preset, **values, "preset": name})
 
 
-def _read_preset(file: Any) -> dict[str, Any]:
-    """A paper's settings, and under ``tuned`` what we have changed."""
-    return dict(yaml.safe_load(file.read_text()))
+def _read(file: Any) -> dict[str, Any]:
+    from dist_dignn.yaml_files import read_config  # Here, since ``benchmarks.gpu`` runs without PyYAML.
+
+    return read_config(file)
 
 
 def preset_files(model: str) -> dict[str, Any]:
+    """Each holds a paper's settings, and under ``tuned`` what we have changed."""
     folder = resources.files("dist_dignn") / "presets" / model
     files = folder.iterdir() if folder.is_dir() else ()
     return {file.name.removesuffix(".yaml"): file for file in files if file.name.endswith(".yaml")}
-
-
-class _UniqueKeyLoader(yaml.SafeLoader):
-    """PyYAML would silently keep the last of two equal keys."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        seen = set()
-        for key, _ in node.value:
-            if str(key.value) in seen:
-                raise yaml.MarkedYAMLError(problem=f"{key.value} is set twice", problem_mark=key.start_mark)
-            seen.add(str(key.value))
-        return super().construct_mapping(node, deep)
-
-
-def read_config(path: Path, kind: str = "config") -> dict[str, Any]:
-    form = "It should be YAML, with a `key: value` line for each setting."
-    try:
-        values = yaml.load(path.read_bytes(), _UniqueKeyLoader)
-    except OSError as error:
-        raise InputError(f"Cannot read the {kind} file {path}: {error.strerror}. Check the path.") from error
-    except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(f"{path}{line}: {error.problem}. {form}") from error
-    except yaml.YAMLError as error:
-        raise InputError(f"{path}: {first_line(error)}. {form} Save it as UTF-8.") from error
-    if not isinstance(values, dict):
-        raise InputError(f"{path} holds no settings. {form}")
-    return values

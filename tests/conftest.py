@@ -1,30 +1,68 @@
-import itertools
+import gc
 import os
 import sys
-from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
-from hypothesis import HealthCheck, settings
 
 from tests.support.network import isolate
 
 isolate()
 # Two test processes and their workers share the cores, so an idle thread must not spin.
 os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
-settings.register_profile(
-    "seeded", derandomize=True, database=None, deadline=None, max_examples=30, suppress_health_check=list(HealthCheck)
-)
-settings.load_profile("seeded")
+BLANK_SVG = b'<svg xmlns="http://www.w3.org/2000/svg"/>'
 USERS_VARIABLES = "RAY_", "AWS_", "GOOGLE_", "CLOUD_STORAGE_", "DIST_DIGNN_HOME", "DIST_DIGNN_CACHE", "MLFLOW_TRACKING_"
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--device", default="cuda", help="where the tests in tests/gpu run; `cpu` tries them without a GPU"
+    )
+
+
+def pytest_configure():
+    if find_spec("hypothesis"):  # tests/gpu runs without it.
+        from hypothesis import HealthCheck, settings
+
+        seeded = {"derandomize": True, "database": None, "deadline": None, "max_examples": 30}
+        settings.register_profile("seeded", suppress_health_check=list(HealthCheck), **seeded)
+        settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """A full collection of garbage would otherwise walk the imported libraries, for half a second each time."""
+    gc.freeze()
+
+
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("gpu"):
+    on_the_cpu = "device" in item.fixturenames and item.config.getoption("device") == "cpu"
+    if item.get_closest_marker("gpu") and not on_the_cpu:
         import torch
 
         if not torch.cuda.is_available():
             pytest.skip("needs a GPU")
+
+
+@pytest.fixture
+def device(request):
+    import torch
+
+    return torch.device(request.config.getoption("device"))
+
+
+@pytest.fixture(scope="module", autouse=True)
+def blank_figures(request):
+    """Most of a small run's time goes to saving its report's figures. They are plotted, but saved as blank images.
+
+    A module with the mark ``figures`` gets the real ones.
+    """
+    if request.node.get_closest_marker("figures") or not find_spec("matplotlib"):
+        yield
+        return
+    with patch("matplotlib.figure.Figure.savefig", lambda figure, file, **options: file.write(BLANK_SVG)):
+        yield
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -32,10 +70,10 @@ def private_home(tmp_path_factory):
     """No test sees the user's caches, MLflow store, cluster or credentials, and nothing calls out."""
     home = tmp_path_factory.mktemp("home")
     (home / "ray_bootstrap_config.yaml").write_text("{}")
-    with pytest.MonkeyPatch.context() as patch:
+    with pytest.MonkeyPatch.context() as environment:
         for name in list(os.environ):
             if name.startswith(USERS_VARIABLES):
-                patch.delenv(name)
+                environment.delenv(name)
         for name, value in {
             "HOME": str(home),
             "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
@@ -46,7 +84,7 @@ def private_home(tmp_path_factory):
             "SPT_NOENV": "1",
             "RAY_worker_niceness": "0",  # By default Ray's workers yield the cores to the other test process.
         }.items():
-            patch.setenv(name, value)
+            environment.setenv(name, value)
         yield home
 
 
@@ -86,36 +124,20 @@ def workers(tmp_path_factory):
 
 @pytest.fixture
 def make_job(tmp_path, cache):
-    """A job with a folder of its own. ``owners`` takes the partitioner's place."""
-    from dist_dignn.config import Config
-    from dist_dignn.data.sources import open_graph
-    from dist_dignn.job import Job
-    from dist_dignn.partition import ensure_partition, ensure_regions
-    from dist_dignn.partition.shards import Partition, PartitionInfo, write_shard
-    from dist_dignn.planning.defaults import fit_to_graph
-    from dist_dignn.storage import Location
-    from dist_dignn.tasks import PAIR_TASKS, with_task
+    """``make_job(graph, parts, owners, **settings)`` is a job with a folder of its own."""
+    from tests.support.jobs import job_maker
 
-    numbers = itertools.count()
+    return job_maker(tmp_path, cache)
 
-    def make(graph, parts=1, owners=None, **values):
-        config = Config.checked({"encoder": "mlp", "hidden": 8, "epochs": 8, "workers": parts, **values})
-        store, config = with_task(
-            open_graph(graph, cache, task=None if config.task in PAIR_TASKS else config.task), config
-        )
-        out = Location.of(tmp_path / f"run-{next(numbers)}")
-        if owners is None:
-            partition = ensure_partition(store, parts, cache)
-        else:
-            shards = [write_shard(store, owners, part, out / "shards") for part in range(parts)]
-            partition = Partition(
-                out / "shards", PartitionInfo(graph=store.info, method="given", shards=shards), store=store
-            )
-        config = fit_to_graph(config, store.info)
-        regions = ensure_regions(store, cache) if config.sampler == "parts" else None
-        return Job(config, replace(partition, regions=regions), out)
 
-    return make
+@pytest.fixture(scope="session")
+def reference(tmp_path_factory):
+    """``reference(case)`` is the run of one worker on the CPU. The test processes train it once between them."""
+    from tests.support.parity import references
+
+    own = tmp_path_factory.getbasetemp()
+    shared = own.parent if os.environ.get("PYTEST_XDIST_WORKER") else own
+    return references(shared / "references")
 
 
 @pytest.fixture

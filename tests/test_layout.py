@@ -31,6 +31,7 @@ FOUNDATIONS = [
     "tables",
     "data",
     "config",
+    "yaml_files",
     "spellings",
     "settings",
     "manifest",
@@ -60,6 +61,12 @@ def test_imports_point_down_and_ray_and_mlflow_stay_in_their_packages():
                         assert order.index(rest[0]) >= order.index(layer), f"{path} imports {module}"
 
 
+def test_the_unit_tests_mirror_the_source_tree():
+    folders = {path.relative_to(REPOSITORY / "tests").parts[0] for path in REPOSITORY.glob("tests/*/test_*.py")}
+    packages = {path.parent.name for path in REPOSITORY.glob("dist_dignn/*/__init__.py")}
+    assert folders - packages == {"gpu", "system"}
+
+
 def modules():
     for path in (REPOSITORY / "dist_dignn").rglob("*.py"):
         yield ".".join(path.relative_to(REPOSITORY).with_suffix("").parts), ast.parse(path.read_text())
@@ -83,6 +90,13 @@ def compared_texts(tree):
     ("names", "home"),
     [
         ({"classification", "multilabel", "regression"}, "dist_dignn.tasks."),
+        pytest.param(
+            {"link", "edge"},
+            "dist_dignn.tasks.",
+            marks=pytest.mark.xfail(
+                strict=True, reason="pairs of nodes do not yet share the design of the other tasks"
+            ),
+        ),
         (set(MODELS) - {"mlp", "linkx"}, "dist_dignn.models."),  # These two are also the names of encoders.
     ],
 )

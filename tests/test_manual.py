@@ -1,107 +1,14 @@
-"""The manual's examples run, page by page, on small graphs and for few epochs."""
+"""The manual's examples run, on one worker and without the sweeps."""
 
-import re
-import shlex
-import shutil
-import sys
-from pathlib import Path
-
-import numpy as np
-import pandas as pd
 import pytest
-import torch
-from torch_geometric.nn import SAGEConv
 
-import dist_dignn
-from dist_dignn.nn import ImplicitDiffusion
-from tests.support.edges import payments, purchases
-from tests.support.fraud import bank
-from tests.support.graphs import small_data
-from tests.support.processes import REPOSITORY
-from tests.support.tables import customers, importer
+from tests.support.manual import PAGES, examples, run_examples
 
-PAGES = {page.name: page.read_text() for page in (REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md")))}
-SMALLER = {
-    r"\b(cora|cornell5|amherst41|GRAPH|demo)\b(?<!preset=cornell5)": "G",
-    r"preset=paper": "preset=cora",
-    r"(--model my_module.*)DIR": r"\1Own",
-    r"\bDIR\b": "R",
-    r" \[[^]]*\](\.\.\.)?(?= \[|$)": "",
-    r"--(nodes|edges) \d{6,}": r"--\1 400",
-    r"/scratch/me/": "",
-    r"trials[= ]\d+": lambda found: found[0][:7] + "2",
-    r"epochs=100": "epochs=2",
-}
-NEEDS_A_SERVER = re.compile(r"s3://|dist-dignn ui")
-"""``ui`` has tests of its own."""
-
-
-def examples(text):
-    for language, block in re.findall(r"^```(\w*)\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
-        lines = re.findall(r"^dist-dignn .*", block.replace("\\\n", ""), re.MULTILINE)
-        yield from [block] if language == "python" else (line for line in lines if not NEEDS_A_SERVER.search(line))
-
-
-def write_files():
-    (edges, nodes), (transactions, accounts, _), (bought, items) = (
-        customers(60),
-        bank(200, share=0.08),
-        purchases(30, 40),
-    )
-    nodes, paid = nodes.rename(columns={"id": "customer", "label": "churned"}), payments(40)
-    paid[0]["fraud"] = paid[0].index % 3 == 0
-    twitch = pd.DataFrame({"new_id": range(40), "mature": np.arange(40) % 2 == 0})
-    tables = {"edges": edges, "nodes": nodes, "june-edges": edges[5:], "june-nodes": nodes, "items": items}
-    tables |= {"transactions": transactions, "accounts": accounts, "purchases": bought, "candidates": bought[:5]}
-    tables |= {"payments": paid[0], "new-payments": paid[0][:5], "newcomers": bought.user[:1]}
-    tables |= {"musae_DE_edges": paid[0][["source", "target"]], "musae_DE_target": twitch}
-    for name, table in tables.items():
-        table.to_csv(f"{name}.csv", index=False)
-    Path("musae_DE_features.json").write_text(str({str(k): [k % 7] for k in range(40)}).replace("'", '"'))
-    imported = importer(Path.cwd())
-    for name in ("G", "next-month"):
-        shutil.move(imported(edges[len(name) :], nodes, id="customer", label="churned").path, name)
-    shutil.move(imported(bought, items, id="item", bipartite=True).path, "June")
-    return paid[1]
-
-
-def pages(with_ray):
-    found = (name for name, text in PAGES.items() if name != "decisions.md" and any(examples(text)))  # It has its own.
-    several = re.compile(r"workers[= ][2-9]|tune\b")
-    return [name for name in found if not with_ray or several.search("".join(examples(PAGES[name])))]
+WITH_A_TEST_OF_ITS_OWN = "decisions.md"
 
 
 @pytest.mark.parametrize(
-    ("page", "with_ray"),
-    [*((page, False) for page in pages(False)), *(pytest.param(p, True, marks=pytest.mark.slow) for p in pages(True))],
+    "page", [page for page in PAGES if page != WITH_A_TEST_OF_ITS_OWN and any(examples(PAGES[page]))]
 )
-def test_the_examples_run(page, with_ray, cli, tmp_path, monkeypatch):
-    """Without Ray, every run has one worker, and sweeps are left out."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setitem(sys.modules, "my_module", module := type(sys)("my_module"))
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    numbered_accounts, data, names = write_files(), small_data(), vars(module)
-    if page == "links.md":
-        numbered_accounts.to_csv("accounts.csv", index=False)
-    names |= {"torch": torch, "nn": torch.nn, "SAGEConv": SAGEConv, "dist_dignn": dist_dignn, "data": data}
-    names |= {"x": torch.randn(120, 64), "edge_index": data.edge_index, "graph": data.edge_index}
-    names |= {"weight": torch.ones(1000), "chi": torch.ones(120), "layer": ImplicitDiffusion(64)}
-    for example in examples(PAGES[page]):
-        if re.search(r"\btune\b", example) and not with_ray:
-            continue
-        for pattern, small in (SMALLER | ({} if with_ray else {r"(workers[= ])\d": r"\g<1>1"})).items():
-            example = re.sub(pattern, small, example)
-        if not Path("R").exists() and re.search(r'predict R|load\("R"\)|result\.mlflow', example):
-            names["result"] = dist_dignn.train("G", out="R", epochs=2, quiet=True)
-        if not example.startswith("dist-dignn"):
-            exec(example, names)
-            Path("my_module.py").write_text(
-                "import dist_dignn.nn\nfrom torch import nn\nfrom torch_geometric.nn import *\n" + example
-            )
-            continue
-        words = shlex.split(example, comments=True)[1:]
-        if words[0] in ("import", "train", "tune"):
-            shutil.rmtree(words[words.index("--out") + 1], ignore_errors=True)
-        more = ["--epochs=2"] * (words[0] in ("train", "tune")) + ["--set=signatures=8"] * ("--task" in words)
-        status, _, error = cli(*words, *more, *["--trials=2"] * (words[0] == "tune"))
-        assert status == 0, f"{example}\n{error}"
+def test_the_examples_run(page, cli, tmp_path, monkeypatch):
+    run_examples(page, False, cli, tmp_path, monkeypatch)

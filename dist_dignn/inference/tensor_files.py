@@ -1,6 +1,5 @@
 """Named tensors as safetensors files that any number of workers can read back."""
 
-import safetensors.torch
 import torch
 import xxhash
 from torch import Tensor
@@ -22,6 +21,8 @@ def is_per_node(name: str) -> bool:
 
 def save_tensors(folder: Location, tensors: dict[str, Tensor], ids: Tensor, group: Group) -> dict[str, str]:
     """The first worker writes what all share, and each its own nodes' rows. Returns every file's checksum."""
+    import safetensors.torch  # Here, since ``benchmarks.gpu`` runs without it.
+
     per_node = {name: tensor for name, tensor in tensors.items() if is_per_node(name)}
     contents = {SHARED_FILE: {name: tensors[name] for name in tensors.keys() - per_node}} if group.rank == 0 else {}
     for number, first in enumerate(range(0, max(len(ids), 1), ROWS_A_FILE) if per_node else ()):
@@ -39,6 +40,8 @@ def save_tensors(folder: Location, tensors: dict[str, Tensor], ids: Tensor, grou
 
 def load_tensors(folder: Location, files: dict[str, str], ids: Tensor, kind: type[Manifest]) -> dict[str, Tensor]:
     """The shared tensors, and the rows of the nodes ``ids``, whichever workers wrote them."""
+    import safetensors.torch
+
     (ids, places), tensors = ids.cpu().sort(), {}
     for file, checksum in files.items():
         encoded = (folder / file).read_bytes() if (folder / file).is_file() else b""

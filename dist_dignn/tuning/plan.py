@@ -7,12 +7,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from dist_dignn.config import Config, read_config
+from dist_dignn.config import Config
 from dist_dignn.errors import InputError
 from dist_dignn.storage import Location
 from dist_dignn.training.run_folder import changed_settings
 from dist_dignn.tuning.records import SweepInfo, SweepPlan
 from dist_dignn.tuning.space import Space, distinct_points, grid_size, parse_space
+from dist_dignn.yaml_files import read_config
 
 log = logging.getLogger(__name__)
 BEST_FILE = "best.yaml"

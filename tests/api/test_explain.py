@@ -16,6 +16,7 @@ from dist_dignn.nn import ImplicitDiffusion
 from tests.support.graphs import small_data
 from tests.support.tables import customers
 
+pytestmark = pytest.mark.figures
 LENGTH = 20
 
 

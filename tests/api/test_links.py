@@ -164,12 +164,6 @@ def predict_on(group, folder, request, job):
     run_prediction(write, job, group, torch.device("cpu"), Listener())
 
 
-@pytest.mark.slow
-def test_a_sweep_trains_links(friends, tmp_path):
-    result = dist_dignn.tune(friends[0].path, out=tmp_path, trials=2, **QUICK)
-    assert "lr" in result.best_config and result.scores["model"]["roc_auc"] == result.test > 0.9
-
-
 def test_the_sides_of_a_bipartite_graph_are_never_mixed_up(imported, caplog):
     bought = purchases(60, 40)[0]
     model = dist_dignn.load(dist_dignn.train(imported(bought, bipartite=True).path, **QUICK | {"epochs": 1}).out)

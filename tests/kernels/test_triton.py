@@ -8,43 +8,28 @@ from unittest.mock import patch
 
 import pytest
 import torch
-from torch.testing import assert_close
 
 from dist_dignn.errors import InputError, SlowBackendWarning
 from dist_dignn.kernels import select_kernels, torch_backend
-from dist_dignn.nn import ImplicitDiffusion
-from tests.support.kernels import pattern, run_all
+from tests.support.kernels import assert_kernels_match, assert_layer_matches, pattern, run_all
 
 triton = pytest.importorskip("triton")
 
 
-def compare_with_the_reference(device, rows):
-    kernels = select_kernels("triton", torch.device(device))
-    csr = pattern(rows, width=800)
-    assert csr.offsets[8] // kernels.WINDOW - csr.offsets[7] // kernels.WINDOW > 2  # The full row holds windows.
-    for channels, dtype, tolerance in ((5, torch.float32, 1e-4), (70, torch.float64, 1e-12)):
-        results = [run_all(backend, csr, channels, dtype, device) for backend in (kernels, torch_backend)]
-        assert_close(*results, rtol=tolerance, atol=tolerance)
+def compare_with_the_reference():
+    from dist_dignn.kernels.triton_backend import WINDOW
 
-    torch.manual_seed(0)
-    x, edges = torch.randn(6, 4, device=device).double().requires_grad_(), torch.randint(6, (2, 9), device=device)
-    layer, results = ImplicitDiffusion(4, mu=9.0).to(device).double(), []
-    for layer.backend in ("triton", "torch"):
-        z = layer(x, torch.cat([edges, edges.flip(0)], dim=1))
-        results.append([z, *torch.autograd.grad(z.square().sum(), [x, *layer.parameters()])])
-    assert_close(*results, rtol=1e-7, atol=1e-7)
+    csr = pattern(9, width=800)
+    assert csr.offsets[8] // WINDOW - csr.offsets[7] // WINDOW > 2  # The full row holds windows.
+    assert_kernels_match("triton", "cpu", csr, 5, torch.float32)
+    assert_kernels_match("triton", "cpu", csr, 70, torch.float64)
+    assert_layer_matches("triton", "cpu")
 
 
 def test_the_interpreter_matches_the_reference(monkeypatch):
     monkeypatch.setenv("TRITON_INTERPRET", "1")  # It is read as Triton is imported, so that needs a new process.
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        process.submit(compare_with_the_reference, "cpu", 9).result()
-
-
-@pytest.mark.gpu
-def test_every_gpu_matches_the_reference():
-    for index in range(torch.cuda.device_count()):
-        compare_with_the_reference(f"cuda:{index}", 700)
+        process.submit(compare_with_the_reference).result()
 
 
 def test_every_launch_compiles_for_a_cuda_target():

@@ -13,9 +13,10 @@ from ray.autoscaler._private.util import prepare_config, validate_config
 from ray.runtime_env import RuntimeEnv
 
 from dist_dignn import api
-from dist_dignn.config import read_config, resolve_config
+from dist_dignn.config import resolve_config
 from dist_dignn.data.sources import data_set_name
 from dist_dignn.tuning.space import parse_space
+from dist_dignn.yaml_files import read_config
 from tests.support.jobs import commands_of
 from tests.support.processes import REPOSITORY
 

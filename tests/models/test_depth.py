@@ -27,9 +27,9 @@ from tests.support.cases import DEEP
 from tests.support.chains import chain_data
 from tests.support.graphs import shapes, small_data
 from tests.support.models import build_model
+from tests.support.parity import assert_same_result
 from tests.support.roads import road_data
 from tests.support.workers import run_job
-from tests.training.test_parity import assert_same_run
 
 
 def data_of(job):
@@ -86,11 +86,12 @@ def with_an_iterated_core(group, job):
 def test_workers_that_eliminate_give_the_run_of_one(work, owners, make_job, workers):
     graph, settings = (
         road_data(300),
-        DEEP | {"mu": 1e-3, "solver": "elimination", "ranges": 1, "label_propagation": False, "dtype": "float64"},
+        DEEP | {"mu": 1e-3, "solver": "elimination", "ranges": 1, "label_propagation": False},
     )
+    settings |= {"dtype": "float64", "epochs": 3}
     one = run_job(Group(), make_job(graph, **settings))
     many = workers(3).call(work, make_job(graph, 3, owners, **settings))[0]
-    assert_same_run(many, one)
+    assert_same_result(many, one)
     np.testing.assert_allclose(many.ranges, one.ranges, rtol=1e-7)
 
 

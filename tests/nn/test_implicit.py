@@ -242,17 +242,3 @@ def test_layer_drops_into_a_pyg_model():
         assert_close(twin(model[0](x, edge_index), EdgeIndex(edge_index)), expected)
     model.reset_parameters()
     assert not torch.allclose(model(x, edge_index), expected)
-
-
-@pytest.mark.gpu
-@pytest.mark.parametrize("laplacian", LAPLACIANS)
-@pytest.mark.parametrize("directed", [False, True])
-def test_gpu_gives_the_result_of_the_cpu(laplacian, directed):
-    x, edge_index = random_graph(directed=directed)
-    layer = ImplicitDiffusion(8, laplacian=laplacian, tol=1e-12).double()
-    results = []
-    for device in ("cpu", "cuda"):
-        inputs = x.to(device).requires_grad_()
-        z = layer.to(device)(inputs, edge_index.to(device))
-        results.append([t.cpu() for t in (z, *torch.autograd.grad(z.square().sum(), [inputs, *layer.parameters()]))])
-    assert_close(*results)

@@ -2,8 +2,10 @@
 
 import scipy.sparse
 import torch
+from torch.testing import assert_close
 
-from dist_dignn.kernels import Csr, counter_rng
+from dist_dignn.kernels import Csr, counter_rng, select_kernels, torch_backend
+from dist_dignn.nn import ImplicitDiffusion
 
 
 def pattern(rows=50, width=70):
@@ -42,3 +44,24 @@ def run_all(kernels, csr, channels, dtype, device="cpu"):
         "affine_dropout": kernels.dropout(p[: csr.rows], keys, 0.3, q[:2]),
         "sparse_dropout": kernels.sparse_dropout(csr, weight, keys, 0.3),
     }
+
+
+def assert_kernels_match(backend, device, csr, channels, dtype):
+    """With the reference, in plain PyTorch, on the same device."""
+    kernels = select_kernels(backend, torch.device(device))
+    tolerance = 1e-4 if dtype == torch.float32 else 1e-12
+    results = [run_all(each, csr, channels, dtype, device) for each in (kernels, torch_backend)]
+    assert_close(*results, rtol=tolerance, atol=tolerance)
+
+
+def assert_layer_matches(backend, device):
+    """Its output and its gradients, with those of the reference."""
+    torch.manual_seed(0)
+    x = torch.randn(6, 4, device=device).double().requires_grad_()
+    edges = torch.randint(6, (2, 9), device=device)
+    layer = ImplicitDiffusion(4, mu=9.0).to(device).double()
+    results = []
+    for layer.backend in (backend, "torch"):
+        z = layer(x, torch.cat([edges, edges.flip(0)], dim=1))
+        results.append([z, *torch.autograd.grad(z.square().sum(), [x, *layer.parameters()])])
+    assert_close(*results, rtol=1e-7, atol=1e-7)

@@ -1,21 +1,25 @@
 """Real worker processes in a real Gloo group, kept alive between tests. Ray would take half a minute to start each."""
 
+import gc
 import multiprocessing
 import os
 import sys
 import traceback
 from datetime import timedelta
+from unittest.mock import patch
 
 import torch
 import torch.distributed as dist
 
 from dist_dignn.parallel import Group
-from dist_dignn.training.worker import run_worker
+from dist_dignn.training import worker
 
 
 class Workers:
     def __init__(self, size, folder):
-        context = multiprocessing.get_context("spawn")
+        # The imports take seconds, so one server does them for all the workers of this process.
+        context = multiprocessing.get_context("forkserver")
+        context.set_forkserver_preload(["tests.support.parity"])
         self._pipes, self._processes = [], []
         for rank in range(size):
             ours, theirs = context.Pipe()
@@ -34,17 +38,25 @@ class Workers:
         return [outcome for _, outcome in outcomes]
 
     def close(self):
+        """A worker ends when its pipe does, unless it is stuck in a collective call."""
+        for pipe in self._pipes:
+            pipe.close()
         for process in self._processes:
+            process.join(5)
             process.kill()
             process.join()
 
 
 def _serve(rank, size, folder, pipe):
+    gc.freeze()
     torch.set_num_threads(1)
     os.environ["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
     dist.init_process_group("gloo", f"file://{folder}/meeting", timedelta(seconds=120), size, rank)
     while True:
-        function, arguments = pipe.recv()
+        try:
+            function, arguments = pipe.recv()
+        except EOFError:
+            return
         try:
             pipe.send((False, function(Group(dist.group.WORLD), *arguments)))
         except Exception:
@@ -66,6 +78,8 @@ class Listener:
         pass
 
 
-def run_job(group, job, stop_after=None):
-    """Only the last worker hears the request to stop."""
-    return run_worker(job, group, torch.device("cpu"), Listener(stop_after if group.rank == group.size - 1 else None))
+def run_job(group, job, stop_after=None, device="cpu"):
+    """A worker's run, without the MLP beside the model. Only the last worker hears the request to stop."""
+    listener = Listener(stop_after if group.rank == group.size - 1 else None)
+    with patch.object(worker, "features_alone", return_value=None):
+        return worker.run_worker(job, group, torch.device(device), listener)

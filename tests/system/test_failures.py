@@ -1,9 +1,8 @@
 """Ray workers and their driver, killed and signalled for real."""
 
 import json
-import signal
 
-from tests.support.processes import COMMAND, background, marked_processes, ray_workers, run, succeeds, wait_until
+from tests.support.processes import COMMAND, background, marked_processes, ray_workers, wait_until
 from tests.support.runs import LONG_RUN, assert_recorded_once, epochs_done, options, undisturbed_losses
 
 
@@ -11,7 +10,7 @@ def newest_progress(out):
     return json.loads(max(out.glob("checkpoints/*/checkpoint.json")).read_text())["progress"]
 
 
-def test_a_run_outlives_a_killed_worker_a_sigterm_and_a_killed_driver(demo_graph, tmp_path):
+def test_a_run_outlives_a_killed_worker_a_sigterm_and_a_killed_driver(demo_graph, cli, tmp_path):
     out, log, mark = tmp_path / "run", tmp_path / "log", {"TEST_MARK": str(tmp_path)}
     command = [*COMMAND, "train", demo_graph, "--out", out, "--resume", *options(LONG_RUN)]
 
@@ -27,23 +26,12 @@ def test_a_run_outlives_a_killed_worker_a_sigterm_and_a_killed_driver(demo_graph
     wait_until(lambda: not marked_processes(str(tmp_path)), 30)
 
     stopped_at = epochs_done(out)
-    with background(*command, "--workers", 3, "--set", "checkpoint_seconds=0", log=log, env=mark) as driver:
+    with background(*command, "--workers", 2, "--set", "checkpoint_seconds=0", log=log, env=mark) as driver:
         wait_until(lambda: epochs_done(out) > stopped_at, 300)
         driver.kill()
         wait_until(lambda: not marked_processes(str(tmp_path)), 120)
     assert "Traceback" not in log.read_text() and not (out / "result.json").exists()
 
-    assert "Resuming from step" in succeeds(run(*command)).stderr
+    status, _, said = cli(*command[len(COMMAND) :])
+    assert status == 0 and "Resuming from step" in said
     assert_recorded_once(out, undisturbed_losses(demo_graph))
-
-
-def test_a_worker_that_freezes_is_timed_out(demo_graph, tmp_path):
-    out, settings = tmp_path / "run", LONG_RUN | {"timeout": 15, "max_failures": 0, "epochs": 10_000, "workers": 2}
-    settings["backend"] = "torch"  # A worker that compiles kernels would keep the other waiting too.
-    command = [*COMMAND, "train", demo_graph, "--out", out, *options(settings)]
-    with background(*command, log=tmp_path / "log", env={"TEST_MARK": str(tmp_path)}) as driver:
-        wait_until(lambda: epochs_done(out) >= 1, 300)
-        ray_workers(str(tmp_path))[0].send_signal(signal.SIGSTOP)
-        assert driver.wait(200) == 1
-    said = (tmp_path / "log").read_text()
-    assert "The workers failed" in said and "Timed out" in said and "--resume" in said and "Traceback" not in said

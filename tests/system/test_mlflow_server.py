@@ -59,10 +59,11 @@ def assert_only_listed_names_are_served(port, monkeypatch):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://{HOST_NAME}:{port}")
 
 
-def test_a_server_with_a_login_that_goes_down_costs_no_result(tmp_path, monkeypatch, capsys):
+def test_a_server_with_a_login_that_goes_down_costs_no_result(ray_address, tmp_path, monkeypatch, capsys):
     port, out = free_port(), tmp_path / "sweep"
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{port}")
     sweep = {"out": out, "hidden": 8, "epochs": 6, "trials": 3, "max_concurrent": 1, "resume": True}
+    sweep |= {"gpus": 0, "address": ray_address}
     with server(tmp_path, port) as process:
         wait_until(lambda: listens(port))
         with pytest.raises(dist_dignn.DistDignnError, match="Set MLFLOW_TRACKING_USERNAME"):

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import pickle
 import shutil
 import sys
@@ -18,9 +19,11 @@ from dist_dignn.data.store import GraphStore, write_batches, write_store
 from dist_dignn.errors import DamagedError
 from dist_dignn.storage import Location
 from tests.support.network import free_port
-from tests.support.processes import COMMAND, REPOSITORY, background, fails, listens, run, succeeds, wait_until
+from tests.support.processes import COMMAND, REPOSITORY, background, fails, listens, run, wait_until
 from tests.support.runs import LONG_RUN, assert_recorded_once, options, undisturbed_losses
 from tests.support.tracking import client
+
+STORE_VARIABLES = "AWS_", "CLOUD_STORAGE_", "GOOGLE_", "no_proxy"
 
 
 @pytest.fixture(scope="module")
@@ -100,13 +103,18 @@ def refuse(gcs_endpoint, monkeypatch):
     storage._bucket.cache_clear()
 
 
-def test_a_run_trains_resumes_and_predicts_in_a_bucket(bucket, demo_graph, cli, tmp_path):
+def test_a_run_trains_resumes_and_predicts_in_a_bucket(bucket, demo_graph, ray_address, cli, tmp_path, monkeypatch):
     graph, out = bucket / "graph", bucket / "runs/first"
     assert cli("generate", "--nodes", 500, "--edges", 4000, "--out", graph)[0] == 0
     arguments = ["train", graph, "--out", out, "--resume", *options(LONG_RUN)]
-    succeeds(
-        run(*COMMAND, *arguments, "--epochs", 2, "--workers", 2, cwd=tmp_path, env={"DIST_DIGNN_CACHE": str(tmp_path)})
-    )
+    of_the_store = {name: value for name, value in os.environ.items() if name.startswith(STORE_VARIABLES)}
+    with monkeypatch.context() as job:
+        job.chdir(tmp_path)
+        job.setenv("DIST_DIGNN_CACHE", str(tmp_path))
+        # As `ray job submit` passes on a runtime environment.
+        job.setenv("RAY_JOB_CONFIG_JSON_ENV_VAR", json.dumps({"runtime_env": {"env_vars": of_the_store}}))
+        status, _, said = cli(*arguments, "--epochs", 2, "--workers", 2, "--address", ray_address)
+    assert status == 0, said
     assert not list(tmp_path.iterdir())
     (shards,) = (graph / "partitions").children()
     assert (shards / "shard-1.arrow").is_file() and (out / "model/rows-1-0.safetensors").is_file()

@@ -2,12 +2,7 @@
 
 import json
 import sys
-from unittest.mock import patch
 
-import pytest
-
-from dist_dignn.errors import TrainingError
-from dist_dignn.launch.ray.session import private_ray
 from tests.support.processes import run, succeeds
 
 HOME_AND_TOKEN = """
@@ -56,23 +51,12 @@ def test_a_new_home_gets_a_token_in_silence_and_keeps_what_workers_cache(tmp_pat
     assert (tmp_path / ".ray/auth_token").stat().st_mode & 0o777 == 0o600
 
 
-@pytest.mark.parametrize("starts", [1, pytest.param(2, marks=pytest.mark.slow)])
-def test_without_a_home_it_starts_and_still_wants_its_token(starts):
+def test_without_a_home_it_starts_twice_and_still_wants_its_token():
     """Not even the superuser can write below a device file."""
-    finished = succeeds(run(sys.executable, "-c", HOME_AND_TOKEN, starts, env={"HOME": "/dev/null/home"}))
-    assert list(map(json.loads, finished.stdout.splitlines())) == [["/dev/null/home", True]] * starts
+    finished = succeeds(run(sys.executable, "-c", HOME_AND_TOKEN, 2, env={"HOME": "/dev/null/home"}))
+    assert list(map(json.loads, finished.stdout.splitlines())) == [["/dev/null/home", True]] * 2
     assert finished.stderr == ""
 
 
 def test_the_process_outlives_a_shutdown_during_which_another_thread_would_collect_references():
     assert succeeds(run(sys.executable, "-c", GARBAGE)).stdout == "alive\n"
-
-
-def test_a_ray_that_does_not_start_is_explained():
-    timed_out = Exception("The current node timed out during startup.")
-    with (
-        patch("ray.init", side_effect=timed_out),
-        pytest.raises(TrainingError, match=r"timed out.*--workers 1"),
-        private_ray(1),
-    ):
-        pass

@@ -12,9 +12,12 @@ import pytest
 
 import dist_dignn
 from tests.support.browser import page_and_errors, screenshot
+from tests.support.edges import circles
 from tests.support.network import free_port
 from tests.support.processes import COMMAND, background, listens, marked_processes, run, succeeds, wait_until
 from tests.support.tracking import children, client
+
+pytestmark = pytest.mark.figures
 
 SPACE = "lr: {grid: [0.01, 1.0e+30, 1.0e-6, 0.02, 2.0e-6, 0.03, 3.0e-6, 0.015]}\nmu: {log_uniform: [0.5, 5]}\n"
 NAME = "<script>alert(1)</script>"
@@ -29,13 +32,25 @@ def ended(out):
 
 
 @pytest.fixture(scope="module")
-def sweep(demo_graph, tmp_path_factory):
-    """A sweep whose driver was killed half-way, and which was then resumed."""
+def sweep(demo_graph, ray_address, tmp_path_factory):
+    """A sweep whose driver was killed half-way on a Ray of its own, and which was then resumed on the cluster."""
     folder = tmp_path_factory.mktemp("sweep")
     out, mark = folder / "out", str(folder)
     (folder / "space.yaml").write_text(SPACE)
     arguments = ["tune", demo_graph, "--out", out, "--space", folder / "space.yaml", "--epochs", 40, "--splits", 2]
-    arguments += ["--grace-epochs", 8, "--max-concurrent", 1, "--threads", 1, "--set", "hidden=8", "--resume"]
+    arguments += [
+        "--grace-epochs",
+        8,
+        "--max-concurrent",
+        1,
+        "--threads",
+        1,
+        "--gpus",
+        0,
+        "--set",
+        "hidden=8",
+        "--resume",
+    ]
     arguments += ["--experiment", "sweeps", "--run-name", NAME, "--tag", "team=risk"]
     with background(*COMMAND, *arguments, log=folder / "log", env={"TEST_MARK": mark}) as driver:
         wait_until(lambda: len(ended(out)) >= 3 or driver.poll() is not None, 300)
@@ -48,7 +63,7 @@ def sweep(demo_graph, tmp_path_factory):
             process.kill()
     before = ended(out)
     statuses = [run.info.status for run in (client().get_run(run_id), *children(run_id))]
-    finished = succeeds(run(*COMMAND, *arguments))
+    finished = succeeds(run(*COMMAND, *arguments, "--address", ray_address))
     result = json.loads((out / "result.json").read_text())
     return SimpleNamespace(
         out=out, arguments=arguments, before=before, statuses=statuses, said=finished, result=result, run_id=run_id
@@ -141,13 +156,21 @@ def test_the_report_and_mlflows_pages_show_the_sweep_in_a_browser(sweep, tmp_pat
     assert [path.name for path in tmp_path.iterdir()] == ["log"]
 
 
-def test_trials_of_two_workers_give_the_curves_of_one(demo_graph):
+def test_trials_of_two_workers_give_the_curves_of_one(demo_graph, ray_address):
     """The first trial is far ahead, so the second is stopped at the first rung and must free its workers."""
     settings = {"hidden": 8, "epochs": 12, "dtype": "float64", "encoder": "linkx"}
     space = {"lr": {"grid": [0.02, 1e-7]}}
-    result = dist_dignn.tune(demo_graph, workers=2, space=space, grace_epochs=8, max_concurrent=1, **settings)
+    placement = {"workers": 2, "gpus": 0, "address": ray_address}
+    result = dist_dignn.tune(demo_graph, **placement, space=space, grace_epochs=8, max_concurrent=1, **settings)
     assert [trial.status for trial in result.trials] == ["finished", "stopped"] and len(result.peak_rss_mib) == 2
     expected = dist_dignn.train(demo_graph, lr=0.02, **settings).runs[0].loss
     for losses in ([epoch["loss"] for epoch in records(Path(result.out))["0000"]["history"]], result.runs[0].loss):
         np.testing.assert_allclose(losses, expected, rtol=0, atol=1e-9)
     assert len(list(Path(demo_graph).glob("partitions/*-2"))) == 1
+
+
+def test_a_sweep_trains_links(imported, ray_address):
+    settings = {"task": "link", "signatures": 64, "epochs": 8, "gpus": 0, "address": ray_address}
+    result = dist_dignn.tune(imported(circles()).path, trials=2, max_concurrent=1, **settings)
+    assert "lr" in result.best_config
+    assert result.scores["model"]["roc_auc"] == result.test > 0.9

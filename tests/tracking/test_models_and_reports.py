@@ -25,6 +25,7 @@ from tests.support.tables import customers, importer
 from tests.support.tracking import client
 from tests.support.workers import Listener
 
+pytestmark = pytest.mark.figures
 CLASSES = {"left": "<b>$5$&", "stayed": "残留"}
 
 

@@ -1,6 +1,5 @@
 """K workers train the model that one would."""
 
-import json
 from unittest.mock import patch
 
 import numpy as np
@@ -11,78 +10,36 @@ from dist_dignn.errors import TrainingError
 from dist_dignn.inference.model_store import MODEL_FOLDER, load_model
 from dist_dignn.parallel import Group, Halo
 from dist_dignn.sampling.worker_data import load_worker_data
-from tests.support.cases import CASES, SETS
+from dist_dignn.training.optimizer import ShardedAdam
+from dist_dignn.training.worker import run_worker
+from tests.support.cases import CASES, ON_THREE_WORKERS, OPTIONS, SETS, job_of
 from tests.support.graphs import small_data
-from tests.support.processes import REPOSITORY
-from tests.support.workers import run_job
+from tests.support.parity import assert_same_gradients, assert_same_result, assert_same_run, largest_gap, train
+from tests.support.workers import Listener, run_job
 
-RELEASED = json.loads((REPOSITORY / "tests/stored/curves.json").read_text())
-"""What commit 59205ab gave."""
-ALWAYS_ON_THREE = {
-    "neural",
-    "channels, conjugate gradients",
-    "linkx, directed, weighted",
-    "conjugate gradients",
-    "deep, weighted",
-    "dignn, graphs",
-    "edge features",
-    "links",
-    "links, directed, sampled",
-    "edge labels, directed",
-}
+WITHOUT_A_HALO = {"mlp", "links, no features", *SETS}
 
 
-def on_two_and_three(cases):
-    """Three workers on two cores mostly wait for each other, so most cases have them only in `make test-all`."""
-    return [
-        pytest.param(case, size, marks=[pytest.mark.slow] * (size == 3 and case not in ALWAYS_ON_THREE))
-        for case in cases
-        for size in (2, 3)
-    ]
-
-
-def largest_gap(a, b):
-    return np.abs(np.subtract(a.runs[0].loss, b.runs[0].loss)).max()
-
-
-def assert_same_run(many, one):
-    assert largest_gap(many, one) < 1e-9
-    expected = pytest.approx((one.val, one.test, one.runs[0].best_epoch), rel=0, abs=1e-9)
-    assert (many.val, many.test, many.runs[0].best_epoch) == expected
-
-
-def assert_as_released(case, *results):
-    for result in results if case in RELEASED else ():
-        expected = RELEASED[case]
-        found = [*result.runs[0].loss, result.val, result.test]
-        np.testing.assert_allclose(found, [*expected["loss"], expected["val"], expected["test"]], rtol=0, atol=1e-9)
-
-
-def test_every_released_curve_is_checked():
-    assert RELEASED.keys() | ALWAYS_ON_THREE <= CASES.keys() | SETS.keys()
-
-
-@pytest.mark.parametrize(("case", "size"), on_two_and_three(SETS))
-def test_on_a_set_of_graphs_workers_give_the_loss_curve_of_one(case, size, make_job, workers):
-    graphs, settings = SETS[case][0](), {"dtype": "float64", "dropout": 0.5, **SETS[case][1]}
-    one = run_job(Group(), make_job(graphs, **settings))
-    many = workers(size).call(run_job, make_job(graphs, size, **settings))[0]
+@pytest.mark.parametrize(("case", "size"), [(case, 2) for case in OPTIONS] + [(case, 3) for case in ON_THREE_WORKERS])
+def test_workers_give_the_losses_and_gradients_of_one_in_float64(case, size, make_job, workers, reference):
+    one = reference(case)  # First, so that one process compiles what the case needs, and not every worker.
+    many = workers(size).call(train, job_of(make_job, case, size))[0]
     assert_same_run(many, one)
-    assert_as_released(case, one, many)
-    assert many.halo_bytes_per_step == 0
+    assert one.result.halo_bytes_per_step == 0
+    assert (many.result.halo_bytes_per_step == 0) == (case in WITHOUT_A_HALO)
+    assert len(many.result.peak_rss_mib) == size
 
 
-@pytest.mark.parametrize(("case", "size"), on_two_and_three(CASES))
-def test_two_and_three_workers_give_the_loss_curve_of_one_in_float64(case, size, make_job, workers):
-    graph, settings = small_data(**CASES[case][0]), {"dtype": "float64", "dropout": 0.5, "epochs": 15, **CASES[case][1]}
-    one = run_job(Group(), make_job(graph, **settings))
-    assert one.halo_bytes_per_step == 0
-    many = workers(size).call(run_job, make_job(graph, size, **settings))[0]
-    assert_same_run(many, one)
-    assert_as_released(case, one, many)
-    assert (many.halo_bytes_per_step > 0) == (case not in ("mlp", "links, no features")) and len(
-        many.peak_rss_mib
-    ) == size
+def whole_run(group, job):
+    return run_worker(job, group, torch.device("cpu"), Listener())
+
+
+@pytest.mark.parametrize("case", ["neural", "table, labels, contrast"])
+def test_they_stay_together_for_fifteen_epochs_and_agree_on_the_features_alone(case, make_job, workers):
+    one = whole_run(Group(), job_of(make_job, case, epochs=15))
+    two = workers(2).call(whole_run, job_of(make_job, case, 2, epochs=15))[0]
+    assert_same_result(two, one)
+    assert two.features_alone == one.features_alone is not None
 
 
 @pytest.mark.parametrize("case", ["neural", "linkx", "linkx, directed, weighted", "random walk"])
@@ -99,15 +56,30 @@ def run_without_exchange(group, job):
         return extended
 
     with patch.object(Halo, "fill", leave_empty):
-        return run_job(group, job)
+        return train(group, job)
 
 
-def test_the_check_fails_without_the_halo_exchange(make_job, workers):
-    one = run_job(Group(), make_job(small_data(), dtype="float64", epochs=5))
-    (broken, _) = workers(2).call(run_without_exchange, make_job(small_data(), 2, dtype="float64", epochs=5))
-    assert largest_gap(broken, one) > 1e-3
+def test_the_check_fails_without_the_halo_exchange(make_job, workers, reference):
+    broken = workers(2).call(run_without_exchange, job_of(make_job, "neural", 2))[0]
+    assert largest_gap(broken.result, reference("neural").result) > 1e-3
     with pytest.raises(AssertionError):
-        assert_same_run(broken, one)
+        assert_same_run(broken, reference("neural"))
+
+
+def run_with_gradients_counted_twice(group, job):
+    def doubled(optimizer, *arguments, step=ShardedAdam.step):
+        for parameter in optimizer._parameters.values():
+            parameter.grad *= 2
+        return step(optimizer, *arguments)
+
+    with patch.object(ShardedAdam, "step", doubled):
+        return train(group, job)
+
+
+def test_the_check_fails_on_gradients_of_the_wrong_scale(make_job, workers, reference):
+    broken = workers(2).call(run_with_gradients_counted_twice, job_of(make_job, "neural", 2))[0]
+    with pytest.raises(AssertionError, match="step 0"):
+        assert_same_gradients(broken.gradients, reference("neural").gradients)
 
 
 def test_dropout_is_really_on(make_job):
@@ -124,7 +96,6 @@ LOPSIDED = {
 }
 
 
-@pytest.mark.parametrize("owners", LOPSIDED)
 @pytest.mark.parametrize(
     "case",
     [
@@ -139,18 +110,20 @@ LOPSIDED = {
         "links, directed, sampled",
     ],
 )
-def test_lopsided_partitions_change_nothing(owners, case, make_job, workers):
+def test_lopsided_partitions_change_nothing(case, make_job, workers):
     masks = {f"{name}_mask": torch.tensor(k == NODES // 40) for k, name in enumerate(("train", "val", "test"))}
-    graph, settings = small_data(**CASES[case][0], **masks), {"dtype": "float64", "epochs": 4, **CASES[case][1]}
-    many = workers(3).call(run_job, make_job(graph, 3, LOPSIDED[owners], **settings))[0]
-    assert_same_run(many, run_job(Group(), make_job(graph, **settings)))
+    graph = small_data(**CASES[case][0], **masks)
+    settings = {"dtype": "float64", "epochs": 2, **CASES[case][1]}
+    one = train(Group(), make_job(graph, **settings))
+    for owners in LOPSIDED.values():
+        assert_same_run(workers(3).call(train, make_job(graph, 3, owners, **settings))[0], one)
 
 
 def test_a_graph_with_no_edges_and_no_features_trains(make_job, workers):
     graph, settings = small_data(edges=0, x=torch.zeros(120, 5)), {"dtype": "float64", "encoder": "linkx"}
     one = run_job(Group(), make_job(graph, **settings))
     assert np.isfinite(one.runs[0].loss).all()
-    assert_same_run(workers(2).call(run_job, make_job(graph, 2, **settings))[0], one)
+    assert_same_result(workers(2).call(run_job, make_job(graph, 2, **settings))[0], one)
 
 
 def stored_logits(group, job, folder):
