@@ -67,14 +67,18 @@ def test_the_unit_tests_mirror_the_source_tree():
     assert folders - packages == {"gpu", "system"}
 
 
+@pytest.fixture(scope="module")
 def modules():
-    for path in (REPOSITORY / "dist_dignn").rglob("*.py"):
-        yield ".".join(path.relative_to(REPOSITORY).with_suffix("").parts), ast.parse(path.read_text())
+    """Each one's name and syntax tree."""
+    paths = (REPOSITORY / "dist_dignn").rglob("*.py")
+    return [
+        (".".join(path.relative_to(REPOSITORY).with_suffix("").parts), ast.parse(path.read_text())) for path in paths
+    ]
 
 
-def test_no_modules_import_each_other_in_a_circle():
+def test_no_modules_import_each_other_in_a_circle(modules):
     imports = {
-        name: {node.module for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)} for name, tree in modules()
+        name: {node.module for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)} for name, tree in modules
     }
     assert len(list(graphlib.TopologicalSorter(imports).static_order())) > 100
 
@@ -100,6 +104,6 @@ def compared_texts(tree):
         (set(MODELS) - {"mlp", "linkx"}, "dist_dignn.models."),  # These two are also the names of encoders.
     ],
 )
-def test_only_its_own_package_branches_on_the_name_of_a_task_or_a_model(names, home):
-    assert [name for name, tree in modules() if not name.startswith(home) and names & set(compared_texts(tree))] == []
+def test_only_its_own_package_branches_on_the_name_of_a_task_or_a_model(names, home, modules):
+    assert [name for name, tree in modules if not name.startswith(home) and names & set(compared_texts(tree))] == []
     assert list(compared_texts(ast.parse(f"if x in ({min(names)!r},): pass"))) == [min(names)]

@@ -18,21 +18,33 @@ FACTORIES = "empty.memory_format", "empty_strided", "arange", "arange.start", "a
 READS = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
 """A result, or its shape, depends on what the tensors hold."""
 
+INDEXING = {aten.index.Tensor, aten.index_put_.default, aten.index_put.default}
+
 waits = []
 """For each time that the host has waited: the functions that it was in, as ``file:name``."""
 
 
+@functools.cache
+def _name(code):
+    return f"{Path(code.co_filename).stem}:{code.co_name}"
+
+
+@functools.cache
+def _tags(operation):
+    return frozenset(operation.tags)
+
+
 def _wait():
     frames = [frame.f_code for frame, _ in traceback.walk_stack(None)][::-1]
-    waits.append([f"{Path(code.co_filename).stem}:{code.co_name}" for code in frames if code.co_filename != __file__])
+    waits.append([_name(code) for code in frames if code.co_filename != __file__])
 
 
 def _reads(operation, args, kwargs):
-    if operation in (aten.index.Tensor, aten.index_put_.default, aten.index_put.default):
+    if operation in INDEXING:
         return any(index is not None and index.dtype == torch.bool for index in args[1])
     if operation is aten.repeat_interleave.Tensor:
         return kwargs.get("output_size") is None
-    return operation is aten._linalg_check_errors.default or bool(READS & set(operation.tags))
+    return operation is aten._linalg_check_errors.default or bool(READS & _tags(operation))
 
 
 class DeviceTensor(torch.Tensor):
@@ -73,7 +85,7 @@ class DeviceTensor(torch.Tensor):
         elif _reads(operation, args, kwargs) or (leaves and operation is aten._to_copy.default):
             _wait()
         result = operation(*plain_args, **_on_the_cpu(plain_kwargs))
-        if torch.Tag.inplace_view in operation.tags:
+        if torch.Tag.inplace_view in _tags(operation):
             return return_and_correct_aliasing(operation, args, kwargs, cls(result))
         return (
             result if leaves else _map(lambda held: wrappers[id(held)] if id(held) in wrappers else cls(held), result)

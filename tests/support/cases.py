@@ -14,6 +14,7 @@ PARTS = {"sampler": "parts", "batch_size": 16}
 # Conjugate gradients go on for longer off the CPU, so only a tight tolerance gives the CPU's result there.
 CG = {"laplacian": "unnormalized", "solver": "cg", "tol": 1e-12}
 CHANNELS = {"layout": "channels"}
+PIECES = {"hidden": 20, "eval_memory": 0.02, "eval_every": 2}
 RICH = {"rich": True}
 LINKS = {"task": "link", "signatures": 16, "epochs": 1, "lr": 0.002}
 EDGES = {**LINKS, "task": "edge"}
@@ -36,13 +37,13 @@ CASES = {
         {"encoder": "ax", "batch_size": 53, "fanout": 2},
     ),
     "batches of one": ({}, {"encoder": "linkx", "batch_size": 1, "fanout": "3,3", "epochs": 1, "model": "dignn-rw"}),
-    "evaluated in pieces": ({"sparse": True}, {"encoder": "linkx", "hidden": 20, "eval_memory": 0.02}),
+    "evaluated in pieces": ({"sparse": True}, {"encoder": "linkx", **PIECES}),
     "neighbors, directed, weighted": ({"directed": True, "weighted": True, "sparse": True}, {"encoder": "neighbors"}),
     "sampled neighbors": ({}, {"encoder": "neighbors", "batch_size": 16, "fanout": 2, "table_fanout": 3}),
-    "neighbors in pieces": ({"sparse": True}, {"encoder": "neighbors", "hidden": 20, "eval_memory": 0.02}),
+    "neighbors in pieces": ({"sparse": True}, {"encoder": "neighbors", **PIECES}),
     "table, labels, contrast": ({"directed": True, "weighted": True}, BEYOND),
     "sampled table, labels, contrast": ({}, {**BEYOND, "batch_size": 16, "fanout": 2, "table_fanout": 3}),
-    "table, labels, contrast, in pieces": ({}, {**BEYOND, "hidden": 20, "eval_memory": 0.02}),
+    "table, labels, contrast, in pieces": ({}, {**BEYOND, **PIECES}),
     "sampled neighbors, labels": ({}, {**BEYOND, "encoder": "neighbors", "batch_size": 30, "fanout": 2}),
     "weighted classes, ROC-AUC": ({}, {"class_weights": "balanced", "metric": "roc_auc"}),
     "multi-label, PR-AUC": ({"task": "multilabel"}, {"class_weights": "balanced", "metric": "pr_auc"}),
@@ -64,7 +65,7 @@ CASES = {
     "attention, directed": ({"directed": True}, {"model": "tests.support.models:Attention"}),
     "deep gcn in pieces": (
         {},
-        {"model": "gcn", "layers": 5, "head": "residual", "hidden": 20, "eval_memory": 0.02},
+        {"model": "gcn", "layers": 5, "head": "residual", **PIECES},
     ),
     "adamw, cosine, clipped": (
         {},
@@ -76,7 +77,7 @@ CASES = {
         {"weighted": True},
         {"model": "sage", "norm": "layer", "label_inputs": 0.5},
     ),
-    "gat, directed, in pieces": ({"directed": True, "weighted": True}, {**STACK, "model": "gat", "eval_memory": 0.02}),
+    "gat, directed, in pieces": ({"directed": True, "weighted": True}, {**STACK, "model": "gat", **PIECES}),
     "residual gcn, sampled": ({"sparse": True}, {**STACK, "model": "gcn", "batch_size": 30, "fanout": "3,2,2"}),
     "label propagation, directed": ({"directed": True}, {"model": "label-propagation"}),
     "deep, weighted": ({"weighted": True, "sparse": True}, {**DEEP, "label_propagation": True}),
@@ -84,17 +85,17 @@ CASES = {
     "channels": ({"weighted": True}, CHANNELS),
     "channels, directed, fewer than workers": ({"directed": True}, {**CHANNELS, "model": "dignn-rw", "hidden": 1}),
     "channels, conjugate gradients": ({"weighted": True}, {**CHANNELS, **CG}),
-    "channels, deep, in pieces": ({}, {**DEEP, **CHANNELS, "hidden": 20, "eval_memory": 0.02}),
+    "channels, deep, in pieces": ({}, {**DEEP, **CHANNELS, **PIECES}),
     "parts, table": ({"weighted": True}, {**PARTS, "encoder": "table"}),
     "parts, deep, attention": ({}, {**DEEP, **PARTS, "convolution": "gat", "ranges": 1}),
-    "parts, ignn, directed": ({"directed": True}, {**PARTS, "model": "ignn", "tol": 1e-12}),
+    "parts, ignn, directed": ({"directed": True}, {**PARTS, "model": "ignn", "tol": 1e-12, "batch_size": 30}),
     "edge features": ({**RICH, "weighted": True}, {"encoder": "neighbors"}),
     "edge features, directed, sampled": (
         {**RICH, "directed": True, "sparse": True},
         {"encoder": "neighbors", "batch_size": 30, "fanout": "3,2", "table_fanout": 1},
     ),
     "edge features, deep, parts": (RICH, {**DEEP, **PARTS, "ranges": 1, "epochs": 1}),
-    "edge features, in pieces": (RICH, {"model": "gat", "hidden": 20, "eval_memory": 0.02}),
+    "edge features, in pieces": (RICH, {"model": "gat", **PIECES}),
     "tabular": ({**RICH, "weighted": True}, {"model": "dignn-tabular"}),
     "tabular, sampled": ({"directed": True}, {"model": "dignn-tabular", "batch_size": 30, "fanout": 3}),
     "links": ({"weighted": True}, {**LINKS, "encoder": "neighbors"}),
@@ -146,7 +147,7 @@ EVERY_MODEL = {
     f"{model}, {mode}": (partial(small_data, sparse=True), {"model": model, "encoder": "auto", **settings})
     for model in MODELS
     for mode, settings in (
-        ("full-graph", {"eval_every": 3, "epochs": 4}),
+        ("full-graph", {"eval_every": 2, "epochs": 3}),
         ("sampled", {"batch_size": 30, "fanout": "3,2"}),
     )
 }

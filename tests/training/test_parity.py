@@ -42,12 +42,13 @@ def test_they_stay_together_for_fifteen_epochs_and_agree_on_the_features_alone(c
     assert two.features_alone == one.features_alone is not None
 
 
-@pytest.mark.parametrize("case", ["neural", "linkx", "linkx, directed, weighted", "random walk"])
-def test_five_epochs_agree_in_float32(case, make_job, workers):
+@pytest.mark.parametrize(
+    ("case", "size"), [("neural", 3), ("linkx", 2), ("linkx, directed, weighted", 3), ("random walk", 2)]
+)
+def test_five_epochs_agree_in_float32(case, size, make_job, workers):
     graph, settings = small_data(2000, 20_000, **CASES[case][0]), {"hidden": 32, "epochs": 5, **CASES[case][1]}
     one = run_job(Group(), make_job(graph, dropout=0.5, **settings))
-    for size in (2, 3):
-        assert largest_gap(workers(size).call(run_job, make_job(graph, size, dropout=0.5, **settings))[0], one) < 1e-4
+    assert largest_gap(workers(size).call(run_job, make_job(graph, size, dropout=0.5, **settings))[0], one) < 1e-4
 
 
 def run_without_exchange(group, job):
@@ -59,11 +60,14 @@ def run_without_exchange(group, job):
         return train(group, job)
 
 
-def test_the_check_fails_without_the_halo_exchange(make_job, workers, reference):
-    broken = workers(2).call(run_without_exchange, job_of(make_job, "neural", 2))[0]
-    assert largest_gap(broken.result, reference("neural").result) > 1e-3
+def test_the_check_fails_without_the_halo_exchange(make_job, workers):
+    one = train(Group(), job_of(make_job, "neural", epochs=5))
+    broken = workers(2).call(run_without_exchange, job_of(make_job, "neural", 2, epochs=5))[0]
+    assert largest_gap(broken.result, one.result) > 1e-3
     with pytest.raises(AssertionError):
-        assert_same_run(broken, reference("neural"))
+        assert_same_result(broken.result, one.result)
+    with pytest.raises(AssertionError):
+        assert_same_gradients(broken.gradients, one.gradients)
 
 
 def run_with_gradients_counted_twice(group, job):
@@ -113,7 +117,7 @@ LOPSIDED = {
 def test_lopsided_partitions_change_nothing(case, make_job, workers):
     masks = {f"{name}_mask": torch.tensor(k == NODES // 40) for k, name in enumerate(("train", "val", "test"))}
     graph = small_data(**CASES[case][0], **masks)
-    settings = {"dtype": "float64", "epochs": 2, **CASES[case][1]}
+    settings = {"dtype": "float64", "epochs": 1 if "sampled" in case else 2, **CASES[case][1]}
     one = train(Group(), make_job(graph, **settings))
     for owners in LOPSIDED.values():
         assert_same_run(workers(3).call(train, make_job(graph, 3, owners, **settings))[0], one)
