@@ -21,6 +21,8 @@ GCS = ("gs://", "gcs://")
 GCS_RETRY_S = 30
 """How long a failing request is tried again. Google's client would go on for 15 minutes."""
 GCS_FAILURE = re.compile(r"google::cloud::Status\((\w+): (?:.*?a last message of )?(.*?)(?: error_info=|$)", re.DOTALL)
+RAY_UPLOAD = re.compile(r"/runtime_resources/(working_dir|py_modules)_files/")
+"""Where Ray unpacks a job's files. The job's working directory is in there."""
 HOME_REMEDY = "Set DIST_DIGNN_HOME to a writable folder, or DIST_DIGNN_CACHE and MLFLOW_TRACKING_URI to other places."
 
 
@@ -182,8 +184,17 @@ class Location:
         """This, or the nearest folder above it that exists."""
         return self if self.exists() or self == self.parent else self.parent.nearest()
 
+    def check_lasting(self, option: str) -> None:
+        """Refuse a folder that would be deleted with a Ray job. ``option`` is how the user has named it."""
+        if self.is_local and RAY_UPLOAD.search(os.path.realpath(self.uri)):
+            raise InputError(
+                f"{self} is inside the Ray job's working directory, which Ray deletes after the job. "
+                f"Give {option} an absolute path outside it."
+            )
+
     def check_writable(self) -> None:
-        """Refuse a folder that could be neither made nor written to."""
+        """Refuse a folder that could be neither made nor written to, or that would not last."""
+        self.check_lasting("DIST_DIGNN_HOME" if self._is_in_home() else "--out")
         if (nearest := self.nearest()).is_file() or not nearest.is_writable():
             remedy = HOME_REMEDY if self._is_in_home() else "Choose another --out."
             raise InputError(f"Cannot write to {self}: {nearest} is not a writable folder. {remedy}")

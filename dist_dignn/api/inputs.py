@@ -20,7 +20,6 @@ from dist_dignn.tasks import with_task
 from dist_dignn.tracking.store import uses_default_store
 
 log = logging.getLogger(__name__)
-JOB_UPLOAD = "/runtime_resources/working_dir_files/"
 CLUSTER_CACHE = ".dist-dignn-cache"
 
 
@@ -63,8 +62,6 @@ class RunInputs:
         launcher.check_shared(self.out, "The run's folder (--out)")
         if launcher.on_cluster and uses_default_store():
             log.warning("The MLflow store is a file on this node, and may vanish with it. Set MLFLOW_TRACKING_URI.")
-        if JOB_UPLOAD in self.out.uri:
-            log.warning("--out is inside the job's uploaded folder, which Ray deletes later. Give an absolute path.")
 
     def job(self, launcher: Launcher) -> Job:
         partition = shared_partition(launcher, self.store, self.cache)

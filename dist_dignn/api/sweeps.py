@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import yaml
 
 from dist_dignn.api.inputs import RunInputs
-from dist_dignn.api.training import announce_training, default_out, run_recorded, with_a_model
+from dist_dignn.api.training import announce_training, out_folder, run_recorded, with_a_model
 from dist_dignn.config import PLACEMENT, Config, resolve_config
 from dist_dignn.data.info import GraphInfo
 from dist_dignn.data.sources import data_set_name
@@ -71,7 +71,7 @@ def tune(
         if value is not None and (not isinstance(value, int) or value < 1):
             raise InputError(f"{name} is {value!r}, but it should be a whole number of at least 1.")
     with messages_shown(quiet):
-        folder = default_out(out)
+        folder = out_folder(out)
         earlier = _check_folder(folder, resume)
         before = earlier.config if earlier else None
         given = resolve_config(data_set_name(graph), config, settings, before)

@@ -68,7 +68,7 @@ def train(
     Raises:
         DistDignnError: For bad input or a failed run, with the cause and the remedy.
     """
-    folder = default_out(out)
+    folder = out_folder(out)
     run = partial(_train, graph, folder, config, resume, quiet=quiet)
     if (ranks := Ranks.found()) is None or not ranks.serve(resolve_config(data_set_name(graph), config, settings)):
         return run(settings, open_launcher)
@@ -106,8 +106,10 @@ def with_a_model(asked: Config, inputs: RunInputs, earlier: Config | None) -> tu
     return chosen, replace(inputs, store=as_undirected(inputs.store, inputs.cache)) if chosen.undirected else inputs
 
 
-def default_out(out: str | os.PathLike[str] | None) -> Location:
-    return Location.of(out or home() / "runs" / f"{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:6]}")
+def out_folder(out: str | os.PathLike[str] | None) -> Location:
+    folder = Location.of(out or home() / "runs" / f"{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:6]}")
+    folder.check_lasting("--out" if out else "DIST_DIGNN_HOME")
+    return folder
 
 
 def _run(plan: RunPlan, inputs: RunInputs, earlier: RunInfo | None, resume: bool, launch: Launch) -> Result:
