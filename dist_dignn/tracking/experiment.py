@@ -3,7 +3,6 @@
 import logging
 import os
 import re
-from pathlib import Path
 
 import mlflow
 from filelock import FileLock
@@ -13,9 +12,9 @@ from mlflow.exceptions import MlflowException
 
 from dist_dignn.errors import InputError, first_line
 from dist_dignn.inference.model_store import MODEL_FOLDER
-from dist_dignn.tracking.sqlite_store import prepare
+from dist_dignn.storage import Location
+from dist_dignn.tracking.sqlite_store import check_revision, create_if_missing
 from dist_dignn.tracking.store import (
-    SQLITE,
     artifact_root,
     remedy_for,
     tracking_uri,
@@ -50,14 +49,16 @@ class Experiment:
     def __init__(self, name: str) -> None:
         self.uri = tracking_uri()
         try:
+            check_revision(os.environ.get("MLFLOW_REGISTRY_URI", ""))
             if (artifacts := artifact_root(self.uri)) is None:
                 self._open(name, None)
             else:
+                Location.of(artifacts.parent).check_lasting("MLFLOW_TRACKING_URI or DIST_DIGNN_HOME")
                 artifacts.mkdir(parents=True, exist_ok=True)
                 # Two first runs at once would both try to create the tables.
                 with FileLock(artifacts / ".lock", timeout=120):
-                    if "?" not in self.uri:
-                        prepare(Path(self.uri.removeprefix(SQLITE)), own=uses_default_store())
+                    create_if_missing(self.uri)
+                    check_revision(self.uri)
                     self._open(name, artifacts.as_uri())
                 _serve_own_calls(self.uri)
         except InputError:
@@ -94,15 +95,20 @@ class Experiment:
     def kill_children(self, run_id: str) -> None:
         kill_children(self.client, self.client.get_run(run_id))
 
+    def is_registered(self, run_id: str) -> bool:
+        """Whether a model version reads the run's artifacts. A version holds their address, and no copy."""
+        # A version that was made by hand may name the run only in its source.
+        queries = f"run_id = '{run_id}'", f"source_path LIKE '%/{run_id}/%'"
+        return any(self.client.search_model_versions(query) for query in queries)
+
     def register(self, run_id: str, name: str | None) -> None:
         """Make the run's model a version of the registered model ``name``, unless it is one."""
         if name is None:
             return
         try:
             versions = [v for v in self.client.search_model_versions(f"run_id = '{run_id}'") if v.name == name]
-            run = self.client.get_run(run_id).info
-            # A run that was made longer has a new model.
-            if not any(version.creation_timestamp >= (run.end_time or 0) for version in versions):
+            if not versions:
+                run = self.client.get_run(run_id).info
                 try:
                     self.client.create_registered_model(name)
                 except MlflowException as error:

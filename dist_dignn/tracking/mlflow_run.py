@@ -16,7 +16,7 @@ from mlflow.exceptions import MlflowException
 
 from dist_dignn.config import Config
 from dist_dignn.data.store import GraphStore
-from dist_dignn.errors import first_line
+from dist_dignn.errors import TrainingError, first_line
 from dist_dignn.storage import Location
 from dist_dignn.tracking.experiment import Experiment
 from dist_dignn.tracking.provenance import code_tags, data_set
@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 SEND_EVERY_S = 2
 BATCH = 1000
 """The most metrics that MLflow takes in one call."""
+RESUMED_FROM = "dist_dignn.resumed_from"
 
 
 def to_metrics(metrics: Mapping[str, float], step: int) -> list[Metric]:
@@ -35,7 +36,10 @@ def to_metrics(metrics: Mapping[str, float], step: int) -> list[Metric]:
 
 
 class MlflowRun:
-    """Continues the run ``earlier`` if the store has it, and otherwise starts one. Leaving it ends the run."""
+    """Continues the run ``earlier``, or starts one. Leaving it ends the run.
+
+    A run whose model is registered is never continued, since its artifacts are that version's weights.
+    """
 
     def __init__(
         self, experiment: Experiment, config: Config, store: GraphStore, out: Location, earlier: str | None
@@ -51,6 +55,10 @@ class MlflowRun:
         self.tags = {**code_tags(), "dist_dignn.out": str(out), "graph.id": store.info.fingerprint, **config.tags}
         tags, name = self.tags | {ATTEMPT: uuid.uuid4().hex}, config.run_name or out.name
         try:
+            if earlier and experiment.is_registered(earlier):
+                log.info("The model of the MLflow run %s is registered, so a new run gets the new model", earlier)
+                tags[RESUMED_FROM] = earlier
+                earlier = None
             self.id: str = earlier or self.client.create_run(experiment.id, run_name=name, tags=tags).info.run_id
             if earlier:
                 self._continue(tags, config.run_name)
@@ -58,6 +66,7 @@ class MlflowRun:
                 self.client.log_inputs(self.id, [data_set(store)])
         except Exception as error:
             raise experiment.unusable(error) from error
+        self._continued = earlier is not None
         self._watchdog = Watchdog(experiment.uri, self.id, tags[ATTEMPT])
         self._unsent: list[Metric] = []
         self._actions: deque[Callable[[], object]] = deque()
@@ -131,12 +140,20 @@ class MlflowRun:
         try:
             self._send()
             self.experiment.kill_children(self.id)
+            if cause is None and self._continued and self.experiment.is_registered(self.id):
+                self.client.set_terminated(self.id, "KILLED")
+                raise TrainingError(
+                    f"The earlier model of the MLflow run {self.id} was registered during training, and is kept. The "
+                    "new one is in the run's folder. Give the command again with --resume to log it in a new run."
+                )
             status = "FINISHED" if cause is None else "FAILED" if isinstance(cause, Exception) else "KILLED"
             if isinstance(cause, Exception):
                 self.client.set_tag(self.id, "error", without_passwords(first_line(cause)))
             for artifact in self.artifacts:
                 upload(self.experiment, self.id, artifact)
             self.client.set_terminated(self.id, status)
+        except TrainingError:
+            raise
         except Exception as error:
             log.warning(
                 "The MLflow run is incomplete (%s). Everything is in the run's own folder, and --resume sends it.",

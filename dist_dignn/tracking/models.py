@@ -18,6 +18,7 @@ from dist_dignn.inference.predictions import PREDICTIONS_FILE
 from dist_dignn.storage import Location, cache_root, home
 from dist_dignn.tracking.experiment import Experiment
 from dist_dignn.tracking.mlflow_run import upload
+from dist_dignn.tracking.sqlite_store import check_revision
 from dist_dignn.tracking.store import remedy_for, tracking_uri, without_passwords
 
 log = logging.getLogger(__name__)
@@ -91,8 +92,13 @@ def download_model(address: str) -> Location:
         download = tempfile.TemporaryDirectory(dir=folder)
     with download as scratch:
         try:
-            client = MlflowClient(uri, os.environ.get("MLFLOW_REGISTRY_URI") or uri)
+            registry = os.environ.get("MLFLOW_REGISTRY_URI") or uri
+            for store in {uri, registry}:
+                check_revision(store)
+            client = MlflowClient(uri, registry)
             found = Path(client.download_artifacts(*_resolve(client, address), scratch))
+        except InputError:
+            raise
         except Exception as error:
             remedy = "Give runs:/RUN_ID, models:/NAME/VERSION or models:/NAME@ALIAS, and check MLFLOW_TRACKING_URI."
             raise InputError(

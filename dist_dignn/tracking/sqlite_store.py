@@ -1,77 +1,63 @@
-"""A SQLite store is made whole beside its place, and then moved there.
+"""A SQLite store is created in one transaction. One that exists is never replaced or migrated."""
 
-MLflow creates one by dozens of migrations, and cannot go on from where one was interrupted.
-"""
-
-import logging
-import os
+import shlex
 import sqlite3
-import time
+import tempfile
 from contextlib import closing
+from functools import cache
 from pathlib import Path
 
+import mlflow
 from mlflow.store.db.utils import _get_latest_schema_revision, _initialize_tables
-from sqlalchemy import NullPool, create_engine
+from sqlalchemy import NullPool, create_engine, make_url
 
+from dist_dignn.errors import InputError
 from dist_dignn.tracking.store import SQLITE
 
-log = logging.getLogger(__name__)
-VERSIONS = "alembic_version"
-Schema = dict[str, list[str]]
+BUSY_TIMEOUT_S = 60
+_latest_revision = cache(_get_latest_schema_revision)  # It loads every migration script.
 
 
-def _schema(file: Path) -> Schema:
-    """Each table's columns."""
-    with closing(sqlite3.connect(file, timeout=60)) as db:
-        tables = [name for (name,) in db.execute("SELECT name FROM sqlite_master WHERE type = 'table'")]
-        return {
-            name: [row[0] for row in db.execute("SELECT name FROM pragma_table_info(?)", [name])] for name in tables
-        }
+def _file(uri: str) -> Path | None:
+    """The file of a SQLite address. A ``file:`` name has options that only SQLite reads."""
+    name = make_url(uri).database if uri.startswith(SQLITE) else None
+    return Path(name) if name and not name.startswith(("file:", ":memory:")) else None
 
 
-def _first(file: Path, schema: Schema, table: str) -> object:
-    """The first value of one of MLflow's own tables."""
-    with closing(sqlite3.connect(file, timeout=60)) as db:
-        return ((table in schema and db.execute(f"SELECT * FROM {table} LIMIT 1").fetchone()) or [None])[0]
+def _tables(file: Path) -> set[str]:
+    if not file.exists():
+        return set()
+    with closing(sqlite3.connect(file, BUSY_TIMEOUT_S)) as db:
+        return {name for (name,) in db.execute("SELECT name FROM sqlite_master WHERE type = 'table'")}
 
 
-def _quoted(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
+def create_if_missing(uri: str) -> None:
+    """The caller holds the store's lock.
 
-
-def prepare(file: Path, *, own: bool) -> None:
-    """Create or mend it; the caller holds its lock. Unless it is our ``own``, one with runs is left as it is."""
-    old = _schema(file) if file.exists() else {}
-    if old and _first(file, old, VERSIONS) == _get_latest_schema_revision():
+    MLflow creates a store by dozens of migrations, and cannot go on from where one was interrupted.
+    """
+    file = _file(uri)
+    if file is None or _tables(file):
         return
-    has_runs = bool(old and _first(file, old, "runs"))
-    if old and not own and (has_runs or "runs" not in old):
+    with tempfile.TemporaryDirectory() as scratch:
+        new = Path(scratch, "mlflow.db")
+        _initialize_tables(create_engine(f"{SQLITE}{new}", poolclass=NullPool))
+        with closing(sqlite3.connect(new)) as source, closing(sqlite3.connect(file, BUSY_TIMEOUT_S)) as target:
+            source.backup(target)
+
+
+def check_revision(uri: str) -> None:
+    """Call this before opening a client, which would migrate an older store in place and with no backup."""
+    file = _file(uri)
+    if file is None or not (tables := _tables(file)) & {"alembic_version", "experiments"}:
         return
-    new = file.with_name(f".{file.name}.new")
-    for left in new.parent.glob(f"{new.name}*"):
-        left.unlink()
-    _initialize_tables(create_engine(f"{SQLITE}{new}", poolclass=NullPool))
-    if has_runs and not _copied(file, old, new):
-        return new.unlink()
-    if old:
-        os.link(file, kept := file.with_name(f"{file.name}.{time.time_ns()}.old"))
-        log.warning(
-            "The MLflow store was incomplete or outdated. It is rebuilt with its runs; the old one is %s.", kept
+    revision = "none"
+    if "alembic_version" in tables:
+        with closing(sqlite3.connect(file, BUSY_TIMEOUT_S)) as db:
+            (revision,) = db.execute("SELECT version_num FROM alembic_version").fetchone() or (revision,)
+    if revision != (latest := _latest_revision()):
+        raise InputError(
+            f"The MLflow store {file} has the schema revision {revision}, but MLflow {mlflow.__version__} needs "
+            f"{latest}. It was left as it is. Back it up and run `mlflow db upgrade {shlex.quote(uri)}`, or install "
+            "the MLflow that wrote it, or set MLFLOW_TRACKING_URI to another store."
         )
-    os.replace(new, file)
-
-
-def _copied(file: Path, old: Schema, new: Path) -> bool:
-    """Not if it has a column that would be lost, as the store of a later MLflow may."""
-    schema, kept = (
-        _schema(new),
-        {name: columns for name, columns in old.items() if not name.startswith(("sqlite_", "_alembic"))},
-    )
-    if any(set(columns) - set(schema.get(name, ())) for name, columns in kept.items()):
-        return False
-    with closing(sqlite3.connect(new)) as db, db:
-        db.execute("ATTACH ? AS old", [str(file)])
-        for name in kept.keys() - {VERSIONS}:
-            table, columns = _quoted(name), ", ".join(map(_quoted, kept[name]))
-            db.execute(f"INSERT OR REPLACE INTO {table} ({columns}) SELECT {columns} FROM old.{table}")
-    return True

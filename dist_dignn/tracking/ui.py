@@ -9,6 +9,7 @@ from mlflow import MlflowClient
 
 from dist_dignn.errors import InputError, first_line
 from dist_dignn.storage import Location, home
+from dist_dignn.tracking.sqlite_store import check_revision
 from dist_dignn.tracking.store import SQLITE, artifact_root, tracking_uri, without_passwords
 
 HOST = "127.0.0.1"
@@ -18,7 +19,7 @@ LOG_FILE = "ui.log"
 def serve(port: int) -> NoReturn:
     """Becomes the server, so that Ctrl-C and SIGTERM reach it."""
     uri = tracking_uri()
-    if uri.startswith(SQLITE) and not os.path.exists(uri.removeprefix(SQLITE)):
+    if uri.startswith(SQLITE) and not os.path.exists(uri.removeprefix(SQLITE).partition("?")[0]):
         raise InputError(f"There is no MLflow store at {uri} yet. Train something first, or set MLFLOW_TRACKING_URI.")
     try:
         socket.create_server((HOST, port)).close()
@@ -27,7 +28,10 @@ def serve(port: int) -> NoReturn:
             f"Cannot listen on port {port}: {os.strerror(error.errno or 0)}. Choose another --port."
         ) from error
     try:
+        check_revision(uri)
         MlflowClient(uri).search_experiments(max_results=1)
+    except InputError:
+        raise
     except Exception as error:
         raise InputError(
             without_passwords(f"Cannot open the MLflow store at {uri}: {first_line(error)}. Check MLFLOW_TRACKING_URI.")
