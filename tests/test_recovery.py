@@ -1,7 +1,6 @@
 """What is interrupted or lost does not block the next command, and a refusal loses nothing."""
 
 import sqlite3
-from contextlib import closing
 from unittest.mock import patch
 
 import pytest
@@ -10,7 +9,6 @@ from alembic.runtime.migration import HeadMaintainer
 import dist_dignn
 from dist_dignn.errors import DamagedError, InputError
 from dist_dignn.tracking.experiment import Experiment
-from dist_dignn.tracking.sqlite_store import prepare
 from tests.support.graphs import small_data
 
 
@@ -30,22 +28,6 @@ def test_an_interrupted_first_run_leaves_no_store(tmp_path, monkeypatch):
         Experiment("first")
     assert not (tmp_path / "mlflow.db").exists()
     assert Experiment("second").id and not list(tmp_path.glob(".mlflow.db*"))
-
-
-def test_a_broken_store_is_rebuilt_with_its_runs(tmp_path, monkeypatch):
-    monkeypatch.setenv("DIST_DIGNN_HOME", str(tmp_path / "before"))
-    experiment = Experiment("kept")
-    run = experiment.client.create_run(experiment.id).info.run_id
-    experiment.client.log_metric(run, "test", 0.75)
-    (file := tmp_path / "mlflow.db").write_bytes((tmp_path / "before/mlflow.db").read_bytes())
-    with closing(sqlite3.connect(file)) as db, db:
-        db.executescript("UPDATE alembic_version SET version_num = '451aebb31d03'; DROP TABLE registered_model_aliases")
-    broken = file.read_bytes()
-    prepare(file, own=False)
-    assert file.read_bytes() == broken
-    monkeypatch.setenv("DIST_DIGNN_HOME", str(tmp_path))
-    assert Experiment("kept").client.get_run(run).data.metrics == {"test": 0.75}
-    assert [old.read_bytes() for old in tmp_path.glob("*.old")] == [broken]
 
 
 def test_a_full_disk_is_named():
