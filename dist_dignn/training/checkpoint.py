@@ -7,12 +7,13 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from dist_dignn.errors import DamagedError
+from dist_dignn.errors import DamagedError, TrainingError
 from dist_dignn.inference.tensor_files import load_tensors, save_tensors
 from dist_dignn.job import Reporter, SilentListener, WarningEvent
 from dist_dignn.manifest import Manifest
 from dist_dignn.parallel import Group
 from dist_dignn.storage import Location
+from dist_dignn.training.lease import holders
 from dist_dignn.training.progress import Progress
 
 CHECKPOINTS = "checkpoints"
@@ -61,7 +62,8 @@ class Checkpoints:
     def __init__(self, out: Location, ids: Tensor, group: Group, reporter: Reporter) -> None:
         self._out, self._ids, self._group, self._reporter = out, ids, group, reporter
         # The first worker's view counts, since a network file system may show the others an older one.
-        self._found = group.gather(_list_checkpoints(out))[0]
+        self._found = dict(group.gather(list(_list_checkpoints(out).items()))[0])
+        self._holders = holders(out)
         self._next = 1 + max(self._found, default=0)
         self._previous: int | None = None
 
@@ -79,20 +81,21 @@ class Checkpoints:
                     info.progress, load_tensors(self._path(number), info.files, self._ids, CheckpointInfo)
                 )
             except DamagedError as error:
-                damage = error
+                damage = str(error)
             # If any worker cannot read it, none may use it.
             damage = next(filter(None, self._group.gather(damage)), None)
             if damage is None:
                 self._previous = number
                 return restored
             if number == complete[0]:
-                raise damage
+                raise DamagedError(damage)
             self._reporter.report(
                 WarningEvent("damage", f"The checkpoint {self._path(number)} is damaged; using the one before.")
             )
         return None
 
     def save(self, progress: Progress, tensors: dict[str, Tensor]) -> None:
+        self._require_lease()
         folder = self._path(self._next)
         files = save_tensors(folder, tensors, self._ids, self._group)
         if self._group.rank == 0:
@@ -104,3 +107,11 @@ class Checkpoints:
         self._group.gather(None)
         self._previous, self._next = self._next, self._next + 1
         self._reporter.saved(folder)
+
+    def _require_lease(self) -> None:
+        """A driver that was suspended, or cut off from the store, must not write over the one that took its place."""
+        if self._holders and any(self._group.gather(not set(self._holders) <= set(holders(self._out)))):
+            raise TrainingError(
+                f"Another run has taken over {self._out}, since this one did not renew its lease in time. "
+                "This one stops, and leaves the checkpoints to the other."
+            )

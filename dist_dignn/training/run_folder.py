@@ -1,7 +1,7 @@
 """The folder that ``--out`` names: what may be started in it, and what resumed."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from filelock import FileLock, Timeout
 
@@ -11,6 +11,7 @@ from dist_dignn.errors import InputError
 from dist_dignn.manifest import Manifest
 from dist_dignn.storage import Location
 from dist_dignn.training.checkpoint import CHECKPOINTS, saved_progress
+from dist_dignn.training.lease import leased
 from dist_dignn.training.result import RESULT_FILE
 
 LENGTH = frozenset({"epochs", "patience"})
@@ -69,13 +70,14 @@ def check_out(out: Location, resume: bool) -> RunInfo | None:
 
 @contextmanager
 def exclusive(out: Location) -> Iterator[None]:
-    """Keep a second driver out. The lock ends with this process, however that ends. Object stores have no such lock."""
-    if not out.is_local:
-        yield
-        return
-    try:
-        held = FileLock((out / ".lock").uri).acquire(timeout=0)
-    except Timeout:
-        raise InputError(f"Another run is using {out} right now. Wait for it, or choose another --out.") from None
-    with held:
+    """Keep a second driver out. A lock ends with this process, however that ends, and a lease soon after it."""
+    busy = InputError(f"Another run is using {out} right now. Wait for it, or choose another --out.")
+    with ExitStack() as stack:
+        if out.is_local:
+            try:
+                stack.enter_context(FileLock((out / ".lock").uri).acquire(timeout=0))
+            except Timeout:
+                raise busy from None
+        elif not stack.enter_context(leased(out)):
+            raise busy
         yield
