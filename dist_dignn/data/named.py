@@ -4,11 +4,15 @@ import logging
 import os
 import shutil
 import socket
+import sys
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
+from urllib.parse import urlsplit
+from urllib.request import urlretrieve
 
 from dist_dignn.data.files import read_facebook, read_heterophily, reading
 from dist_dignn.data.graph_sets import PPI_PARTS, read_ppi, read_tu
@@ -153,18 +157,27 @@ def find_root(dataset: DataSet, data_root: str | None) -> Path:
     return target
 
 
+def _fetch(url: str, folder: str, filename: str | None = None) -> str:
+    """In place of PyG's ``download_url``, which takes a response that is shorter than announced for the whole file."""
+    os.makedirs(folder, exist_ok=True)
+    return urlretrieve(url, os.path.join(folder, filename or os.path.basename(urlsplit(url).path)))[0]
+
+
 def _download(dataset: DataSet, root: Path, missing: Path) -> None:
-    """Download beside the root first, so that an interrupted download leaves no half file in it."""
+    """Download into a scratch folder. The root gets the files only once they are whole and can be read."""
     timeout = socket.getdefaulttimeout()
     socket.setdefaulttimeout(DOWNLOAD_TIMEOUT_S)
     with tempfile.TemporaryDirectory() as scratch:
         try:
             (Path(scratch) / dataset.folder).mkdir(parents=True)
-            dataset.pyg(Path(scratch)).download()
+            downloader = dataset.pyg(Path(scratch))
+            with patch.object(sys.modules[downloader.download.__module__], "download_url", _fetch, create=True):
+                downloader.download()
+            dataset.read(dataset, Path(scratch))
         except Exception as error:
             raise InputError(
                 f"{missing} is missing, and {dataset.name} could not be downloaded: {first_line(error)}. "
-                "Point --data-root (or DIST_DIGNN_DATA) at a PyG root that holds it."
+                "Try again, or point --data-root (or DIST_DIGNN_DATA) at a PyG root that holds it."
             ) from error
         finally:
             socket.setdefaulttimeout(timeout)
