@@ -140,12 +140,28 @@ def _damage_named(folder: Location, file: str, kind: type[Manifest]) -> Iterator
         with (folder / file).accessing():
             yield
     except FileNotFoundError as error:
+        _check_not_replaced(folder, file)
         raise kind.damaged(folder, f"{file} is missing") from error
     except (pa.ArrowException, ValueError, OSError) as error:
         # Arrow reports a garbled header as an OSError too. A failed read, which another try may mend, is no damage.
         if isinstance(error, InputError) or (isinstance(error, OSError) and (error.errno or not folder.is_local)):
             raise
         raise kind.damaged(folder, f"{file}: {first_line(error)}") from error
+
+
+def _check_not_replaced(folder: Location, file: str) -> None:
+    """``--overwrite`` deletes a store's files and partitions, also under a command that is still reading them."""
+    is_partition = folder.parent.name == PARTITIONS
+    store = folder.parent.parent if is_partition else folder
+    if not GraphInfo.is_in(store):
+        return
+    info = GraphInfo.read(store)
+    is_current = folder.name.startswith(info.fingerprint) if is_partition else file.startswith(_beside(info.file, ""))
+    if not is_current:
+        raise InputError(
+            f"The graph store {store} was replaced while this command was reading it. Give the command again. "
+            "A run goes on with --resume if the graph is the same, and otherwise needs another --out."
+        )
 
 
 def write_batches(file: Location, batches: Iterable[pa.RecordBatch]) -> list[str]:
