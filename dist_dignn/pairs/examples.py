@@ -54,9 +54,11 @@ class PairShare:
 def _dealt(whole: PairShare | None, dealer: int, group: Group) -> tuple[PairShare, int]:
     """This worker's share of what the ``dealer`` has, and the number of all pairs."""
     whole = whole if group.rank == dealer else None
-    announced = group.gather(None if whole is None else (whole[:0], len(whole)))[dealer]
-    assert announced is not None
-    whole, total = announced[0] if whole is None else whole, announced[1]
+    layout = [] if whole is None else [(column.shape, column.dtype.name) for column in vars(whole).values()]
+    layout = group.gather(layout)[dealer]
+    total = layout[0][0][0]
+    if whole is None:
+        whole = PairShare(*(np.empty((0, *shape[1:]), dtype) for shape, dtype in layout))
     if group.size == 1:
         return whole, total
     shares, columns = [np.arange(rank, len(whole), group.size) for rank in range(group.size)], []

@@ -117,7 +117,7 @@ def test_a_workers_gpu_is_current_when_it_joins_the_group_and_when_it_works(make
     job = make_job(demo_graph, parts=2, gpus=0.6, max_failures=0)
     with session.private_ray(cpus=2, gpus=2) as scratch:
         seen = OnRay(job.config, scratch).run(work, job, SilentListener(lambda: False))
-    assert sorted(seen) == [(0, 0, 0), (1, 1, 1)]
+    assert sorted(seen) == [[0, 0, 0], [1, 1, 1]]
 
 
 @pytest.mark.gpu
