@@ -1,5 +1,6 @@
 """The workers of one run. Every worker must make the same calls in the same order."""
 
+import json
 from collections.abc import Callable
 from datetime import timedelta
 from functools import reduce
@@ -92,8 +93,20 @@ class Group:
         return received, counts.tolist()
 
     def gather(self, item: T) -> list[T]:
-        """Every worker's small Python object, in order of rank. It is also a barrier."""
-        items = [item] * self.size
-        if self.size > 1:
-            dist.all_gather_object(items, item, self._processes)
-        return items
+        """Every worker's small JSON value, in order of rank. It is also a barrier.
+
+        PyTorch's ``all_gather_object`` would unpickle what arrives over Gloo, which is not authenticated.
+        """
+        encoded = json.dumps(item).encode()
+        if self.size == 1:
+            return [json.loads(encoded)]
+        sizes = self._gather_equal(torch.tensor([len(encoded)]))
+        padded = bytearray(encoded.ljust(int(sizes.max())))  # JSON may end in spaces.
+        rows = self._gather_equal(torch.frombuffer(padded, dtype=torch.uint8))
+        return [json.loads(row.tobytes()) for row in rows.numpy()]
+
+    def _gather_equal(self, row: Tensor) -> Tensor:
+        """Every worker's vector, as the rows of a matrix. All have one length."""
+        rows = row.new_empty(self.size, len(row))
+        dist.all_gather(list(rows), row, self._processes)
+        return rows
