@@ -12,6 +12,8 @@
 #SBATCH --time=04:00:00
 #SBATCH --signal=TERM@120
 set -eu
+# torchrun would kill its workers 30 s after the signal, which may be too soon for their checkpoint.
+export TORCH_ELASTIC_SHUTDOWN_TIMEOUT=110
 
 first=$(scontrol show hostnames "$SLURM_JOB_NODELIST" | head -n 1)
 srun torchrun --nnodes "$SLURM_JOB_NUM_NODES" --nproc-per-node "${SLURM_GPUS_ON_NODE:-1}" \

@@ -48,7 +48,7 @@ class Recorder:
 
     def stop_requested(self) -> bool:
         if self._stop():
-            self._warn_once("stop", "Stopping after this step, with a checkpoint. Signal again to stop at once.")
+            self._warn_once("stop", "Stopping after this step, with a checkpoint. Press Ctrl-C to stop at once.")
         return self._stop()
 
     def report(self, event: Event) -> None:
