@@ -13,6 +13,7 @@ from dist_dignn import __version__
 from dist_dignn.allocation import HUGE_PAGES
 from dist_dignn.cli import explain, generate, import_, info, partition, predict, report, train, tune, ui
 from dist_dignn.errors import DistDignnError, first_line
+from dist_dignn.launch.signals import exit_on_sigterm
 from dist_dignn.platforms import unsupported
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -52,7 +53,8 @@ def main() -> None:
     try:
         if reason := unsupported():
             raise DistDignnError(reason)
-        app(prog_name="dist-dignn")
+        with exit_on_sigterm():
+            app(prog_name="dist-dignn")
     except (DistDignnError, OSError, MemoryError) as error:
         if os.environ.get("DIST_DIGNN_DEBUG"):
             raise
