@@ -3,12 +3,9 @@
 #   docker build --platform linux/amd64 --file cluster/Dockerfile --tag YOUR_REGISTRY/dist-dignn .
 #
 # PyPI's PyTorch brings CUDA 13, so a GPU host needs only NVIDIA's driver, 580 or later, and the NVIDIA Container Toolkit.
-FROM python:3.11 AS sparse
-# torch-sparse is compiled against the PyTorch that it will run with. With no CUDA compiler here, its SpMM is for the CPU.
-COPY constraints.txt /
-RUN pip install --no-cache-dir --constraint /constraints.txt torch numpy setuptools wheel \
-    && pip wheel --no-build-isolation --no-deps --wheel-dir /wheels torch-scatter torch-sparse
-
+#
+# It has no torch-scatter or torch-sparse. Without a CUDA compiler they are built for the CPU only, and PyG sends CUDA
+# tensors to them whenever they are installed. dist-dignn's own kernels need neither.
 FROM python:3.11-slim
 
 # The cluster launcher needs rsync and ssh, KubeRay's probes wget, and Triton a C compiler. The base has Python.h.
@@ -19,9 +16,8 @@ RUN apt-get update \
 COPY constraints.txt pyproject.toml README.md /opt/dist-dignn/
 COPY dist_dignn /opt/dist-dignn/dist_dignn
 # The autoscaler on the head calls the cloud's API.
-RUN --mount=from=sparse,source=/wheels,target=/wheels \
-    pip install --no-cache-dir --constraint /opt/dist-dignn/constraints.txt \
-    /wheels/*.whl '/opt/dist-dignn[sparse]' boto3 google-api-python-client
+RUN pip install --no-cache-dir --constraint /opt/dist-dignn/constraints.txt \
+    /opt/dist-dignn boto3 google-api-python-client
 
 # Without these, NVIDIA's runtime adds no GPU and no driver. `compute` is CUDA, and `utility` is NVML, by which Ray counts
 # GPUs. Kubernetes narrows `all` only for a container that asks for a GPU: set it to `void` in any other.
