@@ -70,12 +70,13 @@ def train(
     """
     folder = out_folder(out)
     run = partial(_train, graph, folder, config, resume, quiet=quiet)
-    if (ranks := Ranks.found()) is None or not ranks.serve(resolve_config(data_set_name(graph), config, settings)):
+    ranks = Ranks.found()
+    if ranks is None or not ranks.serve(asked := resolve_config(data_set_name(graph), config, settings)):
         return run(settings, open_launcher)
     from dist_dignn.launch import torchrun
 
     if ranks.rank:
-        return read_result(torchrun.follow(ranks), Result)
+        return read_result(torchrun.follow(ranks, asked.model), Result)
     with torchrun.leading(ranks, folder) as launch:
         return run(settings | {"workers": ranks.size}, launch)
 
