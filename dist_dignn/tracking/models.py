@@ -18,7 +18,7 @@ from dist_dignn.inference.predictions import PREDICTIONS_FILE
 from dist_dignn.storage import Location, cache_root, home
 from dist_dignn.tracking.experiment import Experiment
 from dist_dignn.tracking.mlflow_run import upload
-from dist_dignn.tracking.sqlite_store import check_revision
+from dist_dignn.tracking.sqlite_store import check_revision, is_missing
 from dist_dignn.tracking.store import remedy_for, tracking_uri, without_passwords
 
 log = logging.getLogger(__name__)
@@ -94,6 +94,8 @@ def download_model(address: str) -> Location:
         try:
             registry = os.environ.get("MLFLOW_REGISTRY_URI") or uri
             for store in {uri, registry}:
+                if is_missing(store):  # The client would create it, and not in one transaction.
+                    raise FileNotFoundError(f"{store} does not exist")
                 check_revision(store)
             client = MlflowClient(uri, registry)
             found = Path(client.download_artifacts(*_resolve(client, address), scratch))

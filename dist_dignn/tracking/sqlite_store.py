@@ -31,6 +31,12 @@ def _tables(file: Path) -> set[str]:
         return {name for (name,) in db.execute("SELECT name FROM sqlite_master WHERE type = 'table'")}
 
 
+def is_missing(uri: str) -> bool:
+    """Whether it is the address of a SQLite store that has not been created yet."""
+    file = _file(uri)
+    return file is not None and not (file.exists() and file.stat().st_size)
+
+
 def create_if_missing(uri: str) -> None:
     """The caller holds the store's lock.
 

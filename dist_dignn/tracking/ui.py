@@ -9,8 +9,8 @@ from mlflow import MlflowClient
 
 from dist_dignn.errors import InputError, first_line
 from dist_dignn.storage import Location, home
-from dist_dignn.tracking.sqlite_store import check_revision
-from dist_dignn.tracking.store import SQLITE, artifact_root, tracking_uri, without_passwords
+from dist_dignn.tracking.sqlite_store import check_revision, is_missing
+from dist_dignn.tracking.store import artifact_root, tracking_uri, without_passwords
 
 HOST = "127.0.0.1"
 LOG_FILE = "ui.log"
@@ -19,7 +19,7 @@ LOG_FILE = "ui.log"
 def serve(port: int) -> NoReturn:
     """Becomes the server, so that Ctrl-C and SIGTERM reach it."""
     uri = tracking_uri()
-    if uri.startswith(SQLITE) and not os.path.exists(uri.removeprefix(SQLITE).partition("?")[0]):
+    if is_missing(uri):
         raise InputError(f"There is no MLflow store at {uri} yet. Train something first, or set MLFLOW_TRACKING_URI.")
     try:
         socket.create_server((HOST, port)).close()

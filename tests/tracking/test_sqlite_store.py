@@ -56,3 +56,10 @@ def test_another_revision_is_refused_and_untouched(change, options, opener, stor
     with pytest.raises(InputError, match=r"mlflow db upgrade '?sqlite:///"):
         OPENERS[opener]()
     assert file.read_bytes() == before
+
+
+def test_loading_a_model_creates_no_store(tmp_path, monkeypatch):
+    monkeypatch.setenv("DIST_DIGNN_HOME", str(tmp_path))
+    with pytest.raises(InputError, match=r"mlflow\.db does not exist"):
+        dist_dignn.load("models:/kept/1")
+    assert not (tmp_path / "mlflow.db").exists()
