@@ -35,6 +35,7 @@ class Arrival(BaseModel):
 class Meeting:
     def __init__(self, ranks: Ranks) -> None:
         self._ranks = ranks
+        self._all_joined = False
         try:
             store, _, _ = next(dist.rendezvous("env://", timeout=timedelta(seconds=MEET_S)))
             self._port = int(os.environ["MASTER_PORT"])
@@ -57,11 +58,14 @@ class Meeting:
     def welcome(self, seconds: float) -> bool:
         """For the first process: answer tickets until all the others have joined. Returns whether they have."""
         deadline = time.monotonic() + seconds
-        while sum(map(self._answer, range(1, self._ranks.size))) < self._ranks.size - 1:
+        # Once all have joined, a new ticket is that of a restarted process, and belongs to the next attempt.
+        while not self._all_joined:
+            answers = [self._answer(rank) for rank in range(1, self._ranks.size)]
+            self._all_joined = all(answers)
             if time.monotonic() > deadline:
-                return False
+                break
             time.sleep(POLL_S)
-        return True
+        return self._all_joined
 
     def _answer(self, rank: int) -> bool:
         """Returns whether that process has read the answer. The ticket may still be that of one that has ended."""

@@ -7,7 +7,7 @@ import json
 from functools import partial
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, JsonValue, TypeAdapter
+from pydantic import BaseModel, ConfigDict, TypeAdapter
 
 from dist_dignn.config import Config
 from dist_dignn.errors import TrainingError, first_line
@@ -34,7 +34,7 @@ class RunWork(_Json):
     """Call ``WORKS[name](*arguments, job, ...)``."""
 
     name: str
-    arguments: list[dict[str, JsonValue]]
+    arguments: list[dict[str, Any]]
     job: Job
 
     @classmethod

@@ -35,6 +35,7 @@ def test_restarted_processes_share_new_keys_whichever_comes_first(order, start):
     assert meet(*old)
     old[0].store.set("end", "failed")
     new = {order[0]: start(order[0])}
+    assert old[0].welcome(0)  # As it does on its way out.
     assert not (new[0].welcome(0) if 0 in new else new[1].joined())
     new[order[1]] = start(order[1])
     assert meet(new[0], new[1])
