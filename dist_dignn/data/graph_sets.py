@@ -17,7 +17,8 @@ from dist_dignn.data.block import TEST, TRAIN, UNLABELLED, VAL
 from dist_dignn.data.edge_attributes import edge_data
 from dist_dignn.data.encoding import LabelType
 from dist_dignn.data.files import one_hot, reading
-from dist_dignn.data.pyg import array_of, edges_of, roles_of, with_edge_index
+from dist_dignn.data.pyg import array_of, edges_of, with_edge_index
+from dist_dignn.data.splits import roles_of
 from dist_dignn.data.store import Graph
 from dist_dignn.errors import InputError
 

@@ -1,7 +1,6 @@
 """From a PyG ``Data`` object to a ``Graph``."""
 
 import copy
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -14,22 +13,29 @@ from dist_dignn.data.block import UNLABELLED
 from dist_dignn.data.edge_attributes import edge_data
 from dist_dignn.data.encoding import LabelType
 from dist_dignn.data.sparse_adjacency import as_edges, is_sparse
-from dist_dignn.data.splits import roles_from_masks
+from dist_dignn.data.splits import roles_of
 from dist_dignn.data.store import Graph
 from dist_dignn.errors import InputError
 
 
 def graph_from_data(data: Any, name: str = "data", *, reverse: bool = False, task: LabelType | None = None) -> Graph:
     """Edges keep their direction: messages flow from ``edge_index[0]`` to ``edge_index[1]``, unless ``reverse``."""
-    from torch_geometric.data import Data
+    from torch_geometric.data import Data, HeteroData, TemporalData
 
+    if isinstance(data, HeteroData):
+        raise InputError("A HeteroData object has several types of node or edge. Pass data.to_homogeneous().")
+    if isinstance(data, TemporalData):
+        raise InputError(
+            "A TemporalData object is a list of events. Pass Data(edge_index=data.edge_index, edge_time=data.t, "
+            "num_nodes=data.num_nodes), with any msg as edge_attr and any y as edge_label."
+        )
     if not isinstance(data, Data):
         raise InputError(
             f"A graph is a name, a path, a PyG Data object or a list of them, but this is a {type(data).__name__}."
         )
-    from dist_dignn.data.pyg_names import with_standard_names
+    from dist_dignn.data.pyg_names import with_edge_names, with_standard_names
 
-    (data,) = with_standard_names([with_edge_index(data)])
+    (data,) = with_standard_names([with_edge_names(with_edge_index(data))])
     labels, edges = array_of(data, "y"), edges_of(data)
     if labels is None:
         labels, task = np.full(data.num_nodes or 0, UNLABELLED), None
@@ -46,13 +52,6 @@ def graph_from_data(data: Any, name: str = "data", *, reverse: bool = False, tas
         task=task,
     )
     return replace(graph, edges=edge_data(partial(array_of, data), sources, targets))
-
-
-def roles_of(attribute: Callable[[str], Any], rows: int) -> np.ndarray | None:
-    train, val, test = (attribute(f"{part}_mask") for part in ("train", "val", "test"))
-    if train is None and (val is not None or test is not None):
-        raise InputError("The Data object has a val_mask or test_mask but no train_mask. Add it, or remove them all.")
-    return None if train is None else roles_from_masks(rows, train, val, test)
 
 
 def with_edge_index(data: Any) -> Any:

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from dist_dignn.errors import InputError
+
 log = logging.getLogger(__name__)
 OTHER_NAMES = {
     "x": ("feat", "feats", "feature", "features", "node_feat", "node_features", "node_attr"),
@@ -17,7 +19,14 @@ OTHER_NAMES = {
     "val_mask": ("valid_mask", "validation_mask", "val_masks", "val_idx", "valid_idx", "val_index"),
     "test_mask": ("test_masks", "test_idx", "test_index"),
 }
-READ = {*OTHER_NAMES, "edge_index", "edge_attr", "edge_type", "edge_label", "edge_time", "adj_t", "num_nodes"}
+MASKS = ("train_mask", "val_mask", "test_mask")
+EDGE_NAMES = {
+    **dict.fromkeys(("time", "t", "timestamp", "timestamps", "edge_times", "edge_timestamp"), "edge_time"),
+    "y": "edge_label",
+    **{mask: f"edge_{mask}" for mask in MASKS},
+}
+"""What an attribute is, if it has a row for each edge."""
+READ = {*OTHER_NAMES, *EDGE_NAMES.values(), "edge_index", "edge_attr", "edge_type", "adj_t", "num_nodes"}
 
 
 def _standard(data: Any, name: str, other: str) -> Any:
@@ -40,6 +49,24 @@ def _standard(data: Any, name: str, other: str) -> Any:
     return value[:, None] if name == "x" and value.dim() == 1 else value
 
 
+def with_edge_names(data: Any) -> Any:
+    """A copy of one graph, in which what has a row for each edge is named as the edges' own."""
+    data = copy.copy(data)
+    for other, name in EDGE_NAMES.items():
+        if other not in data or name in data or tuple(getattr(data[other], "shape", ()))[:1] != (data.num_edges,):
+            continue
+        if data.num_edges != data.num_nodes or other.startswith("edge_"):
+            data[name] = data[other]
+            del data[other]
+            log.warning("%s has a row for each edge, so it is read as %s.", other, name)
+        elif name == "edge_time":
+            raise InputError(
+                f"The graph has as many edges as nodes, so {other} may belong to either. If it has the edges' times, "
+                "name it edge_time; otherwise remove it."
+            )
+    return data
+
+
 def with_standard_names(graphs: Sequence[Any]) -> list[Any]:
     """Copies. It says once what it has taken for what, and what is left out."""
     graphs, taken, unused = [copy.copy(data) for data in graphs], {}, set[str]()
@@ -56,7 +83,8 @@ def with_standard_names(graphs: Sequence[Any]) -> list[Any]:
         log.warning("%s is read as %s.", other, name)
     if unused:
         log.warning(
-            "These parts of the graph are left out: %s. Features belong in x or edge_attr, and weights in edge_weight.",
+            "These parts of the graph are left out: %s. Features belong in x or edge_attr, weights in edge_weight, "
+            "and the edges' times in edge_time.",
             ", ".join(sorted(unused)),
         )
     return graphs

@@ -1,6 +1,7 @@
 """Splits into training, validation and test nodes, as a (nodes, splits) matrix of roles."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -62,6 +63,14 @@ def _strata(labels: np.ndarray) -> np.ndarray:
     if labels.dtype.kind == "f":
         return np.argsort(np.argsort(labels, kind="stable")) // max(5, -(-len(labels) // 50) * 5)
     return labels.astype(np.int16)
+
+
+def roles_of(attribute: Callable[[str], Any], rows: int, prefix: str = "") -> np.ndarray | None:
+    """From the masks of a PyG object, which ``attribute`` gives by name."""
+    train, val, test = (attribute(f"{prefix}{part}_mask") for part in ("train", "val", "test"))
+    if train is None and (val is not None or test is not None):
+        raise InputError("The Data object has a val_mask or test_mask but no train_mask. Add it, or remove them all.")
+    return None if train is None else roles_from_masks(rows, train, val, test)
 
 
 def roles_from_masks(nodes: int, train: np.ndarray, val: np.ndarray | None, test: np.ndarray | None) -> np.ndarray:
