@@ -3,6 +3,16 @@ from typing import Annotated, Any
 from typer import Option
 
 from dist_dignn.cli.options import given, print_facts
+from dist_dignn.errors import InputError
+
+ONLY_ONCE = {
+    "edges": "Put the parts of one edge table in a folder, and give the folder.",
+    "nodes": "Join the tables into one. In a bipartite graph, give the table of one side.",
+    "features": "Join the features into one file.",
+    "edge_label": "Give one column, which may hold lists.",
+    "edge_split": "Give one column.",
+}
+"""The options that people repeat, where the last would silently win; and what to do instead."""
 
 
 def _column(text: str, *names: str) -> Any:
@@ -14,14 +24,19 @@ def _rule(text: str, *names: str, metavar: str | None = None) -> Any:
 
 
 def import_(
-    edges: Annotated[str, Option(metavar="FILE", help="CSV, TSV, a whitespace list, or Parquet; may be compressed.")],
+    edges: Annotated[
+        list[str], Option(metavar="FILE", help="CSV, TSV, a whitespace list, or Parquet; may be compressed.")
+    ],
     out: Annotated[str, Option(metavar="GRAPH", help="The folder of the new graph store.")],
-    nodes: Annotated[str | None, Option(metavar="FILE", help="A table of ids, labels and features.")] = None,
-    features: Annotated[str | None, Option(metavar="FILE", help=".npy, sparse .npz, a table, or JSON lists.")] = None,
+    nodes: Annotated[list[str] | None, Option(metavar="FILE", help="A table of ids, labels and features.")] = None,
+    features: Annotated[
+        list[str] | None, Option(metavar="FILE", help=".npy, sparse .npz, a table, or JSON lists.")
+    ] = None,
     directed: Annotated[bool, Option("--directed", help="Messages flow from source to target only.")] = False,
     bipartite: Annotated[
-        bool, Option("--bipartite", help="Sources and targets are two kinds of node, each with ids of its own.")
-    ] = False,
+        bool | None,
+        Option("--bipartite/--no-bipartite", help="Whether sources and targets are two kinds, each with its own ids."),
+    ] = None,
     task: Annotated[
         str | None, Option(help="classification, multilabel or regression; else as the label looks.")
     ] = None,
@@ -32,21 +47,22 @@ def import_(
     label: Annotated[list[str] | None, _column("What to predict; repeat it for several 0/1 labels.")] = None,
     split: Annotated[list[str] | None, _column("Holds train, val and test; repeat it for several splits.")] = None,
     exclude: Annotated[list[str] | None, _column("No feature; repeatable.")] = None,
-    include: Annotated[list[str] | None, _column("A feature, even if it looks like an id; repeatable.")] = None,
+    include: Annotated[list[str] | None, _column("A feature, though like an id or a leak; repeatable.")] = None,
     categorical: Annotated[list[str] | None, _column("Categories, whatever they look like; repeatable.")] = None,
     source: Annotated[str | None, _column("Where an edge starts.")] = None,
     target: Annotated[str | None, _column("Where an edge ends.")] = None,
     weight: Annotated[str | None, _column("The edges' weights.")] = None,
     edge_features: Annotated[list[str] | None, _column("An edge's amount, type or date; repeatable.")] = None,
-    edge_label: Annotated[str | None, _column("What `train --task edge` predicts.")] = None,
-    edge_split: Annotated[str | None, _column("Holds train, val and test, for each edge.")] = None,
+    edge_label: Annotated[list[str] | None, _column("What `train --task edge` predicts.")] = None,
+    edge_split: Annotated[list[str] | None, _column("Holds train, val and test, for each edge.")] = None,
     time: Annotated[str | None, _column("When an edge arose. Links and edges are split by it.")] = None,
     node_time: Annotated[str | None, _column("Split the nodes by it. Later edges do not reach the training.")] = None,
+    node_side: Annotated[str | None, _rule("source or target: the side that the node table describes.")] = None,
     unknown_nodes: Annotated[str | None, _rule("error, drop or add, for ids that the node table lacks.")] = None,
     repeated_nodes: Annotated[str | None, _rule("error, first or last, for a node that is listed twice.")] = None,
     feature_rows: Annotated[str | None, _rule("table or ids: what the rows of a matrix follow.")] = None,
     missing: Annotated[list[str] | None, _rule("A value that means none; repeatable.", metavar="VALUE")] = None,
-    separator: Annotated[str | None, _rule("One character, tab or whitespace.")] = None,
+    separator: Annotated[str | None, _rule("One character, ::, tab or whitespace.")] = None,
     header: Annotated[bool | None, _rule("Whether the first row names the columns.", "--header/--no-header")] = None,
     encoding: Annotated[str | None, _rule("Of text files that are not Unicode, as in cp1251.")] = None,
     decimal: Annotated[str | None, _rule("The decimal mark: . or ,")] = None,
@@ -55,6 +71,11 @@ def import_(
 ) -> None:
     """Make a graph store of an edge table, and of a node table and features if there are any."""
     values = given(**{name.rstrip("_"): value for name, value in locals().items() if name not in ("out", "overwrite")})
+    for name in ONLY_ONCE.keys() & values.keys():
+        if len(values[name]) > 1:
+            option = name.replace("_", "-")
+            raise InputError(f"--{option} takes one value, but got {' and '.join(values[name])}. {ONLY_ONCE[name]}")
+        (values[name],) = values[name]
     from dist_dignn.data.describe import describe
     from dist_dignn.storage import Location
     from dist_dignn.tables.importer import import_graph

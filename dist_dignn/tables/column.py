@@ -34,6 +34,8 @@ class Column:
     """From a text file, ``TEXT`` with null for an empty cell. From any other, of the file's own type."""
     where: Callable[[int], str]
     """The file and line of a row."""
+    categorical: bool = False
+    """Whether the file says that these numbers are categories."""
 
     @property
     def is_text(self) -> bool:
@@ -52,7 +54,8 @@ class Column:
 
     def take(self, rows: np.ndarray) -> "Column":
         """A row of −1 gives null."""
-        return Column(self.name, self.values.take(pa.array(rows, mask=rows < 0)), lambda row: self.where(rows[row]))
+        values = self.values.take(pa.array(rows, mask=rows < 0))
+        return replace(self, values=values, where=lambda row: self.where(rows[row]))
 
     def refusal(self, marked: np.ndarray, problem: str, remedy: str) -> InputError:
         """The error for the first of the ``marked`` rows."""

@@ -1,24 +1,64 @@
-"""Which columns of an edge table are its source, its target and its weight."""
+"""Which columns of an edge table are its source, its target and its weight.
 
-import itertools
+The options decide, then the names. Position decides only if no other column could be an end.
+"""
+
 from collections.abc import Collection
+from dataclasses import dataclass
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from dist_dignn.errors import InputError
 from dist_dignn.tables import names
-from dist_dignn.tables.column import TEXT, Column
-from dist_dignn.tables.encode import dates
+from dist_dignn.tables.column import TEXT, Column, listed, shown
+from dist_dignn.tables.encode import dates, lists
+from dist_dignn.tables.ids import FORMATTED_INTEGER, without_formatting
 from dist_dignn.tables.options import ImportOptions
+from dist_dignn.tables.read.formats import ADJACENCY_REMEDY
 from dist_dignn.tables.read.table import Table
 
-MOST_CANDIDATES = 12
+MAX_LEVELS = 10
+"""A column with no more values than this may be a rating or a type."""
+MIN_ROWS = 20
+"""In fewer rows than this, all values may differ by chance."""
+FRACTION = r"^[-+]?\d*[.,]\d+([eE](-\d+|\+0\d))?$"
+UNIX_TIME = r"^([3-9]\d{8}|[12]\d{9})(\d{3}){0,3}$"
+LIST_OF_IDS = r"^\[.*\]$|^\w*\d(([,;|] ?| )\w*\d)+$"
 ASK = "Pass --source and --target."
 
 
+@dataclass(frozen=True, eq=False)
+class _Sample:
+    """A column's first rows."""
+
+    name: str
+    rows: int
+    distinct: pa.Array
+    """As text. Empty if the column holds something that is no id, such as dates."""
+
+    @classmethod
+    def of(cls, column: Column) -> "_Sample":
+        kind = column.values.type
+        plain = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+        usable = not dates.looks_like_dates(column, None) if column.is_text else plain
+        distinct = pc.unique(column.values.cast(TEXT)).drop_null() if usable else pa.array([], TEXT)
+        return cls(column.name, len(column.values), without_formatting(distinct))
+
+    def share(self, pattern: str) -> float:
+        return pc.mean(pc.match_substring_regex(self.distinct, pattern)).as_py() or 0
+
+    def shares_ids_with(self, other: "_Sample") -> bool:
+        common = pc.is_in(self.distinct, other.distinct).true_count
+        return 2 * common > len(self.distinct) + len(other.distinct) - common
+
+    @property
+    def is_key(self) -> bool:
+        return len(self.distinct) == self.rows
+
+
 def choose_columns(table: Table, options: ImportOptions, taken: Collection[int] = ()) -> list[int]:
-    """The places of the source, the target and, if there is one, the weight. Those ``taken`` have another use."""
+    """The indices of the source, the target and, if there is one, the weight. Those ``taken`` have another use."""
     header = table.names
     source, target, weight = (
         None if (name := getattr(options, option)) is None else names.find(header, name, table.name, f"--{option}")
@@ -26,11 +66,8 @@ def choose_columns(table: Table, options: ImportOptions, taken: Collection[int] 
     )
     free = [place for place in range(len(header)) if place not in (source, target, weight, *taken)]
     needed = (source is None) + (target is None)
-    usual = [place for place in names.edge_ends(header) or () if place in free]
-    if len(usual) >= needed:
-        free = usual
-    elif len(free) > needed:
-        free = _by_content(table, free, needed)
+    if 0 < needed <= len(free):
+        free = _by_name(table, free, source, target) or _by_position(table, free, needed)
     source = free.pop(0) if source is None and free else source
     target = free.pop(0) if target is None and free else target
     if source is None or target is None or len({source, target, weight}) < 3:
@@ -41,40 +78,78 @@ def choose_columns(table: Table, options: ImportOptions, taken: Collection[int] 
     return [source, target] + ([] if weight is None else [weight])
 
 
-def _by_content(table: Table, free: list[int], needed: int) -> list[int]:
-    """The first ones that can hold ids, unless the rows speak for others."""
-    sample = dict(zip(free, next(table.batches(free[:MOST_CANDIDATES]), []), strict=False))
-    if not sample:
-        return free
-    rows = len(sample[free[0]].values)
-    if table.names == names.positions(len(table.names)):
-        if len(table.names) >= max(rows, 5):
-            raise InputError(
-                f"{table.name} has {len(table.names):,} columns and no header, so it looks like a matrix and not like "
-                f"a list with a row for each edge. Save it as such a list. If it is one: {ASK}"
-            )
-        return free
-    possible = [place for place, column in sample.items() if not _is_no_end(column)]
-    if len(possible) < needed:
-        return free
-    ids = {place: set(sample[place].values[:100_000].cast(TEXT).drop_null().to_pylist()) for place in possible}
-    # Two columns of few values, such as a rating and a count, share values too.
-    sharing = [
-        (a, b) for a, b in itertools.combinations(possible, 2) if len(ids[a] & ids[b]) > max(10, len(ids[a]) / 20)
-    ]
-    if needed == 2 and sharing and not ids[possible[0]] & ids[possible[1]]:
-        first, other = (" and ".join(repr(table.names[place]) for place in pair) for pair in (possible[:2], sharing[0]))
-        raise InputError(f"In {table.name}, {first} share no ids, but {other} do. Which are an edge's ends? {ASK}")
-    return possible
+def _by_name(table: Table, free: list[int], source: int | None, target: int | None) -> list[int]:
+    """The ends that the options leave open, if the table has names like ``from`` and ``to``."""
+    given = {source, target} - {None}
+    pairs = [pair for pair in names.end_pairs(table.names) if given <= set(pair) <= {*free, *given}]
+    if len(pairs) > 1:
+        raise _question(table, sorted({place for pair in pairs for place in pair}))
+    return [place for pair in pairs for place in pair if place not in given]
 
 
-def _is_no_end(column: Column) -> bool:
-    """A date, a fraction, or the row's own number."""
-    values, key = column.values, names.key(column.name)
-    if not (column.is_text or pa.types.is_integer(values.type)):
-        return not (pa.types.is_floating(values.type) and pc.all(pc.equal(values, pc.floor(values))).as_py())
-    if key in (*names.ROW_NUMBERS, "edgeid") or (column.is_text and dates.looks_like_dates(column, None)):
-        return True
-    numbers = values.cast(TEXT)[:1000].to_pylist()
-    first = int(numbers[0]) if numbers and numbers[0] and numbers[0].isdecimal() else -1
-    return len(numbers) >= 5 and first >= 0 and numbers == [str(first + row) for row in range(len(numbers))]
+def _by_position(table: Table, free: list[int], needed: int) -> list[int]:
+    columns = dict(zip(free, next(table.batches(free), []), strict=False))
+    if not columns or not len(columns[free[0]].values):
+        return free
+    samples = {place: _Sample.of(column) for place, column in columns.items()}
+    has_header = table.names != names.positions(len(table.names))
+    if not has_header and len(table.names) >= max(samples[free[0]].rows, 5):
+        raise InputError(
+            f"{table.name} has {len(table.names):,} columns and no header, so it looks like a matrix and not like "
+            f"a list with a row for each edge. Save it as such a list. If it is one: {ASK}"
+        )
+    if needed == 2 and samples[free[0]].is_key and _holds_lists(columns[free[1]], samples[free[1]]):
+        raise InputError(
+            f"{table.name} is an adjacency list: the column {table.names[free[1]]!r} holds several ids in a cell. "
+            f"{ADJACENCY_REMEDY} If each cell is one id: {ASK}"
+        )
+    if len(free) == needed:
+        return free
+    candidates = [place for place in free if _can_be_end(samples[place])]
+    if len(candidates) > needed and _is_own_key(samples[candidates[0]], table.names):
+        candidates = candidates[1:]
+    if len(candidates) < needed:
+        raise _question(table, free)
+    ends = [samples[place] for place in candidates[:needed]]
+    if all(_is_attribute(samples[place], ends, has_header) for place in candidates[needed:]):
+        return candidates
+    if not has_header and ends[0].is_key:
+        cause = f" If it is an adjacency list, with a node and then all of its neighbors in a row: {ADJACENCY_REMEDY}"
+        raise _question(table, candidates, cause)
+    raise _question(table, candidates)
+
+
+def _question(table: Table, candidates: list[int], more: str = "") -> InputError:
+    columns = listed([shown(table.names[place]) for place in candidates], 12)
+    return InputError(f"In {table.name}, any of the columns {columns} may be the ends of an edge. {ASK}{more}")
+
+
+def _holds_lists(column: Column, sample: _Sample) -> bool:
+    return lists.is_list(column.values.type) or sample.share(LIST_OF_IDS) - sample.share(FORMATTED_INTEGER) > 0.5
+
+
+def _can_be_end(sample: _Sample) -> bool:
+    if names.key(sample.name) in names.ROW_NUMBERS or names.names_an_attribute(sample.name):
+        return False
+    return len(sample.distinct) > 0 and sample.share(FRACTION) < 0.2
+
+
+def _is_own_key(sample: _Sample, header: list[str]) -> bool:
+    """Beside a column like ``parent_id``, which refers to the table's own rows, the key may be an end."""
+    return sample.is_key and names.key(sample.name) in names.OWN_KEYS and not any(map(names.names_a_peer, header))
+
+
+def _is_attribute(later: _Sample, ends: list[_Sample], has_header: bool) -> bool:
+    """Whether a column after the ``ends`` can only describe an edge, as a rating, a weight or a time does."""
+    if names.names_an_id(later.name) or (later.rows >= MIN_ROWS and any(end.is_key for end in ends)):
+        return False
+    fewer = all(len(later.distinct) < len(end.distinct) for end in ends)
+    few = len(later.distinct) <= MAX_LEVELS
+    if has_header or later.share(r"^-?\d+$") < 1:
+        return few and fewer
+    # Without a header, edge lists have the form "source target weight time".
+    if few:
+        return fewer or later.rows < MIN_ROWS
+    if any(later.shares_ids_with(end) for end in ends):
+        return False
+    return fewer or ends[0].shares_ids_with(ends[-1]) or later.share(UNIX_TIME) == 1

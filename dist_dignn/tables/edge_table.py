@@ -32,8 +32,8 @@ def named_columns(options: ImportOptions) -> dict[str, str]:
 
 
 class EdgeTable:
-    def __init__(self, options: ImportOptions, index: NodeIndex, described: str | None = None) -> None:
-        """``index`` holds the ids of the node table, if there is one, whose id column has the name ``described``."""
+    def __init__(self, options: ImportOptions, index: NodeIndex) -> None:
+        """``index`` holds the ids of the node table, if there is one."""
         self._options, self._index = options, index
         given = tuple(filter(None, (options.source, options.target, options.weight, *named_columns(options))))
         hints = Hints(given, lambda cells: names.edge_ends(cells) is not None, self._is_edge, repeats_ids=True)
@@ -46,10 +46,9 @@ class EdgeTable:
         self._places = choose_columns(self._table, options, self._named.values())
         self.spelling = self._spelling = options.spelling(self._table.separator)
         self.end_names = [self.header[place] for place in self._places[:2]]
-        self.indexes = [index, index]
+        self.indexes = [NodeIndex(), NodeIndex()] if options.bipartite else [index, index]
         """Those that number the sources and the targets."""
-        if options.bipartite:
-            self.indexes[names.key(described or "") == names.key(self.end_names[0]) != ""] = NodeIndex()
+        self._renumbered: dict[str, np.ndarray] = {}
         self._scratch = tempfile.TemporaryFile()  # noqa: SIM115  # `close` closes it.
 
     def close(self) -> None:
@@ -90,6 +89,12 @@ class EdgeTable:
             self.rows += len(sources)
         waiting.clear()
 
+    def merge_sides(self, sides: list[int]) -> None:
+        """After ``read``, hands these sides of a bipartite graph to the node table's index."""
+        for side in sides:
+            (self._renumbered[ENDS[side]],) = self._index.number([self.indexes[side].ids])
+            self.indexes[side] = self._index
+
     def _weights(self, column: Column) -> np.ndarray:
         weights = ValueReader([], self._spelling).numbers(column, WEIGHT_RULE)
         if column.is_text and self._spelling.decimal is None:
@@ -114,7 +119,10 @@ class EdgeTable:
     def _pieces(self) -> Iterator[np.ndarray]:
         self._scratch.seek(0)
         while piece := self._scratch.read(BLOCK_ELEMENTS * EDGE.itemsize):
-            yield np.frombuffer(piece, EDGE).copy()
+            edges = np.frombuffer(piece, EDGE).copy()
+            for end, numbers in self._renumbered.items():
+                edges[end] = numbers[edges[end]]
+            yield edges
 
     def numbered(self) -> Iterator[np.ndarray]:
         """The edges, by the numbers of the index. Those of a side with an index of its own come after them."""

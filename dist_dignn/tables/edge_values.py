@@ -14,7 +14,7 @@ from dist_dignn.errors import InputError
 from dist_dignn.tables import names, summary
 from dist_dignn.tables.edge_table import EdgeTable, named_columns
 from dist_dignn.tables.encode.features import Feature, dense_rows
-from dist_dignn.tables.encode.labels import read_labels
+from dist_dignn.tables.encode.labels import read_labels, without_minus_one
 from dist_dignn.tables.encode.leaks import LeakTest
 from dist_dignn.tables.encode.selection import select_features
 from dist_dignn.tables.encode.splits import read_roles
@@ -57,8 +57,8 @@ def read_edge_data(
     if time:
         times = read_times(time, reader, True, "With --time, every edge needs one. Fill it in, or remove the row.")
     if node_times:
-        if time and node_times.dated != (reader.kind(time) == "date"):
-            raise InputError(f"Only one of {time.name!r} and {node_times.name!r} holds dates. Write both alike.")
+        if time and times is not None:
+            node_times.check_edge_times(time.name, times, dated=reader.kind(time) == "date")
         # An edge is no older than its ends.
         times = np.maximum(*node_times.times[[rows.sources, rows.targets]]) if times is None else times
         features = [_fitted_on(feature, times < node_times.cuts[0]) for feature in features]
@@ -68,6 +68,7 @@ def read_edge_data(
     info = EdgeInfo.model_validate({"columns": [f.encoding for f in features], "spelling": edges.spelling, **named})
     if label:
         labels = read_labels([label], reader, task, label.name in categorical)
+        labels = labels if label.name in categorical else without_minus_one(labels)
         rows, leaks = replace(rows, labels=labels.values), LeakTest(labels)
         info = info.model_copy(update={"task": labels.task, "classes": labels.classes, "label_type": labels.written_as})
         summary.warn_of_edge_leaks([feature for feature in features if leaks.leaks_label(feature.values)])

@@ -15,14 +15,14 @@ from dist_dignn.data.block import as_rows
 from dist_dignn.errors import InputError
 from dist_dignn.storage import Location
 from dist_dignn.tables import names
-from dist_dignn.tables.column import TEXT, Column, shown
+from dist_dignn.tables.column import TEXT, Column, listed, shown
 from dist_dignn.tables.encode.values import sparse_column
-from dist_dignn.tables.ids import without_formatting
-from dist_dignn.tables.node_table import NodeTable, could_be_ids, distinct, id_values
+from dist_dignn.tables.ids import comparable
+from dist_dignn.tables.node_table import NodeTable, could_be_ids, distinct, id_values, with_rivals
 from dist_dignn.tables.options import ImportOptions
 from dist_dignn.tables.read.layout import Hints
 from dist_dignn.tables.read.lines import decompressed, first_bytes, read_pieces, reading
-from dist_dignn.tables.read.table import is_folder, is_parquet, open_table, read_whole
+from dist_dignn.tables.read.table import index_columns, is_folder, is_parquet, open_table, read_whole
 
 FEATURES = "--features"
 """The name of the one column that a matrix or a JSON file gives, so that next month's file may have another name."""
@@ -41,11 +41,15 @@ def read_features(place: Location, options: ImportOptions, nodes: NodeTable | No
     wanted = [names.key(name) for name in (id_name, options.id) if name] + list(names.IDS)
     table = open_table(place, options, Hints(usual=lambda cells: names.matching(cells, wanted) is not None))
     columns, key = read_whole(table), names.matching(table.names, wanted)
-    if key is None:
-        key = next((place for place, column in enumerate(columns) if _holds_ids(column, nodes)), None)
-    ids = None if key is None else columns.pop(key)
+    if key is None and len(index_columns(table)) == 1:
+        key = 0
+    holders = [place for place, column in enumerate(columns) if _holds_ids(column, nodes)] if key is None else [key]
+    if nodes and any(not columns[place].values.equals(columns[holders[0]].values) for place in holders):
+        candidates = listed([shown(columns[place].name) for place in holders])
+        raise InputError(f"In {table.name}, any of the columns {candidates} may hold the ids. Name that one id.")
+    ids = columns.pop(holders[0]) if holders else None
     read = NodeTable(table.name, table.describe(), ids, columns, list(table.names), table.separator)
-    return read if ids is None else distinct(read, options)
+    return read if ids is None else distinct(with_rivals(read, options) if key is None else read, options)
 
 
 def _holds_ids(column: Column, nodes: NodeTable | None) -> bool:
@@ -54,7 +58,7 @@ def _holds_ids(column: Column, nodes: NodeTable | None) -> bool:
         return False
     if nodes is None:
         return True
-    known = pc.is_in(without_formatting(column.values.cast(TEXT)), without_formatting(id_values(nodes).cast(TEXT)))
+    known = pc.is_in(comparable(column.values), comparable(id_values(nodes)))
     return pc.mean(known).as_py() > 0.5
 
 

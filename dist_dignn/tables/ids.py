@@ -71,6 +71,11 @@ def without_formatting(ids: pa.Array) -> pa.Array:
     return pc.replace_substring_regex(pc.replace_substring_regex(ids, "[.,]00?$", ""), r"[^-\d]", "")
 
 
+def comparable(ids: pa.Array) -> pa.Array:
+    """As text that is the same for an id, whichever file it comes from."""
+    return without_formatting(ids.cast(TEXT))
+
+
 def as_integers(ids: pa.Array) -> pa.Array:
     """As int64, if that loses nothing."""
     try:

@@ -24,7 +24,8 @@ from dist_dignn.tables.column import Column
 from dist_dignn.tables.edge_table import EdgeTable, named_columns
 from dist_dignn.tables.edge_values import read_edge_data
 from dist_dignn.tables.encode.features import Feature, FeatureMatrix
-from dist_dignn.tables.encode.labels import Labels, mostly_single, read_labels
+from dist_dignn.tables.encode.labels import Labels, mostly_single, read_labels, without_minus_one
+from dist_dignn.tables.encode.leaks import without_leaks
 from dist_dignn.tables.encode.selection import select_features
 from dist_dignn.tables.encode.splits import read_roles
 from dist_dignn.tables.encode.values import ValueReader
@@ -32,11 +33,11 @@ from dist_dignn.tables.feature_files import read_features
 from dist_dignn.tables.graph_sets import check_edges, graph_labels, graph_roles
 from dist_dignn.tables.ids import NodeIndex, as_integers, read_ids
 from dist_dignn.tables.node_table import NodeTable, id_values, read_node_table
-from dist_dignn.tables.nodes import Nodes, matrix_rows, resolve_nodes
+from dist_dignn.tables.nodes import Nodes, check_id_column, matrix_rows, resolve_nodes
 from dist_dignn.tables.options import ImportOptions
-from dist_dignn.tables.read.formats import declares_two_sides
+from dist_dignn.tables.read.formats import declares_ends, declares_two_sides
 from dist_dignn.tables.read.table import first_text
-from dist_dignn.tables.sides import with_sides
+from dist_dignn.tables.sides import described_sides, with_sides
 from dist_dignn.tables.times import NodeTimes
 
 log = logging.getLogger(__name__)
@@ -47,7 +48,9 @@ DEGREE = "(degree)"
 def import_graph(options: ImportOptions, out: Location, *, overwrite: bool) -> tuple[GraphStore, dict[str, str]]:
     """Returns the store, and what was understood of the files."""
     check_store_target(out, overwrite)
-    options = _with_declared_sides(options)
+    options = _with_declared_layout(options)
+    if options.node_side and not options.bipartite:
+        raise InputError("--node-side names a side of a bipartite graph. Pass --bipartite too, or leave it out.")
     table = read_node_table(Location.of(options.nodes), options) if options.nodes else None
     features = read_features(Location.of(options.features), options, table) if options.features else None
     given, options = options, _with_column_names(options, [source for source in (table, features) if source])
@@ -58,21 +61,24 @@ def import_graph(options: ImportOptions, out: Location, *, overwrite: bool) -> t
     listed, featured = index.number([id_values(table), id_values(features)])
     if table is None and features:  # Row i is node i, also one that no edge names.
         index.number([pa.array(np.arange(len(features.columns[0].values)))])
-    described = table.ids.name if table and table.ids else None
     with (
-        closing(EdgeTable(options, index, described)) as edges,
+        closing(EdgeTable(options, index)) as edges,
         tempfile.TemporaryDirectory(prefix="dist-dignn-") as scratch,
     ):
         edges.read()
+        if options.bipartite:
+            edges.merge_sides(described_sides(index, table, features, edges, options))
         nodes = resolve_nodes(index, table, features, edges, options)
         nodes, sides = with_sides(nodes, index, edges, options)
+        if table and table.rivals:
+            check_id_column(table, nodes, edges)
         columns = nodes.align(table.columns, listed) if table else []
         if features:
             columns = [*columns, *_feature_columns(features, featured, nodes, table, options)]
         adjacency = SortedEdges(
             edges.numbered, nodes.numbers, Path(scratch), weighted=bool(options.weight), directed=options.directed
         )
-        facts = summary.of_files(edges, table, features, nodes, adjacency.dropped)
+        facts = summary.of_files(edges, index, table, features, nodes, adjacency.dropped)
         graph, node_times = _assemble(out.name, columns, nodes, adjacency, options, table or features, facts)
         # --task is about the nodes' label, if there is one.
         edge_table = read_edge_data(edges, nodes, given, None if options.label else options.task, node_times, facts)
@@ -83,9 +89,12 @@ def import_graph(options: ImportOptions, out: Location, *, overwrite: bool) -> t
     return store, facts
 
 
-def _with_declared_sides(options: ImportOptions) -> ImportOptions:
+def _with_declared_layout(options: ImportOptions) -> ImportOptions:
     file = Location.of(options.edges)
-    if options.bipartite or not declares_two_sides(first_text(file)):
+    start = first_text(file)
+    if declares_ends(start) and options.source is None and options.target is None:
+        options = options.model_copy(update={"source": "1", "target": "2"})
+    if options.bipartite is not None or not declares_two_sides(start):
         return options
     log.warning("%s says that it is bipartite, so sources and targets each have ids of their own.", file.name)
     return options.model_copy(update={"bipartite": True})
@@ -169,6 +178,7 @@ def _assemble(
     if options.label:
         categorical = options.label[0] in options.categorical
         labels = read_labels([by_name[label] for label in options.label], reader, options.task, categorical)
+        labels = labels if categorical else without_minus_one(labels)
     members, shared = None, None
     if options.graph_id is not None:
         graph_ids = by_name[options.graph_id]
@@ -193,7 +203,8 @@ def _assemble(
     purposes = {*options.label, *options.split, options.graph_id, options.node_time}
     candidates = [column for column in kept if column.name not in purposes]
     features, left_out = select_features(candidates, reader, options.categorical, options.include)
-    facts |= summary.of_columns(features, left_out | dict.fromkeys(options.exclude, "excluded"), options, labels)
+    features, leaks = without_leaks(features, labels, options.include)
+    facts |= summary.of_columns(features, left_out | leaks | dict.fromkeys(options.exclude, "excluded"), options)
     facts |= {"split by": str(times)} if times else {}
     featureless = not features and members is None
     degree = Column(DEGREE, pa.array(np.log1p(adjacency.degrees)), str)

@@ -14,7 +14,9 @@ from dist_dignn.tables.column import Column, shown
 from dist_dignn.tables.ids import NodeIndex, read_ids
 from dist_dignn.tables.options import ImportOptions
 from dist_dignn.tables.read.layout import Hints
-from dist_dignn.tables.read.table import open_table, read_whole
+from dist_dignn.tables.read.pandas_index import UNNAMED_INDEX
+from dist_dignn.tables.read.parquet_table import ParquetTable
+from dist_dignn.tables.read.table import Table, index_columns, open_table, read_whole
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +31,8 @@ class NodeTable:
     separator: str | None = None
     repeats: int = 0
     """Rows that were dropped, as their nodes were listed twice."""
+    rivals: frozenset[str] = frozenset()
+    """If the ids were taken by position, the names of the other columns that have no role."""
 
     @property
     def typed_text(self) -> bool:
@@ -44,18 +48,52 @@ def read_node_table(file: Location, options: ImportOptions) -> NodeTable:
     table = open_table(file, options, Hints(given, usual))
     header = list(table.names)
     key = names.find(header, options.id, table.name, "--id") if options.id else names.matching(header, names.IDS)
+    if key is None and len(index_columns(table)) == 1:
+        key = 0
+    by_position = key is None
     columns = read_whole(table)
     if key is None:
-        # A first column without a name is pandas' or R's index, which either only counts the rows or holds the ids.
-        counts = not header[0] and columns[0].values.to_pylist() in (
-            [str(k + one) for k in range(len(columns[0].values))] for one in (0, 1)
-        )
-        key = int(counts and len(columns) > 1 and could_be_ids(columns[1]))
+        columns, key = _with_ids_by_position(table, columns, options)
     if repeated := [name for name, count in Counter(header).items() if name and count > 1]:
         raise InputError(f"{table.name} has two columns named {repeated[0]!r}. Rename or remove one.")
-    columns = [c if c.name else Column(f"unnamed {k + 1}", c.values, c.where) for k, c in enumerate(columns)]
+    columns = [c if c.name else replace(c, name=f"unnamed {k + 1}") for k, c in enumerate(columns)]
     header, ids = [column.name for column in columns], columns.pop(key)
-    return distinct(NodeTable(table.name, table.describe(), ids, columns, header, table.separator), options)
+    read = NodeTable(table.name, table.describe(), ids, columns, header, table.separator)
+    return distinct(with_rivals(read, options) if by_position else read, options)
+
+
+def _with_ids_by_position(table: Table, columns: list[Column], options: ImportOptions) -> tuple[list[Column], int]:
+    """The first column has the ids. Row labels without a name have them if no column can, and else count the rows."""
+    labels = columns[0].values.to_pylist() if not columns[0].name and len(columns) > 1 else []
+    if labels and labels in ([str(k + one) for k in range(len(labels))] for one in (0, 1)):
+        return columns, int(_is_like_ids(columns[1], options))
+    if not isinstance(table, ParquetTable) or _is_like_ids(columns[0], options):
+        return columns, 0
+    if UNNAMED_INDEX in table.names:
+        return columns, table.names.index(UNNAMED_INDEX)
+    if table.row_labels is None:
+        return columns, 0
+    return [*columns, Column(UNNAMED_INDEX, pa.array(table.row_labels), columns[0].where)], len(columns)
+
+
+def _is_like_ids(column: Column, options: ImportOptions) -> bool:
+    """A few repeats or gaps are mistakes among ids, which must be reported."""
+    if pa.types.is_nested(column.values.type) or column.categorical or _has_role(column.name, options):
+        return False
+    values = pc.unique(column.values).drop_null()
+    if pa.types.is_floating(values.type) and pc.all(pc.equal(values, pc.floor(values))).as_py():
+        values = values.cast(pa.int64(), safe=False)
+    few_repeats = 2 * len(values) > len(column.values) or options.repeated_nodes != "error"
+    return few_repeats and could_be_ids(column.with_values(values))
+
+
+def _has_role(name: str, options: ImportOptions) -> bool:
+    given = (*options.label, *options.split, *options.include, *options.exclude, options.node_time, options.graph_id)
+    return names.key(name) in {*names.LABELS, *map(names.key, filter(None, given))}
+
+
+def with_rivals(table: NodeTable, options: ImportOptions) -> NodeTable:
+    return replace(table, rivals=frozenset(c.name for c in table.columns if not _has_role(c.name, options)))
 
 
 def could_be_ids(column: Column) -> bool:

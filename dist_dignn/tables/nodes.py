@@ -10,10 +10,10 @@ import pyarrow.compute as pc
 
 from dist_dignn.errors import InputError
 from dist_dignn.tables import ids as node_ids
-from dist_dignn.tables.column import TEXT, Column, shown
-from dist_dignn.tables.edge_table import EdgeTable
+from dist_dignn.tables.column import TEXT, Column, listed, shown
+from dist_dignn.tables.edge_table import ENDS, EdgeTable
 from dist_dignn.tables.ids import NodeIndex
-from dist_dignn.tables.node_table import NodeTable, id_values
+from dist_dignn.tables.node_table import NodeTable, could_be_ids, id_values
 from dist_dignn.tables.options import ImportOptions
 
 log = logging.getLogger(__name__)
@@ -34,6 +34,29 @@ class Nodes:
         rows[nodes[nodes >= 0]] = np.flatnonzero(nodes >= 0)
         same = len(rows) == len(numbers) and np.array_equal(rows, np.arange(len(rows)))
         return columns if same else [column.take(rows) for column in columns]
+
+    def at_ends(self, edges: EdgeTable) -> np.ndarray:
+        """Two rows of flags: which nodes are the source of an edge, and which the target."""
+        seen = np.zeros((2, len(self.ids) + 1), bool)
+        for piece in edges.numbered():
+            for side, end in enumerate(ENDS):
+                seen[side, self.numbers[piece[end]]] = True
+        return seen[:, :-1]
+
+
+def check_id_column(table: NodeTable, nodes: Nodes, edges: EdgeTable) -> None:
+    """Ids that were taken by position must be the only column that has all the ids of the edges."""
+    assert table.ids is not None
+    own = node_ids.comparable(table.ids.values)
+    others = {
+        c.name: node_ids.comparable(c.values) for c in table.columns if c.name in table.rivals and could_be_ids(c)
+    }
+    if not others or not edges.rows:
+        return
+    used = own.filter(nodes.at_ends(edges).any(0)[: nodes.listed])
+    if rivals := [name for name, ids in others.items() if not ids.equals(own) and not pc.is_in(used, ids).false_count]:
+        columns = listed([shown(name) for name in (table.ids.name, *rivals)])
+        raise InputError(f"In {table.file}, any of the columns {columns} may hold the ids of {edges.file}. Pass --id.")
 
 
 def resolve_nodes(

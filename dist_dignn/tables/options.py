@@ -33,7 +33,8 @@ class ImportOptions(Settings):
 
     task: LabelType | None = None
     directed: bool = False
-    bipartite: bool = False
+    bipartite: bool | None = None
+    node_side: Literal["source", "target"] | None = None
     seed: int = Field(default=0, ge=0)
     unknown_nodes: Literal["error", "drop", "add"] | None = None
     repeated_nodes: Literal["error", "first", "last"] = "error"
@@ -56,10 +57,11 @@ class ImportOptions(Settings):
 
     @field_validator("separator")
     @classmethod
-    def _one_character(cls, given: str) -> str:
+    def _known_separator(cls, given: str) -> str:
         named = {name: mark for mark, name in SEPARATORS.items()} | {"\\t": "\t", "space": " "}
-        if len(mark := named.get(given.lower(), given)) != 1 or mark in '"\r\n':
-            raise ValueError(f"should be one character, or one of {', '.join(SEPARATORS.values())}")
+        mark = named.get(given.lower(), given)
+        if mark not in SEPARATORS and (len(mark) != 1 or mark in '"\r\n'):
+            raise ValueError("should be one character, ::, tab or whitespace")
         return mark
 
     @field_validator("encoding")

@@ -9,10 +9,9 @@ import pyarrow as pa
 from dist_dignn.data.encoding import ColumnEncoding
 from dist_dignn.data.store import GraphStore
 from dist_dignn.tables.column import listed
-from dist_dignn.tables.edge_table import EdgeTable
+from dist_dignn.tables.edge_table import ENDS, EdgeTable
 from dist_dignn.tables.encode.features import Feature
-from dist_dignn.tables.encode.labels import Labels
-from dist_dignn.tables.encode.leaks import LeakTest
+from dist_dignn.tables.ids import NodeIndex
 from dist_dignn.tables.node_table import NodeTable
 from dist_dignn.tables.nodes import Nodes
 from dist_dignn.tables.options import ImportOptions
@@ -22,7 +21,7 @@ FEW = 10
 
 
 def of_files(
-    edges: EdgeTable, table: NodeTable | None, features: NodeTable | None, nodes: Nodes, dropped: int
+    edges: EdgeTable, index: NodeIndex, table: NodeTable | None, features: NodeTable | None, nodes: Nodes, dropped: int
 ) -> dict[str, str]:
     if not edges.rows:
         log.warning("%s has no edges, so every node stands alone.", edges.file)
@@ -33,6 +32,9 @@ def of_files(
             facts[title] = f"{source.file} ({source.description}): {rows:,} rows"
             facts[title] += f", ids in {source.ids.name}" if source.ids and source.header else ""
             facts[title] += f", {source.repeats:,} repeats dropped" if source.repeats else ""
+            if edges.indexes[0] is not edges.indexes[1]:
+                side = edges.indexes.index(index)
+                facts[title] += f", describes the {ENDS[side]}s (column {edges.end_names[side]})"
     facts["ids"] = "integers" if nodes.ids.type == pa.int64() else "text"
     if table and len(nodes.ids) > nodes.listed and edges.indexes[0] is edges.indexes[1]:
         facts["ids"] += f"; {len(nodes.ids) - nodes.listed:,} nodes added that {table.file} lacks"
@@ -75,17 +77,14 @@ def _use(encoding: ColumnEncoding) -> tuple[str, str]:
     return heading, encoding.name + (f" ({', '.join(notes)})" if notes else "")
 
 
-def of_columns(
-    features: list[Feature], left_out: dict[str, str], options: ImportOptions, labels: Labels
-) -> dict[str, str]:
+def of_columns(features: list[Feature], left_out: dict[str, str], options: ImportOptions) -> dict[str, str]:
     """It also warns of what looks wrong."""
-    uses, reasons, leaks = defaultdict(list), defaultdict(list), LeakTest(labels)
+    uses = defaultdict(list)
+    reasons = defaultdict(list)
     for feature in features:
         heading, entry = _use(feature.encoding)
         uses[heading].append(entry)
         name, values = feature.encoding.name, feature.values
-        if leaks.leaks_label(values):
-            log.warning("The column %r gives the label away. If it is not known beforehand, pass --exclude.", name)
         if values.words and values.words.merged:
             log.warning("In %r, %r is read as %r. If they differ, pass --match-case.", name, *values.words.merged[0])
     for name, reason in left_out.items():

@@ -11,6 +11,9 @@ from dist_dignn.tables.column import Column
 from dist_dignn.tables.encode.values import ValueReader
 
 HELD_OUT = 0.2, 0.2
+UNIT_RATIO = 100
+"""Times that are this many times as large as others are in another unit."""
+MIN_UNIX_TIME = 1e8
 
 
 def read_times(column: Column, reader: ValueReader, needed: np.ndarray | bool, remedy: str) -> np.ndarray:
@@ -19,6 +22,10 @@ def read_times(column: Column, reader: ValueReader, needed: np.ndarray | bool, r
     times = reader.read(column, "date").matrix[:, 0] if dated else reader.numbers(column, "Give a date or a number.")
     if (missing := needed & ~np.isfinite(times)).any():
         raise column.refusal(missing, "is no time", remedy)
+    unix = np.unique(times[times >= MIN_UNIX_TIME])
+    if not dated and len(jumps := np.flatnonzero(unix[1:] > UNIT_RATIO * unix[:-1])):
+        problem = f"is in another unit than {unix[jumps[0]]:.0f}"
+        raise column.refusal(times > unix[jumps[0]], problem, "Give all times in one unit, such as Unix seconds.")
     return np.asarray(times, np.float64)
 
 
@@ -42,8 +49,29 @@ class NodeTimes:
         roles = np.select([~labelled, times >= cuts[1], times >= cuts[0]], [UNUSED, TEST, VAL], TRAIN).astype(np.int8)
         return cls(column.name, reader.kind(column) == "date", np.where(np.isnan(times), -np.inf, times), cuts, roles)
 
-    def __str__(self) -> str:
-        val, test = (
-            np.datetime_as_string(np.datetime64(int(t), "s"), "auto") if self.dated else f"{t:g}" for t in self.cuts
+    def check_edge_times(self, name: str, times: np.ndarray, *, dated: bool) -> None:
+        """In different units, the training would see no edge, or every edge of the test period."""
+        if dated != self.dated:
+            raise InputError(f"Only one of {name!r} and {self.name!r} holds dates. Write both alike.")
+        own = self.times[np.isfinite(self.times)]
+        apart = not dated and any(
+            np.median(abs(large)) > UNIT_RATIO * abs(small).max() for large, small in ((times, own), (own, times))
         )
+        if apart or times.max() < own.min():
+            remedy = "Give both in the same unit, and from the same origin."
+        elif times.min() >= self.cuts[0]:
+            remedy = (
+                f"No edge is older than the first validation node ({self._shown(self.cuts[0])}), so the training would "
+                "see none. Give both in the same unit, add the earlier edges, or leave --node-time out."
+            )
+        else:
+            return
+        edges, nodes = (f"from {self._shown(each.min())} to {self._shown(each.max())}" for each in (times, own))
+        raise InputError(f"The edges' times in {name!r} run {edges}, but the nodes' in {self.name!r} {nodes}. {remedy}")
+
+    def _shown(self, time: float) -> str:
+        return str(np.datetime_as_string(np.datetime64(int(time), "s"), "auto")) if self.dated else f"{time:.15g}"
+
+    def __str__(self) -> str:
+        val, test = map(self._shown, self.cuts)
         return f"{self.name}: validation from {val}, test from {test}"

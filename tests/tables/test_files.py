@@ -217,7 +217,7 @@ def test_a_guessed_encoding_is_said(imported, caplog):
         (
             "ref,who,whom\n" + "".join(f"t{k},{k * 7 % 30},{k * 11 % 30}\n" for k in range(30)),
             {},
-            "'ref' and 'who' share no ids, but 'who' and 'whom' do",
+            "any of the columns 'ref', 'who', 'whom' may be the ends",
         ),
         ("1,2\n3,4\n5,6\nNA,7\n", {}, "edges.csv, line 4: node 'NA' is a word among ids that are numbers"),
         ("1,2\n3,1.23457E+11\n", {}, "line 2: node '1.23457E+11' is what a spreadsheet leaves of an id"),

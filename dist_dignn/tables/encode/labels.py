@@ -51,6 +51,8 @@ class Labels:
             if len(said) == len(known):
                 self = replace(self, classes=[said.get(flags[name.lower()], name) for name in self.classes])
         number = {word_key(name, match_case): place for place, name in enumerate(known)}
+        if "0" in number and not self.format.is_matrix:
+            number.setdefault("-1", UNLABELLED)
         new = [name for name in self.classes if word_key(name, match_case) not in number]
         number |= {word_key(name, match_case): len(known) + place for place, name in enumerate(new)}
         places = np.array([*(number[word_key(name, match_case)] for name in self.classes), UNLABELLED], np.int32)
@@ -61,6 +63,18 @@ class Labels:
         )
         values[:, places[:-1]] = self.values
         return Labels(self.task, values, [*known, *new])
+
+
+def without_minus_one(labels: Labels) -> Labels:
+    """Beside classes that count from 0, −1 marks what is unlabelled, as it does in a PyG ``Data`` object."""
+    if labels.task != "classification" or "-1" not in labels.classes:
+        return labels
+    if labels.classes[:2] == ["-1", "0"] and all(name.isdecimal() for name in labels.classes[1:]):
+        log.warning("The label -1 means unlabelled. If it is a class, pass --categorical for the column.")
+        return replace(labels, classes=labels.classes[1:], values=(labels.values - 1).clip(min=UNLABELLED))
+    if len(labels.classes) > 2:
+        log.warning("The label -1 is read as a class. If it means unlabelled, pass --missing -1.")
+    return labels
 
 
 def read_labels(columns: Sequence[Column], reader: ValueReader, task: LabelType | None, categorical: bool) -> Labels:
@@ -119,8 +133,6 @@ def _with_classes(
             f"The label column {column.name!r} has {len(words.names):,} classes, over the limit of "
             f"{limits.CLASSES:,}. Check --label; for amounts, pass --task regression."
         )
-    if "-1" in words.names and len(words.names) > 2:
-        log.warning("The label -1 is read as a class. If it means unlabelled, pass --missing -1.")
     if words.merged:
         log.warning("The label %r is read as %r. If they differ, pass --match-case.", *words.merged[0])
     if column.values.type == pa.bool_() and not LABEL_FORMATS[task].is_matrix:
@@ -131,7 +143,9 @@ def _with_classes(
 
 
 def _flags(columns: Sequence[Column], flags: Sequence[np.ndarray], classes: list[str]) -> Labels:
-    """An empty cell is a gap."""
+    """An empty cell is a gap, and so is −1 beside 0 and 1."""
+    if any((flag == 0).any() for flag in flags):
+        flags = [np.where(flag == UNLABELLED, np.nan, flag) for flag in flags]
     for column, flag in zip(columns, flags, strict=True):
         if (bad := (flag != 0) & (flag != 1) & ~np.isnan(flag)).any():
             remedy = "Give each class a 0 or a 1, or nothing. For amounts, pass --task regression."

@@ -1,11 +1,16 @@
 """Finding a column that gives the label away."""
 
+import logging
+from collections.abc import Collection
+
 import numpy as np
 
 from dist_dignn.data.block import is_labelled
+from dist_dignn.tables.encode.features import Feature
 from dist_dignn.tables.encode.labels import Labels
 from dist_dignn.tables.encode.values import Values
 
+log = logging.getLogger(__name__)
 MOST_NODES, FEWEST_NODES, MOST_CLASSES = 20_000, 20, 64
 MAX_UNEXPLAINED = 0.03
 """The share of the label's variation that a column may leave unexplained, and still give it away."""
@@ -43,3 +48,16 @@ class LeakTest:
             if by_chance >= 5 + 3 * borders and left - borders <= MAX_UNEXPLAINED * by_chance:
                 return True
         return False
+
+
+def without_leaks(
+    features: list[Feature], labels: Labels, included: Collection[str]
+) -> tuple[list[Feature], dict[str, str]]:
+    """The features that are safe or ``included``, and for each of the others, why it is left out."""
+    test = LeakTest(labels)
+    leaks = [f.encoding.name for f in features if f.encoding.name not in included and test.leaks_label(f.values)]
+    for name in leaks:
+        log.warning(
+            "The column %r gives the label away, so it is left out. If it is known beforehand, pass --include.", name
+        )
+    return [f for f in features if f.encoding.name not in leaks], dict.fromkeys(leaks, "gives the label away")

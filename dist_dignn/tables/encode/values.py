@@ -62,6 +62,8 @@ class ValueReader:
 
     def kind(self, column: Column) -> str | None:
         """``number``, ``date``, ``category``, ``list`` or ``sparse``; nothing for a type that cannot be a feature."""
+        if column.categorical:
+            return "category"
         if column in self._plain.numbers or column in self._plain.words:
             return "number" if column in self._plain.numbers else "category"
         column, kind = self.present(column), column.values.type

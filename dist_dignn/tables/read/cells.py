@@ -17,6 +17,8 @@ from dist_dignn.tables.names import positions
 
 WHITESPACE = " "
 """The separator that stands for any run of spaces and tabs."""
+DOUBLE_COLON = "::"
+"""MovieLens's separator, and the only one of two characters."""
 SPACES = " \t\xa0\u200b\ufeff\x1a"
 BLANK = SPACES + ',;|"'
 RULE = r'^[-=_+|,;"\s]*(---|===|___|```\w*)[-=_+|,;"\s]*$'
@@ -42,6 +44,9 @@ def parse(lines: Iterable[str], separator: str, *, strict: bool = False) -> Iter
     csv.field_size_limit(max(csv.field_size_limit(), limits.LINE))
     if separator == WHITESPACE:
         lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
+    if separator == DOUBLE_COLON:  # The reader takes one character.
+        lines = (line.replace(DOUBLE_COLON, "\x1f") for line in lines)
+        separator = "\x1f"
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
 
 
@@ -56,7 +61,7 @@ class Splitter:
 
     def split(self, first: int, piece: str) -> Records:
         """``piece`` has whole lines, from the one numbered ``first``."""
-        is_csv = self._separator != WHITESPACE and not self._open
+        is_csv = self._separator not in (WHITESPACE, DOUBLE_COLON) and not self._open
         if is_csv and (cells := _read_clean_csv(piece, self._separator)) is not None:
             return Records(cells, first + np.arange(len(cells)))
         lines = pc.split_pattern(pa.array([piece], TEXT), "\n").flatten()
@@ -98,13 +103,16 @@ class Splitter:
                     whole_rows = len(row) > 1 and all(line.count(self._separator) == len(row) - 1 for line in record)
                     if whole_rows and (len(record) > 2 or re.search(r'(^|[,;|\t])"\n', record[0])):
                         raise self._unclosed(start, record[0])
-                rows.append([cell.strip(SPACES) for cell in row])
+                rows.append([self._restored(cell).strip(SPACES) for cell in row])
                 numbers.append(start)
                 record.clear()
         except csv.Error as error:
             raise self._unclosed(start, record[0]) from error
         self._opened_at = start
         return Records(pa.array(rows, pa.list_(TEXT)), np.array(numbers, np.int64))
+
+    def _restored(self, cell: str) -> str:
+        return cell.replace("\x1f", DOUBLE_COLON) if self._separator == DOUBLE_COLON else cell
 
     def _unclosed(self, line: int, text: str) -> InputError:
         return InputError(

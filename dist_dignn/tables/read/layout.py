@@ -9,9 +9,26 @@ from itertools import takewhile
 
 from dist_dignn.errors import InputError
 from dist_dignn.tables import limits, names
-from dist_dignn.tables.read.cells import CELL_ERROR, COMMENT, COMMENT_PREFIXES, SPACES, WHITESPACE, is_blank, parse
+from dist_dignn.tables.read.cells import (
+    CELL_ERROR,
+    COMMENT,
+    COMMENT_PREFIXES,
+    DOUBLE_COLON,
+    SPACES,
+    WHITESPACE,
+    is_blank,
+    parse,
+)
+from dist_dignn.tables.read.formats import ADJACENCY_REMEDY
 
-SEPARATORS = {"\t": "tab", ";": "semicolon", "|": "pipe", ",": "comma", WHITESPACE: "whitespace"}
+SEPARATORS = {
+    DOUBLE_COLON: "double-colon",
+    "\t": "tab",
+    ";": "semicolon",
+    "|": "pipe",
+    ",": "comma",
+    WHITESPACE: "whitespace",
+}
 """Of two that fit equally, the first is taken: the later ones are likelier to stand inside a cell."""
 MOST_TITLE_ROWS = 40
 ATTRIBUTES = r"(?m) \{.*\}$"
@@ -109,13 +126,29 @@ def sniff(file: str, lines: list[str], hints: Hints) -> Layout:
     if header is None:
         start = _first_of_table(rows, width, numeric)
         header = rows[start] if _is_header(file, rows[start:], numeric, hints) else None
+    short = start > 0 and hints.header is not False and _lists_names(rows[start - 1], rows[start], lines, separator)
+    if short and (header is None or (numeric and not _heads_numbers(header, numeric))):
+        header = rows[start - 1]
     first_line = header.end + 1 if header else rows[start].line
     titles = [row.line for row in rows if row.line < (header.line if header else first_line)]
+    data = [row for row in rows if row.line >= first_line]
+    if hints.repeats_ids and _is_adjacency_list(data, width):
+        raise InputError(
+            f"{file} is an adjacency list: its rows differ in length, and each starts with another node. "
+            + ADJACENCY_REMEDY
+        )
     # Trailing separators make columns that have neither a name nor a value.
-    below = [row.used_width for row in rows if row.line >= first_line and len(row.cells) == width]
+    below = [row.used_width for row in data if len(row.cells) == width]
     titled = names.positions(max(below, default=width))
-    if header and len(header.cells) == width - 1 and below and min(below) == width:
-        titled = ["", *header.cells]  # R leaves the row names without a heading.
+    if header and 2 * sum(used > len(header.cells) for used in below) > len(data):
+        # R quotes the names, and leaves the row names without one.
+        if not (len(header.cells) == width - 1 and lines[header.line - 1].startswith('"') and _start_differently(data)):
+            raise InputError(
+                f"{file}, line {header.line}: the header is shorter than its rows, with {len(header.cells)} names for "
+                f"{width} cells. Name every column, and quote any cell that holds the separator; or pass --no-header "
+                "to skip that line, and give the columns by number."
+            )
+        titled = ["", *header.cells]
     elif header:
         titled = header.cells[: max([header.used_width, *(used for used in below if used <= len(header.cells))])]
     above = sum(line < (header.line if header else first_line) for line in comments)
@@ -134,6 +167,23 @@ def _rows(lines: list[str], separator: str) -> list[_Row]:
     except csv.Error:
         pass  # Reading the whole file will name the line.
     return rows or [_Row(1, 1, [""])]
+
+
+def _start_differently(rows: list[_Row]) -> bool:
+    return len({row.cells[0] for row in rows}) == len(rows)
+
+
+def _is_adjacency_list(rows: list[_Row], width: int) -> bool:
+    ragged = sum(len(row.cells) < width or row.used_width > width for row in rows)
+    return ragged > max(1, len(rows) / 5) and max(row.used_width for row in rows) > 2 and _start_differently(rows)
+
+
+def _lists_names(row: _Row, below: _Row, lines: list[str], separator: str) -> bool:
+    """Whether a short line right above the rows is their header. A title has one cell, or starts like a sentence."""
+    sentence = r"[A-Z][^_]*$" if separator == WHITESPACE else r'"?[A-Z][a-z]+:? [a-z]'
+    if row.end + 1 < below.line or re.match(sentence, lines[row.line - 1]):
+        return False
+    return 1 < len(row.filled) == len(row.cells) < len(below.cells) and not any(map(NUMBER.fullmatch, row.cells))
 
 
 def _usual_width(rows: list[_Row]) -> int:
@@ -157,6 +207,10 @@ def _choose_separator(lines: list[str], hints: Hints) -> str:
         return named, sum(row.end - row.line + 1 for row in fitting), numbers
 
     fits = {separator: fit(separator) for separator in SEPARATORS}
+    # Ids like Gene::2157 hold a double colon themselves.
+    tied = any(other[1] >= fits[DOUBLE_COLON][1] for separator, other in fits.items() if separator != DOUBLE_COLON)
+    if not fits[DOUBLE_COLON][1] or (tied and not re.match(r"\d+::", next(filter(None, reversed(lines))))):
+        del fits[DOUBLE_COLON]
     # Spaces fit nearly any text. They must do clearly better than a real separator, and than one column.
     named, count, numbers = fits.pop(WHITESPACE)
     best = max(fits, key=fits.__getitem__)

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import filterfalse
-from typing import BinaryIO
+from typing import BinaryIO, Literal
 
 import chardet
 from xopen import xopen
@@ -14,10 +14,12 @@ from xopen import xopen
 from dist_dignn.errors import InputError, first_line
 from dist_dignn.storage import Location
 from dist_dignn.tables import limits
+from dist_dignn.tables.read.formats import check_is_text
 
 log = logging.getLogger(__name__)
 PIECE = 2**22
-WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+SKIPPABLE_FRAME = rb"[\x50-\x5f]\x2a\x4d\x18"
+"""pzstd starts a file with one, and xopen knows only the start of zstd's ordinary frames."""
 WITH_BOM = ("utf-8-sig", "utf-16", "utf-32")
 WINDOWS = "cp1252"
 """What Excel's plain "CSV" is, in the Americas and western Europe. A few names cannot tell other code pages from it."""
@@ -44,9 +46,12 @@ def first_bytes(file: Location) -> bytes:
 
 @contextmanager
 def decompressed(file: Location) -> Iterator[BinaryIO]:
-    if first_bytes(file).startswith(WORKBOOKS):
-        raise InputError(f"{file.name} is a workbook or a zip archive. Save the sheet as CSV, or unpack the archive.")
-    with reading(file.name), io.BufferedReader(file.open()) as stored, xopen(stored, "rb", threads=0) as source:
+    form: Literal["zst"] | None = "zst" if re.match(SKIPPABLE_FRAME, first_bytes(file)) else None
+    with (
+        reading(file.name),
+        io.BufferedReader(file.open()) as stored,
+        xopen(stored, "rb", threads=0, format=form) as source,
+    ):
         yield source
 
 
@@ -62,6 +67,8 @@ def _encoding(file: Location, given: str | None) -> str:
 
 def read_pieces(file: Location, given: str | None, longest_line: int = -1) -> Iterator[tuple[int, str]]:
     """Whole lines with the number of the first, ended by ``\\n`` however the file ends them."""
+    with decompressed(file) as source:
+        check_is_text(file.name, source.read(512))
     encoding, number = _encoding(file, given), 1
     unannounced = encoding == WINDOWS and not given
     with decompressed(file) as source, io.TextIOWrapper(source, encoding, "surrogateescape") as text:

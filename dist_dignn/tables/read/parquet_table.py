@@ -13,6 +13,7 @@ from dist_dignn.storage import Location
 from dist_dignn.tables import limits
 from dist_dignn.tables.column import TEXT, Column
 from dist_dignn.tables.read.lines import reading
+from dist_dignn.tables.read.pandas_index import PandasNotes
 
 BATCH_CELLS = 2**20
 
@@ -39,7 +40,16 @@ class ParquetTable:
                 )
         with reading(f"{self.name} as Parquet"):
             self._schema = pa.unify_schemas([dataset.schema, *schemas], promote_options="permissive")
-        self.names: list[str] = self._schema.names
+            self._notes = [PandasNotes.of(part) for part in self._parts]
+        notes = self._notes[0]
+        self._range_name = notes.range_name if all(n.range_name == notes.range_name for n in self._notes) else None
+        index = {self._range_name: self._range_name} if self._range_name else notes.stored
+        self._fields = [*index, *(name for name in self._schema.names if name not in index)]
+        self.names = [index.get(field, field) for field in self._fields]
+        self.index = self.names[: len(index)]
+        """As pandas shows it, the index comes first."""
+        self.row_labels = notes.range if len(self._parts) == 1 and not index else None
+        """A ``RangeIndex`` without a name, which is no column."""
         if len(self.names) > limits.COLUMNS:
             raise InputError(
                 f"{self.name} has {len(self.names):,} columns, over the limit of {limits.COLUMNS:,}. "
@@ -53,15 +63,22 @@ class ParquetTable:
         return "Parquet" if len(self._parts) == 1 else f"Parquet, {len(self._parts):,} files"
 
     def batches(self, places: list[int]) -> Iterator[list[Column]]:
-        wanted = [self.names[place] for place in places]
+        fields = [self._fields[place] for place in places]
+        stored = [field for field in dict.fromkeys(fields) if field != self._range_name]
         size = max(1024, BATCH_CELLS // max(len(places), 1))
-        for part in self._parts:
-            name, first = self._name_of(part), 1
+        for part, notes in zip(self._parts, self._notes, strict=True):
+            name, first = self._name_of(part), 0
             with reading(f"{name} as Parquet"):
-                for batch in part.to_batches(
-                    self._schema, list(dict.fromkeys(wanted)), batch_size=size, batch_readahead=1
-                ):
-                    yield [Column(column, _plain(batch[column]), partial(_where, name, first)) for column in wanted]
+                for batch in part.to_batches(self._schema, stored, batch_size=size, batch_readahead=1):
+                    arrays = {field: _plain(batch[field]) for field in stored}
+                    if self._range_name and notes.range is not None:
+                        arrays[self._range_name] = pa.array(notes.range[first : first + len(batch)], pa.int64())
+                    numbers = {field for field in notes.categorical & set(stored) if _is_number(arrays[field].type)}
+                    where = partial(_where, name, first + 1)
+                    yield [
+                        Column(self.names[place], arrays[field], where, categorical=field in numbers)
+                        for place, field in zip(places, fields, strict=True)
+                    ]
                     first += len(batch)
 
 
@@ -73,6 +90,10 @@ def _part_files(filesystem: pyarrow.fs.FileSystem, folder: str) -> list[str]:
 
 def _where(file: str, first: int, row: int) -> str:
     return f"{file}, row {first + row}"
+
+
+def _is_number(kind: pa.DataType) -> bool:
+    return pa.types.is_integer(kind) or pa.types.is_floating(kind)
 
 
 def _plain(values: pa.Array) -> pa.Array:

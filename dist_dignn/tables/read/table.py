@@ -53,6 +53,11 @@ def open_table(place: Location, options: ImportOptions, hints: Hints) -> Table:
     return TextFolder(place.name, parts, hints, options.encoding)
 
 
+def index_columns(table: Table) -> list[str]:
+    """The first columns, if pandas saved them as the index."""
+    return table.index if isinstance(table, ParquetTable) else []
+
+
 def read_whole(table: Table, places: list[int] | None = None) -> list[Column]:
     batches = table.batches(places or list(range(len(table.names))))
     return joined(table, [batch for batch in batches if len(batch[0].values)])
@@ -69,6 +74,6 @@ def joined(table: Table, batches: Sequence[Sequence[Column]]) -> list[Column]:
         return wheres[number](row - starts[number])
 
     return [
-        Column(pieces[0].name, pa.concat_arrays([piece.values for piece in pieces]), where)
+        replace(pieces[0], values=pa.concat_arrays([piece.values for piece in pieces]), where=where)
         for pieces in zip(*batches, strict=True)
     ]
