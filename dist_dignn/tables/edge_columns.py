@@ -75,6 +75,8 @@ def choose_columns(table: Table, options: ImportOptions, taken: Collection[int] 
             f"{table.name} ({table.describe()}) has the columns {', '.join(map(repr, header[:10]))}, but an "
             "edge needs one for its source and another for its target. Pass --separator, or --source and --target."
         )
+    if needed == 2:
+        _check_one_id_a_cell(table, source, target)
     return [source, target] + ([] if weight is None else [weight])
 
 
@@ -88,23 +90,18 @@ def _by_name(table: Table, free: list[int], source: int | None, target: int | No
 
 
 def _by_position(table: Table, free: list[int], needed: int) -> list[int]:
+    if len(free) == needed:
+        return free
     columns = dict(zip(free, next(table.batches(free), []), strict=False))
     if not columns or not len(columns[free[0]].values):
         return free
     samples = {place: _Sample.of(column) for place, column in columns.items()}
-    has_header = table.names != names.positions(len(table.names))
+    has_header = not all(name.isdecimal() for name in table.names if name)
     if not has_header and len(table.names) >= max(samples[free[0]].rows, 5):
         raise InputError(
             f"{table.name} has {len(table.names):,} columns and no header, so it looks like a matrix and not like "
             f"a list with a row for each edge. Save it as such a list. If it is one: {ASK}"
         )
-    if needed == 2 and samples[free[0]].is_key and _holds_lists(columns[free[1]], samples[free[1]]):
-        raise InputError(
-            f"{table.name} is an adjacency list: the column {table.names[free[1]]!r} holds several ids in a cell. "
-            f"{ADJACENCY_REMEDY} If each cell is one id: {ASK}"
-        )
-    if len(free) == needed:
-        return free
     candidates = [place for place in free if _can_be_end(samples[place])]
     if len(candidates) > needed and _is_own_key(samples[candidates[0]], table.names):
         candidates = candidates[1:]
@@ -124,8 +121,16 @@ def _question(table: Table, candidates: list[int], more: str = "") -> InputError
     return InputError(f"In {table.name}, any of the columns {columns} may be the ends of an edge. {ASK}{more}")
 
 
-def _holds_lists(column: Column, sample: _Sample) -> bool:
-    return lists.is_list(column.values.type) or sample.share(LIST_OF_IDS) - sample.share(FORMATTED_INTEGER) > 0.5
+def _check_one_id_a_cell(table: Table, source: int, target: int) -> None:
+    if not (ends := table.head([source, target])):
+        return
+    sources, targets = map(_Sample.of, ends)
+    joined = targets.share(LIST_OF_IDS) - targets.share(FORMATTED_INTEGER) > 0.5 and sources.share(LIST_OF_IDS) < 0.5
+    if lists.is_list(ends[1].values.type) or (joined and sources.is_key):
+        raise InputError(
+            f"{table.name} is an adjacency list: the column {targets.name!r} holds several ids in a cell. "
+            f"{ADJACENCY_REMEDY} If each cell is one id: {ASK}"
+        )
 
 
 def _can_be_end(sample: _Sample) -> bool:
@@ -141,15 +146,13 @@ def _is_own_key(sample: _Sample, header: list[str]) -> bool:
 
 def _is_attribute(later: _Sample, ends: list[_Sample], has_header: bool) -> bool:
     """Whether a column after the ``ends`` can only describe an edge, as a rating, a weight or a time does."""
-    if names.names_an_id(later.name) or (later.rows >= MIN_ROWS and any(end.is_key for end in ends)):
+    one_kind = len(ends) == 2 and ends[0].shares_ids_with(ends[1])
+    if names.names_an_id(later.name) or (later.rows >= MIN_ROWS and ends[0].is_key and not one_kind):
         return False
     fewer = all(len(later.distinct) < len(end.distinct) for end in ends)
     few = len(later.distinct) <= MAX_LEVELS
     if has_header or later.share(r"^-?\d+$") < 1:
         return few and fewer
     # Without a header, edge lists have the form "source target weight time".
-    if few:
-        return fewer or later.rows < MIN_ROWS
-    if any(later.shares_ids_with(end) for end in ends):
-        return False
-    return fewer or ends[0].shares_ids_with(ends[-1]) or later.share(UNIX_TIME) == 1
+    like_ids = any(later.shares_ids_with(end) for end in ends)
+    return few or (not like_ids and (fewer or one_kind or later.share(UNIX_TIME) == 1))

@@ -53,7 +53,7 @@ def check_id_column(table: NodeTable, nodes: Nodes, edges: EdgeTable) -> None:
     }
     if not others or not edges.rows:
         return
-    used = own.filter(nodes.at_ends(edges).any(0)[: nodes.listed])
+    used = own.filter(np.logical_or(*nodes.at_ends(edges))[: nodes.listed])
     if rivals := [name for name, ids in others.items() if not ids.equals(own) and not pc.is_in(used, ids).false_count]:
         columns = listed([shown(name) for name in (table.ids.name, *rivals)])
         raise InputError(f"In {table.file}, any of the columns {columns} may hold the ids of {edges.file}. Pass --id.")

@@ -42,7 +42,7 @@ def test_zstd_with_the_skippable_frames_of_pzstd_is_read(imported):
         "0 1 2 3\n1 2\n2 3 4\n",
         "user items\n0 1 2 3\n1 2\n2 3 4\n3 4 5\n4 1 2 3 5\n",
         "0\t1,2,3\n1\t2,5\n2\t3,4\n",
-        'user,items\n0,"[1, 2]"\n1,[3]\n',
+        'source,targets\n0,"[1, 2]"\n1,[3]\n',
         pa.table({"user": [0, 1], "items": [[1, 2], [3]]}),
     ],
     ids=["ragged", "even", "tiny", "with a header", "lists", "lists in brackets", "Parquet lists"],

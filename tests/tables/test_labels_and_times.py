@@ -29,6 +29,11 @@ def test_minus_one_is_an_unlabelled_edge_unless_the_column_is_categorical(import
     assert imported(edges, edge_label="y", categorical="y").info.edge_table.classes == ["-1", "0", "1"]
 
 
+@pytest.mark.parametrize("written", ["−1", "(1)", "-1.0"])
+def test_minus_one_as_a_spreadsheet_writes_it(written, imported):
+    assert imported(EDGE, f"id,label\n0,1\n1,{written}\n2,0\n").labels == ["1", None, "0"]
+
+
 def test_minus_one_is_a_gap_among_several_labels(imported):
     assert imported(EDGE, "id,a,b\n0,1,-1\n1,0,1\n", label=["a", "b"]).block.labels.tolist() == [[1, -1], [0, 1]]
 

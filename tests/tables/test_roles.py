@@ -54,6 +54,8 @@ def ends(tmp_path):
         ("source_city,target_city,source,target", (STARS, STARS, USER, ITEM), "source target"),
         ("", (USER, ITEM, STARS, UNIX), "1 2"),
         ("", (USER, ITEM, 100 + ROW % 90), "1 2"),
+        ("", (ROW, ROW + 1, STARS), "1 2"),
+        ("", (ROW % 4, ROW, STARS, UNIX), "1 2"),
         ("", (ROW + 0.5, USER, ITEM), "2 3"),
         ("", (words("e", USER), words("e", ITEM), words("r", STARS)), "1 2"),
     ],

@@ -21,6 +21,7 @@ from dist_dignn.tables.encode.values import FLOAT_MAX, ValueReader
 log = logging.getLogger(__name__)
 MAX_INFERRED_CLASSES = 20
 """Up to this many different whole numbers are classes."""
+MINUS_ONE = ("-1", "−1", "(1)", "1-")
 REMEDY = "Correct it, or pass it as --missing; or pass --categorical for the column."
 
 
@@ -67,11 +68,14 @@ class Labels:
 
 def without_minus_one(labels: Labels) -> Labels:
     """Beside classes that count from 0, −1 marks what is unlabelled, as it does in a PyG ``Data`` object."""
-    if labels.task != "classification" or "-1" not in labels.classes:
+    others = [name for name in labels.classes if name not in MINUS_ONE]
+    if labels.format.is_matrix or others == labels.classes:
         return labels
-    if labels.classes[:2] == ["-1", "0"] and all(name.isdecimal() for name in labels.classes[1:]):
+    if "0" in others and all(name.isdecimal() for name in others):
         log.warning("The label -1 means unlabelled. If it is a class, pass --categorical for the column.")
-        return replace(labels, classes=labels.classes[1:], values=(labels.values - 1).clip(min=UNLABELLED))
+        classes = sorted(others, key=int)
+        numbers = [UNLABELLED if name in MINUS_ONE else classes.index(name) for name in (*labels.classes, "-1")]
+        return replace(labels, classes=classes, values=np.array(numbers, np.int32)[labels.values])
     if len(labels.classes) > 2:
         log.warning("The label -1 is read as a class. If it means unlabelled, pass --missing -1.")
     return labels

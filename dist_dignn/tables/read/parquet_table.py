@@ -62,6 +62,9 @@ class ParquetTable:
     def describe(self) -> str:
         return "Parquet" if len(self._parts) == 1 else f"Parquet, {len(self._parts):,} files"
 
+    def head(self, places: list[int]) -> list[Column]:
+        return [column.with_values(column.values[:1000]) for column in next(self.batches(places), [])]
+
     def batches(self, places: list[int]) -> Iterator[list[Column]]:
         fields = [self._fields[place] for place in places]
         stored = [field for field in dict.fromkeys(fields) if field != self._range_name]

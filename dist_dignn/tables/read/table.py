@@ -18,7 +18,7 @@ from dist_dignn.tables.read.text_folder import TextFolder, size_of
 from dist_dignn.tables.read.text_table import TextTable
 
 Table = TextTable | TextFolder | ParquetTable
-"""Each has its file's ``name``, its columns' ``names``, a ``separator``, ``describe()`` and ``batches(places)``."""
+"""Each has a ``name``, its columns' ``names``, a ``separator``, ``describe()``, ``head`` and ``batches``."""
 
 
 def is_folder(place: Location) -> bool:

@@ -23,6 +23,9 @@ class TextFolder:
     def describe(self) -> str:
         return f"{self._largest.describe()}, {len(self._parts):,} files"
 
+    def head(self, places: list[int]) -> list[Column]:
+        return self._largest.head(places)
+
     def batches(self, places: list[int]) -> Iterator[list[Column]]:
         for part in self._parts:
             table = TextTable(part, self._hints, self._encoding)

@@ -27,7 +27,8 @@ class TextTable:
         start = next(pieces, (1, ""))
         self._pieces: Iterator[tuple[int, str]] | None = itertools.chain([start], pieces)
         check_is_table(self.name, start[1])
-        self._layout = sniff(self.name, _sample(start[1]), hints)
+        self._sample = _sample(start[1])
+        self._layout = sniff(self.name, self._sample, hints)
         self.names, self.separator = self._layout.names, self._layout.separator
         self.has_header, self._comments, self._total = self._layout.has_header, 0, ""
 
@@ -40,15 +41,19 @@ class TextTable:
         facts += [f"comment lines skipped: {self._comments:,}"] if self._comments else []
         return ", ".join([*facts, self._total] if self._total else facts)
 
+    def head(self, places: list[int]) -> list[Column]:
+        """The first rows, without reading the file again. Nothing if there are none."""
+        records = self._records(Splitter(self.name, self.separator), 1, "\n".join(self._sample))
+        records = self._drop_total(records) if len(records.lines) else records
+        return self._columns(records, places) if len(records.lines) else []
+
     def batches(self, places: list[int]) -> Iterator[list[Column]]:
         """The columns at ``places``, a few megabytes of the file at a time."""
         pieces, self._pieces = self._pieces or read_lines(self._file, self._encoding), None
         splitter, held, self._comments = Splitter(self.name, self.separator), None, self._layout.comments
+        self._total = ""
         for first, piece in pieces:
-            skip = max(0, self._layout.first_line - first)
-            piece = "".join(piece.split("\n", skip)[skip:])
-            piece = re.sub(ATTRIBUTES, "", piece) if self._layout.attributes else piece
-            records = self._drop_comments(splitter.split(first + skip, piece))
+            records = self._records(splitter, first, piece)
             if len(records.lines):
                 if held:
                     yield self._columns(held, places)
@@ -57,6 +62,12 @@ class TextTable:
         self._comments += splitter.comments
         if held and len((held := self._drop_total(held)).lines):
             yield self._columns(held, places)
+
+    def _records(self, splitter: Splitter, first: int, piece: str) -> Records:
+        skip = max(0, self._layout.first_line - first)
+        piece = "".join(piece.split("\n", skip)[skip:])
+        piece = re.sub(ATTRIBUTES, "", piece) if self._layout.attributes else piece
+        return self._drop_comments(splitter.split(first + skip, piece))
 
     def _drop_comments(self, records: Records) -> Records:
         """A line like ``#text`` is a comment if it cannot be a row. A repeated header is no row either."""
