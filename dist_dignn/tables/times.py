@@ -57,8 +57,13 @@ class NodeTimes:
         apart = not dated and any(
             np.median(abs(large)) > UNIT_RATIO * abs(small).max() for large, small in ((times, own), (own, times))
         )
-        if apart or times.max() < own.min():
+        if apart:
             remedy = "Give both in the same unit, and from the same origin."
+        elif times.max() < own.min():
+            remedy = (
+                "Every edge is older than every node. Give both in the same unit; --node-time must say when a node "
+                "first appears, and not when it got its label."
+            )
         elif times.min() >= self.cuts[0]:
             remedy = (
                 f"No edge is older than the first validation node ({self._shown(self.cuts[0])}), so the training would "

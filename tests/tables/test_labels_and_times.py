@@ -65,8 +65,14 @@ def timed(imported, node_times, edge_times):
 
 @pytest.mark.parametrize(
     ("node_times", "edge_times"),
-    [(OPENED, OPENED * 1000), (OPENED * 1000, OPENED), (OPENED // 86_400, OPENED // 3600), (NODE, NODE * 1000)],
-    ids=["edges in milliseconds", "nodes in milliseconds", "days and hours", "both from 0"],
+    [
+        (OPENED, OPENED * 1000),
+        (OPENED * 1000, OPENED),
+        (OPENED // 86_400, OPENED // 3600),
+        (OPENED // 3600, OPENED // 86_400),
+        (NODE, NODE * 1000),
+    ],
+    ids=["edges in milliseconds", "nodes in milliseconds", "edges in hours", "nodes in hours", "both from 0"],
 )
 def test_times_in_two_units_are_refused(node_times, edge_times, imported):
     with pytest.raises(InputError, match=r"times in 'at' run from .* but the nodes' in 'opened' .* the same unit"):
