@@ -21,6 +21,7 @@ from dist_dignn.tables.encode.values import FLOAT_MAX, ValueReader
 log = logging.getLogger(__name__)
 MAX_INFERRED_CLASSES = 20
 """Up to this many different whole numbers are classes."""
+MINUS_ONE = ("-1", "−1", "(1)", "1-")
 REMEDY = "Correct it, or pass it as --missing; or pass --categorical for the column."
 
 
@@ -51,6 +52,8 @@ class Labels:
             if len(said) == len(known):
                 self = replace(self, classes=[said.get(flags[name.lower()], name) for name in self.classes])
         number = {word_key(name, match_case): place for place, name in enumerate(known)}
+        if "0" in number and not self.format.is_matrix:
+            number.setdefault("-1", UNLABELLED)
         new = [name for name in self.classes if word_key(name, match_case) not in number]
         number |= {word_key(name, match_case): len(known) + place for place, name in enumerate(new)}
         places = np.array([*(number[word_key(name, match_case)] for name in self.classes), UNLABELLED], np.int32)
@@ -61,6 +64,21 @@ class Labels:
         )
         values[:, places[:-1]] = self.values
         return Labels(self.task, values, [*known, *new])
+
+
+def without_minus_one(labels: Labels) -> Labels:
+    """Beside classes that count from 0, −1 marks what is unlabelled, as it does in a PyG ``Data`` object."""
+    others = [name for name in labels.classes if name not in MINUS_ONE]
+    if labels.format.is_matrix or others == labels.classes:
+        return labels
+    if "0" in others and all(name.isdecimal() for name in others):
+        log.warning("The label -1 means unlabelled. If it is a class, pass --categorical for the column.")
+        classes = sorted(others, key=int)
+        numbers = [UNLABELLED if name in MINUS_ONE else classes.index(name) for name in (*labels.classes, "-1")]
+        return replace(labels, classes=classes, values=np.array(numbers, np.int32)[labels.values])
+    if len(labels.classes) > 2:
+        log.warning("The label -1 is read as a class. If it means unlabelled, pass --missing -1.")
+    return labels
 
 
 def read_labels(columns: Sequence[Column], reader: ValueReader, task: LabelType | None, categorical: bool) -> Labels:
@@ -119,8 +137,6 @@ def _with_classes(
             f"The label column {column.name!r} has {len(words.names):,} classes, over the limit of "
             f"{limits.CLASSES:,}. Check --label; for amounts, pass --task regression."
         )
-    if "-1" in words.names and len(words.names) > 2:
-        log.warning("The label -1 is read as a class. If it means unlabelled, pass --missing -1.")
     if words.merged:
         log.warning("The label %r is read as %r. If they differ, pass --match-case.", *words.merged[0])
     if column.values.type == pa.bool_() and not LABEL_FORMATS[task].is_matrix:
@@ -131,7 +147,9 @@ def _with_classes(
 
 
 def _flags(columns: Sequence[Column], flags: Sequence[np.ndarray], classes: list[str]) -> Labels:
-    """An empty cell is a gap."""
+    """An empty cell is a gap, and so is −1 beside 0 and 1."""
+    if any((flag == 0).any() for flag in flags):
+        flags = [np.where(flag == UNLABELLED, np.nan, flag) for flag in flags]
     for column, flag in zip(columns, flags, strict=True):
         if (bad := (flag != 0) & (flag != 1) & ~np.isnan(flag)).any():
             remedy = "Give each class a 0 or a 1, or nothing. For amounts, pass --task regression."
