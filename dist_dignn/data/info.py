@@ -45,6 +45,8 @@ class EdgeInfo(BaseModel):
     task: LabelType = "classification"
     classes: list[str] = []
     label_type: Literal["text", "integer", "boolean"] = "integer"
+    directed: bool = True
+    """Whether the order of a row's ends means anything. It can in a symmetric graph, such as a bipartite one."""
 
     # The store fills these in.
     rows: int = 0
@@ -107,6 +109,10 @@ class GraphInfo(Manifest):
         return self.edge_table.features if self.edge_table else 0
 
     @property
+    def directed_rows(self) -> bool:
+        return self.edge_table is None or self.edge_table.directed
+
+    @property
     def cut_times(self) -> list[float]:
         """If the nodes are split by time: when the validation nodes begin, and the test nodes."""
         return self.encoding.cut_times if self.encoding else []
@@ -152,4 +158,4 @@ class GraphInfo(Manifest):
             return self.fingerprint
         table = self.edge_table
         content = self.fingerprint, table.checksums, table.classes, [(c.name, c.values) for c in table.columns]
-        return xxhash.xxh3_64_hexdigest(repr(content).encode())
+        return xxhash.xxh3_64_hexdigest((repr(content) + ("" if table.directed else "undirected")).encode())

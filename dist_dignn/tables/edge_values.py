@@ -59,6 +59,8 @@ def read_edge_data(
     if node_times:
         if time and node_times.dated != (reader.kind(time) == "date"):
             raise InputError(f"Only one of {time.name!r} and {node_times.name!r} holds dates. Write both alike.")
+        if time and times is not None:
+            node_times.check_first_appearance(rows, times, nodes.ids, time.name)
         # An edge is no older than its ends.
         times = np.maximum(*node_times.times[[rows.sources, rows.targets]]) if times is None else times
         features = [_fitted_on(feature, times < node_times.cuts[0]) for feature in features]
@@ -66,6 +68,7 @@ def read_edge_data(
     rows = replace(rows, times=times)
     named = {"label": label and label.name, "time": time and time.name, "split": split and split.name}
     info = EdgeInfo.model_validate({"columns": [f.encoding for f in features], "spelling": edges.spelling, **named})
+    info = info.model_copy(update={"directed": options.directed or options.bipartite})
     if label:
         labels = read_labels([label], reader, task, label.name in categorical)
         rows, leaks = replace(rows, labels=labels.values), LeakTest(labels)

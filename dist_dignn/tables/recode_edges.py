@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 def differs_in_edges(info: GraphInfo, trained: GraphInfo) -> bool:
     own, wanted = (graph.edge_table or EdgeInfo() for graph in (info, trained))
-    return any(getattr(own, key) != getattr(wanted, key) for key in ("columns", "label", "task", "classes"))
+    return any(getattr(own, key) != getattr(wanted, key) for key in ("columns", "label", "task", "classes", "directed"))
 
 
 def recoded_edges(store: GraphStore, trained: GraphInfo, *, features: bool) -> EdgeData:
@@ -37,7 +37,7 @@ def recoded_edges(store: GraphStore, trained: GraphInfo, *, features: bool) -> E
     encodings, reader = wanted.columns if features else [], model_reader(columns, own.spelling, wanted.spelling)
     encoded = encode_as(encodings, columns, reader, f"which the edges of {name} lack. {remedy}")
     rows = replace(rows, features=dense_rows(encoded, len(rows)))
-    info = own.model_copy(update={"columns": encodings})
+    info = own.model_copy(update={"columns": encodings, "directed": wanted.directed})
     if trained.pair_task == "edge":
         rows = replace(rows, labels=_labels(rows.labels, len(rows), own, wanted, name))
         info = info.model_copy(update=wanted.model_dump(include={"label", "task", "classes", "label_type"}))

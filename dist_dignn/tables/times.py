@@ -3,14 +3,17 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 
 from dist_dignn.data.block import TEST, TRAIN, UNUSED, VAL
+from dist_dignn.data.edge_rows import EdgeRows
 from dist_dignn.data.splits import cuts_by_time
 from dist_dignn.errors import InputError
 from dist_dignn.tables.column import Column
 from dist_dignn.tables.encode.values import ValueReader
 
 HELD_OUT = 0.2, 0.2
+DAY = 86_400
 
 
 def read_times(column: Column, reader: ValueReader, needed: np.ndarray | bool, remedy: str) -> np.ndarray:
@@ -42,8 +45,26 @@ class NodeTimes:
         roles = np.select([~labelled, times >= cuts[1], times >= cuts[0]], [UNUSED, TEST, VAL], TRAIN).astype(np.int8)
         return cls(column.name, reader.kind(column) == "date", np.where(np.isnan(times), -np.inf, times), cuts, roles)
 
+    def check_first_appearance(self, edges: EdgeRows, times: np.ndarray, ids: pa.Array, edge_column: str) -> None:
+        """Refuses the date of a label. A node sees its edges until the next cut, so also those after that date."""
+        first = np.full(len(self.times), np.inf)
+        np.minimum.at(first, edges.sources, times)
+        np.minimum.at(first, edges.targets, times)
+        # An edge that has a day but no hour may be from any time of that day.
+        latest = first + (DAY - 1e-3) if self.dated and not (times % DAY).any() else first
+        if len(early := np.flatnonzero((latest < self.times) & (self.roles != UNUSED))):
+            node = int(early[0])
+            raise InputError(
+                f"Node {ids[node].as_py()!r} has an edge at {self._shown(first[node])} ({edge_column!r}), before its "
+                f"own time of {self._shown(self.times[node])} ({self.name!r}); {len(early):,} labelled nodes are like "
+                "that. --node-time must say when a node first appears. With the date of its label, a node would see "
+                "its own later edges, and the scores would be too high. Name a column of first appearances; or, for a "
+                "forecast, keep only the edges from before the earliest label, and split with --split."
+            )
+
+    def _shown(self, time: float) -> str:
+        return str(np.datetime_as_string(np.datetime64(int(time), "s"), "auto")) if self.dated else f"{time:.15g}"
+
     def __str__(self) -> str:
-        val, test = (
-            np.datetime_as_string(np.datetime64(int(t), "s"), "auto") if self.dated else f"{t:g}" for t in self.cuts
-        )
+        val, test = map(self._shown, self.cuts)
         return f"{self.name}: validation from {val}, test from {test}"
