@@ -34,7 +34,7 @@ Metric = Literal[
     "hits_at_100",
     "mrr",
 ]
-PAIR_SETTINGS = ("embeddings", "signatures", "negatives", "hard_negatives")
+PAIR_SETTINGS = ("embeddings", "signatures", "negatives", "hard_negatives", "matched_negatives")
 PLACEMENT = frozenset(
     {"workers", "threads", "gpus", "address", "backend", "partitioner", "data_root", "experiment", "preset"}
     | {
@@ -86,6 +86,7 @@ class Config(Settings):
     signatures: int = Field(1024, ge=8, le=2**14)
     negatives: int = Field(4, ge=1, le=1000)
     hard_negatives: float = Field(0.5, ge=0, lt=1)
+    matched_negatives: bool = False
 
     # GIND and IGNN
     fixed_point: Literal["auto", "damped", "anderson"] = "auto"

@@ -103,7 +103,10 @@ def print_result(result: Any, **more: str) -> None:
     )
     if result.scores:
         metrics = list(result.scores["model"])
-        rows = {method.replace("_", " "): [f"{own[m]:.4f}" for m in metrics] for method, own in result.scores.items()}
+        rows = {
+            method.replace("_", " "): [f"{own[m]:.4f}" if m in own else "none" for m in metrics]
+            for method, own in result.scores.items()
+        }
         print()
         print_facts(
             {name: "".join(f"{cell:<13}" for cell in row).rstrip() for name, row in {"test": metrics, **rows}.items()}
