@@ -25,7 +25,7 @@ INDUCTIVE_FOLDER = "inductive"
 
 
 class ModelInfo(Manifest):
-    KIND, VERSION, FILE = "model", 3, "model.json"
+    KIND, VERSION, FILE = "model", 4, "model.json"
     REMEDY = "Restore it from the run's MLflow artifacts, or train again."
 
     config: Config

@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 import torch
+from torch import Tensor
 
-from dist_dignn.data.block import as_rows
+from dist_dignn.data.block import TEST, as_rows
 from dist_dignn.errors import TrainingError
 from dist_dignn.inference.layerwise import infer
 from dist_dignn.inference.model_store import ModelInfo, load_model
@@ -16,6 +17,7 @@ from dist_dignn.models.stack import Stack
 from dist_dignn.sampling.batch import Batch
 from dist_dignn.sampling.worker_data import WorkerData
 from dist_dignn.storage import Location
+from dist_dignn.tasks.task import scoring_views
 
 OUTPUTS = ".outputs"
 
@@ -34,15 +36,33 @@ def model_inputs(model: Stack, data: WorkerData, shown: np.ndarray | None = None
     return model.prepared(batch)
 
 
+def _past_outputs(model: Stack, job: Job, data: WorkerData, shown: np.ndarray | None) -> tuple[Tensor, Tensor]:
+    """In a split by time: the outputs of the training and validation nodes on their own graphs, and which those are."""
+    outputs = torch.zeros(len(data.whole.ids), model.outputs, dtype=data.whole.dtype, device=data.device)
+    earlier = torch.zeros(len(outputs), dtype=torch.bool, device=data.device)
+    for view, role in scoring_views(job, data):
+        if role != TEST:
+            own = data.roles[:, 0] == role
+            earlier |= own
+            for piece in infer(model, model_inputs(model, view, shown), job.eval_budget, job.partition.info.most_rows):
+                outputs[piece.rows] = torch.where(own[piece.rows, None], piece.outputs, outputs[piece.rows])
+    return outputs, earlier
+
+
 def write_outputs(
     job: Job, data: WorkerData, folder: Location, embeddings: bool, shown: np.ndarray | None = None
 ) -> None:
-    """``folder`` holds the model."""
+    """``folder`` holds the model.
+
+    The ``answers`` see every edge. In a split by time, ``past_answers`` see only the edges that the node's own set may.
+    """
     info = ModelInfo.read(folder)
     own_graph = job.partition.info.graph.fingerprint == info.graph.fingerprint
     model, info = load_model(folder, data.whole.ids, own_graph=own_graph), info if own_graph else info.of_network()
     types = {"node": pa.int64(), "answers": pa.list_(pa.float64(), info.graph.outputs)}
     types |= {"embedding": pa.list_(pa.float32(), model.width)} if embeddings else {}
+    past = _past_outputs(model, job, data, shown) if job.partition.info.graph.cut_times else None
+    types |= {"past_answers": types["answers"]} if past else {}
     finite, batch, objective = True, model_inputs(model, data, shown), info.objective
     with output_file(job, data.whole.group.rank).create() as file, pa.ipc.new_file(file, pa.schema(types)) as writer:
         for piece in infer(model, batch, job.eval_budget, job.partition.info.most_rows, embeddings=embeddings):
@@ -52,6 +72,10 @@ def write_outputs(
             columns = [pa.array(nodes), as_rows(answers.cpu().numpy(), np.float64)]
             if embeddings and piece.embedding is not None:
                 columns.append(as_rows(piece.embedding.cpu().numpy(), np.float32))
+            if past:
+                outputs, earlier = (tensor[piece.rows] for tensor in past)
+                past_answers = torch.where(earlier[:, None], objective.answers(outputs), answers)
+                columns.append(as_rows(past_answers.cpu().numpy(), np.float64))
             writer.write_batch(pa.record_batch(columns, pa.schema(types)))
     if data.whole.group.sum(torch.tensor(int(not finite))):
         raise TrainingError(
@@ -78,7 +102,11 @@ class Outputs:
         )
 
     def rows(self, first: int, count: int) -> dict[str, np.ndarray]:
-        """``node``, ``answers`` and perhaps ``embedding``, of those among consecutive nodes that have an answer."""
+        """Of those among consecutive nodes that have an answer.
+
+        Returns:
+            ``node``, ``answers``, the ``past_answers`` that scores and curves are made from, and perhaps ``embedding``.
+        """
 
         def pieces() -> Iterator[pa.RecordBatch]:
             for nodes, order, table in self.parts:
@@ -92,4 +120,4 @@ class Outputs:
         table = pa.Table.from_batches(pieces(), self.parts[0][2].schema).sort_by("node")
         rows = {name: table[name].combine_chunks() for name in table.column_names[1:]}
         matrices = {name: row.flatten().to_numpy().reshape(-1, row.type.list_size) for name, row in rows.items()}
-        return {"node": table["node"].to_numpy(), **matrices}
+        return {"node": table["node"].to_numpy(), "past_answers": matrices["answers"], **matrices}

@@ -64,7 +64,7 @@ class Predictions:
                 masks = (
                     masks if self._shown is None else {k: mask & (self._shown[nodes] == 0) for k, mask in masks.items()}
                 )
-                self._score(found["answers"], labels, masks)
+                self._score(found["past_answers"], labels, masks)
             columns = {
                 "id": self._ids.take(nodes),
                 **self._objective.columns(found["answers"]),
