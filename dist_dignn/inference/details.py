@@ -81,7 +81,7 @@ def keep_predictions(job: Job, store: GraphStore) -> None:
 
 
 def _labelled(store: GraphStore, outputs: Outputs) -> Labelled:
-    return ((found["answers"], labels, roles) for found, labels, roles in answered(store, outputs))
+    return ((found["past_answers"], labels, roles) for found, labels, roles in answered(store, outputs))
 
 
 def _reported_role(info: GraphInfo) -> int:

@@ -70,11 +70,21 @@ class GivenPairs(Request):
     """The batches of an ``EdgeRows``."""
 
     def answer(self, graph: PairGraph, scorer_for: ScorerFor, turn: slice) -> Iterator[pa.RecordBatch]:
-        scorer = scorer_for(np.ones(len(graph.edges), bool))
+        """A pair that may be a row of the graph is answered on the graph without it, or it would read its label."""
         reader = pa.ipc.open_file(self.file.open(mapped=True))
-        for number in range(reader.num_record_batches)[turn]:
-            pairs = EdgeRows.from_arrow(reader.get_batch(number))
-            yield _answered(np.full(len(pairs), number), pairs, scorer.answers(pairs))
+        chunks = [EdgeRows.from_arrow(reader.get_batch(number)) for number in range(reader.num_record_batches)]
+        folds = [graph.folds_of(pairs) for pairs in chunks]
+        answers = {
+            number: np.empty((len(chunks[number]), graph.trained.outputs)) for number in range(len(chunks))[turn]
+        }
+        for fold in np.unique(np.concatenate(folds)).tolist():
+            scorer = scorer_for(graph.without_fold(fold))
+            for number, own in answers.items():
+                chosen = folds[number] == fold
+                own[chosen] = scorer.answers(chunks[number][chosen])
+            del scorer
+        for number, own in answers.items():
+            yield _answered(np.full(len(own), number), chunks[number], own)
 
 
 @dataclass(frozen=True, eq=False)

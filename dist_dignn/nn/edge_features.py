@@ -39,6 +39,7 @@ class EdgeEncoder(nn.Module):
 
     A node pools what comes in and what goes out apart, as ``log(1 + Σ exp m)`` and ``log(1 + count)``. The
     first can count the edges of one kind, find a single odd one, or total the amounts if they are logarithms.
+    An undirected edge comes in at both ends.
 
     With ``weighs``, each entry of A is multiplied by ``sigmoid(MLP(edge_attr))``. Degrees stay as they were.
     """

@@ -48,6 +48,7 @@ class Candidates:
             keys.append(np.repeat(asking, counts) * graph.nodes + popular[ranks])
         places, targets = np.divmod(distinct(np.concatenate(keys)), graph.nodes)
         new = self._links.are_new(sources[places], targets)
+        new &= self._links.sides_are_comparable(sources[places], targets)
         return places[new], targets[new]
 
 

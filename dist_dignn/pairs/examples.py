@@ -73,8 +73,8 @@ class PairExamples:
     def __init__(self, graph: PairGraph, data: WorkerData, number: int) -> None:
         """``number`` is that of the split."""
         self._graph, self._data, self._number, self._config = graph, data, number, graph.config
-        self._split, self._group = graph.split(number), data.whole.group
-        training = self._split.examples(TRAIN)
+        self.split, self._group = graph.split(number), data.whole.group
+        training = self.split.examples(TRAIN)
         cuts = int(np.clip(ENOUGH_EDGES // len(training), 1, MOST_CUTS))
         self._cuts = [draw_folds(graph.groups, training, graph.random(number, cut, "folds")) for cut in range(cuts)]
         self._steps_a_fold = -(-len(training) // (FOLDS * (self._config.batch_size or len(training))))
@@ -86,16 +86,16 @@ class PairExamples:
             self._owners, self._rows = self._group.sum(torch.from_numpy(places)).numpy().T
 
     def _visible(self, fold: int) -> np.ndarray:
-        return self._split.visible & (self._cuts[fold // FOLDS] != fold % FOLDS)
+        return self.split.visible & (self._cuts[fold // FOLDS] != fold % FOLDS)
 
     def _described(self, training: np.ndarray) -> Iterator[tuple[PairShare, int]]:
         """Each fold, and then the held-out pairs."""
         graph, group, folds = self._graph, self._group, FOLDS * len(self._cuts)
-        held_out = graph.held_out(self._split, self._number)
+        held_out = graph.held_out(self.split, self._number)
 
         def describe(fold: int) -> PairShare:
             if fold == folds:
-                described = graph.view(self._split.visible).describe(held_out)
+                described = graph.view(self.split.visible).describe(held_out)
                 return PairShare.of(Questions(held_out, described, np.zeros(len(held_out))), with_paths=True)
             rows = training[self._cuts[fold // FOLDS][training] == fold % FOLDS]
             view, random = (
@@ -127,7 +127,7 @@ class PairExamples:
         first = replace(first, baseline=np.zeros(len(first)))[first.roles != UNUSED]
         return [
             Evaluated(self._batch(self._restricted(visible), pairs), upload(pairs.roles), upload(pairs.labels))
-            for pairs, visible in ((first, self._visible(0)), (self.held_out, self._split.visible))
+            for pairs, visible in ((first, self._visible(0)), (self.held_out, self.split.visible))
         ]
 
     def batches(self, first_step: int) -> Generator[LabeledBatch]:

@@ -1,6 +1,6 @@
 """A whole graph, as every worker holds it to judge pairs of nodes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar
 
@@ -13,7 +13,7 @@ from dist_dignn.data.store import GraphStore
 from dist_dignn.kernels import counter_rng
 from dist_dignn.pairs.adjacency import Adjacency
 from dist_dignn.pairs.attributes import read_attributes
-from dist_dignn.pairs.splits import EdgeSplit
+from dist_dignn.pairs.splits import NO_FOLD, EdgeSplit
 from dist_dignn.pairs.structure import Described, Structure, structure_width
 
 
@@ -34,9 +34,14 @@ class View:
 
     visible: np.ndarray
     structure: Structure
+    rank: np.ndarray | None
+    """In an undirected graph, the end of higher rank comes first, so that a pair's order does not matter."""
 
     def describe(self, pairs: EdgeRows) -> Described:
-        raise NotImplementedError
+        swapped = np.zeros(len(pairs), bool)
+        if self.rank is not None:
+            swapped = self.rank[pairs.sources] < self.rank[pairs.targets]
+        return self.structure.describe(pairs.sources, pairs.targets, swapped)
 
 
 class PairGraph:
@@ -46,7 +51,11 @@ class PairGraph:
     def __init__(self, store: GraphStore, trained: GraphInfo, config: Config) -> None:
         """``trained`` is the model's graph, which decides what features a pair has."""
         self.store, self.trained, self.config = store, trained, config
-        self.nodes, self.edges = store.info.nodes, store.edges()
+        self.nodes = store.info.nodes
+        self.edges = store.edges()
+        if not (store.info.edge_table and store.info.edge_table.time):
+            # Times that an import has derived from --node-time serve the split of the nodes only.
+            self.edges = replace(self.edges, times=None)
 
     @classmethod
     def width(cls, trained: GraphInfo, config: Config) -> int:
@@ -87,6 +96,14 @@ class PairGraph:
     def view(self, visible: np.ndarray, *labels: int) -> View:
         """Other ``labels`` give other random signatures, so that a model cannot learn their noise."""
         raise NotImplementedError
+
+    def folds_of(self, pairs: EdgeRows) -> np.ndarray:
+        """For each of the user's ``pairs``, the fold that must be hidden to answer it, or ``NO_FOLD``."""
+        return np.full(len(pairs), NO_FOLD, np.int8)
+
+    def without_fold(self, fold: int) -> np.ndarray:
+        """The rows that are visible to the pairs for which ``folds_of`` gives ``fold``."""
+        return np.ones(len(self.edges), bool)
 
     def held_out(self, split: EdgeSplit, number: int) -> EdgeRows:
         """The validation and the test pairs of the split of that number, with their labels and roles."""

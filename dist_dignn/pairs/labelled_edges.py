@@ -11,7 +11,7 @@ from dist_dignn.data.block import TEST, TRAIN, VAL, is_labelled
 from dist_dignn.data.edge_rows import EdgeRows
 from dist_dignn.data.info import GraphInfo
 from dist_dignn.pairs.graph import PairGraph, Questions, View
-from dist_dignn.pairs.splits import EdgeSplit
+from dist_dignn.pairs.splits import NO_FOLD, EdgeSplit, draw_folds
 from dist_dignn.pairs.structure import Described
 
 MOST_CLASSES = 16
@@ -34,7 +34,7 @@ class _EdgeView(View):
     of_pairs: np.ndarray
 
     def describe(self, pairs: EdgeRows) -> Described:
-        described = self.structure.describe(pairs.sources, pairs.targets, np.zeros(len(pairs), bool))
+        described = super().describe(pairs)
         columns = [described.features, *self.of_nodes[described.ends]]
         for ends in (described.ends, described.ends[::-1]):
             places = np.searchsorted(self.joined, keys := self.graph.keys(*ends, ordered=True))
@@ -51,15 +51,51 @@ class LabelledEdges(PairGraph):
         labels, own = min(trained.outputs, MOST_CLASSES), trained.edge_features * config.edge_features
         return super().width(trained, config) + 2 * (4 * labels + 2) + 2 * (labels + 1) + own
 
+    def _pair_keys(self, rows: EdgeRows) -> np.ndarray:
+        """An edge and its reverse are one pair, if either this graph or the model's is undirected."""
+        return self.keys(rows.sources, rows.targets, ordered=not (self.store.info.symmetric or self.trained.symmetric))
+
+    @cached_property
+    def _pairs(self) -> tuple[np.ndarray, np.ndarray]:
+        """The ascending keys of the pairs that have a row, and each row's index among them."""
+        return np.unique(self._pair_keys(self.edges), return_inverse=True)
+
     @cached_property
     def groups(self) -> np.ndarray:
         """The rows with the same ends and the same time may be copies of one edge."""
         edges = self.edges
-        keys = self.keys(edges.sources, edges.targets, ordered=not self.store.info.symmetric)
-        groups = np.unique(keys, return_inverse=True)[1]
+        groups = self._pairs[1]
         if edges.times is None:
             return groups
         return np.unique(groups * len(edges) + np.unique(edges.times, return_inverse=True)[1], return_inverse=True)[1]
+
+    @cached_property
+    def _pair_folds(self) -> np.ndarray:
+        """Of each of ``_pairs``. They depend on the graph alone, so no answer depends on the rest of a request."""
+        pairs = np.arange(len(self._pairs[0]))
+        return draw_folds(pairs, pairs, self.random("every edge"))
+
+    @cached_property
+    def _latest_times(self) -> np.ndarray:
+        """Of each of ``_pairs``."""
+        keys, pair_of_row = self._pairs
+        latest = np.full(len(keys), -np.inf)
+        np.maximum.at(latest, pair_of_row, np.inf if self.edges.times is None else self.edges.times)
+        return latest
+
+    def folds_of(self, pairs: EdgeRows) -> np.ndarray:
+        """A pair may be any of the graph's rows between its ends, unless it is later than all of them."""
+        folds = super().folds_of(pairs)
+        keys = self._pair_keys(pairs)
+        joined = np.flatnonzero(np.isin(keys, self._pairs[0]))
+        indices = np.searchsorted(self._pairs[0], keys[joined])
+        folds[joined] = self._pair_folds[indices]
+        if pairs.times is not None:
+            folds[joined[pairs.times[joined] > self._latest_times[indices]]] = NO_FOLD
+        return folds
+
+    def without_fold(self, fold: int) -> np.ndarray:
+        return self._pair_folds[self._pairs[1]] != fold
 
     def asked(self) -> np.ndarray:
         assert self.edges.labels is not None
@@ -80,8 +116,16 @@ class LabelledEdges(PairGraph):
         return values - values.sum(0) / max(len(values), 1)
 
     def view(self, visible: np.ndarray, *labels: int) -> View:
-        """A node has the mean label of its edges in each direction, and by how much their other ends' differ."""
+        """A node has the mean label of its edges in each direction, and by how much their other ends' differ.
+
+        An undirected edge counts in both directions.
+        """
         known = self.edges[visible & self.asked()]
+        structure = self._structure(visible, labels)
+        rank = None
+        if not self.trained.directed_rows:
+            known = EdgeRows.join([known, replace(known, sources=known.targets, targets=known.sources)])
+            rank = structure.graph.degrees * self.nodes + np.arange(self.nodes)
         assert known.labels is not None
         values, ends = self._as_inputs(known.labels), (known.sources, known.targets)
         means = [_means(end, self.nodes, values) for end in ends]
@@ -89,7 +133,7 @@ class LabelledEdges(PairGraph):
         beyond = [_means(end, self.nodes, values - usual)[:, :-1] for end, usual in zip(ends, theirs, strict=True)]
         joined, pairs = np.unique(self.keys(*ends, ordered=True), return_inverse=True)
         of_pairs, joined = _means(pairs, len(joined) + 1, values), np.append(joined, self.nodes**2)
-        return _EdgeView(visible, self._structure(visible, labels), self, np.hstack(means + beyond), joined, of_pairs)
+        return _EdgeView(visible, structure, rank, self, np.hstack(means + beyond), joined, of_pairs)
 
     def held_out(self, split: EdgeSplit, number: int) -> EdgeRows:
         rows = np.sort(np.concatenate([split.examples(VAL), split.examples(TEST)]))

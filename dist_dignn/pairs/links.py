@@ -1,6 +1,6 @@
 """Links and the pairs that are none."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -13,19 +13,8 @@ from dist_dignn.data.store import NO_SIDE, SOURCE_SIDE, TARGET_SIDE
 from dist_dignn.pairs import paths
 from dist_dignn.pairs.adjacency import Adjacency
 from dist_dignn.pairs.graph import PairGraph, Questions, View
+from dist_dignn.pairs.negatives import Strata, draw_matched
 from dist_dignn.pairs.splits import EdgeSplit
-from dist_dignn.pairs.structure import Described
-
-
-@dataclass(frozen=True, eq=False)
-class _LinkView(View):
-    rank: np.ndarray | None
-    """In an undirected graph, the end of higher rank comes first, so that a pair's order does not matter."""
-
-    def describe(self, pairs: EdgeRows) -> Described:
-        sources, targets, rank = pairs.sources, pairs.targets, self.rank
-        swapped = np.zeros(len(pairs), bool) if rank is None else rank[sources] < rank[targets]
-        return self.structure.describe(sources, targets, swapped)
 
 
 class Links(PairGraph):
@@ -62,7 +51,26 @@ class Links(PairGraph):
         own, other = connected_components(cover, directed=False)[1].reshape(2, -1)
         if (own == other).any() or len(graph.neighbors) <= 2 * np.count_nonzero(graph.degrees):
             return None
-        return np.select([graph.degrees == 0, own < other], [NO_SIDE, SOURCE_SIDE], TARGET_SIDE).astype(np.int8)
+        is_source = np.bincount(self.edges.sources, minlength=self.nodes) > 0 if self._one_way else own < other
+        return np.select([graph.degrees == 0, is_source], [NO_SIDE, SOURCE_SIDE], TARGET_SIDE).astype(np.int8)
+
+    @cached_property
+    def _one_way(self) -> bool:
+        """Whether the graph is directed, and no node is both a source and a target."""
+        return not self.store.info.symmetric and not np.isin(self.edges.sources, self.edges.targets).any()
+
+    @cached_property
+    def _components(self) -> np.ndarray:
+        """Of each node. One without an edge counts to the largest."""
+        graph = Adjacency.of(self.nodes, self.edges.sources, self.edges.targets)
+        components = connected_components(graph.matrix(), directed=False)[1]
+        return np.where(graph.degrees > 0, components, np.bincount(components).argmax())
+
+    def sides_are_comparable(self, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """Two-coloring tells users from items within a component, but not which color is which in another."""
+        if self.sides is None or self.store.info.side_checksums or self._one_way:
+            return np.ones(len(sources), bool)
+        return self._components[sources] == self._components[targets]
 
     @cached_property
     def _ends(self) -> tuple[np.ndarray, np.ndarray]:
@@ -114,20 +122,46 @@ class Links(PairGraph):
     def view(self, visible: np.ndarray, *labels: int) -> View:
         structure = self._structure(visible, labels)
         if not self.trained.symmetric:
-            return _LinkView(visible, structure, None)
+            return View(visible, structure, None)
         first = structure.graph.degrees if self.sides is None else self.sides == SOURCE_SIDE
-        return _LinkView(visible, structure, first * self.nodes + np.arange(self.nodes))
+        return View(visible, structure, first * self.nodes + np.arange(self.nodes))
 
     def held_out(self, split: EdgeSplit, number: int) -> EdgeRows:
-        """Each link comes with one uniformly drawn pair that is none. Like the split, those do not follow the seed."""
-        rows, random = np.concatenate([split.examples(VAL), split.examples(TEST)]), np.random.default_rng([number, 1])
+        """Each link comes with one pair that is none. Like the split, those do not follow the seed."""
+        rows = np.concatenate([split.examples(VAL), split.examples(TEST)])
+        draw = self._matched_negatives if self.config.matched_negatives else self._uniform_negatives
+        negatives = draw(split, rows, np.random.default_rng([number, 1]))
+        return EdgeRows.join([replace(self._positives(rows), roles=split.roles[rows]), negatives])
+
+    def new_nodes(self, split: EdgeSplit) -> np.ndarray:
+        """Whether each node has no edge in the training graph."""
+        new = np.ones(self.nodes, bool)
+        new[self.edges.sources[split.visible]] = False
+        new[self.edges.targets[split.visible]] = False
+        return new
+
+    def _matched_negatives(self, split: EdgeSplit, rows: np.ndarray, random: np.random.Generator) -> EdgeRows:
+        """Each end is on the side of the link's end, and is new if that is. Where links have a source, it is kept."""
+        links = np.stack([self.edges.sources[rows], self.edges.targets[rows]])
+        strata = self.new_nodes(split).astype(np.int64)
+        backward = np.zeros(len(rows), bool)
+        if self.sides is not None:
+            strata += 2 * (self.sides - NO_SIDE)
+            backward = self.store.info.symmetric & (self.sides[links[0]] == TARGET_SIDE)
+        keep_sources = self.sides is not None or not self.store.info.symmetric
+        links = np.where(backward, links[::-1], links)
+        pairs = draw_matched(links, Strata(strata), keep_sources, self.are_new, self.keys, random)
+        sources, targets = np.where(backward, pairs[::-1], pairs)
+        labels = np.zeros(len(rows), np.int32)
+        return replace(EdgeRows.plain(sources, targets), labels=labels, roles=split.roles[rows])[sources >= 0]
+
+    def _uniform_negatives(self, split: EdgeSplit, rows: np.ndarray, random: np.random.Generator) -> EdgeRows:
         sources, targets = self._uniform(int((2 * len(rows) + 100) * self.possible / self.unjoined), random)
         new = np.flatnonzero(self.are_new(sources, targets))
         new = new[np.sort(np.unique(self.keys(sources[new], targets[new]), return_index=True)[1])][: len(rows)]
         # If a dense graph has too few, both roles fall short alike.
         roles = split.roles[rows[np.linspace(0, len(rows), len(new), endpoint=False).astype(np.int64)]]
-        negatives = replace(self._negatives(sources[new], targets[new], random), roles=roles)
-        return EdgeRows.join([replace(self._positives(rows), roles=split.roles[rows]), negatives])
+        return replace(self._negatives(sources[new], targets[new], random), roles=roles)
 
     def training(self, view: View, rows: np.ndarray, held_out: EdgeRows, random: np.random.Generator) -> Questions:
         """The hard negatives are the ends of short walks.

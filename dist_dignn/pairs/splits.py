@@ -10,6 +10,7 @@ from dist_dignn.data.splits import cuts_by_time
 
 FOLDS = 10
 """So many steps make a pass over the training edges. Each hides one share of them, and asks for it."""
+NO_FOLD = -1
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,8 +55,8 @@ class EdgeSplit:
 
 
 def draw_folds(groups: np.ndarray, rows: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """For every row, the fold of its group; −1 if none of ``rows`` is in that group."""
-    folds = np.full(groups.max(initial=-1) + 1, -1, np.int8)
+    """For every row, the fold of its group; ``NO_FOLD`` if none of ``rows`` is in that group."""
+    folds = np.full(groups.max(initial=-1) + 1, NO_FOLD, np.int8)
     chosen = np.flatnonzero(np.bincount(groups[rows]))
     folds[chosen] = random.permutation(len(chosen)) % FOLDS
     return folds[groups]

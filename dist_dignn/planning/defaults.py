@@ -22,6 +22,7 @@ def fit_to_graph(config: Config, graph: GraphInfo, earlier: Config | None = None
     task = task_of(graph)
     own = dict(task.spec(config).defaults(config, graph))
     own["edge_features"] = earlier.edge_features if earlier else graph.edge_features > 0
+    own["matched_negatives"] = earlier.matched_negatives if earlier else graph.pair_task == "link"
     config = config.model_copy(update={key: own[key] for key in own.keys() - config.model_fields_set})
     config = _without(config, unsupported_settings(config, graph).keys() & own.keys() - given)
     if encoder == "auto" and (earlier is None or earlier.model != config.model):
@@ -124,7 +125,7 @@ def varied(config: Config, settings: Mapping[str, Any], graph: GraphInfo) -> Con
     alike = model == config.model or all("neighbors" in find_spec(name).encoders for name in (model, config.model))
     # What is at its default stays open, for a trial that brings the table.
     kept = config.model_dump(exclude_defaults=config.encoder != "table")
-    kept |= config.model_dump(include={"sampler", "edge_features"})
+    kept |= config.model_dump(include={"sampler", "edge_features", "matched_negatives"})
     own = task_of(graph).spec(config).defaults(config, graph)
     if model == config.model:
         kept |= config.model_dump(include=set(own))

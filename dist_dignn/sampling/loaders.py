@@ -50,6 +50,8 @@ class Evaluated:
     batch: Batch
     roles: Tensor
     labels: Tensor
+    frozen_norms: bool = False
+    """Whether BatchNorm uses the statistics of the batch before, so that this graph's are never stored."""
 
 
 def training_units(data: WorkerData, split: int) -> np.ndarray:

@@ -18,6 +18,7 @@ class ShardEdges:
     nodes: np.ndarray
     """The row of the shard, ascending."""
     outgoing: np.ndarray
+    """An undirected edge is incoming at both ends, however it was listed."""
     numbers: np.ndarray
     """The row of the table."""
     entries: np.ndarray
@@ -43,7 +44,7 @@ class ShardEdges:
         keys = np.repeat(np.arange(len(block)), block.degrees) * graph.nodes + ids[block.neighbors]
         entries = np.searchsorted(keys, nodes.astype(np.int64) * graph.nodes + others)
         counted = ~outgoing | (graph.symmetric & (ids[nodes] != others))
-        return cls(nodes, outgoing, numbers, np.where(counted, entries, -1), features, weights)
+        return cls(nodes, outgoing & graph.directed_rows, numbers, np.where(counted, entries, -1), features, weights)
 
     def __getitem__(self, places: np.ndarray) -> "ShardEdges":
         return ShardEdges(*(column[places] for column in vars(self).values()))

@@ -77,6 +77,16 @@ class LinkTask(PairTask):
     def _defaults(self, config: Config) -> dict[str, Any]:
         return super()._defaults(config) | ({"negatives": 2} if self.graph.splits[0].train > MANY_LINKS else {})
 
+    def _subsets(self, graph: PairGraph, pairs: PairExamples) -> dict[str, np.ndarray]:
+        """A new node has no training edge, so its links are a different problem: the cold start."""
+        assert isinstance(graph, Links)
+        new = graph.new_nodes(pairs.split)
+        tested = graph.edges[pairs.split.examples(TEST)]
+        if not (new[tested.sources] | new[tested.targets]).any():
+            return {}
+        has_new_end = new[pairs.held_out.ends].any(1)
+        return {"seen_nodes": ~has_new_end, "new_nodes": has_new_end}
+
     def _rivals(self, graph: PairGraph, pairs: PairExamples, data: WorkerData) -> dict[str, dict[str, float]]:
         """The two sides of a bipartite graph have no common neighbors, so there the paths of three hops count too."""
         assert isinstance(graph, Links)

@@ -7,7 +7,7 @@ import numpy as np
 from torch import Tensor
 
 from dist_dignn.config import Config
-from dist_dignn.data.block import TEST, TRAIN, VAL
+from dist_dignn.data.block import TEST, TRAIN, UNUSED, VAL
 from dist_dignn.data.info import GraphInfo, SplitSizes
 from dist_dignn.data.splits import RANDOM_SPLITS
 from dist_dignn.data.store import GraphStore
@@ -116,7 +116,17 @@ class PairTask(Task):
         graph = self.GRAPH(job.partition.store, self.graph, job.config)
         pairs = PairExamples(graph, data, split)
         model.head.standardize(*(values.to(data.device) for values in pairs.statistics()))
-        return Examples(pairs.steps, pairs.labels(), pairs.batches, pairs.evaluated(), self._rivals(graph, pairs, data))
+        evaluated = pairs.evaluated()
+        rivals = self._rivals(graph, pairs, data)
+        subsets = {
+            name: replace(evaluated[-1], roles=data.upload(np.where(chosen, pairs.held_out.roles, UNUSED)))
+            for name, chosen in self._subsets(graph, pairs).items()
+        }
+        return Examples(pairs.steps, pairs.labels(), pairs.batches, evaluated, rivals, subsets)
+
+    def _subsets(self, graph: PairGraph, pairs: PairExamples) -> dict[str, np.ndarray]:
+        """Masks of this worker's held-out pairs. Every worker gives the same names."""
+        return {}
 
     def _rivals(self, graph: PairGraph, pairs: PairExamples, data: WorkerData) -> dict[str, dict[str, float]]:
         return {}

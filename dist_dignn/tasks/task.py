@@ -48,6 +48,8 @@ class Examples:
     evaluated: list[Evaluated]
     rivals: dict[str, dict[str, float]] = field(default_factory=dict)
     """The test scores of methods that need no training."""
+    subsets: dict[str, Evaluated] = field(default_factory=dict)
+    """Parts of the test set, whose scores are reported apart."""
 
 
 class Task:
@@ -98,10 +100,10 @@ class Task:
         if self.objective.one_class_each:
             model.start_from(self.objective.trivial(labels, data.whole.group).clamp(min=LEAST_SHARE))
         evaluated, trained_on = [], None
-        for view, scored in _views(job, data):
+        for view, scored in scoring_views(job, data):
             view = replace(view, whole=model.prepared(view.for_split(split)))
             own = roles if scored is None else torch.where(roles == scored, roles, UNUSED)
-            evaluated.append(Evaluated(view.for_evaluation(split), own, data.labels))
+            evaluated.append(Evaluated(view.for_evaluation(split), own, data.labels, frozen_norms=scored == TEST))
             trained_on = trained_on or view
         assert trained_on is not None
         units = int(data.whole.group.sum(torch.tensor(len(training_units(data, split)))))
@@ -117,7 +119,7 @@ class Task:
         raise NotImplementedError
 
 
-def _views(job: Job, data: WorkerData) -> Iterator[tuple[WorkerData, int | None]]:
+def scoring_views(job: Job, data: WorkerData) -> Iterator[tuple[WorkerData, int | None]]:
     """The graph that each role is scored on, from training to test; or the one graph of all roles."""
     info = job.partition.info.graph
     if not info.cut_times:

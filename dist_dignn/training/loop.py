@@ -23,7 +23,7 @@ from dist_dignn.tasks import task_of
 from dist_dignn.training.checkpoint import Checkpoints
 from dist_dignn.training.optimizer import ShardedAdam
 from dist_dignn.training.progress import Best, Progress, StepRecord, solve_costs, step_costs
-from dist_dignn.training.steps import calibrate_and_test, evaluate, train_step, trivial_scores
+from dist_dignn.training.steps import calibrate_and_test, evaluate, subset_scores, train_step, trivial_scores
 
 STEP_REPORT_S = 1
 SAME_SCORE = 1e-4
@@ -121,7 +121,8 @@ class SplitTrainer:
             epoch, ids = self.progress.best.epoch, self.data.whole.ids
             save_model(self._folder, self.job, objective, self.best_weights, epoch, ids, self.group)
         trivial = trivial_scores(objective, self.examples.labels, self.examples.evaluated)
-        return {"model": scores, **self.examples.rivals, "trivial": trivial} if scores else {}
+        subsets = subset_scores(self.model, objective, self.examples.subsets, self.job)
+        return {"model": scores, **subsets, **self.examples.rivals, "trivial": trivial} if scores else {}
 
     def _done(self) -> bool:
         progress, config = self.progress, self.config

@@ -27,7 +27,10 @@ class SplitResult(_Record):
     test: float | None
     loss: list[float]
     scores: dict[str, dict[str, float]] = {}
-    """Every test metric, of the ``model``, of the ``trivial`` answer, and for links of each heuristic."""
+    """Every test metric, of the ``model``, of the ``trivial`` answer, and for links of each heuristic.
+
+    If some test links have a node without a training edge, also the model's on ``new_nodes`` and on ``seen_nodes``.
+    """
 
 
 class TestSelected(_Record):
@@ -111,5 +114,5 @@ def mean_scores(runs: list[SplitResult]) -> dict[str, dict[str, float]]:
             if all(metric in run.scores[method] for run in runs)
         }
         for method, scores in runs[0].scores.items()
-        if all(run.scores for run in runs)
+        if all(method in run.scores for run in runs)
     }

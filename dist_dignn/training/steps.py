@@ -54,7 +54,7 @@ def evaluate(
     """``<role>_loss`` and ``<role>_<metric>``, on the full graph. ``validated`` gets those outputs and labels."""
     scorers = {role: objective.scorer(metrics, evaluated[0].labels.device) for role in ROLE_NAMES}
     for each in evaluated:
-        pieces = infer(model, each.batch, job.eval_budget, job.partition.info.most_rows, blended=False)
+        pieces = _inferred(model, each, job)
         for piece in _blended(model.propagation, pieces, each) if model.propagation else pieces:
             roles = each.roles[piece.rows]
             for role, scorer in scorers.items():
@@ -68,6 +68,17 @@ def evaluate(
         for role, scorer in scorers.items()
         for name, score in scorer.finish(evaluated[0].batch.group).items()
     }
+
+
+def _inferred(model: Stack, evaluated: Evaluated, job: Job) -> Iterator[Piece]:
+    frozen_here = [norm for norm in model.norms() if evaluated.frozen_norms and not norm.frozen]
+    for norm in frozen_here:
+        norm.frozen = True
+    try:
+        yield from infer(model, evaluated.batch, job.eval_budget, job.partition.info.most_rows, blended=False)
+    finally:
+        for norm in frozen_here:
+            norm.frozen = False
 
 
 def calibrate_and_test(
@@ -86,7 +97,22 @@ def calibrate_and_test(
     objective = objective.calibrated(job.config, torch.cat(outputs), torch.cat(labels), evaluated[0].batch.group)
     if objective.calibration and objective.calibration.predicts:
         scores = evaluate(model, objective, evaluated, objective.metrics, job)
-    return objective, {name: scores[f"test_{name}"] for name in objective.metrics if f"test_{name}" in scores}
+    return objective, _of_test_set(objective, scores)
+
+
+def subset_scores(
+    model: Stack, objective: Objective, subsets: dict[str, Evaluated], job: Job
+) -> dict[str, dict[str, float]]:
+    """Every test metric of each subset that has any."""
+    scores = {
+        name: _of_test_set(objective, evaluate(model, objective, [subset], objective.metrics, job))
+        for name, subset in subsets.items()
+    }
+    return {name: own for name, own in scores.items() if own}
+
+
+def _of_test_set(objective: Objective, scores: dict[str, float]) -> dict[str, float]:
+    return {name: scores[f"test_{name}"] for name in objective.metrics if f"test_{name}" in scores}
 
 
 def trivial_scores(objective: Objective, trained: Tensor, evaluated: Sequence[Evaluated]) -> dict[str, float]:
