@@ -1,6 +1,7 @@
 """The tables that ``predict`` takes: pairs of a graph's nodes, or some of its nodes."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -19,9 +20,11 @@ from dist_dignn.tables.column import TEXT, Column
 from dist_dignn.tables.edge_columns import choose_columns
 from dist_dignn.tables.encode.features import dense_rows
 from dist_dignn.tables.encode.stored import encode_as, model_reader
+from dist_dignn.tables.encode.values import ValueReader
 from dist_dignn.tables.options import ImportOptions
 from dist_dignn.tables.read.layout import Hints
 from dist_dignn.tables.read.table import Table, joined, open_table, read_whole
+from dist_dignn.tables.times import read_times
 
 
 class NodeLookup:
@@ -101,9 +104,21 @@ def read_pairs(file: Location, store: GraphStore, wanted: EdgeInfo, options: Imp
     places = [names.lookup(table.names, name)[0] for name in needed]
     spelling = options.spelling(table.separator).model_copy(update={"date_format": wanted.spelling.date_format})
     rows = max(store.info.nodes, BLOCK_ELEMENTS // 16)
+    own = store.info.edge_table
+    timed = [table.names[p] for p in names.lookup(table.names, own.time)[:1]] if own and own.time and own.label else []
+    places = list(dict.fromkeys([*places, *map(table.names.index, timed)]))
     for sources, targets, *columns in _gathered(table, [*choose_columns(table, options, places), *places], rows):
-        features = encode_as(wanted.columns, columns, model_reader(columns, spelling, wanted.spelling), "")
-        yield replace(lookup.ends(sources, targets), features=dense_rows(features, len(sources.values)))
+        reader = model_reader(columns, spelling, wanted.spelling)
+        features = dense_rows(encode_as(wanted.columns, columns, reader, ""), len(sources.values))
+        times = next((_times(column, reader) for column in columns if column.name in timed), None)
+        yield replace(lookup.ends(sources, targets), features=features, times=times)
+
+
+def _times(column: Column, reader: ValueReader) -> np.ndarray:
+    """They only tell new rows from the graph's own, so a time that cannot be read counts as none."""
+    with suppress(InputError):
+        return read_times(column, reader, False, "")
+    return np.full(len(column.values), np.nan)
 
 
 def _gathered(table: Table, places: list[int], rows: int) -> Iterator[list[Column]]:
