@@ -159,6 +159,7 @@ def test_edges_from_after_a_splits_date_do_not_reach_it(case, imported):
         late = extra[extra.payer.isin(accounts.account[roles == role])].assign(
             date=accounts.opened[roles == role].max()
         )
+        late = late[late.payee.isin(accounts.account[roles <= role])]
         path = imported(pd.concat([transactions, late]), accounts, **options).path
         result = dist_dignn.train(path, model="dignn-tabular", epochs=3, metric="roc_auc", dtype="float64", quiet=True)
         assert dist_dignn.load(result.out).score()["test_roc_auc"] == pytest.approx(result.test)
