@@ -129,9 +129,15 @@ class Links(PairGraph):
     def held_out(self, split: EdgeSplit, number: int) -> EdgeRows:
         """Each link comes with one pair that is none. Like the split, those do not follow the seed."""
         rows = np.concatenate([split.examples(VAL), split.examples(TEST)])
-        draw = self._matched_negatives if self.config.matched_negatives else self._uniform_negatives
-        negatives = draw(split, rows, np.random.default_rng([number, 1]))
-        return EdgeRows.join([replace(self._positives(rows), roles=split.roles[rows]), negatives])
+        links = replace(self._positives(rows), roles=split.roles[rows])
+        random = np.random.default_rng([number, 1])
+        if not self.config.matched_negatives:
+            return EdgeRows.join([links, self._uniform_negatives(split, rows, random)])
+        if self.sides is not None and self.store.info.symmetric:
+            ends = np.stack([links.sources, links.targets])
+            sources, targets = np.where(self.sides[links.sources] == TARGET_SIDE, ends[::-1], ends)
+            links = replace(links, sources=sources, targets=targets)
+        return EdgeRows.join([links, self._matched_negatives(split, links, random)])
 
     def new_nodes(self, split: EdgeSplit) -> np.ndarray:
         """Whether each node has no edge in the training graph."""
@@ -140,20 +146,16 @@ class Links(PairGraph):
         new[self.edges.targets[split.visible]] = False
         return new
 
-    def _matched_negatives(self, split: EdgeSplit, rows: np.ndarray, random: np.random.Generator) -> EdgeRows:
+    def _matched_negatives(self, split: EdgeSplit, links: EdgeRows, random: np.random.Generator) -> EdgeRows:
         """Each end is on the side of the link's end, and is new if that is. Where links have a source, it is kept."""
-        links = np.stack([self.edges.sources[rows], self.edges.targets[rows]])
         strata = self.new_nodes(split).astype(np.int64)
-        backward = np.zeros(len(rows), bool)
         if self.sides is not None:
             strata += 2 * (self.sides - NO_SIDE)
-            backward = self.store.info.symmetric & (self.sides[links[0]] == TARGET_SIDE)
         keep_sources = self.sides is not None or not self.store.info.symmetric
-        links = np.where(backward, links[::-1], links)
-        pairs = draw_matched(links, Strata(strata), keep_sources, self.are_new, self.keys, random)
-        sources, targets = np.where(backward, pairs[::-1], pairs)
-        labels = np.zeros(len(rows), np.int32)
-        return replace(EdgeRows.plain(sources, targets), labels=labels, roles=split.roles[rows])[sources >= 0]
+        ends = np.stack([links.sources, links.targets])
+        sources, targets = draw_matched(ends, Strata(strata), keep_sources, self.are_new, self.keys, random)
+        labels = np.zeros(len(links), np.int32)
+        return replace(EdgeRows.plain(sources, targets), labels=labels, roles=links.roles)[sources >= 0]
 
     def _uniform_negatives(self, split: EdgeSplit, rows: np.ndarray, random: np.random.Generator) -> EdgeRows:
         sources, targets = self._uniform(int((2 * len(rows) + 100) * self.possible / self.unjoined), random)
