@@ -87,8 +87,9 @@ class LabelledEdges(PairGraph):
         """A pair may be any of the graph's rows between its ends, unless it is later than all of them."""
         folds = super().folds_of(pairs)
         keys = self._pair_keys(pairs)
-        joined = np.flatnonzero(np.isin(keys, self._pairs[0]))
-        indices = np.searchsorted(self._pairs[0], keys[joined])
+        indices = np.searchsorted(self._pairs[0], keys)
+        joined = np.flatnonzero(indices < np.searchsorted(self._pairs[0], keys, "right"))
+        indices = indices[joined]
         folds[joined] = self._pair_folds[indices]
         if pairs.times is not None:
             folds[joined[pairs.times[joined] > self._latest_times[indices]]] = NO_FOLD
