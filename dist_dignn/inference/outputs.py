@@ -41,8 +41,8 @@ def _past_outputs(model: Stack, job: Job, data: WorkerData, shown: np.ndarray | 
     outputs = torch.zeros(len(data.whole.ids), model.outputs, dtype=data.whole.dtype, device=data.device)
     earlier = torch.zeros(len(outputs), dtype=torch.bool, device=data.device)
     for view, role in scoring_views(job, data):
-        if role != TEST:
-            own = data.roles[:, 0] == role
+        if role is not None and role != TEST:
+            own = data.roles[:, 0].eq(role)
             earlier |= own
             for piece in infer(model, model_inputs(model, view, shown), job.eval_budget, job.partition.info.most_rows):
                 outputs[piece.rows] = torch.where(own[piece.rows, None], piece.outputs, outputs[piece.rows])

@@ -229,8 +229,9 @@ def reported_sets(result, stored_scores):
 
 
 @pytest.fixture
-def beyond_chance(imported, make_job):
+def beyond_chance(imported, make_job, monkeypatch):
     """Gives the scores of a case that lie beyond the limit, with their distances in standard errors."""
+    monkeypatch.setattr("dist_dignn.pairs.examples.MOST_CUTS", 1)  # Two epochs need no more folds.
 
     def z_scores(case, seed):
         random = np.random.default_rng(seed)
