@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 
 from dist_dignn.data.block import TEST, TRAIN, UNUSED, VAL
+from dist_dignn.data.edge_rows import EdgeRows
 from dist_dignn.data.splits import cuts_by_time
 from dist_dignn.errors import InputError
 from dist_dignn.tables.column import Column
@@ -14,6 +16,7 @@ HELD_OUT = 0.2, 0.2
 UNIT_RATIO = 100
 """Times that are this many times as large as others are in another unit."""
 MIN_UNIX_TIME = 1e8
+DAY = 86_400
 
 
 def read_times(column: Column, reader: ValueReader, needed: np.ndarray | bool, remedy: str) -> np.ndarray:
@@ -73,6 +76,23 @@ class NodeTimes:
             return
         edges, nodes = (f"from {self._shown(each.min())} to {self._shown(each.max())}" for each in (times, own))
         raise InputError(f"The edges' times in {name!r} run {edges}, but the nodes' in {self.name!r} {nodes}. {remedy}")
+
+    def check_first_appearance(self, edges: EdgeRows, times: np.ndarray, ids: pa.Array, edge_column: str) -> None:
+        """Refuses the date of a label. A node sees its edges until the next cut, so also those after that date."""
+        first = np.full(len(self.times), np.inf)
+        np.minimum.at(first, edges.sources, times)
+        np.minimum.at(first, edges.targets, times)
+        # An edge that has a day but no hour may be from any time of that day.
+        latest = first + (DAY - 1e-3) if self.dated and not (times % DAY).any() else first
+        if len(early := np.flatnonzero((latest < self.times) & (self.roles != UNUSED))):
+            node = int(early[0])
+            raise InputError(
+                f"Node {ids[node].as_py()!r} has an edge at {self._shown(first[node])} ({edge_column!r}), before its "
+                f"own time of {self._shown(self.times[node])} ({self.name!r}); {len(early):,} labelled nodes are like "
+                "that. --node-time must say when a node first appears. With the date of its label, a node would see "
+                "its own later edges, and the scores would be too high. Name a column of first appearances; or, for a "
+                "forecast, keep only the edges from before the earliest label, and split with --split."
+            )
 
     def _shown(self, time: float) -> str:
         return str(np.datetime_as_string(np.datetime64(int(time), "s"), "auto")) if self.dated else f"{time:.15g}"
