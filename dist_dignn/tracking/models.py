@@ -1,56 +1,22 @@
-"""Models in MLflow: as a pyfunc, in the registry, and back from an address."""
+"""Models in MLflow: in the registry, and back from an address."""
 
 import logging
 import os
-import platform
 import shutil
 import tempfile
 from pathlib import Path
 
-import mlflow
 import xxhash
-import yaml
 from mlflow import MlflowClient
 
 from dist_dignn.errors import InputError, first_line
 from dist_dignn.inference.model_store import MODEL_FOLDER, ModelInfo
-from dist_dignn.inference.predictions import PREDICTIONS_FILE
 from dist_dignn.storage import Location, cache_root, home
 from dist_dignn.tracking.experiment import Experiment
 from dist_dignn.tracking.mlflow_run import upload
 from dist_dignn.tracking.store import remedy_for, tracking_uri, without_passwords
 
 log = logging.getLogger(__name__)
-LOADERS = {
-    False: ("dist_dignn_lookup_2", "lookup.py", PREDICTIONS_FILE),
-    True: ("dist_dignn_pairs_1", "pair_pyfunc.py", "."),
-}
-"""For nodes and for pairs: its name, source and data.
-
-A process imports it once for all models, so a loader that changes needs a new name.
-"""
-
-
-def add_pyfunc(folder: Location, run_id: str, of_pairs: bool) -> None:
-    """Make the model in ``folder`` one that ``mlflow.pyfunc.load_model`` takes.
-
-    ``save_model`` would list the files of every installed package, which takes over a second, and would read the
-    working directory, which a job may no longer have.
-    """
-    model, python = mlflow.models.Model(run_id=run_id), platform.python_version()
-    loader, source, data = LOADERS[of_pairs]
-    mlflow.pyfunc.add_to_model(model, loader, data, "code", "conda.yaml", "python_env.yaml")
-    requirements = [f"mlflow=={mlflow.__version__}", "pandas", "dist-dignn" if of_pairs else "pyarrow"]
-    conda = {"channels": ["conda-forge"], "dependencies": [f"python={python}", "pip", {"pip": requirements}]}
-    files = {
-        f"code/{loader}.py": Path(__file__).with_name(source).read_text("utf-8"),
-        "requirements.txt": "\n".join(requirements) + "\n",
-        "python_env.yaml": yaml.safe_dump({"python": python, "dependencies": ["-r requirements.txt"]}),
-        "conda.yaml": yaml.safe_dump(conda),
-        "MLmodel": model.to_yaml(),
-    }
-    for name, content in files.items():
-        (folder / name).write_bytes(content.encode())
 
 
 def log_files(experiment_name: str, run_id: str, files: list[Location]) -> None:

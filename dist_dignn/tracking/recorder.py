@@ -9,7 +9,7 @@ from dist_dignn.job import Epoch, Event, Job, Started, Step, WarningEvent
 from dist_dignn.tracking.display import ProgressDisplay
 from dist_dignn.tracking.journal import METRICS_FILE, MetricsFile
 from dist_dignn.tracking.mlflow_run import MlflowRun
-from dist_dignn.tracking.models import add_pyfunc
+from dist_dignn.tracking.pyfunc import add_pyfunc
 from dist_dignn.training.result import RESULT_FILE, R, Result
 from dist_dignn.training.run_folder import RunInfo
 
