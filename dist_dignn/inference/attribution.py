@@ -39,6 +39,21 @@ def _typical(rows: Tensor) -> Tensor:
     return rows.median(0).values if len(rows) else rows
 
 
+def _typical_presence(groups: Tensor, dtype: torch.dtype) -> Tensor:
+    """The weights under which every node that has edges in a direction pools the median number of them.
+
+    A graph in which no node has an edge is nothing that the model has seen. There a BatchNorm divides channels that
+    were constant in training by a variance of zero, and the score is hundreds of log-odds from any real one.
+    """
+    counts = torch.bincount(groups)
+    presence = torch.ones(len(groups), dtype=dtype)
+    for direction in (0, 1):
+        rows = groups % 2 == direction
+        sizes = counts[direction::2]
+        presence[rows] = _typical(sizes[sizes > 0]) / counts[groups[rows]].to(dtype)
+    return presence[:, None]
+
+
 def with_sums(batch: Batch) -> Batch:
     """``A X`` as its features."""
     x = batch.features
@@ -57,7 +72,8 @@ def attribute(model: Stack, batch: Batch, score_of: Callable[[Tensor], Tensor], 
         paths["labels"] = zero, known if batch.label_weights is None else known * batch.label_weights
     if batch.edge_rows and graph.edge_attr is not None:
         paths["edge_rows"] = _typical(batch.edge_rows.features), batch.edge_rows.features
-        paths["presence"] = zero, torch.ones_like(batch.edge_rows.features[:, :1])
+        presence = _typical_presence(batch.edge_rows.groups, batch.edge_rows.features.dtype)
+        paths["presence"] = presence, torch.ones_like(presence)
         paths["edge_attr"] = _typical(graph.edge_attr), graph.edge_attr
 
     def score(inputs: dict[str, Tensor], weight: Tensor | None = graph.weight) -> Tensor:
