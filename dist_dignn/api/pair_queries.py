@@ -5,16 +5,15 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet
 
+from dist_dignn.api.query_tables import as_file, nodes_table, pairs_table
 from dist_dignn.data.info import EdgeInfo
 from dist_dignn.data.store import TARGET_SIDE, GraphStore, write_batches
-from dist_dignn.errors import InputError, first_line
+from dist_dignn.errors import InputError
 from dist_dignn.inference.model_store import ModelInfo
 from dist_dignn.inference.pair_requests import EveryEdge, GivenPairs, HeldOut, Request, TopK
 from dist_dignn.storage import Location
-from dist_dignn.tables.options import ImportOptions
+from dist_dignn.tables.node_lookup import NodeLookup
 from dist_dignn.tables.pair_table import read_nodes, read_pairs
 
 MOST_PLACES = 10_000
@@ -30,6 +29,10 @@ class Query:
     target: str | None = None
     held_out: bool = False
     unlabelled: bool = False
+    flags: bool = False
+    id_column: str | None = None
+    node_type: str | None = None
+    allow_drift: bool = False
 
     def check(self, model: ModelInfo) -> None:
         task, asked = model.graph.pair_task, (self.pairs is not None) + (self.top_k is not None)
@@ -37,6 +40,10 @@ class Query:
             raise InputError("--nodes names the nodes that get a list. Give --top-k too, or leave it out.")
         if (self.source or self.target) and self.pairs is None:
             raise InputError("--source and --target name columns of --pairs. Give that too, or leave them out.")
+        if self.id_column is not None and self.nodes is None:
+            raise InputError("--id names a column of --nodes. Give that too, or leave it out.")
+        if self.node_type is not None and (model.graph.graph_level or (task and not asked)):
+            raise InputError("--type chooses among nodes, but these rows are edges or whole graphs. Leave it out.")
         if asked > 1:
             raise InputError("--pairs and --top-k write different tables. Give one of the two.")
         if self.top_k is not None and not (isinstance(self.top_k, int | np.integer) and 0 < self.top_k <= MOST_PLACES):
@@ -57,43 +64,18 @@ class Query:
 
     def request(self, model: ModelInfo, store: GraphStore, scratch: Location) -> Request:
         """It reads the user's tables whole, so that a mistake in them shows before any work."""
-        if self.pairs is not None:
-            file = _as_file(self.pairs, scratch / "pairs.parquet", ["source", "target"])
+        if self.pairs is None and self.top_k is None:
+            return HeldOut() if self.held_out else EveryEdge()
+        lookup = NodeLookup(store)
+        side = None if self.node_type is None else lookup.side_of(self.node_type)
+        if self.top_k is None:
+            file = as_file(self.pairs, scratch / "pairs.parquet", pairs_table)
             own_columns = model.graph.pair_task == "edge" and model.config.edge_features
             wanted = model.graph.edge_table if own_columns and model.graph.edge_table else EdgeInfo()
-            options = ImportOptions(edges=file.uri, source=self.source, target=self.target)
-            batches = (batch for rows in read_pairs(file, store, wanted, options) for batch in rows.to_arrow())
-            write_batches(scratch / "pairs.arrow", batches)
+            pieces = read_pairs(file, lookup, wanted, [self.source, self.target], side, allow_drift=self.allow_drift)
+            write_batches(scratch / "pairs.arrow", (batch for rows in pieces for batch in rows.to_arrow()))
             return GivenPairs(scratch / "pairs.arrow")
-        if self.top_k is None:
-            return HeldOut() if self.held_out else EveryEdge()
-        if self.nodes is not None:
-            return TopK(self.top_k, read_nodes(_as_file(self.nodes, scratch / "nodes.parquet", ["id"]), store))
-        sides = store.sides()
-        return TopK(self.top_k, np.arange(store.info.nodes) if sides is None else np.flatnonzero(sides != TARGET_SIDE))
-
-
-def _as_file(given: Any, file: Location, names: list[str]) -> Location:
-    """A path; a table; rows of ids; or, as in PyG, a tensor that has a row for each of ``names``."""
-    if isinstance(given, str | os.PathLike):
-        return Location.of(given)
-    try:
-        if hasattr(given, "detach"):
-            given = np.atleast_2d(given.cpu().numpy())
-            table = pa.table(list(given if len(given) == len(names) else given.T), names)
-        elif isinstance(given, np.ndarray) and given.ndim == 2:
-            table = pa.table(list(given.T if given.shape[1] == len(names) else given), names)
-        elif isinstance(given, dict) or hasattr(given, "columns"):
-            table = pa.table(given)
-        elif not len(given := list(given)):
-            raise ValueError("there are none")
-        else:
-            table = pa.table(list(zip(*given, strict=True)) if names[1:] else [given], names)
-    except (pa.ArrowException, TypeError, ValueError) as error:
-        raise InputError(
-            f"The {file.name.removesuffix('.parquet')} cannot be read ({first_line(error)}). Give a file, a table with "
-            f"the columns {' and '.join(names)}, or a list of such rows."
-        ) from error
-    with file.create() as sink:
-        pyarrow.parquet.write_table(table, sink)
-    return file
+        if self.nodes is None:
+            return TopK(self.top_k, np.flatnonzero((lookup.sides == TARGET_SIDE) == (side == TARGET_SIDE)))
+        file = as_file(self.nodes, scratch / "nodes.parquet", nodes_table)
+        return TopK(self.top_k, read_nodes(file, lookup, self.id_column, side))

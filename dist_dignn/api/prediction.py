@@ -5,6 +5,7 @@ import os
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -17,6 +18,7 @@ from dist_dignn.api.pair_queries import Query
 from dist_dignn.api.served_model import ServedModel
 from dist_dignn.config import Config, tie_to_graph
 from dist_dignn.data.info import GraphInfo
+from dist_dignn.data.node_types import TYPE, NodeTypes
 from dist_dignn.data.store import GraphStore
 from dist_dignn.errors import InputError
 from dist_dignn.inference.decisions import RULES, Decision
@@ -32,7 +34,7 @@ from dist_dignn.launch.launcher import open_launcher
 from dist_dignn.launch.resources import request
 from dist_dignn.partition import ensure_partition
 from dist_dignn.storage import Location, cache_root
-from dist_dignn.tables.pair_table import NodeLookup
+from dist_dignn.tables.node_lookup import NodeLookup
 from dist_dignn.tasks import as_trained, task_of
 from dist_dignn.tracking.messages import messages_shown
 from dist_dignn.training.run_folder import RunInfo
@@ -84,13 +86,19 @@ class Model:
         flag: int | None = None,
         class_name: Any = None,
         unlabelled: bool = False,
+        node_type: str | None = None,
+        id_column: str | None = None,
+        allow_drift: bool = False,
         **settings: Any,
     ) -> pa.Table:
         """A row for each node: ``id``, ``prediction``, each class's probability, ``split``, and ``embedding``.
 
+        In a bipartite graph, the last column is the ``type`` of the node, or of a pair's source.
+
         Args:
-            pairs: For a model of links or edges: a file, a table, a list of ``(source, target)``, or an
-                ``edge_index``. Each gets a row, in their order. Without it, a model of edges gives one for each edge.
+            pairs: For a model of links or edges: a file, a table, a list of ``(source, target)`` or of records, a
+                tuple ``(sources, targets)``, or an ``edge_index``. Each gets a row, in their order. Without it, a
+                model of edges gives one for each edge.
             top_k: For a model of links: so many new targets for each node, with their ``rank`` and ``score``.
             nodes: The ids, or a file of them, that get such a list.
             source: With ``target``, the columns of ``pairs``, where their names do not tell.
@@ -100,15 +108,19 @@ class Model:
             flag: The same, for so many rows of the highest probability.
             class_name: That class; of two, by default the positive one.
             unlabelled: Only the nodes that have no label get a row.
+            node_type: In a bipartite graph, the type of the nodes that get a row or a list, or of the pairs' sources.
+            id_column: The column of ``nodes`` that holds the ids, where its name does not tell.
+            allow_drift: Take a column as it is, though its values look like the training values in another unit.
         """
         query = Query(embeddings, pairs, top_k, nodes, source, target, unlabelled=unlabelled)
+        query = replace(query, node_type=node_type, id_column=id_column, allow_drift=allow_drift)
         rules = dict(zip(RULES, (threshold, precision, recall, flag), strict=True))
         with self._rows(graph, query, rules, class_name, None, settings) as (_, batches):
             return pa.Table.from_batches(list(batches))
 
-    def score(self, graph: Any = None, **settings: Any) -> dict[str, float]:
+    def score(self, graph: Any = None, *, allow_drift: bool = False, **settings: Any) -> dict[str, float]:
         """Every metric of the task, under keys like ``test_accuracy``: on the labelled nodes, or on held-out pairs."""
-        with self._predictions(graph, Query(held_out=True), None, settings) as predictions:
+        with self._predictions(graph, Query(held_out=True, allow_drift=allow_drift), None, settings) as predictions:
             for _ in predictions.batches():
                 pass
             return predictions.scores()
@@ -131,10 +143,15 @@ class Model:
         flag: int | None = None,
         class_name: Any = None,
         unlabelled: bool = False,
+        node_type: str | None = None,
+        id_column: str | None = None,
+        allow_drift: bool = False,
         **settings: Any,
     ) -> dict[str, float]:
         """Stream the rows of ``predict`` to a Parquet or CSV file. For nodes, it returns what ``score`` would."""
-        file, query = Location.of(out), Query(embeddings, pairs, top_k, nodes, source, target, unlabelled=unlabelled)
+        file = Location.of(out)
+        query = Query(embeddings, pairs, top_k, nodes, source, target, unlabelled=unlabelled)
+        query = replace(query, node_type=node_type, id_column=id_column, allow_drift=allow_drift)
         if file in query.files() and not overwrite:
             raise InputError(f"{file} is also an input. Choose another --out, or pass --overwrite.")
         check_target(file, overwrite)
@@ -148,21 +165,24 @@ class Model:
         node: Any,
         graph: Any = None,
         *,
+        node_type: str | None = None,
         class_name: Any = None,
         top: int = 10,
         out: str | os.PathLike[str] | None = None,
         overwrite: bool = False,
+        allow_drift: bool = False,
         **settings: Any,
     ) -> pa.Table:
         """The ``top`` nodes, edges and columns that moved the score of ``node``. It runs in this process.
 
         Args:
+            node_type: In a bipartite graph, that of ``node``; by default the type that the model labels.
             class_name: By default the rare class, or the predicted one.
             out: A file for the table (``.csv``, ``.parquet``), for a picture (``.svg``), or for both (``.html``).
 
         Returns:
             ``kind``, ``cause``, ``effect`` on the log-odds or the amount, ``hops`` from the node, ``id``, and for an
-            edge its other end ``to``.
+            edge its other end ``to``. In a bipartite graph, the ``type`` of ``id`` follows.
         """
         from dist_dignn.tracking.explanation_files import explanation_writer
 
@@ -179,12 +199,15 @@ class Model:
         place = None if class_name is None else objective.place_of(class_name)
         write = out and explanation_writer(Location.of(out), overwrite)
         with messages_shown():
-            model, given, store = self._served.open(graph, config, cache)
-            number, shown = NodeLookup(given).node(node), model.shown(given, store)
+            model, given, store = self._served.open(graph, config, cache, allow_drift)
+            number = NodeLookup(given).node(node, node_type, self._served.labelled_side(given))
+            shown = model.shown(given, store)
             if store is given and (config.linear_path or config.label_propagation):
                 log.warning("The model blends its network with a linear path or propagated labels, which are left out.")
             partition = ensure_partition(store, 1, cache)
-            found = explain(model.folder, model.placed(settings), partition, given.ids(), shown, number, place, top)
+            config = model.placed(settings)
+            types = NodeTypes.of(given)
+            found = explain(model.folder, config, partition, given.ids(), types, shown, number, place, top)
             log.info("%s", found.summary)
         if write:
             write(found)
@@ -210,11 +233,11 @@ class Model:
             and (rules["precision"] or rules["recall"])
         ):
             raise InputError("Another graph is answered by a runner-up, which has no validation curve. Use --flag.")
-        with self._predictions(graph, query, near, settings) as predictions:
+        with self._predictions(graph, replace(query, flags=decision is not None), near, settings) as predictions:
             batches = partial(predictions.batches, scored=near is not None, unlabelled=query.unlabelled)
-            yield predictions, decision.applied(batches) if decision else batches()
+            yield predictions, map(_type_last, decision.applied(batches)) if decision else batches()
 
-    def geometry(self, graph: Any = None, **settings: Any) -> tuple[pa.Table, pa.Table]:
+    def geometry(self, graph: Any = None, *, allow_drift: bool = False, **settings: Any) -> tuple[pa.Table, pa.Table]:
         """The learned W and χ of the first implicit layer: ``source``, ``target``, ``weight``; and ``id``, ``chi``.
 
         It runs in this process.
@@ -224,9 +247,9 @@ class Model:
             raise InputError("geometry is that of a model of nodes, but this one scores pairs.")
         cache = cache_root()
         with messages_shown():
-            model, given, store = self._served.open(graph, config, cache)
+            model, given, store = self._served.open(graph, config, cache, allow_drift)
             partition = ensure_partition(store, 1, cache)
-            return learned_geometry(model.folder, model.placed(settings), partition, given.ids())
+            return learned_geometry(model.folder, model.placed(settings), partition, given.ids(), NodeTypes.of(given))
 
     @contextmanager
     def _predictions(
@@ -236,7 +259,7 @@ class Model:
         query.check(self._info)
         cache = cache_for(config, near or self._folder.parent.parent)
         with messages_shown():
-            model, given, store = self._served.open(graph, config, cache)
+            model, given, store = self._served.open(graph, config, cache, query.allow_drift)
             scratch = cache / "predictions" / uuid.uuid4().hex
             try:
                 if trained.pair_task:
@@ -245,6 +268,7 @@ class Model:
                     job = self._run(write, config, as_trained(store, trained, config, query.held_out), cache, scratch)
                     yield PairPredictions.of(job, asked, self._info.objective, given.ids())
                     return
+                listed = self._listed(query, given)
                 shown = model.shown(given, store)
                 write = partial(write_outputs, folder=model.folder, embeddings=query.embeddings, shown=shown)
                 job, same = (
@@ -253,14 +277,23 @@ class Model:
                 )
                 splits = same or given.info.encoding is None or bool(given.info.encoding.splits)
                 ids = task_of(trained).ids(given)
-                groups = {} if same else self._served.groups(ids)
+                groups = {} if same else self._served.groups(given, ids)
                 if shown is not None and shown.any():
                     groups.pop("all")
                     groups = groups or {"new": np.ones(len(ids), bool)}
-                yield Predictions(model.info.objective, store, ids, Outputs.of(job), splits, groups, shown)
+                yield Predictions(model.info.objective, store, ids, Outputs.of(job), splits, groups, shown, listed)
             finally:
                 with suppress(OSError):
                     scratch.remove()
+
+    def _listed(self, query: Query, given: GraphStore) -> np.ndarray | None:
+        """The nodes that get a row, if not all do. A model of the users' labels says nothing about an item."""
+        if query.node_type is not None:
+            lookup = NodeLookup(given)
+            return lookup.sides == lookup.side_of(query.node_type)
+        if (query.flags or query.unlabelled) and (side := self._served.labelled_side(given)) is not None:
+            return given.sides() != 1 - side
+        return None
 
     def _run(
         self, write: Callable[..., None], config: Config, store: GraphStore, cache: Location, scratch: Location
@@ -273,6 +306,10 @@ class Model:
             job = Job(launcher.config, shared_partition(launcher, store, cache), scratch)
             launcher.run(partial(run_prediction, write), job, _Warner())
         return job
+
+
+def _type_last(batch: pa.RecordBatch) -> pa.RecordBatch:
+    return batch.select(sorted(batch.schema.names, key=lambda name: name == TYPE))
 
 
 class _Warner:

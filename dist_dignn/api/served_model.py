@@ -14,12 +14,14 @@ from dist_dignn.api.inputs import open_for
 from dist_dignn.config import PLACEMENT, Config, reads_labels, tie_to_graph
 from dist_dignn.data.block import TRAIN, is_labelled
 from dist_dignn.data.info import GraphInfo
+from dist_dignn.data.node_types import TYPE, type_names
 from dist_dignn.data.sources import data_set_name
-from dist_dignn.data.store import GraphStore
+from dist_dignn.data.store import NO_SIDE, SOURCE_SIDE, TARGET_SIDE, GraphStore
 from dist_dignn.errors import InputError, suggest
 from dist_dignn.inference.model_store import INDUCTIVE_FOLDER, ModelInfo
 from dist_dignn.inference.predictions import PREDICTIONS_FILE
 from dist_dignn.storage import Location
+from dist_dignn.tables.node_lookup import same_name
 from dist_dignn.tables.recode import recode
 from dist_dignn.tables.recode_edges import differs_in_edges
 
@@ -40,7 +42,9 @@ class ServedModel:
             kept | {key: os.fspath(v) if isinstance(v, os.PathLike) else v for key, v in settings.items()}
         )
 
-    def open(self, graph: Any, config: Config, cache: Location) -> tuple["ServedModel", GraphStore, GraphStore]:
+    def open(
+        self, graph: Any, config: Config, cache: Location, allow_drift: bool
+    ) -> tuple["ServedModel", GraphStore, GraphStore]:
         """The model that serves the graph; the graph as it was given; and as the model must see it."""
         trained = self.info.graph
         task = trained.task if self.info.objective.amounts and not trained.pair_task else None
@@ -48,12 +52,13 @@ class ServedModel:
         if self.is_own(given.info) and not (config.edge_features and differs_in_edges(given.info, trained)):
             return self, given, given
         if self.is_own(given.info, edge_table=False):
-            return self, given, recode(given, trained, cache, config.edge_features)
+            return self, given, recode(given, trained, cache, config.edge_features, allow_drift=allow_drift)
         model = self._runner_up() if tie_to_graph(config) else self
         if (own := model.info.config).linear_path or own.label_propagation:
             part = "linear path" if own.linear_path else "label propagation"
             log.warning("The model's %s knows only %s, so its network answers alone.", part, trained.name)
-        return replace(model, info=model.info.of_network()), given, recode(given, trained, cache, config.edge_features)
+        store = recode(given, trained, cache, config.edge_features, allow_drift=allow_drift)
+        return replace(model, info=model.info.of_network()), given, store
 
     def _runner_up(self) -> "ServedModel":
         trained, folder = self.info.graph, self.folder / INDUCTIVE_FOLDER
@@ -106,7 +111,7 @@ class ServedModel:
             return None
         pieces = [(is_labelled(block.labels), block.roles[:, 0] == TRAIN) for _, block in store.blocks()]
         labelled, training = map(np.concatenate, zip(*pieces, strict=True))
-        old = ~self.groups(given.ids()).get("new", np.ones(len(labelled), bool))
+        old = ~self.groups(given, given.ids()).get("new", np.ones(len(labelled), bool))
         by_split = (given.info.encoding and given.info.encoding.splits) or not old.any()
         if not (shown := labelled & (training if by_split else old)).any():
             log.warning("The model reads known labels, but %s gives it none. Import it with --label.", given.info.name)
@@ -116,11 +121,45 @@ class ServedModel:
         trained = self.info.graph
         return shown * min(1, trained.splits[0].train / trained.nodes / max(shown.mean(), 1e-30))
 
-    def groups(self, ids: pa.Array) -> dict[str, np.ndarray]:
+    def groups(self, given: GraphStore, ids: pa.Array) -> dict[str, np.ndarray]:
         """Another graph is scored on all of its labelled nodes, and apart from that on those that are new."""
-        groups, stored = {"all": np.ones(len(ids), bool)}, self.folder / PREDICTIONS_FILE
-        if self.info.graph.encoding and stored.is_file():
-            with stored.open() as file:
-                known = pyarrow.parquet.ParquetFile(file).read(["id"])["id"].cast(pa.large_string())
-            groups["new"] = ~pc.is_in(ids.cast(pa.large_string()), known).to_numpy(zero_copy_only=False)
-        return groups
+        groups = {"all": np.ones(len(ids), bool)}
+        if not self.info.graph.encoding or (stored := self._stored("id")) is None:
+            return groups
+        known = stored["id"].cast(pa.large_string())
+        ids = ids.cast(pa.large_string())
+        old = pc.is_in(ids, known).to_numpy(zero_copy_only=False)
+        if TYPE in stored.column_names and (sides := given.sides()) is not None:
+            stored_sides = self._sides_in(given, stored[TYPE])
+            for side in (SOURCE_SIDE, TARGET_SIDE):
+                of_type = pc.is_in(ids, known.filter(stored_sides != 1 - side)).to_numpy(zero_copy_only=False)
+                old = np.where(sides == side, of_type, old)
+        return groups | {"new": ~old}
+
+    def labelled_side(self, given: GraphStore) -> int | None:
+        """The side of a bipartite graph that the model has learned to label, if it has learned only one."""
+        if not self.info.graph.side_checksums or self.info.graph.graph_level or (sides := given.sides()) is None:
+            return None
+        stored = self._stored("split")
+        if stored is not None and TYPE in stored.column_names:
+            labelled = self._sides_in(given, stored[TYPE].filter(stored["split"].is_valid()))
+        else:
+            labelled = sides[np.concatenate([is_labelled(block.labels) for _, block in given.blocks()])]
+        found = np.setdiff1d(labelled, [NO_SIDE])
+        return int(found[0]) if len(found) == 1 else None
+
+    def _stored(self, column: str) -> pa.Table | None:
+        """A column of the predictions for the model's own graph, and their ``type`` if they have one."""
+        if not (self.folder / PREDICTIONS_FILE).is_file():
+            return None
+        with (self.folder / PREDICTIONS_FILE).open() as source:
+            file = pyarrow.parquet.ParquetFile(source)
+            return file.read([name for name in (column, TYPE) if name in file.schema_arrow.names])
+
+    def _sides_in(self, given: GraphStore, types: pa.ChunkedArray) -> np.ndarray:
+        """The sides that the model's ``types`` have in a graph, whose edge table may list them in the other order."""
+        trained = type_names(self.info.graph)
+        own = type_names(given.info)
+        swapped = not any(map(same_name, trained, own)) and any(map(same_name, trained[::-1], own))
+        order = pa.array(trained[::-1] if swapped else trained)
+        return pc.index_in(types, order).fill_null(NO_SIDE).to_numpy()

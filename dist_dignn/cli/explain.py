@@ -3,11 +3,15 @@ from typing import Annotated
 from typer import Argument, Option
 
 from dist_dignn.cli.options import DataRoot, given
+from dist_dignn.cli.predict import AllowDrift
 
 
 def explain(
     model: Annotated[str, Argument(metavar="DIR", help="A run's folder, or a runs:/ or models:/ address.")],
     node: Annotated[str, Option("--id", metavar="NODE", help="The node whose score is explained.")],
+    node_type: Annotated[
+        str | None, Option("--type", metavar="TYPE", help="In a bipartite graph; by default the labelled type.")
+    ] = None,
     graph: Annotated[
         str | None, Option("--graph", metavar="GRAPH", help="Another graph than the one that was trained on.")
     ] = None,
@@ -17,12 +21,13 @@ def explain(
     ] = None,
     top: Annotated[int, Option(help="So many nodes, edges and columns are listed.")] = 10,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace FILE.")] = False,
+    allow_drift: AllowDrift = False,
     data_root: DataRoot = None,
 ) -> None:
     """Name the nodes, edges and columns that moved a node's score."""
     from dist_dignn import api
 
-    options = given(out=out, class_name=class_name, data_root=data_root)
+    options = given(out=out, node_type=node_type, class_name=class_name, allow_drift=allow_drift, data_root=data_root)
     causes = api.load(model).explain(node, graph, top=top, overwrite=overwrite, **options)
     print(f"{'kind':<10}{'effect':>10}  {'hops':>4}  cause")
     for row in causes.to_pylist():

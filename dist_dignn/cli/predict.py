@@ -4,6 +4,8 @@ from typer import Argument, Option
 
 from dist_dignn.cli.options import Address, DataRoot, Gpus, Threads, Workers, given, print_facts
 
+AllowDrift = Annotated[bool, Option("--allow-drift", help="Accept a column that seems to have another unit.")]
+
 
 def predict(
     model: Annotated[str, Argument(metavar="DIR", help="A run's folder, or a runs:/ or models:/ address of MLflow.")],
@@ -16,6 +18,10 @@ def predict(
     target: Annotated[str | None, Option(metavar="COLUMN", help="Where a pair ends.")] = None,
     top_k: Annotated[int | None, Option(metavar="K", help="List the K likeliest new links of each node.")] = None,
     nodes: Annotated[str | None, Option(metavar="FILE", help="The ids that get such a list.")] = None,
+    id_column: Annotated[str | None, Option("--id", metavar="COLUMN", help="The ids' column in --nodes.")] = None,
+    node_type: Annotated[
+        str | None, Option("--type", metavar="TYPE", help="In a bipartite graph, the nodes' or the sources' type.")
+    ] = None,
     threshold: Annotated[float | None, Option(metavar="P", help="Flag from this probability on.")] = None,
     precision: Annotated[float | None, Option(metavar="P", help="Flag with this precision in validation.")] = None,
     recall: Annotated[float | None, Option(metavar="R", help="Flag with this recall in validation.")] = None,
@@ -24,6 +30,7 @@ def predict(
     unlabelled: Annotated[bool, Option("--unlabelled", help="List only the nodes that have no label.")] = False,
     embeddings: Annotated[bool, Option("--embeddings", help="Add the implicit layer's output.")] = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace FILE even if it holds no predictions.")] = False,
+    allow_drift: AllowDrift = False,
     workers: Workers = None,
     threads: Threads = None,
     gpus: Gpus = None,
@@ -36,5 +43,6 @@ def predict(
     placement = given(workers=workers, threads=threads, gpus=gpus, address=address, data_root=data_root)
     query = given(embeddings=embeddings, pairs=pairs, source=source, target=target, top_k=top_k, nodes=nodes)
     query |= given(threshold=threshold, precision=precision, recall=recall, flag=flag, class_name=class_name)
+    query |= given(node_type=node_type, id_column=id_column, allow_drift=allow_drift)
     scores = api.load(model).write(out, graph, overwrite=overwrite, unlabelled=unlabelled, **query, **placement)
     print_facts({**{name.replace("_", " ", 1): f"{score:.4f}" for name, score in scores.items()}, "predictions": out})

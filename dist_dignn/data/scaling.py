@@ -18,7 +18,7 @@ def _row_chunks(matrix: np.ndarray) -> Iterator[np.ndarray]:
     return (matrix[first : first + step].astype(np.float64) for first in range(0, len(matrix), step))
 
 
-def _log(matrix: np.ndarray) -> np.ndarray:
+def signed_log(matrix: np.ndarray) -> np.ndarray:
     return np.sign(matrix) * np.log1p(abs(matrix))
 
 
@@ -46,7 +46,7 @@ def fit_columns(names: list[str], kind: str, matrix: np.ndarray) -> list[ColumnE
         mean = total(lambda rows: rows) / counted
         second, third = (total(lambda rows: ((rows != 0) | ~sparse) * (rows - mean) ** k) / counted for k in (2, 3))  # noqa: B023
         if (logs := abs(third) > SKEWED * second**1.5).any():
-            matrix = np.where(logs, _log(matrix), matrix)
+            matrix = np.where(logs, signed_log(matrix), matrix)
     center = np.where(sparse, 0, total(lambda rows: rows) / counted)
     scale = np.sqrt(total(lambda rows: (rows - center) ** 2) / counted)
     scale, missing = np.where(scale > 1e-12 * abs(center), scale, 1), each(present).min(1) < len(matrix)
@@ -65,7 +65,7 @@ def fit_columns(names: list[str], kind: str, matrix: np.ndarray) -> list[ColumnE
 
 
 def scaled(encoding: ColumnEncoding, rows: np.ndarray) -> np.ndarray:
-    rows = _log(rows) if encoding.log else rows
+    rows = signed_log(rows) if encoding.log else rows
     if encoding.scale:
         rows = ((rows - np.array(encoding.center)) / encoding.scale).clip(-CLIP_AT, CLIP_AT)
     missing = np.isnan(rows)

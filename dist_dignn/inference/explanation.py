@@ -14,6 +14,7 @@ from torch import Tensor
 from dist_dignn.config import Config
 from dist_dignn.data.encoding import ColumnEncoding
 from dist_dignn.data.info import GraphInfo
+from dist_dignn.data.node_types import TYPE, NodeTypes
 from dist_dignn.inference.attribution import Attribution, attribute, with_sums
 from dist_dignn.inference.model_store import ModelInfo, load_model
 from dist_dignn.inference.outputs import model_inputs
@@ -34,7 +35,7 @@ class Explanation:
     summary: str
     unit: str
     causes: pa.Table
-    """``kind``, ``cause``, ``effect``, ``hops``, ``id`` and ``to``."""
+    """``kind``, ``cause``, ``effect``, ``hops``, ``id`` and ``to``; in a bipartite graph, also ``type``."""
 
 
 def explain(
@@ -42,6 +43,7 @@ def explain(
     config: Config,
     partition: Partition,
     ids: pa.Array,
+    types: NodeTypes | None,
     shown: np.ndarray | None,
     node: int,
     place: int | None,
@@ -59,7 +61,8 @@ def explain(
         place = place or 0
     if place is None and isinstance(objective, Classes) and objective.rare():
         place = objective.positive_class()
-    chosen, name = int(answers.argmax()) if place is None else place, str(ids[node])
+    chosen = int(answers.argmax()) if place is None else place
+    name = _name_of(node, ids, types)
     gain = (
         objective.calibration.gain
         if objective.calibration
@@ -82,13 +85,23 @@ def explain(
     summary = (
         f"{name} {said}. Beside typical inputs, its own add {found.score - found.typical_score:+.3g} to the {unit}."
     )
-    causes = _Causes(found, data, partition, info.graph, ids, node)
+    causes = _Causes(found, data, partition, info.graph, ids, types, node)
     rows = [*causes.nodes(top), *causes.edges(top), *causes.columns(top)]
     largest = max((abs(cause["effect"]) for cause in rows), default=0)
-    types = {"kind": pa.string(), "cause": pa.string(), "effect": pa.float64(), "hops": pa.int32()}
-    schema = pa.schema(types | {"id": ids.type, "to": ids.type})
+    fields = {"kind": pa.string(), "cause": pa.string(), "effect": pa.float64(), "hops": pa.int32()}
+    schema = pa.schema(fields | {"id": ids.type, "to": ids.type} | ({TYPE: pa.string()} if types else {}))
     rows = [cause for cause in rows if abs(cause["effect"]) > NEGLIGIBLE * largest]
     return Explanation(name, summary, unit, pa.Table.from_pylist(rows, schema))
+
+
+def _type_of(node: int, types: NodeTypes | None) -> str | None:
+    return types.column(np.array([node]))[0].as_py() if types else None
+
+
+def _name_of(node: int, ids: pa.Array, types: NodeTypes | None) -> str:
+    """``7``, or in a bipartite graph ``user 7``."""
+    kind = _type_of(node, types)
+    return f"{kind} {ids[int(node)]}" if kind else str(ids[int(node)])
 
 
 def _largest(effects: np.ndarray, top: int) -> list[int]:
@@ -105,9 +118,17 @@ class _Causes:
     """Nodes have the store's numbers here."""
 
     def __init__(
-        self, found: Attribution, data: WorkerData, partition: Partition, trained: GraphInfo, ids: pa.Array, node: int
+        self,
+        found: Attribution,
+        data: WorkerData,
+        partition: Partition,
+        trained: GraphInfo,
+        ids: pa.Array,
+        types: NodeTypes | None,
+        node: int,
     ) -> None:
         self._shares, self._trained, self._ids, self._node = found.shares, trained, ids, node
+        self._types = types
         block, self._rows, nodes = data.shard.block, data.shard.ids, len(ids)
         ends = np.stack([self._rows[block.neighbors], self._rows.repeat(block.degrees)])
         self._hops = dijkstra(scipy.sparse.csr_array((np.ones(ends.shape[1]), ends), (nodes, nodes)), False, node)
@@ -119,13 +140,13 @@ class _Causes:
                 (found.shares["features"], features.indices, features.indptr), features.shape
             )
         own = np.zeros(ends.shape[1])
+        self._edge_counts = np.zeros(len(self._rows))
         if "edge_rows" in found.shares:
             assert partition.store is not None and data.edges is not None
             table = partition.store.edges()[data.edges.numbers]
             ends = np.hstack([ends, [table.sources, table.targets]])
-            own = np.concatenate(
-                [found.shares["edge_attr"].sum(1), found.shares["edge_rows"].sum(1) + found.shares["presence"][:, 0]]
-            )
+            own = np.concatenate([found.shares["edge_attr"].sum(1), found.shares["edge_rows"].sum(1)])
+            self._edge_counts = np.bincount(data.edges.nodes, found.shares["presence"][:, 0], len(self._rows))
         self._farther, self._own = np.where(self._hops[ends[0]] >= self._hops[ends[1]], *ends), own
         ends = np.sort(ends, 0) if partition.info.graph.symmetric else ends
         effects = own + np.pad(found.entries, (0, len(own) - len(found.entries)))
@@ -134,15 +155,18 @@ class _Causes:
     def _id(self, node: int) -> Any:
         return self._ids[int(node)].as_py()
 
+    def _name(self, node: int) -> str:
+        return _name_of(node, self._ids, self._types)
+
     def nodes(self, top: int) -> list[Cause]:
-        """A node answers for its columns, its label, and the columns of its edges toward the explained one."""
+        """A node answers for its columns, its label, its number of edges, and the columns of those that lead here."""
         effects = np.bincount(self._farther, self._own, len(self._ids)).astype(float)
-        effects[self._rows] += self._features.sum(1) + self._shares.get("labels", 0)
+        effects[self._rows] += self._features.sum(1) + self._shares.get("labels", 0) + self._edge_counts
         effects[self._rows] += self._shares["table"].sum(1) if "table" in self._shares else 0
         effects[(self._hops == 0) | np.isinf(self._hops)] = 0
         return [
-            {"kind": "neighbor" if hops == 1 else "far node", "cause": str(self._id(node)), "id": self._id(node)}
-            | {"effect": effects[node], "hops": int(hops)}
+            {"kind": "neighbor" if hops == 1 else "far node", "cause": self._name(node), "id": self._id(node)}
+            | {"effect": effects[node], "hops": int(hops), TYPE: _type_of(node, self._types)}
             for node in _largest(effects, top)
             if 0 < (hops := self._hops[node]) < np.inf
         ]
@@ -153,7 +177,8 @@ class _Causes:
             ends = edges.row[place], edges.col[place]
             if (hops := self._hops[[*ends]].max()) < np.inf:
                 source, target = map(self._id, ends)
-                named = {"cause": f"{source} – {target}", "id": source, "to": target}
+                named = {"cause": " – ".join(map(self._name, ends)), "id": source, "to": target}
+                named[TYPE] = _type_of(ends[0], self._types)
                 rows.append({"kind": "edge", **named, "effect": edges.data[place], "hops": int(hops)})
         return rows
 

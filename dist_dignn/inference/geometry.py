@@ -1,10 +1,12 @@
 """The W and χ that a stored model gives a graph."""
 
+import numpy as np
 import pyarrow as pa
 import torch
 from torch import Tensor
 
 from dist_dignn.config import Config
+from dist_dignn.data.node_types import NodeTypes, with_types
 from dist_dignn.errors import InputError
 from dist_dignn.inference.model_store import load_model
 from dist_dignn.nn.equilibrium import SolveLog
@@ -16,7 +18,7 @@ from dist_dignn.storage import Location
 
 @torch.no_grad()
 def learned_geometry(
-    folder: Location, config: Config, partition: Partition, ids: pa.Array
+    folder: Location, config: Config, partition: Partition, ids: pa.Array, types: NodeTypes | None
 ) -> tuple[pa.Table, pa.Table]:
     """``partition`` has one part, and ``ids`` are the user's ids of its nodes."""
     batch = load_worker_data(partition, config, Group(), torch.device("cpu")).for_split(0)
@@ -32,4 +34,5 @@ def learned_geometry(
     nodes = batch.ids.numpy()
     sources, targets, rows = nodes[csr.columns.numpy()], nodes[csr.entry_rows().numpy()], nodes.argsort()
     edges = pa.table({"source": ids.take(sources), "target": ids.take(targets), "weight": weight.numpy()})
-    return edges.take(targets.argsort(kind="stable")), pa.table({"id": ids, "chi": chi.numpy()[rows]})
+    edges = with_types(edges, types, sources).take(targets.argsort(kind="stable"))
+    return edges, with_types(pa.table({"id": ids, "chi": chi.numpy()[rows]}), types, np.arange(len(ids)))

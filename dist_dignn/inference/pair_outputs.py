@@ -10,6 +10,7 @@ import pyarrow as pa
 import torch
 
 from dist_dignn.data.block import ROLE_NAMES
+from dist_dignn.data.node_types import NodeTypes, with_types
 from dist_dignn.inference.model_store import ModelInfo, load_model
 from dist_dignn.inference.outputs import output_file
 from dist_dignn.inference.pair_requests import Request
@@ -52,6 +53,8 @@ class PairPredictions:
     ids: pa.Array
     answered: list[pa.RecordBatch]
     """Mapped into memory."""
+    types: NodeTypes | None
+    """In a bipartite graph, a row ends in the type of its source."""
 
     @classmethod
     def of(cls, job: Job, request: Request, objective: Objective, ids: pa.Array) -> "PairPredictions":
@@ -61,7 +64,8 @@ class PairPredictions:
         filled = sorted(filter(len, batches), key=lambda batch: batch["number"][0].as_py())
         if filled and not request.in_order:
             filled = pa.Table.from_batches(filled).sort_by("number").to_batches(len(filled[0]))
-        return cls(objective, ids, filled or batches[:1])
+        assert job.partition.store is not None
+        return cls(objective, ids, filled or batches[:1], NodeTypes.of(job.partition.store))
 
     def batches(self, *, scored: bool = True, unlabelled: bool = False) -> Iterator[pa.RecordBatch]:
         for batch in self.answered:
@@ -71,7 +75,7 @@ class PairPredictions:
             if "role" in batch.schema.names:
                 columns["label"] = self.objective.named(_matrix(batch["label"]))
                 columns["split"] = pa.array([None, *ROLE_NAMES.values()]).take(batch["role"])
-            yield pa.record_batch(columns)
+            yield with_types(pa.record_batch(columns), self.types, batch["source"].to_numpy())
 
     def labelled(self) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         """The answers, labels and roles of held-out pairs."""

@@ -16,7 +16,10 @@ from dist_dignn.storage import Location
 FORMULA = r"^('*[ \x{a0}]*[-=+@\t\r\n＝＋－＠])"
 """An apostrophe before such a start gets another, so that removing one always gives back the text."""
 PLAIN_NUMBER = r"^-[0-9]+(\.[0-9]+)?$"
-HEADER = rb'"?id"?[,\t]"?prediction(\b|_)|"source"[,\t]"target"[,\t]"(rank"[,\t]"score"\n|score"\n|prediction["_])'
+HEADER = (
+    rb'"?id"?[,\t]"?prediction(\b|_)'
+    rb'|"source"[,\t]"target"[,\t]"((rank"[,\t]")?score"([,\t]"type")?\n|prediction["_])'
+)
 MARK = {b"dist-dignn": b"predictions"}
 """A user's own edges may have the columns of predictions for pairs, so those count only exactly as they are written."""
 

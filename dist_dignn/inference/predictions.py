@@ -7,6 +7,7 @@ import pyarrow as pa
 import torch
 
 from dist_dignn.data.block import BLOCK_ELEMENTS, ROLE_NAMES, UNUSED, as_rows, is_labelled
+from dist_dignn.data.node_types import NodeTypes, with_types
 from dist_dignn.data.store import GraphStore
 from dist_dignn.inference.outputs import Outputs
 from dist_dignn.parallel import Group
@@ -36,6 +37,7 @@ class Predictions:
         splits: Whether its first split means anything to the user.
         groups: More sets of nodes to score, as masks.
         shown: Above zero for the nodes whose labels the model has read on another graph. They are never scored.
+        listed: A mask of the nodes that get a row, if not all do.
     """
 
     def __init__(
@@ -47,10 +49,13 @@ class Predictions:
         splits: bool = True,
         groups: dict[str, np.ndarray] | None = None,
         shown: np.ndarray | None = None,
+        listed: np.ndarray | None = None,
     ) -> None:
         self._objective, self._store, self._ids, self._outputs = objective, store, ids, outputs
         self._splits, self._groups, self._scorers = splits, groups or {}, dict[str, Scorer]()
         self._shown = shown
+        self._listed = listed
+        self._types = None if store.info.graph_level else NodeTypes.of(store)
 
     def batches(self, *, scored: bool = True, unlabelled: bool = False) -> Iterator[pa.RecordBatch]:
         """With ``unlabelled``, only of the nodes that are."""
@@ -72,8 +77,9 @@ class Predictions:
             }
             if "embedding" in found:
                 columns["embedding"] = as_rows(found["embedding"], np.float32)
-            batch = pa.record_batch(columns)
-            yield batch.filter(~is_labelled(labels)) if unlabelled else batch
+            batch = with_types(pa.record_batch(columns), self._types, nodes)
+            kept = ~is_labelled(labels) if unlabelled else np.ones(len(nodes), bool)
+            yield batch.filter(kept if self._listed is None else kept & self._listed[nodes])
 
     def _score(self, answers: np.ndarray, labels: np.ndarray, masks: dict[str, np.ndarray]) -> None:
         for name, mask in masks.items():

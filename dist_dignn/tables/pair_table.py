@@ -4,106 +4,75 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from dist_dignn.data.block import BLOCK_ELEMENTS
 from dist_dignn.data.edge_rows import EdgeRows
 from dist_dignn.data.info import EdgeInfo
-from dist_dignn.data.store import NO_SIDE, SOURCE_SIDE, TARGET_SIDE, GraphStore
+from dist_dignn.data.node_types import ENDS, TYPE
+from dist_dignn.data.store import NO_SIDE, SOURCE_SIDE
 from dist_dignn.errors import InputError
 from dist_dignn.storage import Location
-from dist_dignn.tables import ids as node_ids
 from dist_dignn.tables import names
-from dist_dignn.tables.column import TEXT, Column
-from dist_dignn.tables.edge_columns import choose_columns
+from dist_dignn.tables.column import Column
 from dist_dignn.tables.encode.features import dense_rows
 from dist_dignn.tables.encode.stored import encode_as, model_reader
+from dist_dignn.tables.node_lookup import NodeLookup, same_name
 from dist_dignn.tables.options import ImportOptions
+from dist_dignn.tables.query_columns import id_column, named_ends, named_ids, pair_columns
 from dist_dignn.tables.read.layout import Hints
 from dist_dignn.tables.read.table import Table, joined, open_table, read_whole
+from dist_dignn.tables.units import check_units
 
 
-class NodeLookup:
-    """From the user's ids to a store's nodes. Where both sides have an id, the column's own side is meant."""
+def read_pairs(
+    file: Location,
+    lookup: NodeLookup,
+    wanted: EdgeInfo,
+    ends: list[str | None],
+    side: int | None,
+    *,
+    allow_drift: bool = False,
+) -> Iterator[EdgeRows]:
+    """The pairs, a few hundred thousand at a time.
 
-    def __init__(self, store: GraphStore) -> None:
-        self._name, self._ids, sides = store.info.name, store.ids(), store.sides()
-        self._sides = np.full(len(self._ids), NO_SIDE) if sides is None else sides
-
-    def knows_any(self, cells: list[str]) -> bool:
-        return bool(pc.any(pc.is_in(self._ids.cast(TEXT), pa.array(cells, TEXT))).as_py())
-
-    def _find(self, ids: pa.Array, side: int) -> np.ndarray:
-        order = np.argsort(self._sides != side, kind="stable")
-        known = self._ids.take(order)
-        ids, known = (ids, known) if ids.type == known.type else (ids.cast(TEXT), known.cast(TEXT))
-        return np.append(order, -1)[pc.index_in(ids, known).fill_null(-1).to_numpy()]
-
-    def nodes(self, column: Column, side: int) -> np.ndarray:
-        ids = node_ids.read_ids(column)
-        if ((nodes := self._find(ids, side)) < 0).any():
-            nodes = np.where(nodes < 0, self._find(node_ids.without_formatting(ids), side), nodes)
-        if (unknown := nodes < 0).any():
-            hint = node_ids.similar_id_hint(ids[int(unknown.argmax())].as_py(), self._ids)
-            remedy = "Remove such rows; or import a graph that has these nodes, and pass it as --graph."
-            raise column.refusal(unknown, f"is no node of {self._name}", f"{hint} {remedy}".lstrip())
-        return nodes
-
-    def node(self, given: object) -> int:
-        """Of one id, as it was typed."""
-        if (number := int(self._find(pa.array([str(given).strip()], TEXT), SOURCE_SIDE)[0])) < 0:
-            hint = node_ids.similar_id_hint(str(given), self._ids).strip() or "Check the id, or --graph."
-            raise InputError(f"{given!r} is no node of {self._name}. {hint}")
-        return number
-
-    def ends(self, sources: Column, targets: Column) -> EdgeRows:
-        pairs = EdgeRows.plain(self.nodes(sources, SOURCE_SIDE), self.nodes(targets, TARGET_SIDE))
-        # An id that its own side lacks must not be taken for the other side's node of the same id.
-        if (alike := (side := self._sides[pairs.sources]) == self._sides[pairs.targets]).any() and self._shares_ids():
-            column = targets if side[alike.argmax()] == SOURCE_SIDE else sources
-            raise column.refusal(alike, f"is no node on that side of {self._name}", "Check the columns' order.")
-        return pairs
-
-    def on_side(self, column: Column, side: int) -> np.ndarray:
-        nodes = self.nodes(column, side)
-        if (other := self._sides[nodes] != side).any() and self._shares_ids():
-            remedy = "The column's name says which side is meant: source or target."
-            raise column.refusal(other, f"is no node on that side of {self._name}", remedy)
-        return nodes
-
-    def _shares_ids(self) -> bool:
-        return pc.count_distinct(self._ids).as_py() < len(self._ids)
-
-
-def read_pairs(file: Location, store: GraphStore, wanted: EdgeInfo, options: ImportOptions) -> Iterator[EdgeRows]:
-    """With the features that ``wanted`` has, a few hundred thousand at a time."""
-    lookup, needed, usual = NodeLookup(store), [column.name for column in wanted.columns], store.info.end_names
-
-    def has_usual_names(cells: list[str]) -> bool:
-        return bool(usual) and all(names.lookup(cells, name) for name in usual)
-
-    given = tuple(filter(None, (options.source, options.target)))
+    Args:
+        wanted: It has the features that each pair needs.
+        ends: The source and the target column, where the user has named them.
+        side: That of the sources, if the user has named their type.
+        allow_drift: Whether a column that seems to have another unit is taken as it is.
+    """
     hints = Hints(
-        given,
-        lambda cells: has_usual_names(cells) or names.edge_ends(cells) is not None,
+        tuple(filter(None, ends)),
+        lambda cells: all(named_ends(cells, lookup)),
         lambda cells: lookup.knows_any(cells[:2]),
         repeats_ids=True,
     )
+    options = ImportOptions(edges=file.uri)
     table = open_table(file, options, hints)
-    if not given and has_usual_names(table.names):
-        options = options.model_copy(update={"source": usual[0], "target": usual[1]})
+    needed = [column.name for column in wanted.columns]
     if lacking := [name for name in needed if not names.lookup(table.names, name)]:
         raise InputError(
             f"The model needs the column {lacking[0]!r} for each pair, which the pairs lack. Give a table with "
             f"the columns source, target, {', '.join(needed[:8])}{', ...' * (len(needed) > 8)}."
         )
-    places = [names.lookup(table.names, name)[0] for name in needed]
+    featured = [names.lookup(table.names, name)[0] for name in needed]
+    typed = [place for place in _type_column(table, lookup) if place not in featured]
+    places = [*pair_columns(table, lookup, ends, featured), *featured, *typed]
     spelling = options.spelling(table.separator).model_copy(update={"date_format": wanted.spelling.date_format})
-    rows = max(store.info.nodes, BLOCK_ELEMENTS // 16)
-    for sources, targets, *columns in _gathered(table, [*choose_columns(table, options, places), *places], rows):
+    for sources, targets, *rest in _gathered(table, places, max(lookup.info.nodes, BLOCK_ELEMENTS // 16)):
+        columns = rest[: len(featured)]
         features = encode_as(wanted.columns, columns, model_reader(columns, spelling, wanted.spelling), "")
-        yield replace(lookup.ends(sources, targets), features=dense_rows(features, len(sources.values)))
+        if not allow_drift:
+            check_units(features, table.name)
+        stated = _stated_sides(lookup, rest[len(featured) :], side, len(sources.values))
+        named = _side_by_name(lookup, sources)
+        if named is None and (other := _side_by_name(lookup, targets)) is not None:
+            named = 1 - other
+        sides = _sides(lookup, sources, stated, named)
+        pairs = EdgeRows.plain(
+            lookup.nodes(sources, sides, strict=stated is not None), lookup.nodes(targets, 1 - sides)
+        )
+        yield replace(pairs, features=dense_rows(features, len(sources.values)))
 
 
 def _gathered(table: Table, places: list[int], rows: int) -> Iterator[list[Column]]:
@@ -118,12 +87,63 @@ def _gathered(table: Table, places: list[int], rows: int) -> Iterator[list[Colum
         yield joined(table, waiting)
 
 
-def read_nodes(file: Location, store: GraphStore) -> np.ndarray:
-    """From the column of ids, or of the graph's sources or targets, or else from the first. Each counts once."""
-    lookup, ends = NodeLookup(store), [names.key(name) for name in store.info.end_names]
-    usual = (*names.IDS, *ends, "source", "target")
-    hints = Hints((), lambda cells: names.matching(cells, usual) is not None, lambda cells: lookup.knows_any(cells[:1]))
+def read_nodes(file: Location, lookup: NodeLookup, column: str | None, side: int | None) -> np.ndarray:
+    """Each node counts once. ``column`` holds the ids, and ``side`` is their type's, if the user has named these."""
+    hints = Hints(
+        (column,) if column else (),
+        lambda cells: bool(named_ids(cells, lookup)),
+        lambda cells: lookup.knows_any(cells[:1]),
+    )
     table = open_table(file, ImportOptions(edges=file.uri), hints)
-    (column,) = read_whole(table, [names.matching(table.names, usual) or 0])
-    nodes = lookup.on_side(column, TARGET_SIDE if names.key(column.name) in (*ends[1:], "target") else SOURCE_SIDE)
+    ids, *types = read_whole(table, [id_column(table, lookup, column, side), *_type_column(table, lookup)])
+    stated = _stated_sides(lookup, types, side, len(ids.values))
+    named = lookup.side_named(ids.name) if stated is None else _side_by_name(lookup, ids)
+    if types and stated is None and named is None and lookup.shares_ids:
+        raise _unknown_types(lookup, types[0], np.ones(len(ids.values), bool))
+    nodes = lookup.nodes(ids, _sides(lookup, ids, stated, named), strict=stated is not None)
     return nodes[np.sort(np.unique(nodes, return_index=True)[1])]
+
+
+def _type_column(table: Table, lookup: NodeLookup) -> list[int]:
+    return names.lookup(table.names, TYPE)[:1] if lookup.bipartite else []
+
+
+def _side_by_name(lookup: NodeLookup, column: Column) -> int | None:
+    """A column that is called ``source`` or ``target`` may hold either type, as in the output of ``--top-k``."""
+    generic = any(same_name(column.name, end) for end in ENDS)
+    return None if generic or not lookup.bipartite else lookup.side_named(column.name)
+
+
+def _stated_sides(lookup: NodeLookup, types: list[Column], side: int | None, rows: int) -> np.ndarray | None:
+    """Each row's side by the ``type`` column, or by ``--type``. A column that names no type is about something else."""
+    stated = None if side is None else np.full(rows, side)
+    if not types or not types[0].is_text:
+        return stated
+    encoded = types[0].values.dictionary_encode()
+    named = [lookup.side_named(name) for name in encoded.dictionary.to_pylist()]
+    by_code = np.array([NO_SIDE if each is None else each for each in (*named, None)])
+    sides = by_code[encoded.indices.fill_null(-1).to_numpy()]
+    if (sides == NO_SIDE).all():
+        return stated
+    if not lookup.shares_ids and side is None:  # The ids tell, also that of a node which has no type.
+        return None
+    if (sides == NO_SIDE).any():
+        raise _unknown_types(lookup, types[0], sides == NO_SIDE)
+    if side is not None and (sides != side).any():
+        raise types[0].refusal(sides != side, "is not the type that --type names", "Leave --type out.")
+    return sides
+
+
+def _unknown_types(lookup: NodeLookup, types: Column, marked: np.ndarray) -> InputError:
+    remedy = f"Write {lookup.types[0]!r} or {lookup.types[1]!r}; or remove the column, and pass --type."
+    return types.refusal(marked, f"is no node type of {lookup.info.name}", remedy)
+
+
+def _sides(lookup: NodeLookup, ids: Column, stated: np.ndarray | None, named: int | None) -> np.ndarray:
+    """What the user has stated, which must agree with what the column is ``named`` after. Ids are else sources."""
+    if stated is None:
+        return np.full(len(ids.values), SOURCE_SIDE if named is None else named)
+    if named is not None and (stated != named).any():
+        problem = f"is said to be of the type {lookup.types[1 - named]!r}, but the header says {lookup.types[named]!r}"
+        raise ids.refusal(stated != named, problem, "Rename the column, or correct the type.")
+    return stated

@@ -20,11 +20,14 @@ from dist_dignn.tables.encode.labels import Labels, read_labels
 from dist_dignn.tables.encode.stored import encode_as, model_reader
 from dist_dignn.tables.graph_sets import graph_labels
 from dist_dignn.tables.recode_edges import differs_in_edges, recoded_edges
+from dist_dignn.tables.units import check_units
 
 log = logging.getLogger(__name__)
 
 
-def recode(store: GraphStore, trained: GraphInfo, cache: Location, edge_features: bool = False) -> GraphStore:
+def recode(
+    store: GraphStore, trained: GraphInfo, cache: Location, edge_features: bool = False, *, allow_drift: bool = False
+) -> GraphStore:
     """The store itself if it fits ``trained``, and otherwise a copy in the cache that does."""
     info, with_edge_table = store.info, edge_features or trained.pair_task is not None
     if info.symmetric != trained.symmetric and info.entries > info.self_loops:
@@ -61,7 +64,7 @@ def recode(store: GraphStore, trained: GraphInfo, cache: Location, edge_features
     elif info.encoding is None:
         raise InputError(f"The model was trained on imported tables, but {info.name} is none. Import its tables too.")
     else:
-        features, labels = _encode(store, info.encoding, trained, trained.encoding)
+        features, labels = _encode(store, info.encoding, trained, trained.encoding, allow_drift)
     if trained.graph_level:
         if (shared := graph_labels(labels.values, members := store.members())) is None:
             raise InputError(
@@ -78,10 +81,12 @@ def recode(store: GraphStore, trained: GraphInfo, cache: Location, edge_features
             "The model has never seen the class %s, so it cannot predict it.", ", ".join(map(shown, unseen[:5]))
         )
 
-    content = f"{info.fingerprint} {info.file} {trained.model_dump_json()} {edge_features}"
+    content = f"{info.fingerprint} {info.file} {trained.model_dump_json()} {edge_features} {info.end_names}"
     graph = Graph(info.name, _blocks(store, features, labels), labels.classes, info.symmetric, info.cleaning)
-    graph = replace(graph, task=trained.task, graph_level=trained.graph_level, sides=store.sides())
-    graph = replace(graph, edges=recoded_edges(store, trained, features=edge_features)) if with_edge_table else graph
+    graph = replace(graph, task=trained.task, graph_level=trained.graph_level)
+    graph = replace(graph, sides=store.sides(), end_names=tuple(info.end_names))
+    if with_edge_table:
+        graph = replace(graph, edges=recoded_edges(store, trained, features=edge_features, allow_drift=allow_drift))
     return cached_store(cache, f"{info.name}-recoded-{xxhash.xxh3_64_hexdigest(content.encode())}", lambda: graph)
 
 
@@ -99,7 +104,9 @@ def _stored_labels(store: GraphStore, trained: GraphInfo) -> Labels:
     return Labels(info.task, values, info.classes)
 
 
-def _encode(store: GraphStore, own: Encoding, trained: GraphInfo, wanted: Encoding) -> tuple[FeatureMatrix, Labels]:
+def _encode(
+    store: GraphStore, own: Encoding, trained: GraphInfo, wanted: Encoding, allow_drift: bool
+) -> tuple[FeatureMatrix, Labels]:
     """The values are read as this graph's files write them, and encoded as the model's were."""
     table, ids, name = store.columns(), store.ids(), store.info.name
 
@@ -118,6 +125,8 @@ def _encode(store: GraphStore, own: Encoding, trained: GraphInfo, wanted: Encodi
     columns = [Column(title, table[title].combine_chunks(), where) for title in table.column_names]
     reader = model_reader(columns, own.spelling, wanted.spelling)
     features = encode_as(wanted.columns, columns, reader, f"which {name} lacks. Import it with that.")
+    if not allow_drift:
+        check_units(features, name)
 
     # A graph that was imported without --label may still have the model's label column.
     places = [names.lookup(table.column_names, title) for title in wanted.labels]

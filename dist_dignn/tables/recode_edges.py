@@ -16,6 +16,7 @@ from dist_dignn.tables.column import Column
 from dist_dignn.tables.encode.features import dense_rows
 from dist_dignn.tables.encode.labels import Labels
 from dist_dignn.tables.encode.stored import encode_as, model_reader
+from dist_dignn.tables.units import check_units
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +26,7 @@ def differs_in_edges(info: GraphInfo, trained: GraphInfo) -> bool:
     return any(getattr(own, key) != getattr(wanted, key) for key in ("columns", "label", "task", "classes"))
 
 
-def recoded_edges(store: GraphStore, trained: GraphInfo, *, features: bool) -> EdgeData:
+def recoded_edges(store: GraphStore, trained: GraphInfo, *, features: bool, allow_drift: bool) -> EdgeData:
     """It has the model's ``features``, if those are wanted, and for the edge task the model's classes."""
     name, own, wanted = store.info.name, store.info.edge_table or EdgeInfo(), trained.edge_table or EdgeInfo()
     rows, table = store.edges(), store.columns(EDGE_COLUMNS) if store.info.edge_table else pa.table({})
@@ -36,6 +37,8 @@ def recoded_edges(store: GraphStore, trained: GraphInfo, *, features: bool) -> E
     remedy = "Import it with that in --edge-features." if trained.encoding else "Give it the same edge attributes."
     encodings, reader = wanted.columns if features else [], model_reader(columns, own.spelling, wanted.spelling)
     encoded = encode_as(encodings, columns, reader, f"which the edges of {name} lack. {remedy}")
+    if not allow_drift:
+        check_units(encoded, name)
     rows = replace(rows, features=dense_rows(encoded, len(rows)))
     info = own.model_copy(update={"columns": encodings})
     if trained.pair_task == "edge":

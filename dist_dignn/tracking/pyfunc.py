@@ -1,17 +1,22 @@
 """The files that make a stored model an MLflow pyfunc."""
 
+import json
 import platform
 from pathlib import Path
 
 import mlflow
+import pyarrow.parquet
 import yaml
 
+from dist_dignn.data.store import GraphStore
+from dist_dignn.inference.model_store import ModelInfo
 from dist_dignn.inference.predictions import PREDICTIONS_FILE
 from dist_dignn.storage import Location
+from dist_dignn.tracking.signature import lookup_inputs, signature_of
 
 LOADERS = {
-    False: ("dist_dignn_lookup_2", "lookup.py", PREDICTIONS_FILE),
-    True: ("dist_dignn_pairs_1", "pair_pyfunc.py", "."),
+    False: ("dist_dignn_lookup_3", "lookup.py", PREDICTIONS_FILE),
+    True: ("dist_dignn_pairs_2", "pair_pyfunc.py", "."),
 }
 """For nodes and for pairs: its name, source and data.
 
@@ -19,13 +24,18 @@ A process imports it once for all models, so a loader that changes needs a new n
 """
 
 
-def add_pyfunc(folder: Location, run_id: str, of_pairs: bool) -> None:
-    """Make the model in ``folder`` one that ``mlflow.pyfunc.load_model`` takes.
+def add_pyfunc(folder: Location, run_id: str, store: GraphStore) -> None:
+    """Make the model in ``folder`` one that ``mlflow.pyfunc.load_model`` takes. ``store`` is its graph.
 
     ``save_model`` would list the files of every installed package, which takes over a second, and would read the
     working directory, which a job may no longer have.
     """
-    model, python = mlflow.models.Model(run_id=run_id), platform.python_version()
+    info = ModelInfo.read(folder)
+    of_pairs = info.graph.pair_task is not None
+    with (folder / PREDICTIONS_FILE).open() as predictions:
+        signature = signature_of(info, store.ids(), pyarrow.parquet.read_schema(predictions))
+    model = mlflow.models.Model(run_id=run_id, signature=signature)
+    python = platform.python_version()
     loader, source, data = LOADERS[of_pairs]
     mlflow.pyfunc.add_to_model(model, loader, data, "code", "conda.yaml", "python_env.yaml")
     requirements = [f"mlflow=={mlflow.__version__}", "pandas", "dist-dignn" if of_pairs else "pyarrow"]
@@ -35,6 +45,7 @@ def add_pyfunc(folder: Location, run_id: str, of_pairs: bool) -> None:
         "requirements.txt": "\n".join(requirements) + "\n",
         "python_env.yaml": yaml.safe_dump({"python": python, "dependencies": ["-r requirements.txt"]}),
         "conda.yaml": yaml.safe_dump(conda),
+        **({} if of_pairs else {"inputs.json": json.dumps(lookup_inputs(info))}),
         "MLmodel": model.to_yaml(),
     }
     for name, content in files.items():
