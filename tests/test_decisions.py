@@ -190,10 +190,11 @@ def test_a_rings_members_are_the_causes_for_one_of_them_and_the_columns_for_a_ma
     }
 
 
-def test_the_pyfunc_takes_the_users_id_column_and_says_what_it_leaves_unused(fraud):
+def test_the_pyfunc_takes_the_users_id_column_and_refuses_features(fraud):
     model = mlflow.pyfunc.load_model(f"{fraud.result.out}/model")
-    with pytest.warns(UserWarning, match=r"\['age'\] are not used"):
-        assert model.predict(fraud.accounts[["age", "account"]][5:7]).id.tolist() == ["a-5", "a-6"]
+    assert model.predict(fraud.accounts[["status", "account"]][5:7]).id.tolist() == ["a-5", "a-6"]
+    with pytest.raises(ValueError, match=r"cannot use new values of \['age'\]"):
+        model.predict(fraud.accounts[["age", "account"]][5:7].astype({"age": float}))
 
 
 def test_the_manuals_commands_run(fraud, cli, tmp_path, monkeypatch):

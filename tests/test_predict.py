@@ -114,7 +114,10 @@ def test_a_later_graph_that_is_written_otherwise_is_matched_or_warned_of(importe
     assert model.score(later)["all_accuracy"] == (model.predict()["prediction"].to_numpy() == nodes["churn"]).mean()
     assert not capsys.readouterr().err
 
-    model.predict(imported(edges.assign(w=2), nodes.assign(age=12 * nodes["age"]), weight="w").path)
+    months = imported(edges.assign(w=2), nodes.assign(age=12 * nodes["age"]), weight="w").path
+    with pytest.raises(InputError, match="12 times as large"):
+        model.predict(months)
+    model.predict(months, allow_drift=True)
     said = capsys.readouterr().err
     assert "The values of 'age' are far from" in said and "has edge weights" in said
     with pytest.raises(InputError, match="'day' holds int64, where dates are needed"):

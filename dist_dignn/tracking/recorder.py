@@ -37,7 +37,8 @@ class Recorder:
         config, graph = job.config, job.partition.info.graph
         self._out, self._stop, self._warned, self._starts = job.out, stop, set[str](), 0
         self._metrics, self._display, self._mlflow = MetricsFile(job.out), ProgressDisplay(config), mlflow
-        self._of_pairs = graph.pair_task is not None
+        assert job.partition.store is not None
+        self._store = job.partition.store
         settings = config.model_dump(exclude={"tags", "run_name", "registered_model"})
         mlflow.log_params({**settings, "graph": graph.name, "nodes": graph.nodes, "edges": graph.edges})
         mlflow.artifacts += [job.out / RunInfo.FILE, job.out / METRICS_FILE]
@@ -85,7 +86,7 @@ class Recorder:
 
         self.close()
         result = result.model_copy(update={"mlflow_run_id": self._mlflow.id})
-        add_pyfunc(self._out / MODEL_FOLDER, self._mlflow.id, self._of_pairs)
+        add_pyfunc(self._out / MODEL_FOLDER, self._mlflow.id, self._store)
         (self._out / RESULT_FILE).write_bytes(result.model_dump_json(indent=1).encode() + b"\n")
         _warn_if_trivial(result)
         summary = result.model_dump(include={"val", "test", "test_std"}, exclude_none=True)
