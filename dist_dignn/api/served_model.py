@@ -137,14 +137,12 @@ class ServedModel:
         return groups | {"new": ~old}
 
     def labelled_side(self, given: GraphStore) -> int | None:
-        """The side of a bipartite graph that the model has learned to label, if it has learned only one."""
-        if not self.info.graph.side_checksums or self.info.graph.graph_level or (sides := given.sides()) is None:
+        """The side of a bipartite graph that the model has learned to label, if its predictions tell of only one."""
+        if not given.info.side_checksums or (stored := self._stored("split")) is None:
             return None
-        stored = self._stored("split")
-        if stored is not None and TYPE in stored.column_names:
-            labelled = self._sides_in(given, stored[TYPE].filter(stored["split"].is_valid()))
-        else:
-            labelled = sides[np.concatenate([is_labelled(block.labels) for _, block in given.blocks()])]
+        if TYPE not in stored.column_names:
+            return None
+        labelled = self._sides_in(given, stored[TYPE].filter(stored["split"].is_valid()))
         found = np.setdiff1d(labelled, [NO_SIDE])
         return int(found[0]) if len(found) == 1 else None
 
