@@ -292,7 +292,7 @@ class Model:
             lookup = NodeLookup(given)
             return lookup.sides == lookup.side_of(query.node_type)
         if (query.flags or query.unlabelled) and (side := self._served.labelled_side(given)) is not None:
-            return given.sides() != 1 - side
+            return NodeLookup(given).sides != 1 - side
         return None
 
     def _run(

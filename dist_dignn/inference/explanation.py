@@ -140,7 +140,7 @@ class _Causes:
                 (found.shares["features"], features.indices, features.indptr), features.shape
             )
         own = np.zeros(ends.shape[1])
-        self._edge_counts = np.zeros(len(self._rows))
+        self._edge_counts: np.ndarray = np.zeros(len(self._rows))
         if "edge_rows" in found.shares:
             assert partition.store is not None and data.edges is not None
             table = partition.store.edges()[data.edges.numbers]

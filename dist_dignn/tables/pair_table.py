@@ -1,6 +1,7 @@
 """The tables that ``predict`` takes: pairs of a graph's nodes, or some of its nodes."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -16,11 +17,13 @@ from dist_dignn.tables import names
 from dist_dignn.tables.column import Column
 from dist_dignn.tables.encode.features import dense_rows
 from dist_dignn.tables.encode.stored import encode_as, model_reader
+from dist_dignn.tables.encode.values import ValueReader
 from dist_dignn.tables.node_lookup import NodeLookup, same_name
 from dist_dignn.tables.options import ImportOptions
 from dist_dignn.tables.query_columns import id_column, named_ends, named_ids, pair_columns
 from dist_dignn.tables.read.layout import Hints
 from dist_dignn.tables.read.table import Table, joined, open_table, read_whole
+from dist_dignn.tables.times import read_times
 from dist_dignn.tables.units import check_units
 
 
@@ -56,15 +59,20 @@ def read_pairs(
             f"the columns source, target, {', '.join(needed[:8])}{', ...' * (len(needed) > 8)}."
         )
     featured = [names.lookup(table.names, name)[0] for name in needed]
-    typed = [place for place in _type_column(table, lookup) if place not in featured]
-    places = [*pair_columns(table, lookup, ends, featured), *featured, *typed]
+    own = lookup.info.edge_table
+    timed = names.lookup(table.names, own.time)[:1] if own and own.time and own.label else []
+    described = list(dict.fromkeys([*featured, *timed]))
+    typed = [place for place in _type_column(table, lookup) if place not in described]
+    places = [*pair_columns(table, lookup, ends, described), *described, *typed]
     spelling = options.spelling(table.separator).model_copy(update={"date_format": wanted.spelling.date_format})
     for sources, targets, *rest in _gathered(table, places, max(lookup.info.nodes, BLOCK_ELEMENTS // 16)):
-        columns = rest[: len(featured)]
-        features = encode_as(wanted.columns, columns, model_reader(columns, spelling, wanted.spelling), "")
+        columns = rest[: len(described)]
+        reader = model_reader(columns, spelling, wanted.spelling)
+        features = encode_as(wanted.columns, columns, reader, "")
+        times = _times(columns[described.index(timed[0])], reader) if timed else None
         if not allow_drift:
             check_units(features, table.name)
-        stated = _stated_sides(lookup, rest[len(featured) :], side, len(sources.values))
+        stated = _stated_sides(lookup, rest[len(described) :], side, len(sources.values))
         named = _side_by_name(lookup, sources)
         if named is None and (other := _side_by_name(lookup, targets)) is not None:
             named = 1 - other
@@ -72,7 +80,14 @@ def read_pairs(
         pairs = EdgeRows.plain(
             lookup.nodes(sources, sides, strict=stated is not None), lookup.nodes(targets, 1 - sides)
         )
-        yield replace(pairs, features=dense_rows(features, len(sources.values)))
+        yield replace(pairs, features=dense_rows(features, len(sources.values)), times=times)
+
+
+def _times(column: Column, reader: ValueReader) -> np.ndarray:
+    """They only tell new rows from the graph's own, so a time that cannot be read counts as none."""
+    with suppress(InputError):
+        return read_times(column, reader, False, "")
+    return np.full(len(column.values), np.nan)
 
 
 def _gathered(table: Table, places: list[int], rows: int) -> Iterator[list[Column]]:

@@ -73,7 +73,8 @@ def pair_columns(table: Table, lookup: NodeLookup, given: list[str | None], take
         )
     # Without a header, the source comes first. Under unknown names, the order may be any, so it must not matter.
     unnamed = table.names in (names.positions(len(table.names)), [str(k) for k in range(len(table.names))])
-    ordered = lookup.shares_ids or not lookup.info.symmetric
+    edges = lookup.info.edge_table
+    ordered = lookup.shares_ids or not lookup.info.symmetric or bool(edges and edges.label)
     if None in ends and (len(free) > ends.count(None) or (len(free) == len(ENDS) and ordered and not unnamed)):
         wanted = " and which the ".join(end for end, place in zip(ENDS, ends, strict=True) if place is None)
         raise InputError(

@@ -59,12 +59,16 @@ def _node_inputs(model: ModelInfo, id_type: pa.DataType) -> Schema | None:
 
 
 def _pair_inputs(model: ModelInfo, ids: pa.Array) -> Schema | None:
-    features = _edge_features(model) if model.graph.pair_task == "edge" else []
-    # MLflow refuses integers where a signature says double. So features are declared only if the ids need a signature.
-    if pa.types.is_integer(ids.type) or (features and not pc.any(pc.match_substring_regex(ids, PARSED)).as_py()):
+    edges = model.graph.edge_table if model.graph.pair_task == "edge" else None
+    features = _edge_features(model) if edges else []
+    times = [edges.time] if edges and edges.time else []
+    if pa.types.is_integer(ids.type):
+        return None
+    # MLflow refuses integers where a signature says double. So columns are declared only if the ids need a signature.
+    if (features or times) and not pc.any(pc.match_substring_regex(ids, PARSED)).as_py():
         return None
     types = [TYPE] if model.graph.side_checksums else []
-    return _inputs([*type_names(model.graph), *USUAL_ENDS, *types], features)
+    return _inputs([*type_names(model.graph), *USUAL_ENDS, *types, *times], features)
 
 
 def _inputs(texts: list[str | int], features: list[ColumnEncoding]) -> Schema:

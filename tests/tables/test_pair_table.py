@@ -107,6 +107,15 @@ def test_an_id_that_only_the_other_type_has_is_refused(pairs, nodes):
         nodes("id,type\n35,item\n")
 
 
+def test_the_time_of_labelled_edges_is_read_and_is_no_end(imported, tmp_path):
+    edges = pd.DataFrame({"source": range(30), "target": range(1, 31), "day": range(30), "late": ["yes", "no"] * 15})
+    store = imported(edges, time="day", edge_label="late").store
+    (tmp_path / "pairs.csv").write_text("day,source,payee\n40,5,20\n")
+    (rows,) = read_pairs(Location.of(tmp_path / "pairs.csv"), NodeLookup(store), EdgeInfo(), [None, None], None)
+    assert store.ids().take(rows.targets).to_pylist() == [20]
+    assert rows.times.tolist() == [40]
+
+
 def test_pairs_in_cents_are_refused_unless_drift_is_allowed(graphs, pairs):
     cents = np.random.default_rng(1).lognormal(4, 1.8, 100) * 100
     text = pd.DataFrame({"payer": 1, "payee": 2, "amount": cents}).to_csv(index=False)
