@@ -54,6 +54,7 @@ def write_files():
     tables = {"edges": edges, "nodes": nodes, "june-edges": edges[5:], "june-nodes": nodes, "items": items}
     tables |= {"transactions": transactions, "accounts": accounts, "purchases": bought, "candidates": bought[:5]}
     tables |= {"payments": paid[0], "new-payments": paid[0][:5], "newcomers": bought.user[:1]}
+    tables["users"] = pd.DataFrame({"user": range(30), "churned": ["yes", "no", None] * 10})
     tables |= {"musae_DE_edges": paid[0][["source", "target"]], "musae_DE_target": twitch}
     for name, table in tables.items():
         table.to_csv(f"{name}.csv", index=False)
