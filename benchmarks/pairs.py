@@ -1,4 +1,4 @@
-"""The accuracy of `--task link` and `--task edge`, with no settings.
+"""The accuracy of `--task link` and `--task edge`, with no settings but the papers' uniform negatives.
 
 python -m benchmarks.pairs DATA [small] [citeseer] [bitcoin] [transactions] [--splits N] [--set KEY=VALUE]...
 
@@ -23,6 +23,7 @@ from tests.support.edges import payments
 
 Settings = dict[str, Any]
 SEAL = {"USAir": 96.62, "PB": 94.72, "Yeast": 97.91, "Power": 87.61}
+AS_PUBLISHED: Settings = {"task": "link", "matched_negatives": False}
 
 
 def imported(folder: Path, edges: pd.DataFrame, *options: object, nodes: pd.DataFrame | None = None) -> Path:
@@ -57,9 +58,9 @@ def small(data: Path, folder: Path, splits: int, settings: Settings) -> None:
             links = np.vstack([split["train_pos"], split["test_pos"]])
             graph = imported(folder, as_edges(split["train_pos"]), nodes=pd.DataFrame({"id": np.unique(links)}))
             pairs = as_edges(np.vstack([split["test_pos"], split["test_neg"]]))
-            found = dist_dignn.load(trained(graph, task="link", **settings).out).predict(pairs=pairs)["score"]
+            found = dist_dignn.load(trained(graph, **AS_PUBLISHED | settings).out).predict(pairs=pairs)["score"]
             scores.append(roc_auc_score(np.arange(len(pairs)) < len(split["test_pos"]), found))
-        own = trained(imported(folder, as_edges(links)), task="link", splits=splits, **settings)
+        own = trained(imported(folder, as_edges(links)), splits=splits, **AS_PUBLISHED | settings)
         tests, vals = ([getattr(run, role) for run in own.runs] for role in ("test", "val"))
         rival = f"{100 * own.scores['adamic_adar']['roc_auc']:.2f}"
         print_row([name, percent(scores), seal, percent(tests), rival, percent(vals)])
@@ -85,7 +86,7 @@ def citeseer(data: Path, folder: Path, splits: int, settings: Settings) -> None:
     train, val = as_edges(read("train_pos")).assign(split="train"), as_edges(read("valid_pos")).assign(split="val")
     graph = imported(folder, pd.concat([train, val]), *options, "--edge-split", "split")
     past = imported(folder, train[["source", "target"]], *options)
-    models = [dist_dignn.load(trained(graph, task="link", seed=seed, **settings).out) for seed in range(splits)]
+    models = [dist_dignn.load(trained(graph, seed=seed, **AS_PUBLISHED | settings).out) for seed in range(splits)]
     print_header("CiteSeer", "MRR, hard negatives", "Hits@100, plain ones")
     for role in ("valid", "test"):
         print_row([role, *map(percent, zip(*(scores(model, role) for model in models), strict=True))])

@@ -21,6 +21,7 @@ from dist_dignn.data.store import GraphStore
 from dist_dignn.storage import Location
 
 SAMPLED_NODES, PAIRS, SEAL_PAIRS = 100, 10**7, 5000
+UNIFORM_NEGATIVES = "--set", "matched_negatives=false"
 
 
 def main() -> None:
@@ -33,7 +34,7 @@ def main() -> None:
     print_header("command", "seconds", "GiB")
     for done, *words in (
         (graph, "import", "--edges", arguments.edges, "--out", graph),
-        (run / "result.json", "train", graph, "--task", "link", "--out", run, "--resume"),
+        (run / "result.json", "train", graph, "--task", "link", *UNIFORM_NEGATIVES, "--out", run, "--resume"),
         (top, "predict", run, "--top-k", 10, "--out", top),
     ):
         if not done.exists():

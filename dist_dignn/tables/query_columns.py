@@ -19,13 +19,8 @@ def _named(header: list[str], name: str) -> list[int]:
 
 def _usual_ends(header: list[str]) -> list[list[int]]:
     """The candidates for each end under names like ``from`` and ``to``, of which a table may have several."""
-    if not (ends := names.edge_ends(header)):
-        return [[], []]
-    candidates = []
-    for end, place in enumerate(ends):
-        rivals = names.edge_ends(["" if k == place else title for k, title in enumerate(header)])
-        candidates.append([place, rivals[end]] if rivals and rivals[1 - end] == ends[1 - end] else [place])
-    return candidates
+    pairs = names.end_pairs(header)
+    return [sorted({pair[end] for pair in pairs}) for end in range(len(ENDS))]
 
 
 def named_ends(header: list[str], lookup: NodeLookup) -> list[list[int]]:
