@@ -66,8 +66,9 @@ def read_edge_data(
     rows = replace(rows, features=dense_rows(features, len(rows)), roles=read_roles(split) if split else None)
     rows = replace(rows, times=times)
     named = {"label": label and label.name, "time": time and time.name, "split": split and split.name}
-    info = EdgeInfo.model_validate({"columns": [f.encoding for f in features], "spelling": edges.spelling, **named})
-    info = info.model_copy(update={"directed": options.directed or options.bipartite})
+    encodings = [feature.encoding for feature in features]
+    directed = bool(options.directed or options.bipartite)
+    info = EdgeInfo.model_validate({"columns": encodings, "spelling": edges.spelling, "directed": directed, **named})
     if label:
         labels = read_labels([label], reader, task, label.name in categorical)
         labels = labels if label.name in categorical else without_minus_one(labels)
