@@ -64,11 +64,11 @@ def test_predictions_use_every_edge(runs):
 def test_a_node_with_an_edge_before_its_time_is_refused(edge, opened, time, shown, imported):
     nodes = pd.DataFrame({"id": list("abcd"), "opened": opened, "label": list("xyxy")})
     with pytest.raises(InputError, match=f"Node 'd' has an edge at {shown}.*first appears"):
-        imported(f"source,target,time\n{edge},{time}\n", nodes, **OPTIONS)
+        imported(f"source,target,time\na,b,{opened[1]}\n{edge},{time}\n", nodes, **OPTIONS)
 
 
 def test_an_edge_of_the_nodes_first_day_or_of_an_unlabelled_node_is_accepted(imported):
     opened = [f"2026-01-0{day} 14:30:00" for day in (1, 2, 3, 9)]
     nodes = pd.DataFrame({"id": list("abcd"), "opened": opened, "label": ["x", "y", "x", None]})
-    graph = imported("source,target,time\na,c,2026-01-03\na,d,2026-01-04\n", nodes, **OPTIONS)
-    assert graph.info.edges == 2
+    graph = imported("source,target,time\na,b,2026-01-02\na,c,2026-01-03\na,d,2026-01-04\n", nodes, **OPTIONS)
+    assert graph.info.edges == 3

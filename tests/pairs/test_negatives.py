@@ -90,7 +90,7 @@ def test_a_subset_that_some_split_lacks_has_no_mean():
 
 @pytest.mark.parametrize("time", [None, "time"])
 def test_only_the_edges_own_time_splits_them(time, imported):
-    edges = random_edges(100, 100).assign(time=lambda rows: rows.time + 100)
+    edges = random_edges(100, 100).assign(time=lambda rows: rows[["source", "target"]].max(axis=1))
     nodes = pd.DataFrame({"id": range(100), "opened": range(100), "label": np.arange(100) % 2})
     options = {"time": time, "edge_features": ["time"]}
     graphs = [imported(edges, nodes, node_time=node_time, **options) for node_time in (None, "opened")]

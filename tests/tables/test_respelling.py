@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dist_dignn.storage import Location
-from dist_dignn.tables.options import ImportOptions
+from dist_dignn.tables.node_lookup import NodeLookup
 from dist_dignn.tables.pair_table import read_pairs
 from tests.support.tables import importer
 
@@ -60,7 +60,7 @@ def read(seed, of_edges, of_nodes, of_pairs):
         files = written(edges, **of_edges), written(nodes, **of_nodes)
         graph = importer(Path(folder))(*files, directed=True, edge_features=["amount", "day"], time="day")
         (file := Path(folder, "pairs.csv")).write_bytes(written(edges, **of_pairs).encode())
-        (pairs,) = read_pairs(Location.of(file), graph.store, graph.info.edge_table, ImportOptions(edges=str(file)))
+        (pairs,) = read_pairs(Location.of(file), NodeLookup(graph.store), graph.info.edge_table, [None, None], None)
         rows = graph.store.edges()
     arrays = (
         graph.x,
