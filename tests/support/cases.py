@@ -36,7 +36,10 @@ CASES = {
         {"sparse": True},
         {"encoder": "ax", "batch_size": 53, "fanout": 2},
     ),
-    "batches of one": ({}, {"encoder": "linkx", "batch_size": 1, "fanout": "3,3", "epochs": 1, "model": "dignn-rw"}),
+    "batches of one": (
+        {},
+        {"encoder": "linkx", "batch_size": 1, "fanout": "3,3", "epochs": 1, "model": "dignn-rw", "lr": 0.002},
+    ),
     "evaluated in pieces": ({"sparse": True}, {"encoder": "linkx", **PIECES}),
     "neighbors, directed, weighted": ({"directed": True, "weighted": True, "sparse": True}, {"encoder": "neighbors"}),
     "sampled neighbors": ({}, {"encoder": "neighbors", "batch_size": 16, "fanout": 2, "table_fanout": 3}),

@@ -87,7 +87,7 @@ def run_examples(page, with_ray, cli, tmp_path, monkeypatch):
         if not example.startswith("dist-dignn"):
             exec(example, names)
             Path("my_module.py").write_text(
-                "import dist_dignn.nn\nfrom torch import nn\nfrom torch_geometric.nn import *\n" + example
+                "import dist_dignn.nn\nfrom torch import nn\nfrom torch_geometric.nn import SAGEConv\n" + example
             )
             continue
         words = shlex.split(example, comments=True)[1:]

@@ -7,13 +7,18 @@ import pytest
 from tests.support.network import free_port
 from tests.support.processes import REPOSITORY, background, listens, wait_until
 
+LONGEST = ["shared-cluster", "test_two_nodes", "test_failures", "test_three_workers", "test_autoscaling"]
+"""These groups start first, so that the two test processes end together."""
+
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """The files that use the shared cluster run in one test process, so that it starts once."""
     sharing = {item.path for item in items if "ray_address" in item.fixturenames}
-    for item in items:
-        item.add_marker(pytest.mark.xdist_group("shared-cluster" if item.path in sharing else item.path.stem))
+    groups = {item: "shared-cluster" if item.path in sharing else item.path.stem for item in items}
+    for item, group in groups.items():
+        item.add_marker(pytest.mark.xdist_group(group))
+    items.sort(key=lambda item: LONGEST.index(groups[item]) if groups[item] in LONGEST else len(LONGEST))
 
 
 @pytest.fixture(scope="session")

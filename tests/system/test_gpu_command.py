@@ -15,6 +15,17 @@ from tests.support.processes import REPOSITORY, fails, run, succeeds
 
 NEEDED = ["torch", "torch-geometric", "numba", "pyarrow", "scipy", "scikit-learn", "pytest", "pydantic"]
 COMMAND = [sys.executable, "-m", "benchmarks.gpu"]
+HIDE = """
+import sys
+from importlib.machinery import PathFinder
+
+class Without(PathFinder):
+    @classmethod
+    def find_spec(cls, name, path=None, target=None):
+        return None if name in {modules} else super().find_spec(name, path, target)
+
+sys.meta_path[sys.meta_path.index(PathFinder)] = Without
+"""
 
 
 def with_requirements(name):
@@ -34,7 +45,7 @@ def other_modules():
 def test_it_tests_and_times_every_model_without_ray_and_mlflow(tmp_path):
     blocked = other_modules()
     assert {"ray", "mlflow", "yaml", "safetensors", "pandas", "hypothesis"} <= blocked
-    (tmp_path / "sitecustomize.py").write_text(f"import sys\nsys.modules.update(dict.fromkeys({sorted(blocked)}))\n")
+    (tmp_path / "sitecustomize.py").write_text(HIDE.format(modules=blocked))
     env = {"PYTHONPATH": str(tmp_path)}
     assert "ModuleNotFoundError" in run(sys.executable, "-c", "import ray", env=env).stderr
 
