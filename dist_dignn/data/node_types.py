@@ -9,7 +9,9 @@ from dist_dignn.data.info import GraphInfo
 from dist_dignn.data.store import NO_SIDE, GraphStore
 
 TYPE = "type"
-"""The column that names a node's type, in outputs and in inputs."""
+"""The column that names a node's type."""
+TYPE_COLUMNS = (TYPE, "node_type")
+"""An input may also name it as the argument of ``predict`` does."""
 ENDS = ("source", "target")
 
 

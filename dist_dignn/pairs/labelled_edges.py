@@ -76,12 +76,20 @@ class LabelledEdges(PairGraph):
         return draw_folds(pairs, pairs, self.random("every edge"))
 
     @cached_property
-    def _latest_times(self) -> np.ndarray:
-        """Of each of ``_pairs``."""
+    def _later_times(self) -> tuple[np.ndarray, float]:
+        """For each of ``_pairs``, the time from which a row is none of its own; and the last time that counts.
+
+        That is the graph's next time after the pair's last, since a graph that has days may hold a row that is asked
+        for with its hour. A time far beyond the graph's is in another unit, and so tells nothing.
+        """
         keys, pair_of_row = self._pairs
-        latest = np.full(len(keys), -np.inf)
-        np.maximum.at(latest, pair_of_row, np.inf if self.edges.times is None else self.edges.times)
-        return latest
+        if self.edges.times is None or not np.ptp(self.edges.times):
+            return np.full(len(keys), np.inf), np.inf
+        times, index_of_row = np.unique(self.edges.times, return_inverse=True)
+        latest = np.zeros(len(keys), np.int64)
+        np.maximum.at(latest, pair_of_row, index_of_row)
+        following = np.append(times[1:], times[-1] + np.median(np.diff(times)))
+        return following[latest], following[-1] + max(abs(times[-1]), np.ptp(times))
 
     def folds_of(self, pairs: EdgeRows) -> np.ndarray:
         """A pair may be any of the graph's rows between its ends, unless it is later than all of them."""
@@ -92,7 +100,9 @@ class LabelledEdges(PairGraph):
         indices = indices[joined]
         folds[joined] = self._pair_folds[indices]
         if pairs.times is not None:
-            folds[joined[pairs.times[joined] > self._latest_times[indices]]] = NO_FOLD
+            first, last = self._later_times
+            times = pairs.times[joined]
+            folds[joined[(first[indices] <= times) & (times <= last)]] = NO_FOLD
         return folds
 
     def without_fold(self, fold: int) -> np.ndarray:

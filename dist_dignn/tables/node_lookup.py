@@ -42,12 +42,13 @@ class NodeLookup:
         return bool(pc.any(pc.is_in(self._ids.cast(TEXT), pa.array(cells, TEXT))).as_py())
 
     def side_named(self, name: str) -> int | None:
-        """The side of the type that has this name. ``source`` and ``target`` name the types too."""
+        """The side of the type with this name, or with one like it: ``items``, ``item_no``, or ``target``."""
         for titles in (self.types, ENDS):
             found = names.lookup(list(titles), name) or [k for k, title in enumerate(titles) if same_name(title, name)]
             if len(found) == 1:
                 return found[0]
-        return None
+        alike = [side for side, title in enumerate(self.types) if names.nouns(title) == names.nouns(name) != set()]
+        return alike[0] if len(alike) == 1 else None
 
     def side_of(self, node_type: str) -> int:
         """The side that ``--type`` names."""

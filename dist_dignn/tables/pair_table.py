@@ -9,7 +9,7 @@ import numpy as np
 from dist_dignn.data.block import BLOCK_ELEMENTS
 from dist_dignn.data.edge_rows import EdgeRows
 from dist_dignn.data.info import EdgeInfo
-from dist_dignn.data.node_types import ENDS, TYPE
+from dist_dignn.data.node_types import ENDS, TYPE_COLUMNS
 from dist_dignn.data.store import NO_SIDE, SOURCE_SIDE
 from dist_dignn.errors import InputError
 from dist_dignn.storage import Location
@@ -113,14 +113,21 @@ def read_nodes(file: Location, lookup: NodeLookup, column: str | None, side: int
     ids, *types = read_whole(table, [id_column(table, lookup, column, side), *_type_column(table, lookup)])
     stated = _stated_sides(lookup, types, side, len(ids.values))
     named = lookup.side_named(ids.name) if stated is None else _side_by_name(lookup, ids)
-    if types and stated is None and named is None and lookup.shares_ids:
-        raise _unknown_types(lookup, types[0], np.ones(len(ids.values), bool))
+    if stated is None and named is None and lookup.shares_ids:
+        if types:
+            raise _unknown_types(lookup, types[0], np.ones(len(ids.values), bool))
+        if column is None and names.nouns(ids.name) and not named_ids([ids.name], lookup):
+            raise InputError(
+                f"In {table.name}, the column {ids.name!r} is named like neither node type, and the two share ids. "
+                f"Name it {lookup.types[0]!r} or {lookup.types[1]!r}, or pass --type."
+            )
     nodes = lookup.nodes(ids, _sides(lookup, ids, stated, named), strict=stated is not None)
     return nodes[np.sort(np.unique(nodes, return_index=True)[1])]
 
 
 def _type_column(table: Table, lookup: NodeLookup) -> list[int]:
-    return names.lookup(table.names, TYPE)[:1] if lookup.bipartite else []
+    found = [place for title in TYPE_COLUMNS for place in names.lookup(table.names, title)]
+    return found[:1] if lookup.bipartite else []
 
 
 def _side_by_name(lookup: NodeLookup, column: Column) -> int | None:

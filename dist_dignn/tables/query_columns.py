@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from dist_dignn.data.node_types import ENDS, TYPE
+from dist_dignn.data.node_types import ENDS, TYPE_COLUMNS
 from dist_dignn.errors import InputError
 from dist_dignn.tables import names
 from dist_dignn.tables.column import listed
@@ -42,8 +42,10 @@ def named_ids(header: list[str], lookup: NodeLookup) -> list[int]:
 
 
 def _free(table: Table, taken: Collection[int | None]) -> list[int]:
-    reserved = (*ROW_NUMBERS, TYPE)
-    return [k for k, title in enumerate(table.names) if k not in taken and names.key(title) not in reserved]
+    """The columns that may hold ids. One that is named like a ``rating`` or a ``price`` does not."""
+    reserved = (*ROW_NUMBERS, *map(names.key, TYPE_COLUMNS))
+    unreserved = [k for k, title in enumerate(table.names) if k not in taken and names.key(title) not in reserved]
+    return [k for k in unreserved if not names.names_an_attribute(table.names[k])]
 
 
 def _listed(table: Table, places: list[int]) -> str:

@@ -18,6 +18,7 @@ from dist_dignn.tables.options import ImportOptions
 
 log = logging.getLogger(__name__)
 NEARLY_ALL = 0.9
+FEW = 10
 
 
 def described_sides(
@@ -61,13 +62,27 @@ def _sides_by_ids(index: NodeIndex, table: NodeTable, edges: EdgeTable, options:
         sides = [side for side in sides if known[side] >= NEARLY_ALL * len(ends[side])]
     if len(sides) == 2 and min(known) < NEARLY_ALL * len(listed):
         sides = [side for side in sides if known[side] == len(listed) == len(ends[side])]
-    if len(sides) == 1:
+    if len(sides) == 1 and known[sides[0]] == max(known):
         return sides
     sources, targets = (f"{known[side]:,} of the {len(ends[side]):,} {ENDS[side]}s" for side in (0, 1))
     raise InputError(
         f"{table.file} may describe either side: it has {sources} (column {edges.end_names[0]!r}) and {targets} "
         f"(column {edges.end_names[1]!r}). Pass --node-side source or --node-side target."
     )
+
+
+def _numbered_apart(ids: pa.Array, at_ends: list[np.ndarray], edges: EdgeTable) -> bool:
+    """Whether each end of a table without a header counts up to a number of its own, as MovieLens's users and films do.
+
+    So do a tree's parents and children, but it has only a row for each child.
+    """
+    numbers = as_integers(ids)
+    if edges.header != names.positions(len(edges.header)) or numbers.type == TEXT:
+        return False
+    ends = [numbers.to_numpy()[at_end] for at_end in at_ends]
+    fewer, more = sorted(map(len, ends))
+    counting = all(len(end) >= NEARLY_ALL * end.max() for end in ends)
+    return counting and FEW < fewer < NEARLY_ALL * more and edges.rows >= 2 * more
 
 
 def with_sides(
@@ -92,7 +107,8 @@ def with_sides(
     same_words = as_integers(nodes.ids.filter(shared)).type == TEXT and 2 * shared.sum() > min(
         is_source.sum(), is_target.sum()
     )
-    if options.bipartite is None and names.name_two_kinds(*edges.end_names) and not same_words:
+    two_kinds = names.name_two_kinds(*edges.end_names) or _numbered_apart(nodes.ids, [is_source, is_target], edges)
+    if options.bipartite is None and two_kinds and not same_words:
         source, target = edges.end_names
         example = nodes.ids[int(shared.argmax())].as_py()
         raise InputError(

@@ -15,6 +15,7 @@ from mlflow.exceptions import MlflowException
 from mlflow.protos.databricks_pb2 import INVALID_PARAMETER_VALUE
 
 ENDS = ("source", "target")
+TYPE_KEYS = ("type", "nodetype")
 
 
 class RequestError(MlflowException, ValueError):
@@ -71,7 +72,7 @@ class Lookup:
 
     def _id_column(self, columns: list[Any]) -> Any:
         found = [column for name in self._inputs["ids"] for column in columns if _key(column) == _key(name)]
-        others = [column for column in columns if not (self._types and _key(column) == "type")]
+        others = [column for column in columns if not (self._types and _key(column) in TYPE_KEYS)]
         if not found and (len(others) != 1 or self._is_feature(others[0])):
             raise RequestError(
                 f"Give a list of ids, or a table that has them in the column {self._inputs['ids'][0]!r}."
@@ -91,14 +92,18 @@ class Lookup:
     def _types_of(self, frame: pd.DataFrame, ids: Any, stated: Any) -> list[str | None]:
         """Each row's type: by the column ``stated``, by the name of the column ``ids``, or the one that has labels."""
         choices = " or ".join(map(repr, self._types))
+        named = None if _key(ids) in ENDS and stated is not None else self._type_named(ids)
         if stated is not None:
             found = [self._type_named(name) for name in frame[stated]]
             if None in found:
                 raise RequestError(f"{frame[stated].iloc[found.index(None)]!r} is no node type. Give {choices}.")
+            if named and set(found) - {named}:
+                raise RequestError(f"The column {stated!r} has another type than {ids!r}. Name the ids' column 'id'.")
             return found
         if not self._shares_ids:
             return [None] * len(frame)
-        if not (usual := self._type_named(ids) or self._labelled_type):
+        known = _key(ids) in ("0", *map(_key, self._inputs["ids"]))
+        if not (usual := named or (known and self._labelled_type)):
             raise RequestError(f"The graph's two node types share ids. Add the column 'type', with {choices}.")
         return [usual] * len(frame)
 
@@ -108,7 +113,7 @@ class Lookup:
         if not len(frame) and isinstance(model_input, list):
             return self._table[:0]
         column = self._id_column(list(frame))
-        stated = next((name for name in frame if self._types and _key(name) == "type"), None)
+        stated = next((name for name in frame if self._types and _key(name) in TYPE_KEYS), None)
         if features := [name for name in frame if name not in (column, stated) and self._is_feature(name)]:
             raise RequestError(
                 f"This model looks up what it predicted at the end of training, so it cannot use new values of "

@@ -13,7 +13,7 @@ from mlflow.types import ColSpec, DataType, ParamSchema, ParamSpec, Schema
 from mlflow.types.schema import Array
 
 from dist_dignn.data.encoding import ColumnEncoding
-from dist_dignn.data.node_types import ENDS, TYPE, type_names
+from dist_dignn.data.node_types import ENDS, TYPE_COLUMNS, type_names
 from dist_dignn.inference.model_store import ModelInfo
 
 PARSED = r"(?i)^\s*([-+]?[\d.]+(e[-+]?\d+)?|true|false|[-+]?inf(inity)?)\s*$"
@@ -55,7 +55,7 @@ def _node_inputs(model: ModelInfo, id_type: pa.DataType) -> Schema | None:
         return None
     known = lookup_inputs(model)
     # MLflow turns a list into a table whose columns are numbered. One with a second column must be seen, to be refused.
-    return _inputs([0, 1, *known["ids"], *([TYPE] if known["types"] else [])], _features(model))
+    return _inputs([0, 1, *known["ids"], *(TYPE_COLUMNS if known["types"] else ())], _features(model))
 
 
 def _pair_inputs(model: ModelInfo, ids: pa.Array) -> Schema | None:
@@ -67,7 +67,7 @@ def _pair_inputs(model: ModelInfo, ids: pa.Array) -> Schema | None:
     # MLflow refuses integers where a signature says double. So columns are declared only if the ids need a signature.
     if (features or times) and not pc.any(pc.match_substring_regex(ids, PARSED)).as_py():
         return None
-    types = [TYPE] if model.graph.side_checksums else []
+    types = TYPE_COLUMNS if model.graph.side_checksums else ()
     return _inputs([*type_names(model.graph), *USUAL_ENDS, *types, *times], features)
 
 

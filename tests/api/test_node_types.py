@@ -103,6 +103,12 @@ def test_the_pyfunc_tells_the_types_apart(run):
         pyfunc.predict([50])
     with pytest.raises(ValueError, match="'movie' is no node type"):
         pyfunc.predict({"id": [5], "type": ["movie"]})
+    assert pyfunc.predict({"id": [5], "node_type": ["item"]}).type.tolist() == ["item"]
+    with pytest.raises(ValueError, match="'type' has another type than 'user'"):
+        pyfunc.predict({"user": [5], "type": ["item"]})
+    for column in ("items", "product_id", "price"):
+        with pytest.raises(ValueError, match=r"share ids\. Add the column 'type'"):
+            pyfunc.predict({column: [5]})
 
 
 def test_lists_of_links_name_the_type_of_their_source_and_can_be_scored_again(graph, cli, tmp_path):

@@ -21,7 +21,7 @@ def distinct_pairs(nodes, count, random):
 
 def swapped(edges, rows=slice(None)):
     edges = edges.copy()
-    edges.loc[rows, ENDS] = edges.loc[rows, ENDS[::-1]].to_numpy()
+    edges.loc[rows, ENDS] = edges.loc[rows, ENDS[::-1]].to_numpy(copy=True)
     return edges
 
 
@@ -38,13 +38,22 @@ def repeats(request, tmp_path_factory):
     return SimpleNamespace(**locals())
 
 
-@pytest.mark.parametrize("columns", [ENDS, [*ENDS, "time"]], ids=["without times", "with times"])
-def test_a_given_row_of_the_graph_does_not_depend_on_the_labels_of_its_pair(columns, repeats):
-    own = (repeats.edges[ENDS] == repeats.pairs[ENDS].iloc[0]).all(axis=1)
-    asked = repeats.edges[own]
+TIMES = {
+    "without times": lambda rows: rows[ENDS],
+    "with times": lambda rows: rows,
+    "with finer times": lambda rows: rows.assign(time=rows.time + 0.9),
+    "in another unit": lambda rows: rows.assign(time=rows.time * 1000),
+    "with dates for numbers": lambda rows: rows.assign(time="2026-01-31"),
+}
+
+
+@pytest.mark.parametrize("times", TIMES)
+def test_a_given_row_of_the_graph_does_not_depend_on_the_labels_of_its_pair(times, repeats):
+    own = (repeats.edges[ENDS] == repeats.pairs[ENDS].iloc[-1]).all(axis=1)
+    asked = TIMES[times](repeats.edges[own].drop(columns="y"))
     asked = asked if repeats.directed else pd.concat([asked, swapped(asked)])
     flipped = repeats.imported(repeats.edges.assign(y=repeats.edges.y ^ own), **repeats.options)
-    assert repeats.model.predict(flipped.path, pairs=asked[columns]) == repeats.model.predict(pairs=asked[columns])
+    assert repeats.model.predict(flipped.path, pairs=asked) == repeats.model.predict(pairs=asked)
 
 
 def test_a_later_row_reads_the_history_of_its_pair(repeats):

@@ -89,6 +89,12 @@ def test_pairs_with_several_readings_are_refused_with_the_candidates(graph, text
         pairs(graph, text)
 
 
+def test_a_rating_is_no_end(pairs):
+    assert pairs("shop", "user,rating,movie\n5,4,20\n") == ["user 5", "item 20"]
+    with pytest.raises(InputError, match="a pair needs one for its source and another for its target"):
+        pairs("shop", "user,rating\n5,4\n")
+
+
 def test_two_unknown_columns_are_a_pair_where_their_order_does_not_matter(pairs):
     assert pairs("undirected", "a,b\n20,5\n") == [20, 5]
 
@@ -130,6 +136,11 @@ def test_pairs_in_cents_are_refused_unless_drift_is_allowed(graphs, pairs):
     [
         ("age,user_id\n25,5\n", {}, ["user 5"]),
         ("price,ItemId\n25,5\n", {}, ["item 5"]),
+        ("items\n5\n", {}, ["item 5"]),
+        ("item_no\n5\n", {}, ["item 5"]),
+        ("product_id\n5\n", {"side": 1}, ["item 5"]),
+        ("id,node_type\n5,item\n", {}, ["item 5"]),
+        ("id\n5\n", {}, ["user 5"]),
         ("5\n", {}, ["user 5"]),
         ("5\n", {"side": 1}, ["item 5"]),
         ("id,type\n5,item\n5,User\n5,item\n", {}, ["item 5", "user 5"]),
@@ -148,6 +159,7 @@ def test_nodes_are_named_by_their_column_their_type_or_an_option(text, options, 
         ("age,who\n25,5\n", {}, "'age', 'who' holds .* --id"),
         ("id,user\n25,5\n", {}, "'id', 'user' holds .* --id"),
         ("25,5\n", {}, "'1', '2' holds .* --id"),
+        ("product_id\n5\n", {}, "'product_id' is named like neither node type.* --type"),
         ("id,type\n5,movie\n", {}, "'movie' .* is no node type"),
         ("id,type\n5,item\n6,\n", {}, "line 3: the empty cell .* is no node type"),
         ("id,type\n5,item\n", {"side": 0}, "not the type that --type names"),

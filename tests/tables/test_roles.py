@@ -124,6 +124,15 @@ def test_users_and_items_with_the_same_numbers_are_merged_only_on_request(import
     assert imported(edges, bipartite=False).info.nodes == 53
 
 
+def test_so_are_two_ends_without_a_header_that_count_up_to_different_numbers(imported):
+    edges = text("", USER, ITEM)
+    with pytest.raises(InputError, match=r"40 ids stand under both '1' and '2'.*--no-bipartite"):
+        imported(edges)
+    assert imported(edges, bipartite=False).info.nodes == 53
+    children = np.arange(1, 100)
+    assert imported(text("", (children - 1) // 2, children)).info.nodes == 100
+
+
 def node_table(id_name, count):
     ids = np.arange(1, count + 1)
     return text(id_name and f"{id_name},size", ids, ids + 0.5)
@@ -150,7 +159,7 @@ def test_the_node_table_describes_its_own_side(header, nodes, options, side, tot
     np.testing.assert_allclose(sizes, np.where(own, np.add(graph.ids, 0.5), np.nan), atol=1e-4)
 
 
-@pytest.mark.parametrize("listed", [60, 52])
+@pytest.mark.parametrize("listed", [60, 52, 45])
 def test_a_table_that_fits_both_sides_needs_its_side_named(listed, imported):
     with pytest.raises(InputError, match=r"may describe either side.*--node-side source"):
         imported(text("viewer,film", USER, ITEM), node_table("id", listed), bipartite=True)
