@@ -31,6 +31,11 @@ def pytest_configure():
         settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """The longest files start first, so that the two test processes end together."""
+    items.sort(key=lambda item: item.path.parent.name != "training")
+
+
 def pytest_collection_finish():
     """A full collection of garbage would otherwise walk the imported libraries, for half a second each time."""
     gc.freeze()

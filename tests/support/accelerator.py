@@ -5,6 +5,7 @@ GPU. A process cannot unregister a device, so call ``install`` in one that serve
 """
 
 import functools
+import inspect
 import traceback
 from pathlib import Path
 
@@ -35,7 +36,7 @@ def _tags(operation):
 
 
 def _wait():
-    frames = [frame.f_code for frame, _ in traceback.walk_stack(None)][::-1]
+    frames = [frame.f_code for frame, _ in traceback.walk_stack(inspect.currentframe())][::-1]
     waits.append([_name(code) for code in frames if code.co_filename != __file__])
 
 
