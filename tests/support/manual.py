@@ -83,7 +83,7 @@ def run_examples(page, with_ray, cli, tmp_path, monkeypatch):
         for pattern, small in (SMALLER | ({} if with_ray else {r"(workers[= ])\d": r"\g<1>1"})).items():
             example = re.sub(pattern, small, example)
         if not Path("R").exists() and re.search(r'predict R|load\("R"\)|result\.mlflow', example):
-            names["result"] = dist_dignn.train("G", out="R", epochs=2, quiet=True)
+            names["result"] = dist_dignn.train("G", out="R", epochs=2, gpus=0, quiet=True)
         if not example.startswith("dist-dignn"):
             exec(example, names)
             Path("my_module.py").write_text(
