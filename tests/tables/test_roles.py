@@ -225,3 +225,13 @@ def test_pandas_two_index_levels_are_the_ends(levels, imported, tmp_path):
 def test_the_row_numbers_that_a_filter_leaves_do_not_shift_the_columns(imported, tmp_path):
     frame = pd.DataFrame({"a": [5, 6, 7, 8], "b": [6, 7, 8, 9]}).iloc[[0, 1, 3]]
     assert set(imported(saved(frame, tmp_path), source="1", directed=True).edges) == {(5, 6), (6, 7), (8, 9)}
+
+
+@pytest.mark.parametrize(
+    ("cells", "ids"),
+    [(["13", "12", "11"], [13, 12, 11]), (["13.0", "12.0", "11.0"], [13, 12, 11]), (["0.5", "1.5", "2.5"], [0, 1, 2])],
+    ids=["ids", "ids as floats", "no ids"],
+)
+def test_row_numbers_hold_the_ids_only_if_the_next_column_cannot(cells, ids, imported):
+    graph = imported(text("from,to", ids[:2], ids[1:]), text(",customer,label", range(3), cells, list("aab")))
+    assert dict(zip(graph.ids, graph.labels, strict=True)) == dict(zip(ids, "aab", strict=True))
