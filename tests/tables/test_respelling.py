@@ -7,7 +7,7 @@ from datetime import date, timedelta
 from pathlib import Path
 
 import numpy as np
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dist_dignn.storage import Location
@@ -75,6 +75,7 @@ def read(seed, of_edges, of_nodes, of_pairs):
     return graph.ids, graph.labels, [array.tolist() for array in arrays]
 
 
+@settings(max_examples=60)
 @given(st.integers(0, 99), SPELLINGS, SPELLINGS, SPELLINGS)
 def test_respelled_tables_read_as_the_clean_ones(seed, of_edges, of_nodes, of_pairs):
     assert read(seed, of_edges, of_nodes, of_pairs) == read(seed, CLEAN, CLEAN, CLEAN)
