@@ -51,6 +51,10 @@ class EdgeTable:
         self._renumbered: dict[str, np.ndarray] = {}
         self._scratch = tempfile.TemporaryFile()  # noqa: SIM115  # `close` closes it.
 
+    @property
+    def has_header(self) -> bool:
+        return self.header != names.positions(len(self.header))
+
     def close(self) -> None:
         self._scratch.close()
 

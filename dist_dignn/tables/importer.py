@@ -82,8 +82,8 @@ def import_graph(options: ImportOptions, out: Location, *, overwrite: bool) -> t
         graph, node_times = _assemble(out.name, columns, nodes, adjacency, options, table or features, facts)
         # --task is about the nodes' label, if there is one.
         edge_table = read_edge_data(edges, nodes, given, None if options.label else options.task, node_times, facts)
-        named = edges.header != names.positions(len(edges.header))
-        graph = replace(graph, edges=edge_table, end_names=tuple(edges.end_names) if named else (), sides=sides)
+        end_names = tuple(edges.end_names) if edges.has_header else ()
+        graph = replace(graph, edges=edge_table, end_names=end_names, sides=sides)
         store = publish_store(graph, out, overwrite=overwrite)
     summary.warn_of_lost_structure(store, edges.file)
     return store, facts

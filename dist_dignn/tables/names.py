@@ -84,6 +84,11 @@ def nouns(name: str) -> set[str]:
     return {word for word in words if not FILLERS.fullmatch(word)}
 
 
+def with_same_nouns(names: Iterable[str], wanted: str) -> list[int]:
+    """The places of the names that mean what ``wanted`` does, as ``items`` and ``item_no`` mean ``item``."""
+    return [place for place, name in enumerate(names) if nouns(name) == nouns(wanted) != set()]
+
+
 def names_an_attribute(name: str) -> bool:
     return any(map(ATTRIBUTES.fullmatch, _words(name)[-1:])) and not names_an_id(name)
 

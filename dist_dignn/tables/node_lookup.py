@@ -47,7 +47,7 @@ class NodeLookup:
             found = names.lookup(list(titles), name) or [k for k, title in enumerate(titles) if same_name(title, name)]
             if len(found) == 1:
                 return found[0]
-        alike = [side for side, title in enumerate(self.types) if names.nouns(title) == names.nouns(name) != set()]
+        alike = names.with_same_nouns(self.types, name)
         return alike[0] if len(alike) == 1 else None
 
     def side_of(self, node_type: str) -> int:

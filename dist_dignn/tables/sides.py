@@ -18,7 +18,8 @@ from dist_dignn.tables.options import ImportOptions
 
 log = logging.getLogger(__name__)
 NEARLY_ALL = 0.9
-FEW = 10
+FEW_IDS = 10
+"""So few may count up from 1 by chance."""
 
 
 def described_sides(
@@ -39,12 +40,11 @@ def described_sides(
 
 def _side_by_name(table: NodeTable, edges: EdgeTable) -> int | None:
     """The end that is named like the id column, as ``user`` is like ``user_id``, or else like the file."""
-    if edges.header == names.positions(len(edges.header)):
+    if not edges.has_header:
         return None
     for name in (table.ids.name if table.ids else "", table.file.partition(".")[0]):
         same = [side for side, end in enumerate(edges.end_names) if names.key(end) == names.key(name)]
-        alike = [side for side, end in enumerate(edges.end_names) if names.nouns(end) == names.nouns(name) != set()]
-        if len(found := same or alike) == 1:
+        if len(found := same or names.with_same_nouns(edges.end_names, name)) == 1:
             return found[0]
     return None
 
@@ -74,15 +74,14 @@ def _sides_by_ids(index: NodeIndex, table: NodeTable, edges: EdgeTable, options:
 def _numbered_apart(ids: pa.Array, at_ends: list[np.ndarray], edges: EdgeTable) -> bool:
     """Whether each end of a table without a header counts up to a number of its own, as MovieLens's users and films do.
 
-    So do a tree's parents and children, but it has only a row for each child.
+    A tree's parents and children do so too. It has one row for each child, so two rows for each id are required.
     """
-    numbers = as_integers(ids)
-    if edges.header != names.positions(len(edges.header)) or numbers.type == TEXT:
+    if edges.has_header or (numbers := as_integers(ids)).type == TEXT:
         return False
     ends = [numbers.to_numpy()[at_end] for at_end in at_ends]
     fewer, more = sorted(map(len, ends))
     counting = all(len(end) >= NEARLY_ALL * end.max() for end in ends)
-    return counting and FEW < fewer < NEARLY_ALL * more and edges.rows >= 2 * more
+    return counting and FEW_IDS < fewer < NEARLY_ALL * more and edges.rows >= 2 * more
 
 
 def with_sides(
@@ -107,8 +106,9 @@ def with_sides(
     same_words = as_integers(nodes.ids.filter(shared)).type == TEXT and 2 * shared.sum() > min(
         is_source.sum(), is_target.sum()
     )
-    two_kinds = names.name_two_kinds(*edges.end_names) or _numbered_apart(nodes.ids, [is_source, is_target], edges)
-    if options.bipartite is None and two_kinds and not same_words:
+    if options.bipartite is not None or same_words:
+        return nodes, None
+    if names.name_two_kinds(*edges.end_names) or _numbered_apart(nodes.ids, [is_source, is_target], edges):
         source, target = edges.end_names
         example = nodes.ids[int(shared.argmax())].as_py()
         raise InputError(

@@ -124,7 +124,7 @@ def test_users_and_items_with_the_same_numbers_are_merged_only_on_request(import
     assert imported(edges, bipartite=False).info.nodes == 53
 
 
-def test_so_are_two_ends_without_a_header_that_count_up_to_different_numbers(imported):
+def test_ends_without_a_header_that_count_up_to_different_numbers_are_merged_only_on_request(imported):
     edges = text("", USER, ITEM)
     with pytest.raises(InputError, match=r"40 ids stand under both '1' and '2'.*--no-bipartite"):
         imported(edges)
