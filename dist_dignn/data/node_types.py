@@ -11,7 +11,7 @@ from dist_dignn.data.store import NO_SIDE, GraphStore
 TYPE = "type"
 """The column that names a node's type."""
 TYPE_COLUMNS = (TYPE, "node_type")
-"""An input may also name it as the argument of ``predict`` does."""
+"""The names that this column may have in an input."""
 ENDS = ("source", "target")
 
 

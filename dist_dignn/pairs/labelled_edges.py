@@ -77,10 +77,10 @@ class LabelledEdges(PairGraph):
 
     @cached_property
     def _later_times(self) -> tuple[np.ndarray, float]:
-        """For each of ``_pairs``, the time from which a row is none of its own; and the last time that counts.
+        """The range of times in which a given row is new: its start for each of ``_pairs``, and its end for all.
 
-        That is the graph's next time after the pair's last, since a graph that has days may hold a row that is asked
-        for with its hour. A time far beyond the graph's is in another unit, and so tells nothing.
+        It starts at the graph's next time after the pair's last edge, since an edge that is stored with its day may be
+        given with its hour too. It ends at about twice the graph's last time, since a larger one is in another unit.
         """
         keys, pair_of_row = self._pairs
         if self.edges.times is None or not np.ptp(self.edges.times):
