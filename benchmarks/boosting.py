@@ -5,7 +5,7 @@ import pandas as pd
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import average_precision_score
 
-from dist_dignn.data.block import TEST, TRAIN, VAL
+from dist_dignn.graph.block import TEST, TRAIN, VAL
 
 RECIPES = [
     {"max_depth": depth, "learning_rate": rate, "min_samples_leaf": leaf, "l2_regularization": 1}

@@ -20,8 +20,8 @@ from benchmarks.harness import as_pyg, hardware, open_whole
 from benchmarks.published import GRAPH_SETS, PUBLISHED, WEBKB
 from dist_dignn.allocation import reuse_blocks
 from dist_dignn.config import resolve_config
-from dist_dignn.data.sources import open_graph
-from dist_dignn.data.undirected import as_undirected
+from dist_dignn.graph.sources import open_graph
+from dist_dignn.graph.undirected import as_undirected
 from dist_dignn.partition import ensure_partition
 from dist_dignn.planning.defaults import fit_to_graph
 from dist_dignn.storage import cache_root

@@ -15,7 +15,7 @@ from sklearn.metrics import average_precision_score
 import dist_dignn
 from benchmarks.boosting import boosted
 from benchmarks.harness import hardware, print_header, print_row
-from dist_dignn.data.block import TRAIN
+from dist_dignn.graph.block import TRAIN
 from tests.support.fraud import bank
 from tests.support.tables import importer
 

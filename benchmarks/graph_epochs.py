@@ -21,11 +21,11 @@ from torch import nn
 from benchmarks.harness import as_pyg, hardware, open_whole, print_header, print_row
 from dist_dignn.allocation import reuse_blocks
 from dist_dignn.config import resolve_config
-from dist_dignn.inference.layerwise import infer
-from dist_dignn.parallel import Group
+from dist_dignn.distributed import Group
+from dist_dignn.loaders.steps import labeled_batches, steps_per_epoch, training_units
+from dist_dignn.loaders.worker_data import load_worker_data
+from dist_dignn.models.layerwise import infer
 from dist_dignn.planning.defaults import fit_to_graph
-from dist_dignn.sampling.loaders import labeled_batches, steps_per_epoch, training_units
-from dist_dignn.sampling.worker_data import load_worker_data
 from dist_dignn.tasks import task_of
 from dist_dignn.training.optimizer import ShardedAdam
 from dist_dignn.training.steps import train_step

@@ -19,8 +19,8 @@ import psutil
 import torch
 
 from dist_dignn.allocation import peak_rss_mib
-from dist_dignn.data.block import TEST, TRAIN, VAL, NodeBlock
-from dist_dignn.data.sources import open_graph
+from dist_dignn.graph.block import TEST, TRAIN, VAL, NodeBlock
+from dist_dignn.graph.sources import open_graph
 from dist_dignn.partition import Partition, ensure_partition
 from dist_dignn.storage import cache_root
 

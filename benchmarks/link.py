@@ -19,9 +19,9 @@ import torch.distributed as dist
 from benchmarks.harness import PAPERS_MODEL, hardware, print_header, print_row
 from dist_dignn.allocation import reuse_blocks
 from dist_dignn.config import resolve_config
-from dist_dignn.data.sources import data_set_name, open_graph
+from dist_dignn.distributed import Group
+from dist_dignn.graph.sources import data_set_name, open_graph
 from dist_dignn.job import Job
-from dist_dignn.parallel import Group
 from dist_dignn.partition import ensure_partition
 from dist_dignn.planning.defaults import fit_to_graph
 from dist_dignn.storage import Location, cache_root

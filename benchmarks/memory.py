@@ -11,14 +11,14 @@ from pathlib import Path
 import torch
 
 from benchmarks.harness import PeakMemory, command, hardware, open_whole, print_header, print_row
-from dist_dignn.config import Config
-from dist_dignn.data.store import GraphStore
-from dist_dignn.inference.layerwise import infer, plan_evaluation
-from dist_dignn.parallel import Group
+from dist_dignn.config import Plan
+from dist_dignn.distributed import Group
+from dist_dignn.graph.store import GraphStore
+from dist_dignn.loaders.worker_data import load_worker_data
+from dist_dignn.models.layerwise import infer, plan_evaluation
 from dist_dignn.planning.advice import feature_bytes
 from dist_dignn.planning.defaults import fit_to_graph
 from dist_dignn.planning.memory import Share, step_bytes
-from dist_dignn.sampling.worker_data import load_worker_data
 from dist_dignn.storage import Location
 from dist_dignn.tasks import task_of
 
@@ -36,7 +36,7 @@ def evaluation(graph, budget):
     info = partition.info.graph
     print_header("evaluation", "estimate (MiB)", "measured (MiB)", "÷ estimate", "a plain pass (MiB)")
     for name, settings in EVALUATED.items():
-        config = fit_to_graph(Config.checked(settings), info)
+        config = fit_to_graph(Plan.checked(settings), info)
         batch = load_worker_data(partition, config, Group(), CPU).whole
         model, peaks = task_of(info).build_model(config, batch.ids, 0), []
         for allowed in (budget, budget, 2**50):  # The first pass reads the shard from its file, and loads the kernels.

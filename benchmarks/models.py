@@ -16,10 +16,10 @@ import torch
 
 from benchmarks.harness import PENN94, hardware, median_seconds, print_header, print_row
 from benchmarks.peers import Ours, Pyg
-from dist_dignn.config import Config
-from dist_dignn.data.generate import Recipe, generate
-from dist_dignn.data.store import write_store
+from dist_dignn.config import Plan
 from dist_dignn.errors import first_line
+from dist_dignn.graph.generate import Recipe, generate
+from dist_dignn.graph.store import write_store
 from dist_dignn.partition import Partition, ensure_partition
 from dist_dignn.spellings import MODELS
 from dist_dignn.storage import Location
@@ -40,9 +40,9 @@ def time_model(model: str, partition: Partition, device: torch.device, repeats: 
     kind = SAME_MODEL.get(model, "GCN")
     runners: dict[str, Ours | Pyg] = {}
     for precision, matmul in PRECISIONS.items():
-        runners[precision] = Ours(partition, Config.checked(settings | {"matmul": matmul}), device)
+        runners[precision] = Ours(partition, Plan.checked(settings | {"matmul": matmul}), device)
     for adjacency in ADJACENCIES:
-        runners[adjacency] = Pyg(partition, Config(hidden=WIDTH), device, kind, "dense", adjacency)
+        runners[adjacency] = Pyg(partition, Plan(hidden=WIDTH), device, kind, "dense", adjacency)
     cells = [kind]
     for call in CALLS:
         tasks: dict[str, Callable[[], None]] = {name: getattr(runner, call) for name, runner in runners.items()}

@@ -18,7 +18,7 @@ from torch_geometric.nn import GCN
 
 import dist_dignn
 from benchmarks.harness import command, hardware, print_header, print_row, whole
-from dist_dignn.data.block import ROLE_NAMES, TEST, TRAIN, VAL, NodeBlock
+from dist_dignn.graph.block import ROLE_NAMES, TEST, TRAIN, VAL, NodeBlock
 
 QUIET = {"experiment": "benchmarks", "quiet": True}
 

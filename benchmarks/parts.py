@@ -12,7 +12,7 @@ import numpy as np
 
 import dist_dignn
 from benchmarks.harness import hardware, print_header, print_row, whole
-from dist_dignn.data.block import TRAIN
+from dist_dignn.graph.block import TRAIN
 from tests.support.chains import LENGTH, far_half_accuracy
 
 STEPS, CHAINS = 10, 80

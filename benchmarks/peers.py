@@ -10,17 +10,17 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch_geometric.nn import APPNP, LINKX, GATConv, GCNConv, MessagePassing, SAGEConv
 
-from dist_dignn.config import Config
-from dist_dignn.data.block import TRAIN
-from dist_dignn.inference.layerwise import infer
+from dist_dignn.config import Plan
+from dist_dignn.distributed import Group
+from dist_dignn.distributed.meter import Meter
+from dist_dignn.graph.block import TRAIN
 from dist_dignn.job import Job, SilentListener
+from dist_dignn.loaders.batch import SparseRows
+from dist_dignn.loaders.worker_data import load_worker_data
+from dist_dignn.models.layerwise import infer
 from dist_dignn.nn import ImplicitDiffusion
-from dist_dignn.parallel import Group
-from dist_dignn.parallel.meter import Meter
 from dist_dignn.partition import Partition
 from dist_dignn.planning.defaults import fit_to_graph
-from dist_dignn.sampling.batch import SparseRows
-from dist_dignn.sampling.worker_data import load_worker_data
 from dist_dignn.storage import Location
 from dist_dignn.training.loop import SplitTrainer
 from dist_dignn.training.progress import Progress
@@ -30,7 +30,7 @@ from dist_dignn.training.steps import train_step
 class Ours:
     """The trainer's own model, batches and optimizer, on the first split."""
 
-    def __init__(self, partition: Partition, config: Config, device: torch.device) -> None:
+    def __init__(self, partition: Partition, config: Plan, device: torch.device) -> None:
         job = Job(fit_to_graph(config, partition.info.graph), partition, Location.of(os.devnull))
         self.data = load_worker_data(partition, job.config, Group(), device)
         self.trainer = SplitTrainer(job, self.data, Progress(), None, SilentListener(lambda: False))
@@ -83,7 +83,7 @@ class Pyg(nn.Module):
     """One of PyG's networks on the same graph. ``library`` holds the adjacency: torch, torch-sparse or edge_index."""
 
     def __init__(
-        self, partition: Partition, config: Config, device: torch.device, kind: str, features: str, library: str
+        self, partition: Partition, config: Plan, device: torch.device, kind: str, features: str, library: str
     ) -> None:
         super().__init__()
         data = load_worker_data(partition, config.model_copy(update={"encoder": "mlp"}), Group(), device)

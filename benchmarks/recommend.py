@@ -17,7 +17,7 @@ import scipy.sparse
 import dist_dignn
 from benchmarks.harness import command, hardware, print_header, print_row, whole
 from benchmarks.seal import Seal
-from dist_dignn.data.store import GraphStore
+from dist_dignn.graph.store import GraphStore
 from dist_dignn.storage import Location
 
 SAMPLED_NODES, PAIRS, SEAL_PAIRS = 100, 10**7, 5000

@@ -15,7 +15,7 @@ from sklearn.linear_model import LogisticRegression
 
 import dist_dignn
 from benchmarks.harness import hardware, print_header, print_row, whole
-from dist_dignn.data.block import TEST, TRAIN, VAL
+from dist_dignn.graph.block import TEST, TRAIN, VAL
 from dist_dignn.storage import Location
 
 BASELINES = "mlp", "appnp", "linkx"

@@ -33,7 +33,7 @@ with tempfile.TemporaryDirectory() as home:
 
 
 def main() -> None:
-    from dist_dignn.launch.ray.session import PRIVATE_ENVIRONMENT
+    from dist_dignn.runtime.ray.session import PRIVATE_ENVIRONMENT
 
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--repeats", type=int, default=3)

@@ -17,7 +17,7 @@ from pathlib import Path
 from benchmarks.cost import Machine, StepCost
 from benchmarks.harness import PAPERS_MODEL, PENN94, command, hardware, print_header, print_row
 from dist_dignn.config import resolve_config
-from dist_dignn.data.sources import open_graph
+from dist_dignn.graph.sources import open_graph
 from dist_dignn.partition import ensure_partition
 from dist_dignn.planning.advice import feature_bytes
 from dist_dignn.planning.memory import Share

@@ -7,7 +7,8 @@ from pathlib import Path
 
 HUGE_PAGES = "THP_MEM_ALLOC_ENABLE", "1"
 """With this in its environment from the start, PyTorch asks for large tensors in huge pages, which fault far less."""
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+M_TRIM_THRESHOLD = -1
+M_MMAP_THRESHOLD = -3
 
 
 def reuse_blocks(*, beside_halos: bool = False) -> None:

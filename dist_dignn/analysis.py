@@ -25,7 +25,8 @@ def gradient(f: Tensor, edge_index: Tensor, varphi: Tensor) -> Tensor:
 
 def divergence(g: Tensor, edge_index: Tensor, varphi: Tensor, phi: Tensor, chi: Tensor) -> Tensor:
     """Equation 5: ``(div g)_i = Σ_j φ_ij ϕ_ij (g[i, j] − g[j, i]) / 2χ_i``. It is 0 where χ is."""
-    (j, i), flow = edge_index, (varphi * phi)[:, None] * g
+    (j, i) = edge_index
+    flow = (varphi * phi)[:, None] * g
     return _over(g.new_zeros(len(chi), g.shape[1]).index_add(0, i, flow).index_add(0, j, -flow), 2 * chi)
 
 
@@ -67,8 +68,10 @@ def solve_constrained(
     """
     if known.dtype != torch.bool or known.shape != chi.shape or not mu > 0:
         raise InputError("known must be a boolean mask of shape (nodes,), and mu positive.")
-    matrix, y = _symmetric_weights(edge_index, weight, len(chi)), _array(values)
-    mass, outflow = mu * _array(chi * known), matrix.sum(axis=1)
+    matrix = _symmetric_weights(edge_index, weight, len(chi))
+    y = _array(values)
+    mass = mu * _array(chi * known)
+    outflow = matrix.sum(axis=1)
     component = scipy.sparse.csgraph.connected_components(matrix)[1]
     shares = np.where(outflow > 0, outflow, 1)
     shares /= np.bincount(component, shares)[component]

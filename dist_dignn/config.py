@@ -52,7 +52,7 @@ PLACEMENT = frozenset(
 Fanout = Annotated[int, Field(lt=2**31), AfterValidator(check_fanout)]
 
 
-class Config(Settings):
+class Plan(Settings):
     # The model
     model: Annotated[str, BeforeValidator(as_model)] = "dignn"
     preset: str | None = None
@@ -154,27 +154,27 @@ class Config(Settings):
     registered_model: Annotated[str, AfterValidator(check_registry_name)] | None = None
 
 
-def asks_for_neighbors(config: Config) -> bool:
+def asks_for_neighbors(config: Plan) -> bool:
     """Whether the user has chosen neighbor sampling, by its name or by a fanout."""
     named = config.model_fields_set & {"sampler", "fanout", "table_fanout"}
     return bool(config.batch_size and named and config.sampler == "neighbors")
 
 
-def sampled_hops(config: Config) -> int:
+def sampled_hops(config: Plan) -> int:
     return len(config.fanout) + (config.encoder in ONE_HOP)
 
 
-def tie_to_graph(config: Config) -> str | None:
+def tie_to_graph(config: Plan) -> str | None:
     """Why a model of these settings is transductive, if it is."""
     tied = config.encoder in TABLES and config.embeddings
     return f"The {config.encoder} encoder learns a row for each node" if tied else None
 
 
-def reads_labels(config: Config) -> bool:
+def reads_labels(config: Plan) -> bool:
     return config.label_inputs > 0 or config.known_labels
 
 
-def check_inductive(config: Config) -> None:
+def check_inductive(config: Plan) -> None:
     if config.inductive and (tie := tie_to_graph(config)):
         raise InputError(f"{tie}, so it is not inductive. Use neighbors, mlp or ax.")
     for key in ("linear_path", "label_propagation"):
@@ -183,8 +183,8 @@ def check_inductive(config: Config) -> None:
 
 
 def resolve_config(
-    data_set: str | None, file: str | os.PathLike[str] | None, given: Mapping[str, Any], earlier: Config | None = None
-) -> Config:
+    data_set: str | None, file: str | os.PathLike[str] | None, given: Mapping[str, Any], earlier: Plan | None = None
+) -> Plan:
     """A data set brings the preset of its name, unless ``preset`` names another, or is ``none`` or ``paper``.
 
     A run that is resumed keeps what its preset said ``earlier``, perhaps in another release.
@@ -194,10 +194,10 @@ def resolve_config(
     if isinstance(from_file.get("tags"), Mapping) and isinstance(given.get("tags"), Mapping):
         values["tags"] = {**from_file["tags"], **given["tags"]}
     values = {key: os.fspath(value) if isinstance(value, os.PathLike) else value for key, value in values.items()}
-    chosen = Config.checked(values)
+    chosen = Plan.checked(values)
     if "fanout" in values and chosen.batch_size is None:
         raise InputError("fanout applies to sampled training only. Give --batch-size too, or leave the fanout out.")
-    if chosen.sampler == "parts" and chosen.fanout != Config.model_fields["fanout"].default:
+    if chosen.sampler == "parts" and chosen.fanout != Plan.model_fields["fanout"].default:
         raise InputError("sampler=parts takes every neighbor, and so has no fanout. Leave one of the two out.")
     presets = preset_files(chosen.model)
     data_set = None if chosen.task in ("link", "edge") else data_set  # The presets are for the nodes' labels.
@@ -221,7 +221,7 @@ def resolve_config(
     check_inductive(chosen)
     if chosen.inductive:
         preset |= {"label_inputs": 0, "linear_path": 0} | ({"encoder": "ax"} if preset.get("encoder") in TABLES else {})
-    return Config.checked({**preset, **values, "preset": name})
+    return Plan.checked({**preset, **values, "preset": name})
 
 
 def _read(file: Any) -> dict[str, Any]:

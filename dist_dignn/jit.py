@@ -35,7 +35,8 @@ def cached_njit(**options: Any) -> Callable[[Callable[..., Any]], Any]:
 def _is_private(folder: Path) -> bool:
     """Whether no other user can put a file in ``folder``, or another folder in its place."""
     for path in (folder, *folder.parents):
-        status, user = path.stat(), os.geteuid()
+        status = path.stat()
+        user = os.geteuid()
         # A group with the user's own number is the user's alone.
         shared = status.st_mode & (stat.S_IWOTH if status.st_gid == user else stat.S_IWOTH | stat.S_IWGRP)
         if status.st_uid not in (0, user) or (shared and (path == folder or not status.st_mode & stat.S_ISVTX)):

@@ -6,15 +6,15 @@ from typing import Protocol, TypeVar
 
 import torch
 
-from dist_dignn.config import Config
-from dist_dignn.parallel import Group
+from dist_dignn.config import Plan
+from dist_dignn.distributed import Group
 from dist_dignn.partition import Partition
 from dist_dignn.storage import Location
 
 
 @dataclass(frozen=True)
 class Job:
-    config: Config
+    config: Plan
     partition: Partition
     out: Location
     graph_places: tuple[str, ...] = ()

@@ -23,7 +23,8 @@ class Settings(BaseModel):
         message = problem["msg"].removeprefix("Value error, ")
         if not problem["loc"]:
             return f"{message}."
-        key, given = problem["loc"][0], problem["input"]
+        key = problem["loc"][0]
+        given = problem["input"]
         if key not in cls.model_fields:
             return f"Unknown setting {key!r}. {suggest(key, cls.model_fields)}"
         if problem["type"] == "literal_error":

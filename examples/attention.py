@@ -20,7 +20,8 @@ class SageGat(nn.Module):
 
     def __init__(self, features: int, outputs: int, settings: Any) -> None:
         super().__init__()
-        hidden, self.dropout = settings.hidden, settings.dropout
+        hidden = settings.hidden
+        self.dropout = settings.dropout
         self.embed = FeatureLinear(features, hidden)
         self.convs = nn.ModuleList([SAGEConv(hidden, hidden), GATConv(hidden, hidden, HEADS, concat=False)])
         self.norms = nn.ModuleList(BatchNorm(hidden) for _ in self.convs)

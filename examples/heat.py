@@ -15,7 +15,8 @@ class Heat(nn.Module):
 
     def __init__(self, features: int, outputs: int, settings: Any) -> None:
         super().__init__()
-        self.mu, self.dropout = settings.mu, settings.dropout
+        self.mu = settings.mu
+        self.dropout = settings.dropout
         self.embed = nn.Linear(features, settings.hidden)
         self.place = nn.Linear(settings.hidden, 4, bias=False)
         self.head = nn.Linear(settings.hidden, outputs)

@@ -162,8 +162,8 @@ def cli(monkeypatch, capsys):
 @pytest.fixture(scope="session")
 def demo_graph(tmp_path_factory):
     """The path of a small graph store with 250 training nodes."""
-    from dist_dignn.data.generate import Recipe, generate
-    from dist_dignn.data.store import write_store
+    from dist_dignn.graph.generate import Recipe, generate
+    from dist_dignn.graph.store import write_store
     from dist_dignn.storage import Location
 
     return write_store(

@@ -3,9 +3,9 @@ import re
 import pytest
 
 from benchmarks.published import PUBLISHED
-from dist_dignn.config import Config, preset_files, resolve_config
-from dist_dignn.data.named import DATA_SETS
+from dist_dignn.config import Plan, preset_files, resolve_config
 from dist_dignn.errors import InputError
+from dist_dignn.graph.named import DATA_SETS
 from tests.support.processes import REPOSITORY
 
 PAPER_GRAPHS = {"chameleon", "squirrel", "penn94", "cornell5", "amherst41", "cora", "citeseer", "pubmed"}
@@ -108,7 +108,7 @@ def test_a_bad_file_is_explained(text, message, tmp_path):
 
 def test_the_manual_lists_every_setting():
     listed = re.findall(r"^\| `(\w+)` \|", (REPOSITORY / "docs/settings.md").read_text(), re.MULTILINE)
-    assert sorted(name for name in listed if name.islower()) == sorted(Config.model_fields)
+    assert sorted(name for name in listed if name.islower()) == sorted(Plan.model_fields)
 
 
 def test_the_papers_iteration_keeps_the_papers_mu_where_the_preset_has_lowered_it():

@@ -10,26 +10,26 @@ LAYERS = [
     "cli",
     "api",
     "analysis",
-    "launch",
-    "tracking",
+    "runtime",
+    "report",
     "tuning",
     "planning",
     "training",
-    "inference",
+    "prediction",
     "tasks",
     "models",
     "job",
     "pairs",
     "nn",
     "solvers",
-    "sampling",
-    "parallel",
+    "loaders",
+    "distributed",
     "kernels",
 ]
 FOUNDATIONS = [
     "partition",
-    "tables",
-    "data",
+    "ingest",
+    "graph",
     "config",
     "yaml_files",
     "spellings",
@@ -41,7 +41,7 @@ FOUNDATIONS = [
     "platforms",
     "errors",
 ]
-ONLY_IN = {"ray": "launch", "mlflow": "tracking"}
+ONLY_IN = {"ray": "runtime", "mlflow": "report"}
 
 
 def test_imports_point_down_and_ray_and_mlflow_stay_in_their_packages():

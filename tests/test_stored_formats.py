@@ -8,12 +8,12 @@ import pytest
 import torch
 
 import dist_dignn
-from dist_dignn.data.block import TEST
-from dist_dignn.data.store import GraphStore
-from dist_dignn.inference.model_store import ModelInfo, load_model
-from dist_dignn.parallel import Group
+from dist_dignn.distributed import Group
+from dist_dignn.graph.block import TEST
+from dist_dignn.graph.store import GraphStore
+from dist_dignn.loaders.worker_data import load_worker_data
 from dist_dignn.partition import ensure_partition, ensure_regions
-from dist_dignn.sampling.worker_data import load_worker_data
+from dist_dignn.prediction.model_store import ModelInfo, load_model
 from dist_dignn.storage import Location
 from dist_dignn.tuning.records import SweepInfo
 from dist_dignn.tuning.sweep import Sweep

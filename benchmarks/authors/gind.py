@@ -7,10 +7,10 @@ import torch
 import torch.nn.functional as F
 
 from benchmarks.authors.splits import graph_folds
-from dist_dignn.data.block import TEST, TRAIN, VAL
-from dist_dignn.parallel import Group
-from dist_dignn.sampling.loaders import graphs_batch, labeled_batches, training_units
-from dist_dignn.sampling.worker_data import load_worker_data
+from dist_dignn.distributed import Group
+from dist_dignn.graph.block import TEST, TRAIN, VAL
+from dist_dignn.loaders.steps import graphs_batch, labeled_batches, training_units
+from dist_dignn.loaders.worker_data import load_worker_data
 from dist_dignn.tasks import task_of
 from dist_dignn.training.optimizer import ShardedAdam
 from dist_dignn.training.steps import local_loss, train_step

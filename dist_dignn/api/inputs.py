@@ -5,30 +5,30 @@ import os
 from dataclasses import dataclass, replace
 from typing import Any
 
-from dist_dignn.config import Config
-from dist_dignn.data.encoding import LabelType
-from dist_dignn.data.labels import LABEL_FORMATS
-from dist_dignn.data.sources import data_set_name, open_graph
-from dist_dignn.data.store import GraphStore
-from dist_dignn.data.undirected import as_undirected
+from dist_dignn.config import Plan
+from dist_dignn.graph.encoding import LabelType
+from dist_dignn.graph.labels import LABEL_FORMATS
+from dist_dignn.graph.sources import data_set_name, open_graph
+from dist_dignn.graph.store import GraphStore
+from dist_dignn.graph.undirected import as_undirected
 from dist_dignn.job import Job
-from dist_dignn.launch.launcher import Launcher, cluster_address
-from dist_dignn.launch.ranks import spans_nodes
 from dist_dignn.partition import Partition, ensure_partition, ensure_regions, partition_location
+from dist_dignn.report.store import uses_default_store
+from dist_dignn.runtime.launcher import Launcher, cluster_address
+from dist_dignn.runtime.ranks import spans_nodes
 from dist_dignn.storage import Location, cache_root
 from dist_dignn.tasks import with_task
-from dist_dignn.tracking.store import uses_default_store
 
 log = logging.getLogger(__name__)
 CLUSTER_CACHE = ".dist-dignn-cache"
 
 
-def cache_for(config: Config, shared: Location) -> Location:
+def cache_for(config: Plan, shared: Location) -> Location:
     """All nodes must read the cache, so on a cluster it goes into a folder that they must see anyway."""
     return cache_root(shared / CLUSTER_CACHE if cluster_address(config) or spans_nodes(config) else None)
 
 
-def open_for(config: Config, graph: Any, cache: Location, task: LabelType | None) -> GraphStore:
+def open_for(config: Plan, graph: Any, cache: Location, task: LabelType | None) -> GraphStore:
     store = open_graph(graph, cache, config.data_root, task)
     return as_undirected(store, cache) if config.undirected else store
 
@@ -49,7 +49,7 @@ class RunInputs:
     graph_places: tuple[str, ...]
 
     @classmethod
-    def open(cls, graph: Any, config: Config, out: Location) -> tuple["RunInputs", Config]:
+    def open(cls, graph: Any, config: Plan, out: Location) -> tuple["RunInputs", Plan]:
         """And ``config``, with the task that the graph implies."""
         cache = cache_for(config, out.parent)
         store = open_for(config, graph, cache, next((task for task in LABEL_FORMATS if task == config.task), None))

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 
 from dist_dignn.api.query_tables import as_file, nodes_table, pairs_table
-from dist_dignn.data.info import EdgeInfo
-from dist_dignn.data.store import TARGET_SIDE, GraphStore, write_batches
 from dist_dignn.errors import InputError
-from dist_dignn.inference.model_store import ModelInfo
-from dist_dignn.inference.pair_requests import EveryEdge, GivenPairs, HeldOut, Request, TopK
+from dist_dignn.graph.info import EdgeInfo
+from dist_dignn.graph.store import TARGET_SIDE, GraphStore, write_batches
+from dist_dignn.ingest.node_lookup import NodeLookup
+from dist_dignn.ingest.pair_table import read_nodes, read_pairs
+from dist_dignn.prediction.model_store import ModelInfo
+from dist_dignn.prediction.pair_requests import EveryEdge, GivenPairs, HeldOut, Request, TopK
 from dist_dignn.storage import Location
-from dist_dignn.tables.node_lookup import NodeLookup
-from dist_dignn.tables.pair_table import read_nodes, read_pairs
 
-MOST_PLACES = 10_000
+MAX_PLACES = 10_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +35,8 @@ class Query:
     allow_drift: bool = False
 
     def check(self, model: ModelInfo) -> None:
-        task, asked = model.graph.pair_task, (self.pairs is not None) + (self.top_k is not None)
+        task = model.graph.pair_task
+        asked = (self.pairs is not None) + (self.top_k is not None)
         if self.nodes is not None and self.top_k is None:
             raise InputError("--nodes names the nodes that get a list. Give --top-k too, or leave it out.")
         if (self.source or self.target) and self.pairs is None:
@@ -46,8 +47,8 @@ class Query:
             raise InputError("--type chooses among nodes, but these rows are edges or whole graphs. Leave it out.")
         if asked > 1:
             raise InputError("--pairs and --top-k write different tables. Give one of the two.")
-        if self.top_k is not None and not (isinstance(self.top_k, int | np.integer) and 0 < self.top_k <= MOST_PLACES):
-            raise InputError(f"--top-k is {self.top_k!r}, but it should be a whole number from 1 to {MOST_PLACES:,}.")
+        if self.top_k is not None and not (isinstance(self.top_k, int | np.integer) and 0 < self.top_k <= MAX_PLACES):
+            raise InputError(f"--top-k is {self.top_k!r}, but it should be a whole number from 1 to {MAX_PLACES:,}.")
         if self.top_k is not None and task != "link":
             raise InputError("--top-k lists new links, but this model predicts labels. Train one with --task link.")
         if asked and not task:

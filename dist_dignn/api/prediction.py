@@ -16,27 +16,27 @@ import pyarrow.parquet
 from dist_dignn.api.inputs import cache_for, shared_partition
 from dist_dignn.api.pair_queries import Query
 from dist_dignn.api.served_model import ServedModel
-from dist_dignn.config import Config, tie_to_graph
-from dist_dignn.data.info import GraphInfo
-from dist_dignn.data.node_types import TYPE, NodeTypes
-from dist_dignn.data.store import GraphStore
+from dist_dignn.config import Plan, tie_to_graph
 from dist_dignn.errors import InputError
-from dist_dignn.inference.decisions import RULES, Decision
-from dist_dignn.inference.explanation import explain
-from dist_dignn.inference.geometry import learned_geometry
-from dist_dignn.inference.model_store import MODEL_FOLDER, ModelInfo
-from dist_dignn.inference.outputs import Outputs, write_outputs
-from dist_dignn.inference.pair_outputs import PairPredictions, write_pair_outputs
-from dist_dignn.inference.prediction_files import check_target, write_predictions
-from dist_dignn.inference.predictions import Predictions
+from dist_dignn.graph.info import GraphInfo
+from dist_dignn.graph.node_types import TYPE, NodeTypes
+from dist_dignn.graph.store import GraphStore
+from dist_dignn.ingest.node_lookup import NodeLookup
 from dist_dignn.job import Event, Job, WarningEvent
-from dist_dignn.launch.launcher import open_launcher
-from dist_dignn.launch.resources import request
 from dist_dignn.partition import ensure_partition
+from dist_dignn.prediction.decisions import RULES, Decision
+from dist_dignn.prediction.explanation import explain
+from dist_dignn.prediction.geometry import learned_geometry
+from dist_dignn.prediction.model_store import MODEL_FOLDER, ModelInfo
+from dist_dignn.prediction.outputs import Outputs, write_outputs
+from dist_dignn.prediction.pair_outputs import PairPredictions, write_pair_outputs
+from dist_dignn.prediction.prediction_files import check_target, write_predictions
+from dist_dignn.prediction.predictions import Predictions
+from dist_dignn.report.messages import messages_shown
+from dist_dignn.runtime.launcher import open_launcher
+from dist_dignn.runtime.resources import request
 from dist_dignn.storage import Location, cache_root
-from dist_dignn.tables.node_lookup import NodeLookup
 from dist_dignn.tasks import as_trained, task_of
-from dist_dignn.tracking.messages import messages_shown
 from dist_dignn.training.run_folder import RunInfo
 from dist_dignn.training.worker import run_prediction
 
@@ -46,7 +46,7 @@ log = logging.getLogger(__name__)
 def load(run: str | os.PathLike[str]) -> "Model":
     """The model of a run, given by its folder, or by a ``runs:/`` or ``models:/`` address of MLflow."""
     if str(run).startswith(("runs:/", "models:/")):
-        from dist_dignn.tracking.models import download_model
+        from dist_dignn.report.models import download_model
 
         return Model(download_model(str(run)))
     folder = Location.of(run)
@@ -67,7 +67,8 @@ class Model:
     """
 
     def __init__(self, folder: Location) -> None:
-        self._folder, self._info = folder, ModelInfo.read(folder)
+        self._folder = folder
+        self._info = ModelInfo.read(folder)
         self._served = ServedModel(folder, self._info)
 
     def predict(
@@ -184,14 +185,12 @@ class Model:
             ``kind``, ``cause``, ``effect`` on the log-odds or the amount, ``hops`` from the node, ``id``, and for an
             edge its other end ``to``. In a bipartite graph, the ``type`` of ``id`` follows.
         """
-        from dist_dignn.tracking.explanation_files import explanation_writer
+        from dist_dignn.report.explanation_files import explanation_writer
 
-        config, trained, objective, cache = (
-            self._served.placed(settings),
-            self._info.graph,
-            self._info.objective,
-            cache_root(),
-        )
+        config = self._served.placed(settings)
+        trained = self._info.graph
+        objective = self._info.objective
+        cache = cache_root()
         if trained.pair_task or trained.graph_level:
             raise InputError("explain takes a node's score, but this model scores pairs or whole graphs.")
         if not (isinstance(top, int) and top > 0):
@@ -255,7 +254,8 @@ class Model:
     def _predictions(
         self, graph: Any, query: Query, near: Location | None, settings: dict[str, Any]
     ) -> Iterator[Predictions | PairPredictions]:
-        config, trained = self._served.placed(settings), self._info.graph
+        config = self._served.placed(settings)
+        trained = self._info.graph
         query.check(self._info)
         cache = cache_for(config, near or self._folder.parent.parent)
         with messages_shown():
@@ -271,10 +271,8 @@ class Model:
                 listed = self._listed(query, given)
                 shown = model.shown(given, store)
                 write = partial(write_outputs, folder=model.folder, embeddings=query.embeddings, shown=shown)
-                job, same = (
-                    self._run(write, model.placed(settings), store, cache, scratch),
-                    self._served.is_own(given.info),
-                )
+                job = self._run(write, model.placed(settings), store, cache, scratch)
+                same = self._served.is_own(given.info)
                 splits = same or given.info.encoding is None or bool(given.info.encoding.splits)
                 ids = task_of(trained).ids(given)
                 groups = {} if same else self._served.groups(given, ids)
@@ -296,7 +294,7 @@ class Model:
         return None
 
     def _run(
-        self, write: Callable[..., None], config: Config, store: GraphStore, cache: Location, scratch: Location
+        self, write: Callable[..., None], config: Plan, store: GraphStore, cache: Location, scratch: Location
     ) -> Job:
         with open_launcher(config) as launcher:
             if launcher.on_cluster or launcher.config.workers > 1 or launcher.config.gpus:

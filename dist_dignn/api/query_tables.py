@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.parquet
 import torch
 
-from dist_dignn.data.node_types import ENDS
 from dist_dignn.errors import InputError, first_line
+from dist_dignn.graph.node_types import ENDS
 from dist_dignn.storage import Location
 
 log = logging.getLogger(__name__)

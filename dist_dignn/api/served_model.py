@@ -11,19 +11,19 @@ import pyarrow.compute as pc
 import pyarrow.parquet
 
 from dist_dignn.api.inputs import open_for
-from dist_dignn.config import PLACEMENT, Config, reads_labels, tie_to_graph
-from dist_dignn.data.block import TRAIN, is_labelled
-from dist_dignn.data.info import GraphInfo
-from dist_dignn.data.node_types import TYPE, type_names
-from dist_dignn.data.sources import data_set_name
-from dist_dignn.data.store import NO_SIDE, SOURCE_SIDE, TARGET_SIDE, GraphStore
+from dist_dignn.config import PLACEMENT, Plan, reads_labels, tie_to_graph
 from dist_dignn.errors import InputError, suggest
-from dist_dignn.inference.model_store import INDUCTIVE_FOLDER, ModelInfo
-from dist_dignn.inference.predictions import PREDICTIONS_FILE
+from dist_dignn.graph.block import TRAIN, is_labelled
+from dist_dignn.graph.info import GraphInfo
+from dist_dignn.graph.node_types import TYPE, type_names
+from dist_dignn.graph.sources import data_set_name
+from dist_dignn.graph.store import NO_SIDE, SOURCE_SIDE, TARGET_SIDE, GraphStore
+from dist_dignn.ingest.node_lookup import same_name
+from dist_dignn.ingest.recode import recode
+from dist_dignn.ingest.recode_edges import differs_in_edges
+from dist_dignn.prediction.model_store import INDUCTIVE_FOLDER, ModelInfo
+from dist_dignn.prediction.predictions import PREDICTIONS_FILE
 from dist_dignn.storage import Location
-from dist_dignn.tables.node_lookup import same_name
-from dist_dignn.tables.recode import recode
-from dist_dignn.tables.recode_edges import differs_in_edges
 
 log = logging.getLogger(__name__)
 
@@ -33,17 +33,17 @@ class ServedModel:
     folder: Location
     info: ModelInfo
 
-    def placed(self, settings: dict[str, Any]) -> Config:
+    def placed(self, settings: dict[str, Any]) -> Plan:
         """The model's settings, but not those of the machines that it was trained on."""
         if unknown := settings.keys() - PLACEMENT:
             raise InputError(f"{min(unknown)!r} is no setting for prediction. {suggest(min(unknown), PLACEMENT)}")
         kept = self.info.config.model_dump(exclude={*PLACEMENT, "batch_size", "sampler"} - {"data_root"})
-        return Config.checked(
+        return Plan.checked(
             kept | {key: os.fspath(v) if isinstance(v, os.PathLike) else v for key, v in settings.items()}
         )
 
     def open(
-        self, graph: Any, config: Config, cache: Location, allow_drift: bool
+        self, graph: Any, config: Plan, cache: Location, allow_drift: bool
     ) -> tuple["ServedModel", GraphStore, GraphStore]:
         """The model that serves the graph; the graph as it was given; and as the model must see it."""
         trained = self.info.graph
@@ -61,7 +61,8 @@ class ServedModel:
         return replace(model, info=model.info.of_network()), given, store
 
     def _runner_up(self) -> "ServedModel":
-        trained, folder = self.info.graph, self.folder / INDUCTIVE_FOLDER
+        trained = self.info.graph
+        folder = self.folder / INDUCTIVE_FOLDER
         if not ModelInfo.is_in(folder):
             raise InputError(
                 f"This model learned a row for each node of {trained.name}, so it cannot predict on another graph. "
@@ -76,15 +77,17 @@ class ServedModel:
 
     def is_own(self, graph: GraphInfo, *, edge_table: bool = True) -> bool:
         """Whether it is the graph that was trained on. Of its ``edge_table``, what the model reads counts."""
-        trained, read = self.info.graph, self.info.config.edge_features
+        trained = self.info.graph
+        read = self.info.config.edge_features
         if edge_table and (read or trained.pair_task):
             return self.is_own(graph, edge_table=False) and graph.identity(True) == trained.identity(True)
         return graph.fingerprint == trained.fingerprint and (graph.encoding and graph.encoding.columns) == (
             trained.encoding and trained.encoding.columns
         )
 
-    def _own_graph(self, config: Config, cache: Location) -> GraphStore:
-        trained, changed = self.info.graph, None
+    def _own_graph(self, config: Plan, cache: Location) -> GraphStore:
+        trained = self.info.graph
+        changed = None
         run = self.folder.parent
         for place in self.info.graph_places or [trained.name]:
             relative = place.startswith(".")

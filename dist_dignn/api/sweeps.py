@@ -10,19 +10,19 @@ import yaml
 
 from dist_dignn.api.inputs import RunInputs
 from dist_dignn.api.training import announce_training, out_folder, run_recorded, with_a_model
-from dist_dignn.config import PLACEMENT, Config, resolve_config
-from dist_dignn.data.info import GraphInfo
-from dist_dignn.data.sources import data_set_name
+from dist_dignn.config import PLACEMENT, Plan, resolve_config
 from dist_dignn.errors import InputError, TrainingError
-from dist_dignn.launch.launcher import cluster_address, open_launcher
-from dist_dignn.launch.resources import request
-from dist_dignn.launch.signals import answered_at_the_end, stop_on_signals
+from dist_dignn.graph.info import GraphInfo
+from dist_dignn.graph.sources import data_set_name
 from dist_dignn.models.custom import check_importable
 from dist_dignn.planning.checks import warn_of_ignored
 from dist_dignn.planning.defaults import varied
 from dist_dignn.planning.plan import plan_run
+from dist_dignn.report.messages import messages_shown
+from dist_dignn.runtime.launcher import cluster_address, open_launcher
+from dist_dignn.runtime.resources import request
+from dist_dignn.runtime.signals import answered_at_the_end, stop_on_signals
 from dist_dignn.storage import Location
-from dist_dignn.tracking.messages import messages_shown
 from dist_dignn.training.checkpoint import saved_progress
 from dist_dignn.training.result import RESULT_FILE, SweepResult, read_result
 from dist_dignn.training.run_folder import RunInfo, check_out, exclusive
@@ -31,7 +31,7 @@ from dist_dignn.tuning.records import SweepInfo, ranked
 from dist_dignn.tuning.space import default_space
 
 if TYPE_CHECKING:
-    from dist_dignn.tracking.experiment import Experiment
+    from dist_dignn.report.experiment import Experiment
     from dist_dignn.tuning.sweep import Sweep
 
 log = logging.getLogger(__name__)
@@ -65,7 +65,7 @@ def tune(
     Returns:
         The winner's result, with ``best_config`` and ``trials``.
     """
-    from dist_dignn.tracking.experiment import Experiment
+    from dist_dignn.report.experiment import Experiment
 
     for name, value in (("trials", trials), ("max_concurrent", max_concurrent), ("grace_epochs", grace_epochs)):
         if value is not None and (not isinstance(value, int) or value < 1):
@@ -120,12 +120,13 @@ def _check_folder(out: Location, resume: bool) -> SweepInfo | None:
 def _sweep(
     info: SweepInfo, earlier: SweepInfo | None, inputs: RunInputs, experiment: "Experiment", at_once: int | None
 ) -> SweepResult:
-    from dist_dignn.launch.ray.train import on_ray
-    from dist_dignn.launch.ray.tune import run_trials
-    from dist_dignn.tracking.trial_runs import TrialRuns, open_sweep_run
+    from dist_dignn.report.trial_runs import TrialRuns, open_sweep_run
+    from dist_dignn.runtime.ray.train import on_ray
+    from dist_dignn.runtime.ray.tune import run_trials
     from dist_dignn.tuning.sweep import Sweep
 
-    config, out = info.config, inputs.out
+    config = info.config
+    out = inputs.out
     with answered_at_the_end() as stop, ExitStack() as stack:
         ray = stack.enter_context(ExitStack())
         if info.winner is None:
@@ -170,20 +171,20 @@ def _sweep(
             )
 
 
-def _announce(sweep: "Sweep", at_once: int, config: Config) -> None:
+def _announce(sweep: "Sweep", at_once: int, config: Plan) -> None:
     if sweep.ended:
         log.info("Resuming after %d trials", len(sweep.ended))
     log.info("%d trials, up to %d at a time, each on %s", sweep.remaining, at_once, request(config))
     log.info("Varying %s", "; ".join(f"{key}: {dimension}" for key, dimension in sweep.info.space.items()))
 
 
-def _portable(config: Config) -> dict[str, Any]:
+def _portable(config: Plan) -> dict[str, Any]:
     """All that decides what is learned, so that no preset or later default is needed to repeat it."""
     left_out = PLACEMENT | (set() if config.batch_size else {"fanout", "sampler"})
     return {"preset": "none", **config.model_dump(mode="json", exclude=set(left_out), exclude_none=True)}
 
 
-def _winner(config: Config, settings: dict[str, Any], graph: GraphInfo, out: Location) -> Config:
+def _winner(config: Plan, settings: dict[str, Any], graph: GraphInfo, out: Location) -> Plan:
     best = varied(config, settings, graph)
     (out / BEST_FILE).write_bytes(yaml.safe_dump(_portable(best), sort_keys=False, allow_unicode=True).encode())
     return best

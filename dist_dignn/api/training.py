@@ -11,25 +11,25 @@ from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 from dist_dignn.api.inputs import RunInputs
-from dist_dignn.config import Config, resolve_config
-from dist_dignn.data.sources import data_set_name
-from dist_dignn.data.store import GraphStore
-from dist_dignn.data.undirected import as_undirected
+from dist_dignn.config import Plan, resolve_config
 from dist_dignn.errors import DamagedError, InputError
-from dist_dignn.inference.details import keep_predictions
-from dist_dignn.inference.model_store import MODEL_FOLDER, is_whole
+from dist_dignn.graph.sources import data_set_name
+from dist_dignn.graph.store import GraphStore
+from dist_dignn.graph.undirected import as_undirected
 from dist_dignn.job import Job, SilentListener
-from dist_dignn.launch.launcher import Launch, Launcher, cluster_address, open_launcher
-from dist_dignn.launch.ranks import Ranks
-from dist_dignn.launch.resources import request
-from dist_dignn.launch.signals import StopRequest, answered_at_the_end, stop_on_signals
 from dist_dignn.planning.fit import check_weights_fit
 from dist_dignn.planning.model_choice import choose_model, rival_model
 from dist_dignn.planning.plan import RunPlan, plan_run
 from dist_dignn.planning.race import RACE_FOLDER, keep_runner_up, run_race
+from dist_dignn.prediction.details import keep_predictions
+from dist_dignn.prediction.model_store import MODEL_FOLDER, is_whole
+from dist_dignn.report.messages import messages_shown
+from dist_dignn.report.store import tracking_uri
+from dist_dignn.runtime.launcher import Launch, Launcher, cluster_address, open_launcher
+from dist_dignn.runtime.ranks import Ranks
+from dist_dignn.runtime.resources import request
+from dist_dignn.runtime.signals import StopRequest, answered_at_the_end, stop_on_signals
 from dist_dignn.storage import Location, home
-from dist_dignn.tracking.messages import messages_shown
-from dist_dignn.tracking.store import tracking_uri
 from dist_dignn.training.checkpoint import check_restorable, saved_progress
 from dist_dignn.training.result import RESULT_FILE, R, Result, read_result
 from dist_dignn.training.run_folder import RunInfo, check_out, exclusive
@@ -37,8 +37,8 @@ from dist_dignn.training.worker import run_worker
 from dist_dignn.tuning.records import SweepInfo
 
 if TYPE_CHECKING:
-    from dist_dignn.tracking.experiment import Experiment
-    from dist_dignn.tracking.mlflow_run import MlflowRun
+    from dist_dignn.report.experiment import Experiment
+    from dist_dignn.report.mlflow_run import MlflowRun
 
 log = logging.getLogger(__name__)
 
@@ -73,7 +73,7 @@ def train(
     ranks = Ranks.found()
     if ranks is None or not ranks.serve(asked := resolve_config(data_set_name(graph), config, settings)):
         return run(settings, open_launcher)
-    from dist_dignn.launch import torchrun
+    from dist_dignn.runtime import torchrun
 
     if ranks.rank:
         return read_result(torchrun.follow(ranks, asked.model), Result)
@@ -102,7 +102,7 @@ def _train(
         return _run(plan_run(chosen, inputs.store.info, before, rival), inputs, earlier, resume, launch)
 
 
-def with_a_model(asked: Config, inputs: RunInputs, earlier: Config | None) -> tuple[Config, RunInputs]:
+def with_a_model(asked: Plan, inputs: RunInputs, earlier: Plan | None) -> tuple[Plan, RunInputs]:
     chosen = choose_model(asked, inputs.store, earlier)
     return chosen, replace(inputs, store=as_undirected(inputs.store, inputs.cache)) if chosen.undirected else inputs
 
@@ -114,7 +114,8 @@ def out_folder(out: str | os.PathLike[str] | None) -> Location:
 
 
 def _run(plan: RunPlan, inputs: RunInputs, earlier: RunInfo | None, resume: bool, launch: Launch) -> Result:
-    out, (config, changes) = inputs.out, plan
+    out = inputs.out
+    (config, changes) = plan
     if earlier:
         earlier.check_resumable(out, config, inputs.store.info)
     experiment = cache(partial(_open_experiment, config.experiment))
@@ -140,15 +141,16 @@ def _run(plan: RunPlan, inputs: RunInputs, earlier: RunInfo | None, resume: bool
         if changes and _challenger_wins(launcher, job, changes):
             config = config.model_copy(update=changes)
             job = replace(job, config=job.config.model_copy(update=changes))
-        from dist_dignn.tracking.mlflow_run import MlflowRun
+        from dist_dignn.report.mlflow_run import MlflowRun
 
         with MlflowRun(experiment(), config, inputs.store, out, earlier.mlflow_run_id if earlier else None) as mlflow:
             return run_recorded(launcher, job, inputs.store, mlflow, stop, lambda result: result)
 
 
-def _runs_again(out: Location, earlier: RunInfo, config: Config, experiment: Callable[[], "Experiment"]) -> bool:
+def _runs_again(out: Location, earlier: RunInfo, config: Plan, experiment: Callable[[], "Experiment"]) -> bool:
     """Whether a finished run goes on from its checkpoint: to be longer, or to write what it or MLflow has lost."""
-    longer, has_model = bool(earlier.changes(config)), is_whole(out / MODEL_FOLDER)
+    longer = bool(earlier.changes(config))
+    has_model = is_whole(out / MODEL_FOLDER)
     if has_model and not longer and experiment().status_of(earlier.mlflow_run_id) == "FINISHED":
         return False
     restorable = saved_progress(out) is not None
@@ -167,19 +169,20 @@ def _runs_again(out: Location, earlier: RunInfo, config: Config, experiment: Cal
 
 
 def _open_experiment(name: str) -> "Experiment":
-    from dist_dignn.tracking.experiment import Experiment
+    from dist_dignn.report.experiment import Experiment
 
     return Experiment(name)
 
 
-def announce_training(config: Config) -> None:
+def announce_training(config: Plan) -> None:
     model = f"{config.model} (preset {config.preset})" if config.embeddings else "a pair head without embeddings"
     log.info("Training %s on %s", model, request(config))
 
 
 def _challenger_wins(launcher: Launcher, job: Job, changes: dict[str, Any]) -> bool:
     key = "model" if "model" in changes else "encoder"
-    first, second = getattr(job.config, key), changes[key]
+    first = getattr(job.config, key)
+    second = changes[key]
     log.info("Trying two %ss on the validation nodes; --set %s=%s or %s=%s skips this", key, key, first, key, second)
     with stop_on_signals() as stop:
         racing = replace(job, out=job.out / RACE_FOLDER)
@@ -203,7 +206,7 @@ def run_recorded(
     extend: Callable[[Result], R],
 ) -> R:
     """Train, and leave the result, the model's predictions and the report in the run's folder and in MLflow."""
-    from dist_dignn.tracking.recorder import Recorder
+    from dist_dignn.report.recorder import Recorder
 
     with stop_on_signals(stop), closing(Recorder(job, mlflow, stop.__bool__)) as recorder:
         if (result := launcher.run(run_worker, job, recorder)) is None:

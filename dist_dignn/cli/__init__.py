@@ -13,8 +13,8 @@ from dist_dignn import __version__
 from dist_dignn.allocation import HUGE_PAGES
 from dist_dignn.cli import explain, generate, import_, info, partition, predict, report, train, tune, ui
 from dist_dignn.errors import DistDignnError, first_line
-from dist_dignn.launch.signals import exit_on_sigterm
 from dist_dignn.platforms import unsupported
+from dist_dignn.runtime.signals import exit_on_sigterm
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command("import")(import_.import_)

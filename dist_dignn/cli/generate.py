@@ -20,12 +20,13 @@ def generate(
     overwrite: Annotated[bool, Option("--overwrite", help="Replace a graph store that is already there.")] = False,
 ) -> None:
     """Generate a social graph, with skewed degrees and communities; or roads, whose label needs a long range."""
-    from dist_dignn.data import generate as social
-    from dist_dignn.data import roads
-    from dist_dignn.data.store import publish_store
+    from dist_dignn.graph import generate as social
+    from dist_dignn.graph import roads
+    from dist_dignn.graph.store import publish_store
     from dist_dignn.storage import Location
 
-    location, shape = Location.of(out), given(nodes=nodes, edges=edges, seed=seed, classes=classes, features=features)
+    location = Location.of(out)
+    shape = given(nodes=nodes, edges=edges, seed=seed, classes=classes, features=features)
     ties = given(homophily=homophily, communities=communities, mixing=mixing)
     if kind == "roads":
         if ties:

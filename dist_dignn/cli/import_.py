@@ -76,11 +76,11 @@ def import_(
             option = name.replace("_", "-")
             raise InputError(f"--{option} takes one value, but got {' and '.join(values[name])}. {ONLY_ONCE[name]}")
         (values[name],) = values[name]
-    from dist_dignn.data.describe import describe
+    from dist_dignn.graph.describe import describe
+    from dist_dignn.ingest.importer import import_graph
+    from dist_dignn.ingest.options import ImportOptions
+    from dist_dignn.report.messages import messages_shown
     from dist_dignn.storage import Location
-    from dist_dignn.tables.importer import import_graph
-    from dist_dignn.tables.options import ImportOptions
-    from dist_dignn.tracking.messages import messages_shown
 
     with messages_shown():
         store, understood = import_graph(ImportOptions.checked(values), Location.of(out), overwrite=overwrite)

@@ -17,11 +17,11 @@ def info(
     import psutil
 
     from dist_dignn.config import resolve_config
-    from dist_dignn.data.describe import describe
-    from dist_dignn.data.sources import data_set_name, open_graph
+    from dist_dignn.graph.describe import describe
+    from dist_dignn.graph.sources import data_set_name, open_graph
     from dist_dignn.planning.advice import GIB, advise, advise_layout
+    from dist_dignn.report.messages import messages_shown
     from dist_dignn.storage import cache_root
-    from dist_dignn.tracking.messages import messages_shown
 
     with messages_shown():
         store = open_graph(graph, cache_root(), data_root)

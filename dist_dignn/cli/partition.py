@@ -12,10 +12,10 @@ def partition(
     data_root: DataRoot = None,
 ) -> None:
     """Split GRAPH into shards that `train` will reuse, and report the cut, the halos and the balance."""
-    from dist_dignn.data.sources import open_graph
+    from dist_dignn.graph.sources import open_graph
     from dist_dignn.partition import ensure_partition
+    from dist_dignn.report.messages import messages_shown
     from dist_dignn.storage import cache_root
-    from dist_dignn.tracking.messages import messages_shown
 
     with messages_shown():
         made = ensure_partition(open_graph(graph, cache_root(), data_root), parts, cache_root(), partitioner)

@@ -9,9 +9,10 @@ from dist_dignn.cli.run_options import print_result, with_run_options
 def train(graph: Graph, arguments: dict[str, Any]) -> None:
     """Train a model on GRAPH, and record the run in DIR and in MLflow."""
     from dist_dignn import api
-    from dist_dignn.launch.ranks import Ranks
+    from dist_dignn.runtime.ranks import Ranks
 
     reuse_blocks()
-    result, ranks = api.train(graph, **arguments), Ranks.found()
+    result = api.train(graph, **arguments)
+    ranks = Ranks.found()
     if not (ranks and ranks.rank and len(result.peak_rss_mib) > 1):  # Under torchrun, the first speaks for all.
         print_result(result)

@@ -5,8 +5,8 @@ from typer import Option
 
 def ui(port: Annotated[int, Option(min=1, max=65535, help="On loopback.")] = 5000) -> None:
     """Browse the runs in MLflow's web pages."""
-    from dist_dignn.tracking.store import tracking_uri, without_passwords
-    from dist_dignn.tracking.ui import serve
+    from dist_dignn.report.store import tracking_uri, without_passwords
+    from dist_dignn.report.ui import serve
 
     if tracking_uri().startswith(("http://", "https://")):
         print(f"Runs are logged to a server, which has its own pages: {without_passwords(tracking_uri())}")

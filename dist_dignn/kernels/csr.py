@@ -64,7 +64,8 @@ class Csr:
             places = torch.empty(self.entries, dtype=self._position_type)
             offsets, columns = upper_triangle(self.offsets.numpy(), self.columns.numpy(), places.numpy())
             return Csr(torch.from_numpy(offsets), torch.from_numpy(columns), self.width), places
-        rows, columns = self.entry_rows(), self.columns.long()
+        rows = self.entry_rows()
+        columns = self.columns.long()
         edges = torch.minimum(rows, columns) * self.width + torch.maximum(rows, columns)
         kept = torch.nonzero(columns >= rows)[:, 0]
         names, order = edges[kept].sort()

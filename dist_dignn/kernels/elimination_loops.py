@@ -25,9 +25,12 @@ def factorize(
     """It leaves the pivots' inverse diagonal, their weights divided by it, and the core's weights and mass."""
     for k in range(len(entries)):
         weight[np.uint64(entry_slots[k])] += 1 if given is None else given[np.uint64(entries[k])]
-    pair, one = np.uint64(0), np.uint64(1)
+    pair = np.uint64(0)
+    one = np.uint64(1)
     for k in range(len(pivots)):
-        first, last, own = np.uint64(offsets[k]), np.uint64(offsets[k + 1]), mass[pivots[k]]
+        first = np.uint64(offsets[k])
+        last = np.uint64(offsets[k + 1])
+        own = mass[pivots[k]]
         diagonal = own
         for e in range(first, last):
             diagonal += weight[e]

@@ -47,11 +47,14 @@ def tanh_flows(
     for thread in prange(len(spans) - 1):
         for i in range(spans[thread], spans[thread + 1]):
             for tile in range(h.shape[1]):
-                own, flow, square = load(h, i, tile), zeros(h), zeros(h)
+                own = load(h, i, tile)
+                flow = zeros(h)
+                square = zeros(h)
                 for e in between(offsets, i, i + 1):
                     t = _tanh(own - neighbor_tile(h, columns, e, tile))
                     weighted = t if weight is None else weight[e] * t
-                    flow, square = flow + weighted, square + weighted * t
+                    flow = flow + weighted
+                    square = square + weighted * t
                 store(flows, i, tile, flow)
                 store(squares, i, tile, square)
 
@@ -71,7 +74,9 @@ def tanh_flow_gradients(
     for thread in prange(len(spans) - 1):
         for i in range(spans[thread], spans[thread + 1]):
             for tile in range(h.shape[1]):
-                own, slope, result = load(h, i, tile), load(a, min(i, len(a) - 1), tile), zeros(h)
+                own = load(h, i, tile)
+                slope = load(a, min(i, len(a) - 1), tile)
+                result = zeros(h)
                 own_g = load(g, i, tile) + load(b, min(i, len(b) - 1), tile)
                 for e in between(offsets, i, i + 1):
                     t = _tanh(own - neighbor_tile(h, columns, e, tile))
@@ -83,10 +88,12 @@ def tanh_flow_gradients(
 @inlined
 def _two_products(x: Array, i: int, j: int, matrix: Array, tile: int) -> Any:
     """A tile of rows i and j of ``x @ matrix``. One row alone would leave the processor waiting for each sum."""
-    first, second = zeros(matrix), zeros(matrix)
+    first = zeros(matrix)
+    second = zeros(matrix)
     for c in range(np.uint64(len(matrix))):
         row = load(matrix, c, tile)
-        first, second = first + x[np.uint64(i), c] * row, second + x[np.uint64(j), c] * row
+        first = first + x[np.uint64(i), c] * row
+        second = second + x[np.uint64(j), c] * row
     return first, second
 
 
@@ -105,16 +112,19 @@ def _normalized_flows(
 ) -> None:
     """Of one graph, whose rows start at ``first`` in ``ends``, and at 0 in ``h`` and ``flow``."""
     for tile in range(h.shape[1]):
-        sums, square = zeros(h), zeros(h)
+        sums = zeros(h)
+        square = zeros(h)
         for i in range(len(flow)):
             store(flow, i, tile, sums)
         for e in edges:
-            i, j = ends[0, e] - first, ends[1, e] - first
+            i = ends[0, e] - first
+            j = ends[1, e] - first
             t = _tanh(load(h, i, tile) - load(h, j, tile))
             weighted = t if weight is None else weight[e] * t
             store(flow, i, tile, load(flow, i, tile) + weighted)
             store(flow, j, tile, load(flow, j, tile) - weighted)
-            sums, square = sums + weighted, square + weighted * t
+            sums = sums + weighted
+            square = square + weighted * t
         # A tied edge stands for two entries, whose values cancel.
         mean = ((1 - tied) / entries) * sums
         variance = clamp(((1 + tied) / entries) * square - mean * mean, 0, np.inf)
@@ -152,33 +162,44 @@ def iterate_graphs(
     ``squares[g]`` receives the squared lengths of the graph's step and of its z.
     """
     for thread in prange(len(spans) - 1):
-        h, flow, flows = scratch[thread, 0], scratch[thread, 1], flow_values[thread, 1]
+        h = scratch[thread, 0]
+        flow = scratch[thread, 1]
+        flows = flow_values[thread, 1]
         for graph in range(spans[thread], spans[thread + 1]):
-            first, last = starts[graph], starts[graph + 1]
+            first = starts[graph]
+            last = starts[graph + 1]
             for i in range(first, last):
                 for tile in range(z.shape[1]):
                     store(z, i, tile, load(before, i, tile))
             for block in range(len(matrices)):
-                source, transposed, matrix = sources[block], matrices[block, 0], matrices[block, 1]
+                source = sources[block]
+                transposed = matrices[block, 0]
+                matrix = matrices[block, 1]
                 for i in range(first, last, 2):
                     j = min(i + 1, last - 1)
                     for tile in range(z.shape[1]):
                         of_i, of_j = _two_products(z_values, i, j, transposed, tile)
                         store(h, i - first, tile, load(source, i, tile) + n[i] * of_i)
                         store(h, j - first, tile, load(source, j, tile) + n[j] * of_j)
-                edges, gain, own = between(offsets, first, last), gains[block : block + 1], flow[: last - first]
+                edges = between(offsets, first, last)
+                gain = gains[block : block + 1]
+                own = flow[: last - first]
                 _normalized_flows(edges, ends, weight, first, tied, entries[graph], epsilon, gain, h, own)
                 for i in range(first, last, 2):
                     j = min(i + 1, last - 1)
                     for tile in range(z.shape[1]):
                         of_i, of_j = _two_products(flows, i - first, j - first, matrix, tile)
-                        z_i, z_j = load(z, i, tile), load(z, j, tile)
+                        z_i = load(z, i, tile)
+                        z_j = load(z, j, tile)
                         store(z, i, tile, (1 - alpha) * z_i - (alpha * n[i]) * of_i)
                         store(z, j, tile, (1 - alpha) * z_j - (alpha * n[j]) * of_j)
-            moved, size = zeros(z), zeros(z)
+            moved = zeros(z)
+            size = zeros(z)
             for i in range(first, last):
                 for tile in range(z.shape[1]):
                     new = load(z, i, tile)
                     step = new - load(before, i, tile)
-                    moved, size = moved + step * step, size + new * new
-            squares[graph, 0], squares[graph, 1] = total(moved), total(size)
+                    moved = moved + step * step
+                    size = size + new * new
+            squares[graph, 0] = total(moved)
+            squares[graph, 1] = total(size)

@@ -94,7 +94,8 @@ def edge_scores(measures: Tensor) -> Tensor:
 
 
 def score_gradients(csr: Csr, a: Tensor, b: Tensor, p: Tensor, q: Tensor) -> tuple[Tensor, Tensor]:
-    grad_p, grad_q = _output(csr, p), _output(csr, q)
+    grad_p = _output(csr, p)
+    grad_q = _output(csr, q)
     loops.score_gradients(*_pattern(csr), _array(a), _array(b), *map(_tiles, (p, q, grad_p, grad_q)))
     return grad_p[:, : p.shape[1]], grad_q[:, : q.shape[1]]
 
@@ -116,7 +117,8 @@ def _drop(
     loop: Callable[..., None], more: list[Tensor | None], values: Tensor, row_keys: Tensor, rate: float
 ) -> Tensor:
     use_threads()
-    source, out = _array(values), values.new_empty(values.shape)
+    source = _array(values)
+    out = values.new_empty(values.shape)
     scale = source.dtype.type(1 / (1 - rate))
     loop(*map(_optional, more), source, _array(row_keys), counter_rng.threshold(rate), scale, out.numpy())
     return out
@@ -131,7 +133,8 @@ def sparse_dropout(csr: Csr, values: Tensor, row_keys: Tensor, rate: float) -> T
 
 
 def tanh_flows(csr: Csr, weight: Tensor | None, h: Tensor) -> tuple[Tensor, Tensor]:
-    flows, squares = _output(csr, h), _output(csr, h)
+    flows = _output(csr, h)
+    squares = _output(csr, h)
     flow_loops.tanh_flows(*_pattern(csr), _optional(weight), *map(_tiles, (h, flows, squares)))
     return flows[:, : h.shape[1]].contiguous(), squares[:, : h.shape[1]]
 

@@ -36,7 +36,8 @@ def balanced_spans(offsets: Array, threads: int) -> Array:
     spans = np.zeros(threads + 1, np.int64)
     for thread in range(1, threads + 1):
         share = (offsets[rows] + ROW_COST * rows) * thread // threads
-        low, high = spans[thread - 1], rows
+        low = spans[thread - 1]
+        high = rows
         while low < high:
             middle = (low + high) // 2
             if offsets[middle] + ROW_COST * middle < share:
@@ -128,7 +129,8 @@ def tanh_fraction(x: Any) -> Any:
     f = np.float32
     y = f(0.25) * x
     yy = y * y
-    n, d = y * (f(945) + yy * (f(105) + yy)), f(945) + yy * (f(420) + f(15) * yy)
+    n = y * (f(945) + yy * (f(105) + yy))
+    d = f(945) + yy * (f(420) + f(15) * yy)
     n, d = (n + n) * d, n * n + d * d
     return (n + n) * d / (n * n + d * d)
 
@@ -147,9 +149,11 @@ def _scores_from_measures(entries: range, dots: Array, squares: Array, scores: A
     """Write the scores, and replace each dot product and squared distance by its slope."""
     real = scores.dtype.type
     for e in entries:
-        dot, distance = dots[e], np.sqrt(squares[e])
+        dot = dots[e]
+        distance = np.sqrt(squares[e])
         inverse = real(1) / (distance + real(DISTANCE_EPSILON))
-        aligned, near = _tanh(abs(dot)), _tanh(inverse)
+        aligned = _tanh(abs(dot))
+        near = _tanh(inverse)
         scores[e] = aligned * near
         dots[e] = (real(dot > 0) - real(dot < 0)) * (real(1) - aligned * aligned) * near
         squares[e] = aligned * (near * near - real(1)) * inverse * inverse / distance if near < 1 else real(0)
@@ -168,7 +172,8 @@ def measure_edges(
     for thread in prange(len(spans) - 1):
         for i in range(spans[thread], spans[thread + 1]):
             for tile in range(p.shape[1]):
-                own_p, own_q = load(p, i, tile), load(q, i, tile)
+                own_p = load(p, i, tile)
+                own_q = load(q, i, tile)
                 for e in between(offsets, i, i + 1):
                     # The expanded form |a|² − 2a·b + |b|² cancels in float32 when neighbors are alike.
                     difference = own_q - neighbor_tile(q, columns, e, tile)
@@ -191,7 +196,9 @@ def score_gradients(
     for thread in prange(len(spans) - 1):
         for i in range(spans[thread], spans[thread + 1]):
             for tile in range(p.shape[1]):
-                own, to_p, to_q = load(q, i, tile), zeros(p), zeros(q)
+                own = load(q, i, tile)
+                to_p = zeros(p)
+                to_q = zeros(q)
                 for e in between(offsets, i, i + 1):
                     to_p = to_p + a[e] * neighbor_tile(p, columns, e, tile)
                     to_q = to_q + b[e] * (own - neighbor_tile(q, columns, e, tile))
@@ -205,7 +212,8 @@ def weight_gradients(spans: Array, offsets: Array, columns: Array, u: Array, z: 
     for thread in prange(len(spans) - 1):
         for i in range(spans[thread], spans[thread + 1]):
             for tile in range(z.shape[1]):
-                own_u, own_z = load(u, i, tile), load(z, i, tile)
+                own_u = load(u, i, tile)
+                own_z = load(z, i, tile)
                 for e in between(offsets, i, i + 1):
                     left = own_u - neighbor_tile(u, columns, e, tile) if tied else own_u
                     result = share * total(left * (neighbor_tile(z, columns, e, tile) - own_z))
@@ -217,14 +225,16 @@ def column_sums(a: Array, b: Array, out: Array) -> None:
     """``out[k]`` receives the sums of the k-th of ``len(out)`` chunks of rows."""
     rows, channels = a.shape
     for k in prange(len(out)):
-        sums, products = np.zeros(channels), np.zeros(channels)
+        sums = np.zeros(channels)
+        products = np.zeros(channels)
         for i in range(np.uint64(k * rows // len(out)), np.uint64((k + 1) * rows // len(out))):
             for c in range(channels):
                 value = np.float64(a[i, c])
                 sums[c] += value
                 products[c] += value * b[i, c]
         for c in range(channels):
-            out[k, 0, c], out[k, 1, c] = sums[c], products[c]
+            out[k, 0, c] = sums[c]
+            out[k, 1, c] = products[c]
 
 
 @threaded

@@ -35,7 +35,8 @@ def as_tiles(matrix: np.ndarray) -> np.ndarray:
 
 class Vector(types.Type):
     def __init__(self, scalar: Any, lanes: int) -> None:
-        self.scalar, self.lanes = scalar, lanes
+        self.scalar = scalar
+        self.lanes = lanes
         super().__init__(f"Vector({scalar} x {lanes})")
 
 
@@ -81,7 +82,8 @@ def prefetch(typing: Any, tiles: Any, row: Any, tile: Any) -> Any:
     """Start bringing a tile into the cache."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        word, start = ir.IntType(32), builder.bitcast(_address(context, builder, signature, args), cgutils.voidptr_t)
+        word = ir.IntType(32)
+        start = builder.bitcast(_address(context, builder, signature, args), cgutils.voidptr_t)
         kind = ir.FunctionType(ir.VoidType(), [start.type, word, word, word])
         hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         for offset in range(0, tiles.dtype.size, CACHE_LINE):
@@ -111,10 +113,12 @@ def total(typing: Any, vector: Any) -> Any:
     """The sum of the lanes."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        value, half = args[0], vector.lanes // 2
+        value = args[0]
+        half = vector.lanes // 2
         while half:
             halves = _shuffle(builder, value, range(half)), _shuffle(builder, value, range(half, 2 * half))
-            value, half = builder.fadd(*halves, flags=FAST_MATH), half // 2
+            value = builder.fadd(*halves, flags=FAST_MATH)
+            half = half // 2
         return builder.extract_element(value, ir.IntType(32)(0))
 
     return vector.scalar(vector), build
@@ -137,10 +141,8 @@ def clamp(typing: Any, vector: Any, low: Any, high: Any) -> Any:
 @intrinsic
 def sqrt(typing: Any, vector: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        kind, name = (
-            ir.FunctionType(args[0].type, [args[0].type]),
-            f"llvm.sqrt.v{vector.lanes}f{vector.scalar.bitwidth}",
-        )
+        kind = ir.FunctionType(args[0].type, [args[0].type])
+        name = f"llvm.sqrt.v{vector.lanes}f{vector.scalar.bitwidth}"
         return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
 
     return vector(vector), build

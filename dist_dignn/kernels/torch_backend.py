@@ -53,9 +53,11 @@ def measure_edges(csr: Csr, p: Tensor, q: Tensor, measures: Tensor) -> None:
 def edge_scores(measures: Tensor) -> Tensor:
     scores = torch.empty_like(measures[0])
     for out, piece in zip(scores.split(DEVICE_PIECE // 8), measures.split(DEVICE_PIECE // 8, dim=1), strict=True):
-        dot, distance = piece[0], piece[1].sqrt()
+        dot = piece[0]
+        distance = piece[1].sqrt()
         inverse = 1 / (distance + DISTANCE_EPSILON)
-        aligned, near = dot.abs().tanh(), inverse.tanh()
+        aligned = dot.abs().tanh()
+        near = inverse.tanh()
         out[:] = aligned * near
         piece[0] = dot.sign() * (1 - aligned**2) * near
         piece[1] = torch.where(near < 1, aligned * (near**2 - 1) * inverse**2 / distance, 0)
@@ -94,7 +96,8 @@ def sparse_dropout(csr: Csr, values: Tensor, row_keys: Tensor, rate: float) -> T
 
 
 def tanh_flows(csr: Csr, weight: Tensor | None, h: Tensor) -> tuple[Tensor, Tensor]:
-    flows, squares = h.new_zeros(csr.rows, h.shape[1]), h.new_zeros(csr.rows, h.shape[1])
+    flows = h.new_zeros(csr.rows, h.shape[1])
+    squares = h.new_zeros(csr.rows, h.shape[1])
     for e, i, j in _pieces(csr, h):
         t = (h[i] - h[j]).tanh()
         weighted = t if weight is None else weight[e, None] * t
@@ -104,7 +107,9 @@ def tanh_flows(csr: Csr, weight: Tensor | None, h: Tensor) -> tuple[Tensor, Tens
 
 
 def tanh_flow_gradients(csr: Csr, weight: Tensor | None, h: Tensor, g: Tensor, a: Tensor, b: Tensor) -> Tensor:
-    out, a, b = h.new_zeros(csr.rows, h.shape[1]), a.expand(csr.rows, -1), b.expand(csr.rows, -1)
+    out = h.new_zeros(csr.rows, h.shape[1])
+    a = a.expand(csr.rows, -1)
+    b = b.expand(csr.rows, -1)
     for e, i, j in _pieces(csr, h):
         t = (h[i] - h[j]).tanh()
         slopes = (1 - t**2) * (g[i] - g[j] + a[i] * t + b[i])

@@ -3,13 +3,13 @@
 import torch
 from torch import Tensor
 
-MOST_PINNED_BYTES = 2**26
+MAX_PINNED_BYTES = 2**26
 """PyTorch keeps pinned memory for reuse. That suits a sampled batch, but not a shard, which is copied once."""
 
 
 def upload(tensor: Tensor, device: torch.device) -> Tensor:
     """The host does not wait for the work that is queued on the device. A batch goes through pinned memory."""
-    if device.type == "cuda" and tensor.is_cpu and 0 < tensor.nbytes <= MOST_PINNED_BYTES:
+    if device.type == "cuda" and tensor.is_cpu and 0 < tensor.nbytes <= MAX_PINNED_BYTES:
         with torch.cuda.device(device):  # A new thread, such as the sampler's, would pin through the first GPU.
             tensor = tensor.pin_memory()
     return tensor.to(device, non_blocking=tensor.is_cpu)

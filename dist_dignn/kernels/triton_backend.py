@@ -12,7 +12,9 @@ from dist_dignn.kernels import triton_programs as programs
 from dist_dignn.kernels.csr import Csr
 from dist_dignn.kernels.torch_backend import edge_scores, take  # noqa: F401
 
-WINDOW, BLOCK, MOST_LANES = programs.WINDOW.value, programs.BLOCK.value, 64
+WINDOW = programs.WINDOW.value
+BLOCK = programs.BLOCK.value
+MAX_LANES = 64
 _WINDOW_ROWS: WeakKeyDictionary[Csr, Tensor] = WeakKeyDictionary()
 
 
@@ -34,7 +36,7 @@ def _over_entries(program: Any, csr: Csr, tiles: int, *arguments: Any) -> None:
 
 def _column_tiles(x: Tensor) -> tuple[int, int]:
     """How many programs share the channels, and how many each takes."""
-    lanes = min(triton.next_power_of_2(x.shape[1]), MOST_LANES)
+    lanes = min(triton.next_power_of_2(x.shape[1]), MAX_LANES)
     return triton.cdiv(x.shape[1], lanes), lanes
 
 
@@ -47,11 +49,10 @@ def _sum(
     update: tuple[Tensor | None, Tensor | None, float] = (None, None, 0.0),
     gradient: tuple[Tensor | None, Tensor | None, Tensor | None, int] = (None, None, None, 0),
 ) -> Tensor:
-    (tiles, lanes), channels = _column_tiles(x), x.shape[1]
-    out, window_sums = (
-        x.new_empty(csr.rows, channels) if out is None else out,
-        x.new_empty(csr.entries // WINDOW, channels),
-    )
+    (tiles, lanes) = _column_tiles(x)
+    channels = x.shape[1]
+    out = x.new_empty(csr.rows, channels) if out is None else out
+    window_sums = x.new_empty(csr.entries // WINDOW, channels)
     arguments = weight, x.contiguous(), channels, window_sums, out, term, lanes, *update, *gradient
     _over_entries(programs.sum_entries, csr, tiles, *arguments)
     return out
@@ -101,7 +102,9 @@ def column_sums(a: Tensor, b: Tensor) -> Tensor:
 
 
 def dropout(x: Tensor, row_keys: Tensor, rate: float, affine: Tensor | None = None) -> Tensor:
-    (tiles, lanes), out, mask = _column_tiles(x), x.new_empty(x.shape), (counter_rng.threshold(rate), 1 / (1 - rate))
+    (tiles, lanes) = _column_tiles(x)
+    out = x.new_empty(x.shape)
+    mask = (counter_rng.threshold(rate), 1 / (1 - rate))
     _launch(programs.dropout, (triton.cdiv(len(x), BLOCK), tiles), x, row_keys, affine, *x.shape, *mask, out, lanes)
     return out
 

@@ -24,11 +24,15 @@ def _share(offsets: T, window_rows: T) -> tuple[T, T, T, T, T]:
     """
     program = tl.program_id(0).to(tl.int64)
     if window_rows is not None:
-        row, first = tl.load(window_rows + program), program * WINDOW
+        row = tl.load(window_rows + program)
+        first = program * WINDOW
         count = tl.where(tl.load(offsets + row + 1) >= first + WINDOW, WINDOW, 0).to(tl.int64)
-        window, windows = program, program * 0
+        window = program
+        windows = program * 0
     else:
-        row, first, last = program, tl.load(offsets + program), tl.load(offsets + program + 1)
+        row = program
+        first = tl.load(offsets + program)
+        last = tl.load(offsets + program + 1)
         window = (first + WINDOW - 1) // WINDOW
         windows = tl.maximum(last // WINDOW - window, 0)
         count = last - first - windows * WINDOW
@@ -77,7 +81,9 @@ def sum_entries(
     """``Σ_j w_ij TERM``. Given ``start``, the sweep's update, which keeps the share ``keep`` of the old value."""
     row, first, count, window, windows = _share(offsets, window_rows)
     c = tl.program_id(1) * LANES + tl.arange(0, LANES)
-    at, lanes, sums = row * channels + c, c < channels, tl.zeros((BLOCK, LANES), x.dtype.element_ty)
+    at = row * channels + c
+    lanes = c < channels
+    sums = tl.zeros((BLOCK, LANES), x.dtype.element_ty)
     done = count * 0
     while done < count:
         e, exists = _entries(first, done, count, window, windows)
@@ -134,11 +140,13 @@ def compare_ends(
     while done < count:
         e, exists = _entries(first, done, count, window, windows)
         j = tl.load(columns + e, exists, 0).to(tl.int64)
-        dots, distances = tl.zeros((BLOCK,), a.dtype.element_ty), tl.zeros((BLOCK,), a.dtype.element_ty)
+        dots = tl.zeros((BLOCK,), a.dtype.element_ty)
+        distances = tl.zeros((BLOCK,), a.dtype.element_ty)
         lane = 0
         while lane < channels:
             c = lane + tl.arange(0, LANES)
-            inside, far = exists[:, None] & (c < channels)[None, :], j[:, None] * channels + c[None, :]
+            inside = exists[:, None] & (c < channels)[None, :]
+            far = j[:, None] * channels + c[None, :]
             own = tl.load(a + row * channels + c, c < channels, 0)[None, :]
             rise = tl.load(b + far, inside, 0) - tl.load(b + row * channels + c, c < channels, 0)[None, :]
             if squares is not None:
@@ -159,11 +167,14 @@ def compare_ends(
 @triton.jit
 def column_sums(a: T, b: T, rows: T, channels: T, out: T, LANES: tl.constexpr) -> None:
     """``out[k]`` receives the sums of the k-th ``WINDOW`` rows."""
-    window, c = tl.program_id(0).to(tl.int64), tl.program_id(1) * LANES + tl.arange(0, LANES)
-    sums, products = tl.zeros((BLOCK, LANES), tl.float64), tl.zeros((BLOCK, LANES), tl.float64)
+    window = tl.program_id(0).to(tl.int64)
+    c = tl.program_id(1) * LANES + tl.arange(0, LANES)
+    sums = tl.zeros((BLOCK, LANES), tl.float64)
+    products = tl.zeros((BLOCK, LANES), tl.float64)
     for done in range(0, WINDOW, BLOCK):
         i = window * WINDOW + done + tl.arange(0, BLOCK)
-        at, inside = i[:, None] * channels + c[None, :], (i < rows)[:, None] & (c < channels)[None, :]
+        at = i[:, None] * channels + c[None, :]
+        inside = (i < rows)[:, None] & (c < channels)[None, :]
         values = tl.load(a + at, inside, 0).to(tl.float64)
         sums += values
         products += values * tl.load(b + at, inside, 0).to(tl.float64)
@@ -184,8 +195,10 @@ def _drop(values: T, keys: T, counters: T, threshold: T, gain: T) -> T:
 def dropout(
     x: T, row_keys: T, affine: T, rows: T, channels: T, threshold: T, gain: tl.float64, out: T, LANES: tl.constexpr
 ) -> None:
-    i, c = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK), tl.program_id(1) * LANES + tl.arange(0, LANES)
-    at, inside = i[:, None] * channels + c[None, :], (i < rows)[:, None] & (c < channels)[None, :]
+    i = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
+    c = tl.program_id(1) * LANES + tl.arange(0, LANES)
+    at = i[:, None] * channels + c[None, :]
+    inside = (i < rows)[:, None] & (c < channels)[None, :]
     values = tl.load(x + at, inside, 0)
     if affine is not None:
         values *= tl.load(affine + channels + c, c < channels, 0)[None, :]
@@ -198,7 +211,8 @@ def sparse_dropout(
     offsets: T, window_rows: T, columns: T, values: T, row_keys: T, threshold: T, gain: tl.float64, out: T
 ) -> None:
     row, first, count, window, windows = _share(offsets, window_rows)
-    key, done = tl.load(row_keys + row), count * 0
+    key = tl.load(row_keys + row)
+    done = count * 0
     while done < count:
         e, exists = _entries(first, done, count, window, windows)
         dropped = _drop(tl.load(values + e, exists, 0), key, tl.load(columns + e, exists, 0), threshold, gain)

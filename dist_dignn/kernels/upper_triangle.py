@@ -12,12 +12,14 @@ def upper_triangle(offsets: np.ndarray, columns: np.ndarray, places: np.ndarray)
     ``places`` receives each entry's position among them, or that of its reverse, which must exist.
     """
     rows = len(offsets) - 1
-    kept, arrivals = np.zeros(rows + 1, np.int64), np.zeros(rows + 1, np.int64)
+    kept = np.zeros(rows + 1, np.int64)
+    arrivals = np.zeros(rows + 1, np.int64)
     for i in range(rows):
         kept[i + 1] = kept[i]
         for j in columns[offsets[i] : offsets[i + 1]]:
             kept[i + 1] += j >= i
-    upper, place_of = np.empty(kept[rows], columns.dtype), np.empty(rows, places.dtype)
+    upper = np.empty(kept[rows], columns.dtype)
+    place_of = np.empty(rows, places.dtype)
     for i in range(rows):
         # The rows before this one have left the positions of their entries in the first of this row's places.
         for place in places[offsets[i] : offsets[i] + arrivals[i]]:
@@ -28,7 +30,8 @@ def upper_triangle(offsets: np.ndarray, columns: np.ndarray, places: np.ndarray)
             if j < i:
                 places[e] = place_of[j]
                 continue
-            upper[place], places[e] = j, place
+            upper[place] = j
+            places[e] = place
             if i < j < rows:
                 places[offsets[j] + arrivals[j]] = place
                 arrivals[j] += 1

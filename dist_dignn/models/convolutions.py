@@ -6,7 +6,8 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from dist_dignn.config import Config
+from dist_dignn.config import Plan
+from dist_dignn.loaders.batch import Batch, Features
 from dist_dignn.models.heads import LinearHead
 from dist_dignn.models.spec import ModelSpec, Shape
 from dist_dignn.models.stack import Block, Mixer, Stack, Tiling
@@ -15,7 +16,6 @@ from dist_dignn.nn.labels import LabelLinear
 from dist_dignn.nn.linear import FeatureLinear
 from dist_dignn.nn.norm import BatchNorm
 from dist_dignn.nn.ops.propagation import attend, average, propagate
-from dist_dignn.sampling.batch import Batch, Features
 
 SETTINGS = frozenset({"layers", "residual", "norm", "head"})
 
@@ -27,10 +27,12 @@ class Convolution(nn.Module):
     dropout, a deep stack learns its training nodes by heart.
     """
 
-    def __init__(self, kind: str, number: int, config: Config, shape: Shape) -> None:
+    def __init__(self, kind: str, number: int, config: Plan, shape: Shape) -> None:
         super().__init__()
-        width, inputs = config.hidden, config.hidden if number else shape.features
-        self._kind, self._first = kind, not number
+        width = config.hidden
+        inputs = config.hidden if number else shape.features
+        self._kind = kind
+        self._first = not number
         self.message = FeatureLinear(inputs, width)
         self.own = FeatureLinear(inputs, width) if config.residual or kind == "sage" else None
         self.attention = nn.Linear(width, 2, bias=False) if kind == "gat" else None
@@ -65,7 +67,7 @@ class Convolution(nn.Module):
 class ConvolutionStack(Stack):
     """``layers`` blocks, and a Linear."""
 
-    def __init__(self, make: Callable[[int, Config, Shape], Convolution], config: Config, shape: Shape) -> None:
+    def __init__(self, make: Callable[[int, Plan, Shape], Convolution], config: Plan, shape: Shape) -> None:
         super().__init__()
         self.width = config.hidden
         self.layers = nn.ModuleList(make(number, config, shape) for number in range(config.layers or 2))
@@ -75,7 +77,7 @@ class ConvolutionStack(Stack):
         return [layer.block() for layer in self.layers if isinstance(layer, Convolution)]
 
 
-def search_space(config: Config) -> dict[str, Any]:
+def search_space(config: Plan) -> dict[str, Any]:
     """It holds the published recipes."""
     return {
         "hidden": [32, 64, 256, 512],

@@ -7,14 +7,14 @@ import sys
 
 from torch import Tensor, nn
 
-from dist_dignn.config import Config
-from dist_dignn.data.info import GraphInfo
+from dist_dignn.config import Plan
 from dist_dignn.errors import InputError, first_line
+from dist_dignn.graph.info import GraphInfo
+from dist_dignn.loaders.batch import Batch, SparseRows
 from dist_dignn.models.spec import ModelSpec, Shape, implicit_group
 from dist_dignn.models.stack import Block, Stack
 from dist_dignn.nn.equilibrium import SolveLog
 from dist_dignn.nn.worker_graph import WorkerGraph
-from dist_dignn.sampling.batch import Batch, SparseRows
 
 
 def find_class(address: str) -> type[nn.Module]:
@@ -37,10 +37,11 @@ def find_class(address: str) -> type[nn.Module]:
 class Custom(Stack):
     """The module is made as ``Class(features, outputs, settings)``, and called as ``module(x, graph)``."""
 
-    def __init__(self, config: Config, shape: Shape) -> None:
+    def __init__(self, config: Plan, shape: Shape) -> None:
         super().__init__()
         self.width = config.hidden if shape.new_head else shape.outputs
-        self.solves, self._address = SolveLog(), config.model
+        self.solves = SolveLog()
+        self._address = config.model
         try:
             self.module = find_class(config.model)(shape.features, self.width, config)
         except TypeError as error:
@@ -50,7 +51,8 @@ class Custom(Stack):
         return [Block(mixer=lambda h, batch, tiling: lambda _: self._call(batch), hops=math.inf, channelwise=False)]
 
     def _call(self, batch: Batch) -> Tensor:
-        x, shape = batch.features, (len(batch.ids), self.width)
+        x = batch.features
+        shape = (len(batch.ids), self.width)
         if isinstance(x, SparseRows) and not getattr(self.module, "sparse_features", False):
             x = x.to_dense()
         graph = WorkerGraph(**vars(batch.graph), _batch=batch, _log=self.solves, _training=self.training)
@@ -66,19 +68,19 @@ class Custom(Stack):
         return z
 
 
-def check_importable(config: Config, on_ray: bool) -> None:
+def check_importable(config: Plan, on_ray: bool) -> None:
     if on_ray and config.model.startswith("__main__:"):
         raise InputError("Ray's workers cannot import a class from the running script. Move it to a module.")
 
 
-def _check(config: Config, graph: GraphInfo) -> None:
+def _check(config: Plan, graph: GraphInfo) -> None:
     find_class(config.model)
     check_importable(config, config.workers > 1 or bool(config.address))
 
 
 SPEC = ModelSpec(
     build=Custom,
-    settings=Config.model_fields.keys(),
+    settings=Plan.model_fields.keys(),
     takes_parts=False,
     edge_features="attribute",
     check=_check,

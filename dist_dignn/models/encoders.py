@@ -6,13 +6,13 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
+from dist_dignn.loaders.batch import Batch
 from dist_dignn.models.stack import Block
 from dist_dignn.nn.dropout import NodeDropout
 from dist_dignn.nn.linear import FeatureLinear
 from dist_dignn.nn.norm import BatchNorm
 from dist_dignn.nn.one_hop import OneHop
 from dist_dignn.nn.ops.edges import product
-from dist_dignn.sampling.batch import Batch
 
 MIXER_DROPOUT = 0.5
 

@@ -5,10 +5,10 @@ from collections.abc import Callable
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from dist_dignn.loaders.batch import Batch
 from dist_dignn.models.stack import Block, Stack
 from dist_dignn.nn.dropout import NodeDropout
 from dist_dignn.nn.norm import BatchNorm
-from dist_dignn.sampling.batch import Batch
 
 
 def dense_layers(width: int, layers: int, activation: Callable[..., nn.Module]) -> nn.Sequential:
@@ -18,7 +18,8 @@ def dense_layers(width: int, layers: int, activation: Callable[..., nn.Module]) 
 class LinearHead(nn.Module):
     def __init__(self, width: int, outputs: int, dropout: float) -> None:
         super().__init__()
-        self.dropout, self.linear = NodeDropout(dropout, "head"), nn.Linear(width, outputs)
+        self.dropout = NodeDropout(dropout, "head")
+        self.linear = nn.Linear(width, outputs)
 
     def forward(self, z: Tensor, batch: Batch) -> Tensor:
         return self.linear(self.dropout(z, batch))
@@ -43,7 +44,8 @@ class ResidualHead(nn.Module):
 class DeepHead(nn.Module):
     def __init__(self, width: int, outputs: int, layers: int, activation: type[nn.Module], dropout: float) -> None:
         super().__init__()
-        self.layers, self.last = dense_layers(width, layers, activation), LinearHead(width, outputs, dropout)
+        self.layers = dense_layers(width, layers, activation)
+        self.last = LinearHead(width, outputs, dropout)
 
     def forward(self, z: Tensor, batch: Batch) -> Tensor:
         return self.last(self.layers(z), batch)
@@ -55,7 +57,9 @@ class WithHead(Stack):
     def __init__(self, body: Stack, head: nn.Module) -> None:
         super().__init__()
         body.head = nn.Identity()
-        self.body, self.head, self.width = body, head, body.width
+        self.body = body
+        self.head = head
+        self.width = body.width
 
     def blocks(self) -> list[Block]:
         return self.body.blocks()

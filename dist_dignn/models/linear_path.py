@@ -10,18 +10,18 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from dist_dignn.data.block import TRAIN
+from dist_dignn.distributed import Group
 from dist_dignn.errors import ConvergenceWarning
+from dist_dignn.graph.block import TRAIN
+from dist_dignn.loaders.batch import Batch
+from dist_dignn.loaders.worker_data import WorkerData
 from dist_dignn.nn.linear import multiply, multiply_transposed
-from dist_dignn.parallel import Group
-from dist_dignn.sampling.batch import Batch
-from dist_dignn.sampling.worker_data import WorkerData
 from dist_dignn.solvers.conjugate_gradient import conjugate_gradient
 
 PENALTY = 1.0
 """Against rows of A whose squared norm is about 1."""
 TO_LOGITS = 3
-MOST_STEPS = 1000
+MAX_STEPS = 1000
 
 
 class LinearPath(nn.Module):
@@ -42,16 +42,21 @@ class _DualSystem:
     """``Φ Φᵀ + PENALTY · I`` on the training nodes, where Φ has a row for each node."""
 
     def __init__(self, batch: Batch, training: Tensor, feature_weight: float) -> None:
-        self._batch, self._training, self.sharing = batch, training, Group()
-        self._gain, self._own = batch.neighbor_scale[:, None], batch.self_loop_scale[:, None]
+        self._batch = batch
+        self._training = training
+        self.sharing = Group()
+        self._gain = batch.neighbor_scale[:, None]
+        self._own = batch.self_loop_scale[:, None]
         self.mass = torch.full_like(batch.neighbor_scale, PENALTY)
         values = batch.features if isinstance(batch.features, Tensor) else batch.features.values[:, None]
-        squares, nodes = float(self.dots(values, values).sum()), int(batch.group.sum(torch.tensor(len(batch.ids))))
+        squares = float(self.dots(values, values).sum())
+        nodes = int(batch.group.sum(torch.tensor(len(batch.ids))))
         self._scale = feature_weight * nodes / squares if squares else 0
 
     def similar(self, v: Tensor) -> Tensor:
         """``Φ Φᵀ v``."""
-        graph, x = self._batch.graph, self._batch.features
+        graph = self._batch.graph
+        x = self._batch.features
         by_node = graph.multiply_transposed(self._gain * v) + self._own * v
         by_feature = multiply(x, graph.halo.group.sum(multiply_transposed(x, v, graph.kernels)), graph.kernels)
         return self._gain * graph.multiply(by_node) + self._own * by_node + self._scale * by_feature
@@ -71,10 +76,11 @@ def ridge_logits(data: WorkerData, split: int, classes: int, feature_weight: flo
     training = (data.roles[:, split] == TRAIN)[:, None].to(data.whole.graph.degree.dtype)
     wanted = training * F.one_hot(data.labels.long().clamp(min=0), classes)
     sizes = data.whole.group.sum(wanted.sum(0))
-    shares, system = sizes / sizes.sum(), _DualSystem(data.whole, training, feature_weight)
+    shares = sizes / sizes.sum()
+    system = _DualSystem(data.whole, training, feature_weight)
     tol = torch.finfo(wanted.dtype).eps ** 0.75
-    solution = conjugate_gradient(system, wanted - training * shares, tol=tol, max_sweeps=MOST_STEPS)
-    if solution.stats.sweeps >= MOST_STEPS:
+    solution = conjugate_gradient(system, wanted - training * shares, tol=tol, max_sweeps=MAX_STEPS)
+    if solution.stats.sweeps >= MAX_STEPS:
         warnings.warn(
             f"The linear path stopped at a relative error of up to {solution.stats.error:.2g}. Lower linear_features.",
             ConvergenceWarning,

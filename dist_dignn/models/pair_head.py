@@ -5,12 +5,12 @@ from dataclasses import replace
 import torch
 from torch import Tensor, nn
 
-from dist_dignn.config import Config
+from dist_dignn.config import Plan
+from dist_dignn.distributed.functions import extended
+from dist_dignn.loaders.batch import Batch
 from dist_dignn.models.heads import WithHead
 from dist_dignn.models.stack import WHOLE, Block, Stack, Tiling
 from dist_dignn.nn.dropout import NodeDropout
-from dist_dignn.parallel.functions import extended
-from dist_dignn.sampling.batch import Batch
 
 
 class PairHead(nn.Module):
@@ -53,9 +53,10 @@ class PairModel(WithHead):
 
     head: PairHead
 
-    def __init__(self, body: Stack, config: Config, features: int, outputs: int) -> None:
+    def __init__(self, body: Stack, config: Plan, features: int, outputs: int) -> None:
         super().__init__(body, PairHead(features, body.width, config.hidden, outputs))
-        self.dropout, self._features = NodeDropout(config.dropout, "ends"), features
+        self.dropout = NodeDropout(config.dropout, "ends")
+        self._features = features
 
     def _projected(self, z: Tensor, batch: Batch) -> Tensor:
         assert self.head.project is not None
@@ -66,7 +67,7 @@ class PairModel(WithHead):
         if (pairs := batch.pairs) is None:
             assert z is not None
             return z
-        columns = [pairs.baseline[:, None], pairs.features]
+        columns = [pairs.log_q[:, None], pairs.features]
         if z is not None:
             assert pairs.halo is not None and pairs.ends is not None
             z = extended(pairs.halo, z)
@@ -82,5 +83,5 @@ class PairModel(WithHead):
         if batch.pairs is None:
             return z
         each = (z.shape[1] - 1 - self._features) // 2
-        baseline, *inputs = z.split([1, self._features, each, each], 1)
-        return self.head(*inputs) - baseline
+        log_q, *inputs = z.split([1, self._features, each, each], 1)
+        return self.head(*inputs) - log_q

@@ -7,16 +7,18 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from dist_dignn.data.block import TRAIN
+from dist_dignn.distributed import Group
+from dist_dignn.graph.block import TRAIN
 from dist_dignn.kernels import counter_rng
 from dist_dignn.kernels.transfer import upload
+from dist_dignn.loaders.worker_data import WorkerData
 from dist_dignn.nn.constrained import propagate_labels
-from dist_dignn.parallel import Group
-from dist_dignn.sampling.worker_data import WorkerData
 
 FOLDS = 10
 TO_LOGITS = 5
-STEPS, MOMENTUM, PENALTY = 300, 0.95, 1e-4
+STEPS = 300
+MOMENTUM = 0.95
+PENALTY = 1e-4
 BLENDS = [(scale * (1 - k / 10), scale * k / 10) for k in range(11) for scale in (0.25, 0.5, 0.7, 1, 1.4)]
 """The factors of the network's logits and of this classifier's."""
 
@@ -37,7 +39,8 @@ class LabelPropagation(nn.Module):
 
     def choose_blend(self, outputs: Tensor, rows: Tensor, labels: Tensor, group: Group) -> None:
         """The one with the least loss on these rows of all workers."""
-        blends, own = upload(torch.tensor(BLENDS, dtype=outputs.dtype), outputs.device), self.table[rows]
+        blends = upload(torch.tensor(BLENDS, dtype=outputs.dtype), outputs.device)
+        own = self.table[rows]
         losses = [F.cross_entropy(a * outputs + b * own, labels, reduction="sum") for a, b in BLENDS]
         totals = group.sum(torch.stack(losses))
         self.blend.copy_(torch.where(totals.any(), blends.index_select(0, totals.argmin()[None])[0], self.blend))
@@ -59,7 +62,8 @@ def propagated_logits(data: WorkerData, split: int, classes: int) -> Tensor:
 def _logistic_regression(x: Tensor, labels: Tensor, classes: int, group: Group) -> Tensor:
     """By gradient descent with momentum. The sum of the squares of x bounds the curvature, and so gives the rate."""
     count, squares = group.sum(torch.stack([x.new_full((), len(x)), x.square().sum()]))
-    wanted, weight = F.one_hot(labels, classes), x.new_zeros(x.shape[1], classes)
+    wanted = F.one_hot(labels, classes)
+    weight = x.new_zeros(x.shape[1], classes)
     velocity = torch.zeros_like(weight)
     for _ in range(STEPS):
         gradient = group.sum(x.T @ ((x @ weight).softmax(1) - wanted)) + PENALTY * count * weight

@@ -6,8 +6,8 @@ from typing import Any, Literal
 
 from torch import Tensor, nn
 
-from dist_dignn.config import Config
-from dist_dignn.data.info import GraphInfo
+from dist_dignn.config import Plan
+from dist_dignn.graph.info import GraphInfo
 from dist_dignn.models.stack import Stack
 
 
@@ -45,27 +45,27 @@ class ModelSpec:
         graph_head: What follows that variant's pooling, if not the usual head.
     """
 
-    build: Callable[[Config, Shape], Stack]
+    build: Callable[[Plan, Shape], Stack]
     settings: Set[str] = frozenset()
     encoders: tuple[str, ...] = ("mlp", "ax")
-    default_encoder: Callable[[Config, GraphInfo], str] | None = None
-    defaults: Callable[[Config, GraphInfo], Mapping[str, Any]] = lambda config, graph: {}
+    default_encoder: Callable[[Plan, GraphInfo], str] | None = None
+    defaults: Callable[[Plan, GraphInfo], Mapping[str, Any]] = lambda config, graph: {}
     takes_labels: bool = False
     counts_labels: bool = False
     takes_parts: bool = True
     edge_features: Literal["attribute", "messages", "weights"] | None = "weights"
-    check: Callable[[Config, GraphInfo], None] = lambda config, graph: None
+    check: Callable[[Plan, GraphInfo], None] = lambda config, graph: None
     heads: tuple[str, ...] = ("linear", "residual")
-    parameter_groups: Callable[[Config, nn.Module], list[dict[str, Any]]] = lambda config, model: []
-    search_space: Callable[[Config], Mapping[str, Any]] = lambda config: {}
+    parameter_groups: Callable[[Plan, nn.Module], list[dict[str, Any]]] = lambda config, model: []
+    search_space: Callable[[Plan], Mapping[str, Any]] = lambda config: {}
     for_graphs: "ModelSpec | None" = None
-    graph_head: Callable[[Config, Shape], nn.Module] | None = None
+    graph_head: Callable[[Plan, Shape], nn.Module] | None = None
 
 
 IMPLICIT_RATES = frozenset({"implicit_lr", "implicit_weight_decay"})
 
 
-def implicit_group(config: Config, model: nn.Module) -> list[dict[str, Any]]:
+def implicit_group(config: Plan, model: nn.Module) -> list[dict[str, Any]]:
     """The parameters of every module that is named ``implicit``."""
     decay = config.weight_decay if config.implicit_weight_decay is None else config.implicit_weight_decay
     members = [parameter for name, parameter in model.named_parameters() if "implicit" in name.split(".")]

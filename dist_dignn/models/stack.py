@@ -6,17 +6,17 @@ from typing import Any
 
 from torch import Tensor, nn
 
+from dist_dignn.loaders.batch import Batch
 from dist_dignn.models.linear_path import LinearPath
 from dist_dignn.models.propagation import LabelPropagation
 from dist_dignn.nn.edge_features import EdgeEncoder
 from dist_dignn.nn.norm import BatchNorm
-from dist_dignn.sampling.batch import Batch
 
 Mixer = Callable[[Tensor], Tensor]
 
 
 class Tiling:
-    """How a block's work is cut up. This one takes whole matrices; ``inference/layerwise.py`` has one that does not."""
+    """How a block's work is cut up. This one takes whole matrices; ``models/layerwise.py`` has one that does not."""
 
     def by_rows(self, function: Callable[..., Tensor], batch: Batch, *matrices: Any) -> Tensor:
         """``function(*matrices, batch)``, which looks at no edge. It may overwrite the first matrix."""

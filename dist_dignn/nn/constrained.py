@@ -7,20 +7,22 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from dist_dignn.distributed import Group, LocalGraph
 from dist_dignn.errors import ConvergenceWarning
-from dist_dignn.parallel import Group, LocalGraph
 from dist_dignn.solvers.conjugate_gradient import conjugate_gradient
 
-HELD, FREE = 100.0, 1e-4
+HELD = 100.0
+FREE = 1e-4
 """The μ of a node whose label is held, and of any other. The second gives zero to a node that no label reaches."""
-MOST_STEPS = 5000
+MAX_STEPS = 5000
 
 
 class _ConstrainedSystem:
     """``diag(mass + d) − W``. On a directed graph W is ``A + Aᵀ``, so that labels spread both ways."""
 
     def __init__(self, graph: LocalGraph, mu: Tensor) -> None:
-        self._graph, self.sharing = graph, Group()
+        self._graph = graph
+        self.sharing = Group()
         degree = self._neighbors(torch.ones_like(mu)[:, None])[:, 0]
         self.mass = mu * torch.where(degree > 0, degree, 1)
         self._diagonal = (self.mass + degree)[:, None]
@@ -42,7 +44,8 @@ class _ConstrainedSystem:
 @torch.no_grad()
 def propagate_labels(graph: LocalGraph, labels: Tensor, classes: int) -> tuple[Tensor, Tensor]:
     """``labels`` are -1 where not held. Returns each node's class shares less those of all held labels; and those."""
-    dtype, held = graph.degree.dtype, labels >= 0
+    dtype = graph.degree.dtype
+    held = labels >= 0
     # The error bound divides by the small mass, and so needs float64.
     graph = replace(graph, weight=None if graph.weight is None else graph.weight.double())
     wanted = held[:, None] * F.one_hot(labels.clamp(min=0), classes).double()
@@ -50,8 +53,8 @@ def propagate_labels(graph: LocalGraph, labels: Tensor, classes: int) -> tuple[T
     shares = sizes / sizes.sum().clamp(min=1)
     system = _ConstrainedSystem(graph, held.double() * (HELD - FREE) + FREE)
     rhs = (held * system.mass)[:, None] * (wanted - shares)
-    solution = conjugate_gradient(system, rhs, tol=1e-2 if dtype == torch.float32 else 1e-11, max_sweeps=MOST_STEPS)
-    if solution.stats.sweeps >= MOST_STEPS:
+    solution = conjugate_gradient(system, rhs, tol=1e-2 if dtype == torch.float32 else 1e-11, max_sweeps=MAX_STEPS)
+    if solution.stats.sweeps >= MAX_STEPS:
         text = f"Label propagation stopped at a relative error of up to {solution.stats.error:.2g}."
         warnings.warn(f"{text} Nodes far from every label may be affected.", ConvergenceWarning, stacklevel=2)
     return solution.z.to(dtype), shares.to(dtype)

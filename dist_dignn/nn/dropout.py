@@ -5,9 +5,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from dist_dignn.distributed.first_order import first_order
 from dist_dignn.kernels import Kernels, counter_rng
-from dist_dignn.parallel.first_order import first_order
-from dist_dignn.sampling.batch import Batch, Features, SparseRows
+from dist_dignn.loaders.batch import Batch, Features, SparseRows
 
 
 class NodeDropout(nn.Module):
@@ -15,7 +15,8 @@ class NodeDropout(nn.Module):
 
     def __init__(self, rate: float, site: str) -> None:
         super().__init__()
-        self.rate, self.site = rate, site
+        self.rate = rate
+        self.site = site
 
     @property
     def active(self) -> bool:
@@ -30,7 +31,8 @@ def mask_keys(rows: int, site: str, batch: Batch) -> Tensor:
 
 
 def drop(x: Features, rate: float, site: str, batch: Batch) -> Features:
-    keys, kernels = mask_keys(len(x), site, batch), batch.graph.kernels
+    keys = mask_keys(len(x), site, batch)
+    kernels = batch.graph.kernels
     if isinstance(x, Tensor):
         return _Dropout.apply(x.to(batch.dtype), keys, rate, kernels)
     dense = (
@@ -44,7 +46,9 @@ class _Dropout(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, keys: Tensor, rate: float, kernels: Kernels) -> Tensor:
-        ctx.keys, ctx.rate, ctx.kernels = keys, rate, kernels
+        ctx.keys = keys
+        ctx.rate = rate
+        ctx.kernels = kernels
         return kernels.dropout(x, keys, rate)
 
     @staticmethod

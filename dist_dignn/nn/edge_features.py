@@ -9,10 +9,11 @@ import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
-from dist_dignn.parallel import LocalGraph
-from dist_dignn.sampling.batch import Batch, Features, SparseRows
+from dist_dignn.distributed import LocalGraph
+from dist_dignn.loaders.batch import Batch, Features, SparseRows
 
-HIDDEN, CHANNELS = 16, 8
+HIDDEN = 16
+CHANNELS = 8
 GAIN = 2
 """On the features of a message, so that it can soon tell a narrow range of amounts."""
 POOLED = 2 * (CHANNELS + 1)
@@ -46,16 +47,20 @@ class EdgeEncoder(nn.Module):
 
     def __init__(self, features: int, weighs: bool) -> None:
         super().__init__()
-        self.direct, self.message = nn.Linear(features, CHANNELS, bias=False), _mlp(features, CHANNELS)
+        self.direct = nn.Linear(features, CHANNELS, bias=False)
+        self.message = _mlp(features, CHANNELS)
         self.factor = _mlp(features + 1, 1) if weighs else None
 
     def forward(self, batch: Batch) -> Batch:
         linked = batch.linked and replace(batch.linked, features=self._features(batch.linked))
-        graph, links = self._weighed(batch.graph), batch.links and self._weighed(batch.links)
+        graph = self._weighed(batch.graph)
+        links = batch.links and self._weighed(batch.links)
         return replace(batch, features=self._features(batch), graph=graph, links=links, linked=linked)
 
     def _features(self, batch: Batch) -> Features:
-        x, edges, nodes = batch.features, batch.edge_rows, len(batch.ids)
+        x = batch.features
+        edges = batch.edge_rows
+        nodes = len(batch.ids)
         if edges is None:
             return x
 

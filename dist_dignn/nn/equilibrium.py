@@ -9,9 +9,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from dist_dignn.distributed import LocalGraph
 from dist_dignn.errors import ConvergenceWarning
 from dist_dignn.nn.higher_order import gradients_through, plain_equilibrium
-from dist_dignn.parallel import LocalGraph
 from dist_dignn.solvers import DiffusionSystem, Solver, SolveStats
 
 
@@ -77,7 +77,9 @@ class _Equilibrium(torch.autograd.Function):
         solution = solver(system, system.mass[:, None] * x)
         log.forward = log.check(solution.stats, solver)
         system.graph.halo.group.meter.solves["forward"].append(solution.stats)
-        ctx.system, ctx.solver, ctx.log = system, solver, log
+        ctx.system = system
+        ctx.solver = solver
+        ctx.log = log
         if any(ctx.needs_input_grad):
             # A copy, which has no room for the halo, and lets the caller change the output in place.
             ctx.save_for_backward(x, solution.z.clone(), weight, mass)

@@ -9,10 +9,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from dist_dignn.distributed import LocalGraph
+from dist_dignn.distributed.first_order import second_order_refusal
+from dist_dignn.distributed.graph import Boundary
 from dist_dignn.kernels.csr import DISTANCE_EPSILON
-from dist_dignn.parallel import LocalGraph
-from dist_dignn.parallel.first_order import second_order_refusal
-from dist_dignn.parallel.graph import Boundary
 
 Solve = Callable[[Tensor, bool], Tensor]
 """``M⁻¹ b``; or if the flag is set, ``M⁻ᵀ b``."""
@@ -31,7 +31,8 @@ def gradients_through(
 
 
 def plain_scores(graph: LocalGraph, p: Tensor, q: Tensor) -> Tensor:
-    i, j = graph.csr.entry_rows(), graph.csr.columns.long()
+    i = graph.csr.entry_rows()
+    j = graph.csr.columns.long()
     squares = (q[i] - q[j]).square().sum(1)
     near = (1 / (torch.where(squares > 0, squares, 1).sqrt() + DISTANCE_EPSILON)).tanh()
     return (p[i] * p[j]).sum(1).abs().tanh() * torch.where(squares > 0, near, 1)
@@ -56,7 +57,9 @@ class _Solve(torch.autograd.Function):
     ) -> Tensor:
         z = solve(b.contiguous(), transposed).clone()
         ctx.save_for_backward(z, weight, mass)
-        ctx.graph, ctx.solve, ctx.transposed = graph, solve, transposed
+        ctx.graph = graph
+        ctx.solve = solve
+        ctx.transposed = transposed
         return z
 
     @staticmethod
@@ -64,6 +67,7 @@ class _Solve(torch.autograd.Function):
         z, weight, mass = ctx.saved_tensors
         u = _Solve.apply(grad, weight, mass, ctx.graph, ctx.solve, not ctx.transposed)
         left, right = (z, u) if ctx.transposed else (u, z)
-        i, j = ctx.graph.csr.entry_rows(), ctx.graph.csr.columns.long()
+        i = ctx.graph.csr.entry_rows()
+        j = ctx.graph.csr.columns.long()
         of_weight = (left[i] * (right[j] - right[i])).sum(1) if ctx.needs_input_grad[1] else None
         return u, of_weight, -(u * z).sum(1), None, None, None

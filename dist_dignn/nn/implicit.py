@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from dist_dignn.distributed import LocalGraph
 from dist_dignn.errors import InputError, suggest
 from dist_dignn.kernels import check_backend
 from dist_dignn.kernels.transfer import upload
@@ -16,7 +17,6 @@ from dist_dignn.nn.equilibrium import SolveLog, equilibrium
 from dist_dignn.nn.laplacians import LAPLACIANS, Geometry, neural_in_chunks, neural_of_kinds
 from dist_dignn.nn.ops.adjacency import graph_from_edges
 from dist_dignn.nn.ops.boundary import solve_within
-from dist_dignn.parallel import LocalGraph
 from dist_dignn.solvers import Solver, spectral_gaps
 
 LEEWAY = 10
@@ -84,11 +84,15 @@ class ImplicitDiffusion(nn.Module):
         if laplacian not in LAPLACIANS:
             raise InputError(f"Unknown Laplacian {laplacian!r}. {suggest(laplacian, LAPLACIANS)}")
         check_backend(backend)
-        self.channels, self.mu, self.laplacian, self.backend = channels, starts.tolist(), laplacian, backend
+        self.channels = channels
+        self.mu = starts.tolist()
+        self.laplacian = laplacian
+        self.backend = backend
         self.groups = starts.numel()
         self.mu_shift = nn.Parameter(torch.zeros(self.groups)) if learn_mu else None
         self._solver = Solver(solver, tol, max_sweeps)
-        self.solves, self._shorter_solves = SolveLog(), SolveLog()
+        self.solves = SolveLog()
+        self._shorter_solves = SolveLog()
         if laplacian == "neural":
             self.theta_chi = nn.Linear(channels, channels, bias=False)
             self.theta_phi = nn.Linear(channels, channels, bias=False)

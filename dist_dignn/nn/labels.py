@@ -7,8 +7,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from dist_dignn.kernels import counter_rng
+from dist_dignn.loaders.batch import Batch
 from dist_dignn.nn.dropout import mask_keys
-from dist_dignn.sampling.batch import Batch
 
 GAIN = 3
 """Adam moves all weights alike, so a few label columns would otherwise lag behind a wide table."""
@@ -25,12 +25,16 @@ class LabelLinear(nn.Module):
     def __init__(self, classes: int, outputs: int, share: float) -> None:
         super().__init__()
         bound = 1 / math.sqrt(3 * classes)
-        self.weight, self.share = nn.Parameter(torch.empty(classes, outputs).uniform_(-bound, bound)), share
+        self.weight = nn.Parameter(torch.empty(classes, outputs).uniform_(-bound, bound))
+        self.share = share
 
     def forward(self, batch: Batch) -> Tensor:
         assert batch.input_labels is not None
-        known, gain, weight = batch.input_labels, float(GAIN), self.weight
+        known = batch.input_labels
+        gain = float(GAIN)
+        weight = self.weight
         if self.training:
-            known, gain = torch.where(shown(batch, self.share), known, -1), gain / math.sqrt(self.share)
+            known = torch.where(shown(batch, self.share), known, -1)
+            gain = gain / math.sqrt(self.share)
         rows = F.pad(gain * (weight - weight.mean(0)), (0, 0, 1, 0)).index_select(0, known + 1)
         return rows if batch.label_weights is None else rows * batch.label_weights[:, None]

@@ -8,9 +8,9 @@ from typing import Protocol
 import torch
 from torch import Tensor, nn
 
+from dist_dignn.distributed import Halo, LocalGraph
 from dist_dignn.kernels import Csr
 from dist_dignn.nn.ops.scores import edge_scores
-from dist_dignn.parallel import Halo, LocalGraph
 
 
 class Thetas(Protocol):
@@ -48,7 +48,9 @@ def normalized(thetas: Thetas, graph: LocalGraph, x: Tensor) -> Geometry:
 def neural(thetas: Thetas, graph: LocalGraph, x: Tensor) -> Geometry:
     """Equations 8 to 11."""
     projected = thetas.theta_chi(x)
-    p, q, cut = thetas.theta_phi(projected), thetas.theta_varphi(x), graph.boundary
+    p = thetas.theta_phi(projected)
+    q = thetas.theta_varphi(x)
+    cut = graph.boundary
     # Projecting the halo here is cheaper than receiving both of its projections.
     scores = edge_scores(graph, p, q, *_projections(thetas, graph.halo.receive(x.detach())))
     return Geometry(
@@ -79,7 +81,8 @@ def neural_in_chunks(thetas: Thetas, graph: LocalGraph, x: Tensor, rows: list[sl
 
 def neural_of_kinds(thetas: Thetas, graph: LocalGraph, table: Tensor, kinds: Tensor) -> Geometry:
     """``neural`` of ``table[kinds]``, for a graph without a halo, from one score for each pair of kinds."""
-    count, projected = len(table), thetas.theta_chi(table)
+    count = len(table)
+    projected = thetas.theta_chi(table)
     pairs = replace(graph, csr=_complete(count), weight=None, symmetric=graph.tied, halo=Halo.empty(count))
     scores = edge_scores(pairs, thetas.theta_phi(projected), thetas.theta_varphi(table), table[:0], table[:0])
     places = count * kinds.index_select(0, graph.csr.entry_rows()) + kinds.index_select(0, graph.csr.columns)

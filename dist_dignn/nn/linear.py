@@ -6,11 +6,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from dist_dignn.distributed.first_order import first_order
 from dist_dignn.kernels import Kernels
+from dist_dignn.loaders.batch import Batch, Features, SparseRows
 from dist_dignn.nn.ops.edges import entry_dots
 from dist_dignn.nn.worker_graph import WorkerGraph, batch_of
-from dist_dignn.parallel.first_order import first_order
-from dist_dignn.sampling.batch import Batch, Features, SparseRows
 
 
 def multiply(x: Features, matrix: Tensor, kernels: Kernels) -> Tensor:
@@ -48,7 +48,8 @@ class _SparseProduct(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, weight: Tensor, values: Tensor, x: SparseRows, kernels: Kernels) -> Tensor:
-        ctx.x, ctx.kernels = x, kernels
+        ctx.x = x
+        ctx.kernels = kernels
         ctx.save_for_backward(weight if values.requires_grad else None)
         return multiply(x, weight, kernels)
 

@@ -6,10 +6,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from dist_dignn.distributed.first_order import first_order
+from dist_dignn.loaders.batch import Batch
 from dist_dignn.nn.dropout import NodeDropout, mask_keys
 from dist_dignn.nn.worker_graph import WorkerGraph, batch_of
-from dist_dignn.parallel.first_order import first_order
-from dist_dignn.sampling.batch import Batch
 
 EPSILON = 1e-5
 
@@ -41,7 +41,8 @@ class BatchNorm(nn.Module):
         if self.frozen:
             x = F.batch_norm(x, self.mean, self.variance, self.weight, self.bias, eps=EPSILON)
             return x if then is None else then(x, batch)
-        sums, cut = batch.group.sum(self.local_sums(x, batch)), batch.graph.boundary
+        sums = batch.group.sum(self.local_sums(x, batch))
+        cut = batch.graph.boundary
         rows, mean, variance = self.statistics(cut.with_earlier(sums) if cut else sums)
         mask = (mask_keys(len(x), then.site, batch), then.rate) if then is not None and then.active else None
         return _Normalize.apply(x, self.weight, self.bias, mean, (variance + EPSILON).rsqrt(), rows, batch, mask, None)
@@ -101,7 +102,9 @@ class _Normalize(torch.autograd.Function):
     ) -> Tensor:
         gain = weight * inverse_std
         ctx.save_for_backward(x, gain, mean, inverse_std, rows)
-        ctx.batch, ctx.mask, ctx.counts = batch, mask, counts
+        ctx.batch = batch
+        ctx.mask = mask
+        ctx.counts = counts
         affine = torch.stack([bias - mean * gain, gain]).to(x.dtype)
         return batch.graph.kernels.dropout(x, *mask, affine) if mask else torch.addcmul(affine[0], x, affine[1])
 
@@ -116,6 +119,7 @@ class _Normalize(torch.autograd.Function):
         along, shift = ctx.batch.group.sum(torch.stack([grad_weight * inverse_std, grad_bias])) * gain / rows
         constant, slope, gain = torch.stack([along * mean - shift, -along, gain]).to(x.dtype)
         if ctx.counts is not None:
-            constant, slope = ctx.counts * constant, ctx.counts * slope
+            constant = ctx.counts * constant
+            slope = ctx.counts * slope
         grad_x = torch.addcmul(constant, grad, gain, out=grad if ctx.mask else None).addcmul_(x, slope)
         return grad_x, grad_weight.to(x.dtype), grad_bias.to(x.dtype), None, None, None, None, None, None

@@ -6,16 +6,16 @@ import torch
 from torch import Tensor, nn
 
 from dist_dignn.kernels import counter_rng
+from dist_dignn.loaders.batch import Batch
 from dist_dignn.nn.dropout import NodeDropout
 from dist_dignn.nn.labels import LabelLinear
 from dist_dignn.nn.linear import FeatureLinear
-from dist_dignn.sampling.batch import Batch
 
 TABLE_BOUND = 0.1 * math.sqrt(3)
 """The rows of the ``table`` encoder start with a standard deviation of 0.1."""
 
 
-class NodeTable(nn.Module):
+class ShardedEmbedding(nn.Module):
     """A module whose ``table`` has a row for each node. A worker holds its own nodes' rows."""
 
     def __init__(self, ids: Tensor, outputs: int, bound: float) -> None:
@@ -44,7 +44,7 @@ class NodeTable(nn.Module):
         return self.sampled
 
 
-class AdjacencyLinear(NodeTable):
+class AdjacencyLinear(ShardedEmbedding):
     """LINKX's ``Linear(A)``. Its weight is a table with a row for each node."""
 
     def __init__(self, ids: Tensor, nodes: int, outputs: int) -> None:
@@ -66,7 +66,8 @@ class NeighborLinear(nn.Module):
     def __init__(self, inputs: int, outputs: int, dropout: float, labels: LabelLinear | None) -> None:
         super().__init__()
         self.dropout = NodeDropout(dropout, "neighbor features")
-        self.linear, self.labels = FeatureLinear(inputs, outputs), labels
+        self.linear = FeatureLinear(inputs, outputs)
+        self.labels = labels
 
     def message(self, batch: Batch) -> Tensor:
         source = batch.linked or batch
@@ -77,7 +78,7 @@ class NeighborLinear(nn.Module):
         return received * batch.neighbor_scale[:, None]
 
 
-class TableLinear(NodeTable):
+class TableLinear(ShardedEmbedding):
     """``D^-½ (A + I) T``, for a table T with a row for each node.
 
     With its own row, a node is told the classes of its neighbors, and not only those of their neighbors.

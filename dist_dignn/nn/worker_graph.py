@@ -7,14 +7,14 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from dist_dignn.distributed import LocalGraph
+from dist_dignn.distributed.functions import extended
 from dist_dignn.errors import InputError
+from dist_dignn.loaders.batch import Batch, Features
 from dist_dignn.nn.dropout import drop
 from dist_dignn.nn.equilibrium import SolveLog, equilibrium
 from dist_dignn.nn.ops import edges
 from dist_dignn.nn.ops.adjacency import graph_from_edges
-from dist_dignn.parallel import LocalGraph
-from dist_dignn.parallel.functions import extended
-from dist_dignn.sampling.batch import Batch, Features
 from dist_dignn.solvers import Solver
 
 
@@ -67,7 +67,8 @@ class WorkerGraph(LocalGraph):
                 f"graph.aggregate takes a weight for each of {self.csr.entries} edges, and perhaps for each head, "
                 f"but got shape {tuple(weight.shape)} beside x of shape {tuple(x.shape)}."
             )
-        weight, sources = weight.to(x.dtype), self.with_halo(x)
+        weight = weight.to(x.dtype)
+        sources = self.with_halo(x)
         if weight.dim() == 1:
             return edges.weighted_sum(self, weight, _matrix(sources)).view(x.shape)
         heads = zip(weight.unbind(1), sources.unbind(1), strict=True)
@@ -79,7 +80,8 @@ class WorkerGraph(LocalGraph):
             raise InputError(
                 f"graph.edge_dot takes two matrices of one shape, but got {tuple(a.shape)} and {tuple(b.shape)}."
             )
-        a, b = self._of_nodes(a, "edge_dot"), self.with_halo(b)
+        a = self._of_nodes(a, "edge_dot")
+        b = self.with_halo(b)
         if a.dim() == 2:
             return edges.edge_dot(self, a, b)
         return torch.stack([edges.edge_dot(self, *head) for head in zip(a.unbind(1), b.unbind(1), strict=True)], dim=1)
@@ -152,20 +154,23 @@ def diffuse(
         )
     if not 0 < mu < math.inf:
         raise InputError(f"mu must be positive and finite, but it is {mu}.")
-    weight, chi = weight.to(x.dtype), chi.to(x.dtype)
+    weight = weight.to(x.dtype)
+    chi = chi.to(x.dtype)
     if isinstance(graph, WorkerGraph):
         if weight.shape != (graph.csr.entries,):
             raise InputError(f"weight must have shape ({graph.csr.entries},), but it has {tuple(weight.shape)}.")
         local: LocalGraph = replace(graph, symmetric=graph.symmetric and symmetric)
         log = graph._log
     else:
-        local, log = graph_from_edges(x, graph, weight, "auto"), SolveLog()
+        local = graph_from_edges(x, graph, weight, "auto")
+        log = SolveLog()
         assert local.weight is not None
         weight = local.weight
     log.observe(weight, chi)
     # The count comes back with the solve's own read. Until then, NaN keeps the solver from starting.
     negatives = local.halo.group.sum((weight < 0).sum() + (chi < 0).sum())
-    counted, mass = local.halo.group.readback.later(negatives), torch.where(negatives > 0, math.nan, mu * chi)
+    counted = local.halo.group.readback.later(negatives)
+    mass = torch.where(negatives > 0, math.nan, mu * chi)
     z = equilibrium(x, weight, mass, local, Solver("auto", tol, max_sweeps), log)
     if counted()[0]:
         raise InputError("W and χ must not be negative. Pass them through abs, exp, sigmoid or softplus.")

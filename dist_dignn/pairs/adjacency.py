@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse
 
-OUT, IN = 1, 2
+OUT = 1
+IN = 2
 """The bits of an entry's direction, as seen from its row."""
 
 

@@ -3,18 +3,21 @@
 import numpy as np
 import scipy.sparse
 
-from dist_dignn.data.block import Matrix
-from dist_dignn.data.store import GraphStore
+from dist_dignn.graph.block import Matrix
+from dist_dignn.graph.store import GraphStore
 from dist_dignn.pairs.signatures import random_signs
 
 
 def read_attributes(store: GraphStore, width: int, random: np.random.Generator) -> np.ndarray:
     """Dense features are standardized, and sparse ones weighed by their rarity. More than ``width`` are projected."""
-    nodes, features, sums = store.info.nodes, store.info.features, np.zeros((3, store.info.features))
+    nodes = store.info.nodes
+    features = store.info.features
+    sums = np.zeros((3, store.info.features))
     for _, block in store.blocks():
         x = block.features.astype(np.float64)
         sums += [x.sum(0), (x * x).sum(0), (x != 0).sum(0)]
-    mean, present = sums[0] / nodes, sums[2]
+    mean = sums[0] / nodes
+    present = sums[2]
     spread = np.sqrt(np.maximum(sums[1] / nodes - mean**2, 0))
     typical = np.sqrt(sums[1] / np.maximum(present, 1))
     projection = random_signs(features, width, random) / np.float32(width**0.5) if features > width else None

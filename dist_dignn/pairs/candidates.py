@@ -3,24 +3,28 @@
 import numpy as np
 import torch
 
-from dist_dignn.data.block import distinct
-from dist_dignn.data.store import NO_SIDE
+from dist_dignn.graph.block import distinct
+from dist_dignn.graph.store import NO_SIDE
 from dist_dignn.jit import cached_njit
 from dist_dignn.pairs.links import Links
 from dist_dignn.pairs.paths import HUB
 from dist_dignn.pairs.structure import Structure
 
-BY_WALKS, BY_FEATURES, BY_DEGREE = 10, 5, 2
+BY_WALKS = 10
+BY_FEATURES = 5
+BY_DEGREE = 2
 """The candidates of each kind, for each place in the list."""
-FEWEST_PLACES = 10
-MOST_HOPS = 8
+MIN_PLACES = 10
+MAX_HOPS = 8
 CELL = 2**13
 """Features are compared within cells of about so many nodes."""
 
 
 class Candidates:
     def __init__(self, links: Links, structure: Structure, k: int) -> None:
-        self._links, self._graph, self._places = links, structure.graph, max(k, FEWEST_PLACES)
+        self._links = links
+        self._graph = structure.graph
+        self._places = max(k, MIN_PLACES)
         self._sides = np.full(links.nodes, NO_SIDE, np.int8) if links.sides is None else links.sides
         self.each = (BY_WALKS + BY_FEATURES + BY_DEGREE) * self._places
         """About so many for a source."""
@@ -33,7 +37,8 @@ class Candidates:
 
     def of(self, sources: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For each candidate, the place of its source, and itself. The first ascends."""
-        graph, places = self._graph, np.arange(len(sources))
+        graph = self._graph
+        places = np.arange(len(sources))
         if self._few:
             found = [np.broadcast_to(np.arange(graph.nodes), (len(sources), graph.nodes))]
         else:
@@ -56,7 +61,8 @@ class _Alike:
     """The nodes whose diffused features have the largest cosine with a source's."""
 
     def __init__(self, rows: np.ndarray, sides: np.ndarray, count: int) -> None:
-        self._rows, self._count = torch.nn.functional.normalize(torch.from_numpy(rows)), count
+        self._rows = torch.nn.functional.normalize(torch.from_numpy(rows))
+        self._count = count
         self._sides = torch.from_numpy(sides.copy())
         centers = self._rows[np.random.default_rng(0).permutation(len(rows))[: 1 + len(rows) // CELL]]
         self._cells = torch.cat([(chunk @ centers.T).argmax(1) for chunk in self._rows.split(CELL)])
@@ -64,11 +70,14 @@ class _Alike:
 
     def of(self, sources: np.ndarray) -> np.ndarray:
         """−1 fills up a row."""
-        asking, found = torch.from_numpy(sources).long(), torch.full((len(sources), self._count), -1)
+        asking = torch.from_numpy(sources).long()
+        found = torch.full((len(sources), self._count), -1)
         for cell in self._cells[asking].unique().tolist():
             # Nodes with equal features all fall into one cell.
-            places, members = torch.nonzero(self._cells[asking] == cell)[:, 0], self._members[cell][: 8 * CELL]
-            cosines, sides = self._rows[asking[places]] @ self._rows[members].T, self._sides[asking[places], None]
+            places = torch.nonzero(self._cells[asking] == cell)[:, 0]
+            members = self._members[cell][: 8 * CELL]
+            cosines = self._rows[asking[places]] @ self._rows[members].T
+            sides = self._sides[asking[places], None]
             cosines.masked_fill_((sides == self._sides[members]) & (sides != NO_SIDE), -2)
             best = cosines.topk(min(self._count, len(members)), sorted=False).indices
             found[places, : best.shape[1]] = members[best]
@@ -83,15 +92,23 @@ def _by_walks(
 
     Each hop goes on only from the ``count`` nodes that have most to pass to a neighbor.
     """
-    nodes, found = len(offsets) - 1, np.full((len(sources), count), -1, np.int64)
-    visits, arriving = np.zeros(nodes), np.zeros(nodes)
-    seen, reached = np.empty(nodes, np.int64), np.empty(nodes, np.int64)
+    nodes = len(offsets) - 1
+    found = np.full((len(sources), count), -1, np.int64)
+    visits = np.zeros(nodes)
+    arriving = np.zeros(nodes)
+    seen = np.empty(nodes, np.int64)
+    reached = np.empty(nodes, np.int64)
     for place, source in enumerate(sources):
         frontier = neighbors[offsets[source] : offsets[source + 1]].astype(np.int64)
-        mass, total = np.ones(len(frontier)), len(frontier) + 1
-        seen[0], seen[1:total], visits[source], visits[frontier] = source, frontier, -np.inf, -np.inf
-        for hops in range(2, MOST_HOPS + 1):
-            shares, size = mass / (offsets[frontier + 1] - offsets[frontier]), 0
+        mass = np.ones(len(frontier))
+        total = len(frontier) + 1
+        seen[0] = source
+        seen[1:total] = frontier
+        visits[source] = -np.inf
+        visits[frontier] = -np.inf
+        for hops in range(2, MAX_HOPS + 1):
+            shares = mass / (offsets[frontier + 1] - offsets[frontier])
+            size = 0
             least = np.partition(shares, -count)[-count] if hops > 2 and len(shares) > count else 0.0
             for position, middle in enumerate(frontier):
                 if shares[position] >= least:

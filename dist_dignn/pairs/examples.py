@@ -11,38 +11,40 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dist_dignn.data.block import TRAIN, UNUSED
-from dist_dignn.pairs.graph import PairGraph, Questions
+from dist_dignn.distributed import Group, Halo
+from dist_dignn.graph.block import TRAIN, UNUSED
+from dist_dignn.loaders.batch import Batch, PairInputs
+from dist_dignn.loaders.sampler import NeighborSampler
+from dist_dignn.loaders.steps import Evaluated, LabeledBatch, make_sampler, subgraph_batch
+from dist_dignn.loaders.worker_data import WorkerData
+from dist_dignn.pairs.graph import LabeledPairs, PairGraph
 from dist_dignn.pairs.splits import FOLDS, draw_folds
-from dist_dignn.parallel import Group, Halo
-from dist_dignn.sampling.batch import Batch, PairInputs
-from dist_dignn.sampling.loaders import Evaluated, LabeledBatch, make_sampler, subgraph_batch
-from dist_dignn.sampling.sampler import NeighborSampler
-from dist_dignn.sampling.worker_data import WorkerData
 
-ENOUGH_EDGES, MOST_CUTS = 2**15, 4
+ENOUGH_EDGES = 2**15
+MAX_CUTS = 4
 """A graph with fewer training edges is cut into folds several times, and the epochs take turns among the cuts."""
 
 
 @dataclass(frozen=True, eq=False)
 class PairShare:
-    """One worker's share of ``Questions``."""
+    """One worker's share of ``LabeledPairs``."""
 
     features: np.ndarray
     ends: np.ndarray
     """(pairs, 2)."""
     labels: np.ndarray
     roles: np.ndarray
-    baseline: np.ndarray
+    log_q: np.ndarray
     paths: np.ndarray
     """Only of held-out pairs."""
 
     @classmethod
-    def of(cls, questions: Questions, with_paths: bool) -> "PairShare":
-        pairs, (features, ends, paths) = questions.pairs, questions.described
+    def of(cls, questions: LabeledPairs, with_paths: bool) -> "PairShare":
+        pairs = questions.pairs
+        (features, ends, paths) = questions.described
         assert pairs.labels is not None and pairs.roles is not None
         paths = paths if with_paths else paths[:, :0].copy()
-        return cls(features, ends.T, pairs.labels, pairs.roles.astype(np.int8), questions.baseline, paths)
+        return cls(features, ends.T, pairs.labels, pairs.roles.astype(np.int8), questions.log_q, paths)
 
     def __getitem__(self, places: np.ndarray | slice) -> "PairShare":
         return PairShare(*(column[places] for column in vars(self).values()))
@@ -51,17 +53,18 @@ class PairShare:
         return len(self.labels)
 
 
-def _dealt(whole: PairShare | None, dealer: int, group: Group) -> tuple[PairShare, int]:
-    """This worker's share of what the ``dealer`` has, and the number of all pairs."""
-    whole = whole if group.rank == dealer else None
+def _scatter(whole: PairShare | None, src: int, group: Group) -> tuple[PairShare, int]:
+    """This worker's share of what the ``src`` has, and the number of all pairs."""
+    whole = whole if group.rank == src else None
     layout = [] if whole is None else [(column.shape, column.dtype.name) for column in vars(whole).values()]
-    layout = group.gather(layout)[dealer]
+    layout = group.gather(layout)[src]
     total = layout[0][0][0]
     if whole is None:
         whole = PairShare(*(np.empty((0, *shape[1:]), dtype) for shape, dtype in layout))
     if group.size == 1:
         return whole, total
-    shares, columns = [np.arange(rank, len(whole), group.size) for rank in range(group.size)], []
+    shares = [np.arange(rank, len(whole), group.size) for rank in range(group.size)]
+    columns = []
     for column in vars(whole[np.concatenate(shares)]).values():
         sent = torch.from_numpy(np.ascontiguousarray(column))
         if column.shape[1:] == (0,):
@@ -74,17 +77,22 @@ def _dealt(whole: PairShare | None, dealer: int, group: Group) -> tuple[PairShar
 class PairExamples:
     def __init__(self, graph: PairGraph, data: WorkerData, number: int) -> None:
         """``number`` is that of the split."""
-        self._graph, self._data, self._number, self._config = graph, data, number, graph.config
-        self.split, self._group = graph.split(number), data.whole.group
+        self._graph = graph
+        self._data = data
+        self._number = number
+        self._config = graph.config
+        self.split = graph.split(number)
+        self._group = data.whole.group
         training = self.split.examples(TRAIN)
-        cuts = int(np.clip(ENOUGH_EDGES // len(training), 1, MOST_CUTS))
+        cuts = int(np.clip(ENOUGH_EDGES // len(training), 1, MAX_CUTS))
         self._cuts = [draw_folds(graph.groups, training, graph.random(number, cut, "folds")) for cut in range(cuts)]
         self._steps_a_fold = -(-len(training) // (FOLDS * (self._config.batch_size or len(training))))
         self.steps = FOLDS * self._steps_a_fold
         *self._folds, (self.held_out, _) = self._described(training)
         if self._config.embeddings:
             places = np.zeros((graph.nodes, 2), np.int64)
-            places[data.shard.ids, 0], places[data.shard.ids, 1] = self._group.rank, np.arange(len(data.shard.ids))
+            places[data.shard.ids, 0] = self._group.rank
+            places[data.shard.ids, 1] = np.arange(len(data.shard.ids))
             self._owners, self._rows = self._group.sum(torch.from_numpy(places)).numpy().T
 
     def _visible(self, fold: int) -> np.ndarray:
@@ -92,24 +100,24 @@ class PairExamples:
 
     def _described(self, training: np.ndarray) -> Iterator[tuple[PairShare, int]]:
         """Each fold, and then the held-out pairs."""
-        graph, group, folds = self._graph, self._group, FOLDS * len(self._cuts)
+        graph = self._graph
+        group = self._group
+        folds = FOLDS * len(self._cuts)
         held_out = graph.held_out(self.split, self._number)
 
         def describe(fold: int) -> PairShare:
             if fold == folds:
                 described = graph.view(self.split.visible).describe(held_out)
-                return PairShare.of(Questions(held_out, described, np.zeros(len(held_out))), with_paths=True)
+                return PairShare.of(LabeledPairs(held_out, described, np.zeros(len(held_out))), with_paths=True)
             rows = training[self._cuts[fold // FOLDS][training] == fold % FOLDS]
-            view, random = (
-                graph.view(self._visible(fold), self._number, fold),
-                graph.random(self._number, fold, "pairs"),
-            )
+            view = graph.view(self._visible(fold), self._number, fold)
+            random = graph.random(self._number, fold, "pairs")
             return PairShare.of(graph.training(view, rows, held_out, random), with_paths=False)
 
         for first in range(0, folds + 1, group.size):
             mine = describe(first + group.rank) if first + group.rank <= folds else None
-            for dealer in range(min(group.size, folds + 1 - first)):
-                yield _dealt(mine, dealer, group)
+            for src in range(min(group.size, folds + 1 - first)):
+                yield _scatter(mine, src, group)
 
     def labels(self) -> Tensor:
         """Of this worker's training pairs."""
@@ -125,8 +133,9 @@ class PairExamples:
 
     def evaluated(self) -> list[Evaluated]:
         """The first fold stands for the training pairs. BatchNorm keeps the statistics of the last graph."""
-        first, upload = self._folds[0][0], self._data.upload
-        first = replace(first, baseline=np.zeros(len(first)))[first.roles != UNUSED]
+        first = self._folds[0][0]
+        upload = self._data.upload
+        first = replace(first, log_q=np.zeros(len(first)))[first.roles != UNUSED]
         return [
             Evaluated(self._batch(self._restricted(visible), pairs), upload(pairs.roles), upload(pairs.labels))
             for pairs, visible in ((first, self._visible(0)), (self.held_out, self.split.visible))
@@ -134,10 +143,14 @@ class PairExamples:
 
     def batches(self, first_step: int) -> Generator[LabeledBatch]:
         """One for each step from ``first_step`` on, without end. A step's batch depends on nothing that came before."""
-        config, steps, group, upload = self._config, self._steps_a_fold, self._group, self._data.upload
+        config = self._config
+        steps = self._steps_a_fold
+        group = self._group
+        upload = self._data.upload
         for turn in count(first_step // steps):
             fold = turn % len(self._folds)
-            (pairs, total), data = self._folds[fold], self._restricted(self._visible(fold))
+            (pairs, total) = self._folds[fold]
+            data = self._restricted(self._visible(fold))
             sampler = make_sampler(data, config) if config.batch_size and config.embeddings else None
             step_of = self._graph.random(self._number, turn, "order").permutation(total) % steps
             for step in range(max(first_step - turn * steps, 0), steps):
@@ -153,13 +166,14 @@ class PairExamples:
         self, data: WorkerData, pairs: PairShare, sampler: NeighborSampler | None = None, rng_key: tuple[int, ...] = ()
     ) -> Batch:
         """With a ``sampler``, the node model sees only what lies around the pairs' ends."""
-        features, baseline = (data.upload(some.astype(self._config.dtype)) for some in (pairs.features, pairs.baseline))
-        inputs = PairInputs(features, baseline)
+        features, log_q = (data.upload(some.astype(self._config.dtype)) for some in (pairs.features, pairs.log_q))
+        inputs = PairInputs(features, log_q)
         batch = replace(data.whole, rng_key=rng_key)
         if not self._config.embeddings:
             return replace(batch, pairs=inputs)
         nodes, places = np.unique(pairs.ends.T, return_inverse=True)
-        owners, rows = self._owners[nodes], self._rows[nodes]
+        owners = self._owners[nodes]
+        rows = self._rows[nodes]
         own = owners == self._group.rank
         remote = np.flatnonzero(~own)[np.argsort(owners[~own], kind="stable")]
         halo = Halo.plan(self._group, len(data.shard.ids), *map(torch.from_numpy, (owners[remote], rows[remote])))

@@ -6,25 +6,25 @@ from typing import ClassVar
 
 import numpy as np
 
-from dist_dignn.config import Config
-from dist_dignn.data.edge_rows import EdgeRows
-from dist_dignn.data.info import GraphInfo
-from dist_dignn.data.store import GraphStore
+from dist_dignn.config import Plan
+from dist_dignn.graph.edge_rows import EdgeRows
+from dist_dignn.graph.info import GraphInfo
+from dist_dignn.graph.store import GraphStore
 from dist_dignn.kernels import counter_rng
 from dist_dignn.pairs.adjacency import Adjacency
 from dist_dignn.pairs.attributes import read_attributes
 from dist_dignn.pairs.splits import NO_FOLD, EdgeSplit
-from dist_dignn.pairs.structure import Described, Structure, structure_width
+from dist_dignn.pairs.structure import PairFeatures, Structure, structure_width
 
 
 @dataclass(frozen=True, eq=False)
-class Questions:
+class LabeledPairs:
     """Labelled pairs, and what is known of them."""
 
     pairs: EdgeRows
     """Its roles mark the pairs that an evaluation counts."""
-    described: Described
-    baseline: np.ndarray
+    described: PairFeatures
+    log_q: np.ndarray
     """As in ``PairInputs``."""
 
 
@@ -37,7 +37,7 @@ class View:
     rank: np.ndarray | None
     """In an undirected graph, the end of higher rank comes first, so that a pair's order does not matter."""
 
-    def describe(self, pairs: EdgeRows) -> Described:
+    def describe(self, pairs: EdgeRows) -> PairFeatures:
         swapped = np.zeros(len(pairs), bool)
         if self.rank is not None:
             swapped = self.rank[pairs.sources] < self.rank[pairs.targets]
@@ -48,9 +48,11 @@ class PairGraph:
     HELD_OUT: ClassVar[tuple[float, float]]
     """The shares that validate and test."""
 
-    def __init__(self, store: GraphStore, trained: GraphInfo, config: Config) -> None:
+    def __init__(self, store: GraphStore, trained: GraphInfo, config: Plan) -> None:
         """``trained`` is the model's graph, which decides what features a pair has."""
-        self.store, self.trained, self.config = store, trained, config
+        self.store = store
+        self.trained = trained
+        self.config = config
         self.nodes = store.info.nodes
         self.edges = store.edges()
         if not (store.info.edge_table and store.info.edge_table.time):
@@ -58,7 +60,7 @@ class PairGraph:
             self.edges = replace(self.edges, times=None)
 
     @classmethod
-    def width(cls, trained: GraphInfo, config: Config) -> int:
+    def width(cls, trained: GraphInfo, config: Plan) -> int:
         """Of a pair's features."""
         return structure_width(not trained.symmetric, not trained.featureless)
 
@@ -109,6 +111,6 @@ class PairGraph:
         """The validation and the test pairs of the split of that number, with their labels and roles."""
         raise NotImplementedError
 
-    def training(self, view: View, rows: np.ndarray, held_out: EdgeRows, random: np.random.Generator) -> Questions:
+    def training(self, view: View, rows: np.ndarray, held_out: EdgeRows, random: np.random.Generator) -> LabeledPairs:
         """For ``rows`` of the edge table that ``view`` hides."""
         raise NotImplementedError

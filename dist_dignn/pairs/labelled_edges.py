@@ -6,15 +6,15 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse
 
-from dist_dignn.config import Config
-from dist_dignn.data.block import TEST, TRAIN, VAL, is_labelled
-from dist_dignn.data.edge_rows import EdgeRows
-from dist_dignn.data.info import GraphInfo
-from dist_dignn.pairs.graph import PairGraph, Questions, View
+from dist_dignn.config import Plan
+from dist_dignn.graph.block import TEST, TRAIN, VAL, is_labelled
+from dist_dignn.graph.edge_rows import EdgeRows
+from dist_dignn.graph.info import GraphInfo
+from dist_dignn.pairs.graph import LabeledPairs, PairGraph, View
 from dist_dignn.pairs.splits import NO_FOLD, EdgeSplit, draw_folds
-from dist_dignn.pairs.structure import Described
+from dist_dignn.pairs.structure import PairFeatures
 
-MOST_CLASSES = 16
+MAX_CLASSES = 16
 """Only so many, the largest, are inputs."""
 
 
@@ -33,7 +33,7 @@ class _EdgeView(View):
     """The ordered keys of the pairs that have a visible label, ascending, and then one that no pair has."""
     of_pairs: np.ndarray
 
-    def describe(self, pairs: EdgeRows) -> Described:
+    def describe(self, pairs: EdgeRows) -> PairFeatures:
         described = super().describe(pairs)
         columns = [described.features, *self.of_nodes[described.ends]]
         for ends in (described.ends, described.ends[::-1]):
@@ -47,8 +47,9 @@ class LabelledEdges(PairGraph):
     HELD_OUT = 0.1, 0.1
 
     @classmethod
-    def width(cls, trained: GraphInfo, config: Config) -> int:
-        labels, own = min(trained.outputs, MOST_CLASSES), trained.edge_features * config.edge_features
+    def width(cls, trained: GraphInfo, config: Plan) -> int:
+        labels = min(trained.outputs, MAX_CLASSES)
+        own = trained.edge_features * config.edge_features
         return super().width(trained, config) + 2 * (4 * labels + 2) + 2 * (labels + 1) + own
 
     def _pair_keys(self, rows: EdgeRows) -> np.ndarray:
@@ -114,15 +115,16 @@ class LabelledEdges(PairGraph):
 
     def split(self, number: int) -> EdgeSplit:
         """A row that is held out with its group, but that the user has marked otherwise, is no example."""
-        split, own = super().split(number), self.edges.roles
+        split = super().split(number)
+        own = self.edges.roles
         return split if own is None else replace(split, asked=split.asked & (own == split.roles))
 
     def _as_inputs(self, labels: np.ndarray) -> np.ndarray:
         if self.trained.label_format.is_amount:
-            rows = labels.reshape(len(labels), self.trained.outputs)[:, :MOST_CLASSES]
+            rows = labels.reshape(len(labels), self.trained.outputs)[:, :MAX_CLASSES]
             values = np.where(np.isnan(rows), np.nansum(rows, 0) / (~np.isnan(rows)).sum(0).clip(min=1), rows)
         else:
-            largest = np.argsort(-np.array(self.trained.class_sizes), kind="stable")[:MOST_CLASSES]
+            largest = np.argsort(-np.array(self.trained.class_sizes), kind="stable")[:MAX_CLASSES]
             values = labels[:, largest] > 0 if labels.ndim == 2 else labels[:, None] == largest
         return values - values.sum(0) / max(len(values), 1)
 
@@ -138,18 +140,20 @@ class LabelledEdges(PairGraph):
             known = EdgeRows.join([known, replace(known, sources=known.targets, targets=known.sources)])
             rank = structure.graph.degrees * self.nodes + np.arange(self.nodes)
         assert known.labels is not None
-        values, ends = self._as_inputs(known.labels), (known.sources, known.targets)
+        values = self._as_inputs(known.labels)
+        ends = (known.sources, known.targets)
         means = [_means(end, self.nodes, values) for end in ends]
         theirs = (mean[end, :-1] for mean, end in zip(means[::-1], ends[::-1], strict=True))
         beyond = [_means(end, self.nodes, values - usual)[:, :-1] for end, usual in zip(ends, theirs, strict=True)]
         joined, pairs = np.unique(self.keys(*ends, ordered=True), return_inverse=True)
-        of_pairs, joined = _means(pairs, len(joined) + 1, values), np.append(joined, self.nodes**2)
+        of_pairs = _means(pairs, len(joined) + 1, values)
+        joined = np.append(joined, self.nodes**2)
         return _EdgeView(visible, structure, rank, self, np.hstack(means + beyond), joined, of_pairs)
 
     def held_out(self, split: EdgeSplit, number: int) -> EdgeRows:
         rows = np.sort(np.concatenate([split.examples(VAL), split.examples(TEST)]))
         return replace(self.edges[rows], roles=split.roles[rows])
 
-    def training(self, view: View, rows: np.ndarray, held_out: EdgeRows, random: np.random.Generator) -> Questions:
+    def training(self, view: View, rows: np.ndarray, held_out: EdgeRows, random: np.random.Generator) -> LabeledPairs:
         pairs = replace(self.edges[rows], roles=np.full(len(rows), TRAIN))
-        return Questions(pairs, view.describe(pairs), np.zeros(len(rows)))
+        return LabeledPairs(pairs, view.describe(pairs), np.zeros(len(rows)))

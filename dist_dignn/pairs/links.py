@@ -7,12 +7,12 @@ import numpy as np
 import scipy.sparse
 from scipy.sparse.csgraph import connected_components
 
-from dist_dignn.data.block import TEST, TRAIN, UNUSED, VAL, distinct
-from dist_dignn.data.edge_rows import EdgeRows
-from dist_dignn.data.store import NO_SIDE, SOURCE_SIDE, TARGET_SIDE
+from dist_dignn.graph.block import TEST, TRAIN, UNUSED, VAL, distinct
+from dist_dignn.graph.edge_rows import EdgeRows
+from dist_dignn.graph.store import NO_SIDE, SOURCE_SIDE, TARGET_SIDE
 from dist_dignn.pairs import paths
 from dist_dignn.pairs.adjacency import Adjacency
-from dist_dignn.pairs.graph import PairGraph, Questions, View
+from dist_dignn.pairs.graph import LabeledPairs, PairGraph, View
 from dist_dignn.pairs.negatives import Strata, draw_matched
 from dist_dignn.pairs.splits import EdgeSplit
 
@@ -26,7 +26,8 @@ class Links(PairGraph):
 
     def asked(self) -> np.ndarray:
         """Each link once: at its earliest row, if the rows have times."""
-        edges, asked = self.edges, np.zeros(len(self.edges), bool)
+        edges = self.edges
+        asked = np.zeros(len(self.edges), bool)
         order = np.arange(len(edges)) if edges.times is None else np.argsort(edges.times, kind="stable")
         keys = self.keys(edges.sources, edges.targets, ordered=not self.store.info.symmetric)
         asked[order[np.unique(keys[order], return_index=True)[1]]] = True
@@ -34,7 +35,8 @@ class Links(PairGraph):
 
     def split(self, number: int) -> EdgeSplit:
         """A pair that was joined in the past is no link of the future, but its later rows are hidden all the same."""
-        split, times = super().split(number), self.edges.times
+        split = super().split(number)
+        times = self.edges.times
         if times is None or self.edges.roles is not None or split.visible.all():
             return split
         late = split.visible & (times >= times[~split.visible].min())
@@ -165,13 +167,14 @@ class Links(PairGraph):
         roles = split.roles[rows[np.linspace(0, len(rows), len(new), endpoint=False).astype(np.int64)]]
         return replace(self._negatives(sources[new], targets[new], random), roles=roles)
 
-    def training(self, view: View, rows: np.ndarray, held_out: EdgeRows, random: np.random.Generator) -> Questions:
+    def training(self, view: View, rows: np.ndarray, held_out: EdgeRows, random: np.random.Generator) -> LabeledPairs:
         """The hard negatives are the ends of short walks.
 
         They would teach that nearness speaks against a link. But the chance of each is known, and with it as the
-        baseline, the model's output is the log-odds against a uniform pair whatever their share.
+        log_q, the model's output is the log-odds against a uniform pair whatever their share.
         """
-        graph, drawn = view.structure.graph, len(rows) * self.config.negatives
+        graph = view.structure.graph
+        drawn = len(rows) * self.config.negatives
         lengths = {2: paths.TWO_STEPS, 3: paths.THREE_STEPS} if self.sides is None else {3: paths.THREE_STEPS}
         walks = int(drawn * self.config.hard_negatives / len(lengths))
         uniform = drawn - walks * len(lengths)
@@ -181,11 +184,12 @@ class Links(PairGraph):
         reserved = np.sort(self.keys(held_out.sources, held_out.targets))
         kept = np.flatnonzero(self.are_new(sources, targets) & ~_among(self.keys(sources, targets), reserved))
         pairs = EdgeRows.join([self._positives(rows), self._negatives(sources[kept], targets[kept], random)])
-        described, counted = view.describe(pairs), len(rows) + min(len(rows), int((kept < uniform).sum()))
+        described = view.describe(pairs)
+        counted = len(rows) + min(len(rows), int((kept < uniform).sum()))
         chances = 2 * described.paths[:, list(lengths.values())].sum(1) / max(len(graph.neighbors), 1)
         roles = np.where(np.arange(len(pairs)) < counted, TRAIN, UNUSED)
-        baseline = np.log((uniform + walks * chances * self.possible) / len(rows))
-        return Questions(replace(pairs, roles=roles), described, baseline)
+        log_q = np.log((uniform + walks * chances * self.possible) / len(rows))
+        return LabeledPairs(replace(pairs, roles=roles), described, log_q)
 
 
 def _among(keys: np.ndarray, ascending: np.ndarray) -> np.ndarray:

@@ -17,7 +17,8 @@ From ``DIRECTED`` on, four columns count the common neighbors by the directions 
 def count_paths(graph: Adjacency, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """A pair costs its target's degree, and each distinct source its two-hop neighborhood."""
     swapped = graph.degrees[targets] > np.maximum(graph.degrees[sources], HUB)
-    first, second = np.where(swapped, targets, sources), np.where(swapped, sources, targets)
+    first = np.where(swapped, targets, sources)
+    second = np.where(swapped, sources, targets)
     order = np.argsort(first, kind="stable")
     counts = _count(graph.offsets, graph.neighbors, graph.directions, first, second, order)
     counts[swapped, DIRECTED + 1 : DIRECTED + 3] = counts[swapped][:, [DIRECTED + 2, DIRECTED + 1]]
@@ -33,24 +34,32 @@ def _count(
     targets: np.ndarray,
     order: np.ndarray,
 ) -> np.ndarray:
-    nodes, counts = len(offsets) - 1, np.zeros((len(order), DIRECTED + 4))
+    nodes = len(offsets) - 1
+    counts = np.zeros((len(order), DIRECTED + 4))
     # What is known of a node holds only while its stamp is the current source.
-    near, far, direction = np.full(nodes, -1, np.int32), np.full(nodes, -1, np.int32), np.empty(nodes, np.int8)
-    reached, source = np.empty((nodes, 2)), -1
+    near = np.full(nodes, -1, np.int32)
+    far = np.full(nodes, -1, np.int32)
+    direction = np.empty(nodes, np.int8)
+    reached = np.empty((nodes, 2))
+    source = -1
     for pair in order:
         if sources[pair] != source:
             source = sources[pair]
             for entry in range(offsets[source], offsets[source + 1]):
                 middle = neighbors[entry]
-                near[middle], direction[middle] = source, directions[entry]
+                near[middle] = source
+                direction[middle] = directions[entry]
                 degree = offsets[middle + 1] - offsets[middle]
                 if degree <= HUB:
                     for node in neighbors[offsets[middle] : offsets[middle + 1]]:
                         if far[node] != source:
-                            far[node], reached[node, 0], reached[node, 1] = source, 0, 0
+                            far[node] = source
+                            reached[node, 0] = 0
+                            reached[node, 1] = 0
                         reached[node, 0] += 1
                         reached[node, 1] += 1 / degree
-        target, found = targets[pair], counts[pair]
+        target = targets[pair]
+        found = counts[pair]
         if far[target] == source:
             found[TWO_STEPS] = reached[target, 1]
         for entry in range(offsets[target], offsets[target + 1]):
@@ -72,9 +81,11 @@ def draw_walks(graph: Adjacency, hops: int, count: int, random: np.random.Genera
     A walk starts along any entry alike, so it joins a pair with the chance of the pair's steps over the entries.
     """
     entries = random.integers(max(len(graph.neighbors), 1), size=count * bool(len(graph.neighbors)))
-    starts, ends = np.searchsorted(graph.offsets, entries, "right") - 1, graph.neighbors[entries]
+    starts = np.searchsorted(graph.offsets, entries, "right") - 1
+    ends = graph.neighbors[entries]
     for _ in range(hops - 1):
         kept = graph.degrees[ends] <= HUB
-        starts, ends = starts[kept], ends[kept]
+        starts = starts[kept]
+        ends = ends[kept]
         ends = graph.neighbors[graph.offsets[ends] + random.integers(graph.degrees[ends])]
     return starts, ends.astype(np.int64)

@@ -11,11 +11,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from dist_dignn.distributed import Halo, LocalGraph
 from dist_dignn.jit import cached_njit
 from dist_dignn.kernels import Csr, select_kernels
 from dist_dignn.nn.implicit import ImplicitDiffusion
 from dist_dignn.pairs.adjacency import Adjacency
-from dist_dignn.parallel import Halo, LocalGraph
 
 MUS = (0.25, 0.01)
 TOLERANCE = 0.01
@@ -63,7 +63,8 @@ def random_signs(rows: int, width: int, random: np.random.Generator) -> np.ndarr
 
 def _local_graph(graph: Adjacency) -> LocalGraph:
     csr = Csr(torch.from_numpy(graph.offsets), torch.from_numpy(graph.neighbors), graph.nodes)
-    degree, kernels = torch.from_numpy(graph.degrees).float(), select_kernels("numba", torch.device("cpu"))
+    degree = torch.from_numpy(graph.degrees).float()
+    kernels = select_kernels("numba", torch.device("cpu"))
     return LocalGraph(csr, None, degree, True, Halo.empty(graph.nodes), kernels, mean_degree=csr.entries / csr.rows)
 
 
@@ -71,7 +72,9 @@ def _local_graph(graph: Adjacency) -> LocalGraph:
 def _cosines(rows: np.ndarray, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
     cosines = np.empty((len(sources), COSINES), np.float32)
     for pair in range(len(sources)):
-        ours, theirs, place = rows[sources[pair]], rows[targets[pair]], 0
+        ours = rows[sources[pair]]
+        theirs = rows[targets[pair]]
+        place = 0
         for a in range(RANGES):
             for b in range(a, RANGES):
                 total = np.float32(0)

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dist_dignn.data.block import TEST, TRAIN, UNUSED, VAL
-from dist_dignn.data.edge_rows import EdgeRows
-from dist_dignn.data.splits import cuts_by_time
+from dist_dignn.graph.block import TEST, TRAIN, UNUSED, VAL
+from dist_dignn.graph.edge_rows import EdgeRows
+from dist_dignn.graph.splits import cuts_by_time
 
 FOLDS = 10
 """So many steps make a pass over the training edges. Each hides one share of them, and asks for it."""

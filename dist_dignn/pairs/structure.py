@@ -9,11 +9,13 @@ from dist_dignn.pairs import paths
 from dist_dignn.pairs.adjacency import IN, OUT, Adjacency
 from dist_dignn.pairs.signatures import COSINES, RANGES, Signatures, random_signs
 
-SMALL_COSINE, SMALL_CHANCE, SMALL_LENGTH = 0.05, 0.01, 1e-3
+SMALL_COSINE = 0.05
+SMALL_CHANCE = 0.01
+SMALL_LENGTH = 1e-3
 """Above these, a feature is the logarithm of its quantity."""
 
 
-class Described(NamedTuple):
+class PairFeatures(NamedTuple):
     features: np.ndarray
     """float32, a row for each pair."""
     ends: np.ndarray
@@ -31,10 +33,13 @@ class Structure:
         self, graph: Adjacency, width: int, attributes: np.ndarray | None, directed: bool, random: np.random.Generator
     ) -> None:
         """``width`` is that of the random signatures. ``attributes`` are diffused as they are."""
-        self.graph, self._directed = graph, directed
+        self.graph = graph
+        self._directed = directed
         self._signatures = Signatures.diffused(graph, random_signs(graph.nodes, width, random), own=False)
         self.attributes = None if attributes is None else Signatures.diffused(graph, attributes, own=True)
-        matrix, degrees, nodes = graph.matrix(), graph.degrees, np.arange(graph.nodes)
+        matrix = graph.matrix()
+        degrees = graph.degrees
+        nodes = np.arange(graph.nodes)
         self._components = connected_components(matrix, directed=False)[1]
         sizes = [degrees, matrix @ degrees / np.maximum(degrees, 1), np.bincount(self._components)[self._components]]
         sizes += [graph.matrix((graph.directions & way) // way).sum(1) for way in (OUT, IN) if directed]
@@ -44,10 +49,12 @@ class Structure:
         columns += [np.log1p(self.attributes.lengths[:, 0])] if self.attributes else []
         self._of_nodes = np.column_stack(columns).astype(np.float32)
 
-    def describe(self, sources: np.ndarray, targets: np.ndarray, swapped: np.ndarray) -> Described:
+    def describe(self, sources: np.ndarray, targets: np.ndarray, swapped: np.ndarray) -> PairFeatures:
         """The ends of the ``swapped`` pairs change places."""
-        counts, degrees = paths.count_paths(self.graph, sources, targets), self.graph.degrees
-        found, ends = counts.astype(np.float32), np.where(swapped, [targets, sources], [sources, targets])
+        counts = paths.count_paths(self.graph, sources, targets)
+        degrees = self.graph.degrees
+        found = counts.astype(np.float32)
+        ends = np.where(swapped, [targets, sources], [sources, targets])
         columns = [
             *(self._of_nodes[end] for end in ends),
             np.log1p(found[:, [paths.COMMON, paths.ADAMIC_ADAR, paths.THREE_HOPS]]),
@@ -59,7 +66,8 @@ class Structure:
         if self._directed:
             columns.append(np.log1p(found[:, paths.DIRECTED :]))
         if self.attributes:
-            cosines, (a, b) = self.attributes.cosines(sources, targets), self.attributes.lengths[ends, :1]
+            cosines = self.attributes.cosines(sources, targets)
+            (a, b) = self.attributes.lengths[ends, :1]
             squared_distance = np.maximum(a * a + b * b - 2 * a * b * cosines[:, :1], 0)
             columns += [np.arcsinh(cosines / SMALL_COSINE), np.log(squared_distance + SMALL_LENGTH)]
-        return Described(np.concatenate(columns, 1, dtype=np.float32), ends, counts)
+        return PairFeatures(np.concatenate(columns, 1, dtype=np.float32), ends, counts)

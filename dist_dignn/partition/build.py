@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from dist_dignn.data.store import PARTITIONS, GraphStore
 from dist_dignn.errors import InputError, suggest
+from dist_dignn.graph.store import PARTITIONS, GraphStore
 from dist_dignn.manifest import Manifest
 from dist_dignn.partition.locality import clusters
 from dist_dignn.partition.metis import metis
@@ -56,7 +56,8 @@ def _location(store: GraphStore, suffix: str, kind: type[Manifest], cache: Locat
 
 
 def ensure_partition(store: GraphStore, parts: int, cache: Location, method: str = "auto", run: Map = map) -> Partition:
-    folder, method = partition_location(store, parts, cache, method), _choose(store, parts, method)
+    folder = partition_location(store, parts, cache, method)
+    method = _choose(store, parts, method)
     if PartitionInfo.is_in(folder):
         # The same content may have been stored under another name.
         return Partition(folder, PartitionInfo.read(folder).model_copy(update={"graph": store.info}), store=store)
@@ -79,7 +80,8 @@ def part_counts(store: GraphStore, parts: int, cache: Location) -> tuple[list[in
     if PartitionInfo.is_in(folder := partition_location(store, parts, cache)):
         return PartitionInfo.read(folder).counts()
     owners = _owners(store, _choose(store, parts, "auto"), parts)
-    entries, named = np.zeros(parts, np.int64), np.zeros((parts, len(owners)), bool)
+    entries = np.zeros(parts, np.int64)
+    named = np.zeros((parts, len(owners)), bool)
     for first, block in store.blocks():
         readers = np.repeat(owners[first : first + len(block)], block.degrees)
         entries += np.bincount(readers, minlength=parts)

@@ -6,22 +6,23 @@ it holds one block of the store and a few numbers a node.
 
 import numpy as np
 
-from dist_dignn.data.store import GraphStore
+from dist_dignn.graph.store import GraphStore
 from dist_dignn.jit import cached_njit
 
 CLUSTER = 2**13
 """The most nodes in a cluster. At width 64 their rows take 2 MiB."""
-FEWEST_NODES = 2**15
+MIN_NODES = 2**15
 """The rows of a smaller graph fit in the cache in any order."""
 PASSES = 6
 
 
 def clusters(store: GraphStore) -> np.ndarray | None:
     """The cluster of each node; or nothing, if the store's own order will do."""
-    if store.info.nodes < FEWEST_NODES or store.info.graphs:
+    if store.info.nodes < MIN_NODES or store.info.graphs:
         return None
     labels = np.arange(store.info.nodes, dtype=np.int32)
-    sizes, votes = np.ones_like(labels), np.zeros_like(labels)
+    sizes = np.ones_like(labels)
+    votes = np.zeros_like(labels)
     for _ in range(PASSES):
         for first, block in store.blocks():
             _join_majority(first, block.offsets, block.neighbors, CLUSTER, labels, sizes, votes)
@@ -39,12 +40,15 @@ def _join_majority(
     votes: np.ndarray,
 ) -> None:
     for row in range(len(offsets) - 1):
-        own, theirs = labels[first + row], labels[neighbors[offsets[row] : offsets[row + 1]]]
-        best, most = own, 0
+        own = labels[first + row]
+        theirs = labels[neighbors[offsets[row] : offsets[row + 1]]]
+        best = own
+        most = 0
         for label in theirs:
             votes[label] += 1
             if votes[label] > most and (sizes[label] < cap or label == own):
-                best, most = label, votes[label]
+                best = label
+                most = votes[label]
         votes[theirs] = 0
         sizes[own] -= 1
         sizes[best] += 1

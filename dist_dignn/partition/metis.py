@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 import scipy.sparse
 
-from dist_dignn.data.block import distinct, offsets_of
-from dist_dignn.data.store import GraphStore
+from dist_dignn.graph.block import distinct, offsets_of
+from dist_dignn.graph.store import GraphStore
 
-FEWEST_NODES_A_PART = 8
+MIN_NODES_A_PART = 8
 """Below this METIS leaves parts empty and prints complaints."""
 IMBALANCE = 5
 """In thousandths. All workers wait for the largest part."""
@@ -45,7 +45,7 @@ def _partitions(
     import pymetis
 
     nodes = store.info.nodes
-    if nodes < FEWEST_NODES_A_PART * parts or store.info.entries == store.info.self_loops:
+    if nodes < MIN_NODES_A_PART * parts or store.info.entries == store.info.self_loops:
         yield np.argsort(np.argsort(-degrees, kind="stable")) % parts
         return
 

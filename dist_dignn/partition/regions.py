@@ -6,14 +6,16 @@ from importlib.util import find_spec
 import numpy as np
 import pyarrow as pa
 
-from dist_dignn.data.store import GraphStore, read_batches, write_batches
+from dist_dignn.graph.store import GraphStore, read_batches, write_batches
 from dist_dignn.manifest import Manifest
-from dist_dignn.partition.locality import FEWEST_NODES, clusters
+from dist_dignn.partition.locality import MIN_NODES, clusters
 from dist_dignn.partition.metis import bisections
 from dist_dignn.partition.streaming import streaming
 from dist_dignn.storage import Location
 
-SMALLEST, LARGEST, FEWEST = 8, 128, 64
+SMALLEST = 8
+LARGEST = 128
+FEWEST = 64
 """A region's nodes, and the number of regions below which they are made smaller."""
 BISECTION_LIMIT = 2**23
 """The most nodes plus entries that are bisected. Each of the ten or so levels costs as much as a whole partition."""
@@ -21,7 +23,9 @@ DATA = "regions.arrow"
 
 
 class RegionsInfo(Manifest):
-    KIND, VERSION, FILE = "regions", 1, "regions.json"
+    KIND = "regions"
+    VERSION = 1
+    FILE = "regions.json"
     REMEDY = "Delete that folder; it will be made again."
 
     count: int
@@ -44,7 +48,7 @@ def write_regions(store: GraphStore, folder: Location) -> None:
     count = max(graph.nodes // min(max(graph.nodes // FEWEST, SMALLEST), LARGEST), 1)
     if graph.nodes + graph.entries <= BISECTION_LIMIT and find_spec("pymetis"):
         regions = bisections(store, count)
-    elif graph.nodes < FEWEST_NODES:
+    elif graph.nodes < MIN_NODES:
         regions = streaming(store, count)
     else:
         regions = np.empty(graph.nodes, np.int64)

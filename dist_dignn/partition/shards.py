@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 from pydantic import BaseModel
 
-from dist_dignn.data.block import BLOCK_ELEMENTS, NodeBlock
-from dist_dignn.data.info import GraphInfo
-from dist_dignn.data.store import GraphStore, read_batches, write_batches
+from dist_dignn.graph.block import BLOCK_ELEMENTS, NodeBlock
+from dist_dignn.graph.info import GraphInfo
+from dist_dignn.graph.store import GraphStore, read_batches, write_batches
 from dist_dignn.manifest import Manifest
 from dist_dignn.partition.regions import Regions
 from dist_dignn.storage import Location
@@ -26,7 +26,9 @@ class ShardInfo(BaseModel):
 
 
 class PartitionInfo(Manifest):
-    KIND, VERSION, FILE = "partition", 3, "partition.json"
+    KIND = "partition"
+    VERSION = 3
+    FILE = "partition.json"
     REMEDY = "Delete that folder; it will be made again."
 
     graph: GraphInfo
@@ -121,7 +123,8 @@ def write_shard(
     if clusters is not None and len(ids):
         order = np.argsort(clusters[ids], kind="stable")
         chunks = np.array_split(order, 1 + (len(block.neighbors) + block.features.size) // BLOCK_ELEMENTS)
-        ids, block = ids[order], NodeBlock.join(map(block.take, chunks))
+        ids = ids[order]
+        block = NodeBlock.join(map(block.take, chunks))
     return ShardInfo(
         nodes=len(ids),
         entries=len(block.neighbors),

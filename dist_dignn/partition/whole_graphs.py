@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from dist_dignn.data.store import GraphStore
+from dist_dignn.graph.store import GraphStore
 
 
 def whole_graphs(store: GraphStore, parts: int) -> np.ndarray:
     """The part of each node. The graphs are dealt by size, back and forth."""
-    members, sizes = store.members(), np.zeros(store.info.graphs)
+    members = store.members()
+    sizes = np.zeros(store.info.graphs)
     for first, block in store.blocks():
         sizes += np.bincount(members[first : first + len(block)], block.degrees + 1, len(sizes))
     rounds, places = np.divmod(np.argsort(np.argsort(-sizes, kind="stable")), parts)

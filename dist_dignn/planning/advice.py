@@ -1,8 +1,8 @@
 """What ``info`` says of training on a graph."""
 
-from dist_dignn.config import Config
-from dist_dignn.data.store import GraphStore
-from dist_dignn.parallel.layout import MOST_ENTRIES, PartSizes
+from dist_dignn.config import Plan
+from dist_dignn.distributed.layout import MAX_ENTRIES, PartSizes
+from dist_dignn.graph.store import GraphStore
 from dist_dignn.partition.build import part_counts
 from dist_dignn.planning.defaults import fit_to_graph
 from dist_dignn.planning.memory import FLOAT, Share, step_bytes, workers_needed
@@ -23,9 +23,10 @@ def feature_bytes(store: GraphStore) -> float:
     return FLOAT * (1 + store.info.sparse_features) * block.features.size / len(block)
 
 
-def advise(store: GraphStore, config: Config, memory_gib: float) -> dict[str, str]:
+def advise(store: GraphStore, config: Plan, memory_gib: float) -> dict[str, str]:
     """Sets of graphs are trained in batches, and get no advice."""
-    graph, config = store.info, fit_to_graph(config, store.info)
+    graph = store.info
+    config = fit_to_graph(config, store.info)
     if graph.graphs:
         return {}
     model = config.hidden, config.encoder, feature_bytes(store), graph.features
@@ -42,9 +43,10 @@ def advise(store: GraphStore, config: Config, memory_gib: float) -> dict[str, st
     return {"memory": f"about {alone:,.1f} GiB on one worker, for dignn at width {config.hidden}", "workers": workers}
 
 
-def advise_layout(store: GraphStore, config: Config, workers: int | None, cache: Location) -> dict[str, str]:
+def advise_layout(store: GraphStore, config: Plan, workers: int | None, cache: Location) -> dict[str, str]:
     """What ``layout=auto`` does with DIGNN's solve. Without ``workers``, it is for two."""
-    graph, config = store.info, fit_to_graph(config, store.info)
+    graph = store.info
+    config = fit_to_graph(config, store.info)
     if graph.graphs or workers == 1 or graph.nodes == 1:
         return {}
     if workers is None and graph.nodes + graph.entries > QUICKLY_SPLIT:
@@ -63,7 +65,7 @@ def advise_layout(store: GraphStore, config: Config, workers: int | None, cache:
     by_channels = pays(config.mu)
     choice = f"{'channels' if by_channels else 'rows'} on {len(sizes.rows)} workers"
     if not sizes.whole_fits:
-        return {"layout": f"{choice}, since a worker holds all edges only up to {MOST_ENTRIES:,} neighbors"}
+        return {"layout": f"{choice}, since a worker holds all edges only up to {MAX_ENTRIES:,} neighbors"}
     received = sizes.received_by_rows(config.hidden, sweeps(config.mu)), sizes.received_by_channels(config.hidden, True)
     rows, channels = (f"{FLOAT * numbers / 1e6:,.1f} MB" for numbers in received)
     why = (

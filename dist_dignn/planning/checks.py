@@ -3,10 +3,10 @@
 import logging
 from collections.abc import Iterable
 
-from dist_dignn.config import TABLES, Config, check_inductive, tie_to_graph
-from dist_dignn.data.info import GraphInfo
-from dist_dignn.data.labels import LABEL_FORMATS
+from dist_dignn.config import TABLES, Plan, check_inductive, tie_to_graph
 from dist_dignn.errors import InputError
+from dist_dignn.graph.info import GraphInfo
+from dist_dignn.graph.labels import LABEL_FORMATS
 from dist_dignn.models.registry import model_settings
 from dist_dignn.planning.defaults import unsupported_settings
 from dist_dignn.tasks import task_of
@@ -14,7 +14,7 @@ from dist_dignn.tasks import task_of
 log = logging.getLogger(__name__)
 
 
-def _check_task(config: Config, graph: GraphInfo) -> None:
+def _check_task(config: Plan, graph: GraphInfo) -> None:
     if not graph.labelled:
         remedy = "Import it again with --label." if graph.encoding else "Give some nodes a label."
         raise InputError(f"{graph.name} has no labelled node. {remedy} To predict its links, pass --task link.")
@@ -28,7 +28,7 @@ def _check_task(config: Config, graph: GraphInfo) -> None:
         raise InputError(f"{config.metric} is no metric for {task}. Choose from: {', '.join(objective.metrics)}.")
 
 
-def _check_model(config: Config, graph: GraphInfo) -> None:
+def _check_model(config: Plan, graph: GraphInfo) -> None:
     spec = task_of(graph).spec(config)
     if config.encoder not in spec.encoders:
         raise InputError(
@@ -43,7 +43,7 @@ def _check_model(config: Config, graph: GraphInfo) -> None:
     spec.check(config, graph)
 
 
-def warn_of_ignored(keys: Iterable[str], config: Config, graph: GraphInfo) -> None:
+def warn_of_ignored(keys: Iterable[str], config: Plan, graph: GraphInfo) -> None:
     """Of those among ``keys`` that the model does not take."""
     if ignored := sorted((model_settings() - task_of(graph).spec(config).settings).intersection(keys)):
         log.warning(
@@ -54,7 +54,7 @@ def warn_of_ignored(keys: Iterable[str], config: Config, graph: GraphInfo) -> No
         )
 
 
-def check_settings(config: Config, graph: GraphInfo) -> None:
+def check_settings(config: Plan, graph: GraphInfo) -> None:
     _check_task(config, graph)
     if config.splits > len(graph.splits):
         table = graph.edge_table if graph.pair_task else None
@@ -70,7 +70,7 @@ def check_settings(config: Config, graph: GraphInfo) -> None:
     _check_model(config, graph)
 
 
-def check_trainable(config: Config, graph: GraphInfo) -> None:
+def check_trainable(config: Plan, graph: GraphInfo) -> None:
     """It also says what the user should know of the graph."""
     check_settings(config, graph)
     units = "edges" if graph.pair_task else "nodes"
@@ -84,7 +84,7 @@ def check_trainable(config: Config, graph: GraphInfo) -> None:
         if not split.test:
             log.warning("Split %d has no test %s, so it gets no test score.", number, units)
 
-    warn_of_ignored((key for key, value in config if value != Config.model_fields[key].default), config, graph)
+    warn_of_ignored((key for key, value in config if value != Plan.model_fields[key].default), config, graph)
     if task_of(graph).objective.rare():
         share = 1 - max(graph.class_sizes) / sum(graph.class_sizes)
         log.info("Only %.1f%% are outside the largest class. The epoch is chosen on %s", 100 * share, config.metric)

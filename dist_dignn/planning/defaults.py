@@ -5,8 +5,8 @@ from typing import Any
 
 import torch
 
-from dist_dignn.config import PAIR_SETTINGS, Config, asks_for_neighbors, sampled_hops
-from dist_dignn.data.info import GraphInfo
+from dist_dignn.config import PAIR_SETTINGS, Plan, asks_for_neighbors, sampled_hops
+from dist_dignn.graph.info import GraphInfo
 from dist_dignn.models.registry import find_spec
 from dist_dignn.tasks import task_of
 
@@ -15,7 +15,7 @@ WITH_A_TABLE = {"label_inputs": 0.5, "linear_path": 0.7, "weight_decay": 1e-4}
 """What comes with the ``table`` encoder, unless it is set."""
 
 
-def fit_to_graph(config: Config, graph: GraphInfo, earlier: Config | None = None) -> Config:
+def fit_to_graph(config: Plan, graph: GraphInfo, earlier: Plan | None = None) -> Plan:
     """Decide the settings that are ``auto``. A run that is resumed keeps the encoder that it was ``earlier`` given."""
     encoder: str = config.encoder
     given = config.model_fields_set
@@ -51,7 +51,7 @@ def fit_to_graph(config: Config, graph: GraphInfo, earlier: Config | None = None
     return _without(fitted, unsupported_settings(fitted, graph).keys() - {"sampler"})
 
 
-def _sampler(asked: Config, fitted: Config, graph: GraphInfo) -> str:
+def _sampler(asked: Plan, fitted: Plan, graph: GraphInfo) -> str:
     """Parts, where the default fanout would cut the model short."""
     if asks_for_neighbors(asked) or unsupported_settings(fitted.model_copy(update={"sampler": "parts"}), graph):
         return "neighbors"
@@ -59,7 +59,7 @@ def _sampler(asked: Config, fitted: Config, graph: GraphInfo) -> str:
     return "parts" if model.reach() > sampled_hops(fitted) else "neighbors"
 
 
-def _against_parts(config: Config, graph: GraphInfo) -> str | None:
+def _against_parts(config: Plan, graph: GraphInfo) -> str | None:
     if graph.graphs:
         return f"{graph.name} is a set of graphs, whose batches are whole graphs"
     if graph.cut_times and not graph.pair_task:
@@ -73,16 +73,17 @@ def _against_parts(config: Config, graph: GraphInfo) -> str | None:
     return None
 
 
-def with_a_table(config: Config, graph: GraphInfo) -> dict[str, Any]:
+def with_a_table(config: Plan, graph: GraphInfo) -> dict[str, Any]:
     """The changes that give ``config`` the ``table`` encoder, and as much of what comes with it as fits."""
     changes = {"encoder": "table", **{key: WITH_A_TABLE[key] for key in WITH_A_TABLE.keys() - config.model_fields_set}}
     unfit = unsupported_settings(config.model_copy(update=changes), graph)
     return {key: value for key, value in changes.items() if key not in unfit}
 
 
-def unsupported_settings(config: Config, graph: GraphInfo) -> dict[str, str]:
+def unsupported_settings(config: Plan, graph: GraphInfo) -> dict[str, str]:
     """The optional parts that this model or graph cannot have, by their setting, and why not."""
-    found, task = {}, task_of(graph)
+    found = {}
+    task = task_of(graph)
     if config.head not in task.spec(config).heads:
         found["head"] = "Only dignn and dignn-rw have the contrast head, and only for nodes. Choose another head."
     for key in ("label_inputs", "known_labels", "label_propagation", "linear_path"):
@@ -102,7 +103,7 @@ def unsupported_settings(config: Config, graph: GraphInfo) -> dict[str, str]:
     elif config.edge_features and not task.spec(config).edge_features:
         found["edge_features"] = f"{config.model} reads no edge_features. Leave it out, or choose another model."
     for key in () if graph.pair_task else PAIR_SETTINGS:
-        if getattr(config, key) != Config.model_fields[key].default:
+        if getattr(config, key) != Plan.model_fields[key].default:
             found[key] = f"{key} is a setting of --task link and --task edge. Leave it out."
     if graph.pair_task and config.layout == "channels":
         found["layout"] = "Each fold of the edges is another graph, so layout=channels does not apply. Leave it out."
@@ -119,7 +120,7 @@ def unsupported_settings(config: Config, graph: GraphInfo) -> dict[str, str]:
     return found
 
 
-def varied(config: Config, settings: Mapping[str, Any], graph: GraphInfo) -> Config:
+def varied(config: Plan, settings: Mapping[str, Any], graph: GraphInfo) -> Plan:
     """A trial's settings. The encoder that was decided for one kind of model is decided anew for another."""
     model = settings.get("model", config.model)
     alike = model == config.model or all("neighbors" in find_spec(name).encoders for name in (model, config.model))
@@ -133,9 +134,9 @@ def varied(config: Config, settings: Mapping[str, Any], graph: GraphInfo) -> Con
         kept = {key: value for key, value in kept.items() if (key, value) not in own.items()}
     if "model" in settings:
         kept.pop("embeddings", None)
-    trial = fit_to_graph(Config.checked({**kept, **({} if alike else {"encoder": "auto"}), **settings}), graph)
+    trial = fit_to_graph(Plan.checked({**kept, **({} if alike else {"encoder": "auto"}), **settings}), graph)
     return _without(trial, unsupported_settings(trial, graph).keys() - settings.keys())
 
 
-def _without(config: Config, keys: Iterable[str]) -> Config:
-    return config.model_copy(update={key: Config.model_fields[key].default for key in keys})
+def _without(config: Plan, keys: Iterable[str]) -> Plan:
+    return config.model_copy(update={key: Plan.model_fields[key].default for key in keys})

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import psutil
 
-from dist_dignn.config import Config
-from dist_dignn.data.info import GraphInfo
+from dist_dignn.config import Plan
 from dist_dignn.errors import InputError
+from dist_dignn.graph.info import GraphInfo
 from dist_dignn.planning.memory import IDLE_BYTES, weight_bytes
 
 GIB = 2**30
@@ -25,7 +25,7 @@ def _room(workers: int) -> float:
     return min([min(shared) / workers, *(limit for limit in own if limit != resource.RLIM_INFINITY)])
 
 
-def check_weights_fit(config: Config, graph: GraphInfo) -> None:
+def check_weights_fit(config: Plan, graph: GraphInfo) -> None:
     """Neither batches nor more workers shrink the layers that read the features."""
     weights = weight_bytes(config.hidden, config.encoder, graph.features) * (1 + (config.dtype == "float64"))
     if config.embeddings and weights > IDLE_BYTES and (need := IDLE_BYTES + weights) > (room := _room(config.workers)):

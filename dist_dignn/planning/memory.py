@@ -10,7 +10,7 @@ MATRICES = {"linkx": 26, "table": 18, "neighbors": 13}
 """Of nodes × width, by the encoder."""
 WEIGHT_COPIES = 17
 """With the gradient, Adam's state, the best epoch's, and a checkpoint of them all as it is written."""
-MOST_WORKERS = 1024
+MAX_WORKERS = 1024
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,8 @@ class Share:
     @classmethod
     def of(cls, nodes: int, entries: int, workers: int, cut: float = 1) -> "Share":
         """If the share ``cut`` of the edges leads to another part, at random. A random partition cuts the most."""
-        own, others = nodes / workers, nodes - nodes / workers
+        own = nodes / workers
+        others = nodes - nodes / workers
         leaving = min(cut, 1 - 1 / workers) * entries / workers
         return cls(own, entries / workers, others * -math.expm1(-leaving / others) if others else 0)
 
@@ -56,7 +57,7 @@ def workers_needed(
     features: int = 0,
 ) -> int | None:
     """The fewest workers of ``memory`` bytes each, if any number will do."""
-    counts = range(1, min(nodes, MOST_WORKERS) + 1)
+    counts = range(1, min(nodes, MAX_WORKERS) + 1)
     sizes = (
         (count, step_bytes(Share.of(nodes, entries, count, cut), width, encoder, feature_bytes, features))
         for count in counts

@@ -8,23 +8,28 @@ import numpy as np
 import scipy.sparse
 from scipy.sparse.csgraph import dijkstra
 
-from dist_dignn.config import Config, asks_for_neighbors
-from dist_dignn.data.block import offsets_of
-from dist_dignn.data.info import GraphInfo
-from dist_dignn.data.store import GraphStore
+from dist_dignn.config import Plan, asks_for_neighbors
+from dist_dignn.graph.block import offsets_of
+from dist_dignn.graph.info import GraphInfo
+from dist_dignn.graph.store import GraphStore
 from dist_dignn.models.registry import model_settings
 from dist_dignn.solvers import ROAD_LIKE
 from dist_dignn.tasks import task_of
 
 log = logging.getLogger(__name__)
-USUAL, FOR_LONG_GRAPHS, FOR_RARE_CLASSES = "dignn", "dignn-deep", "dignn-tabular"
+USUAL = "dignn"
+FOR_LONG_GRAPHS = "dignn-deep"
+FOR_RARE_CLASSES = "dignn-tabular"
 NAMING_A_MODEL = frozenset(
     {"model", "encoder", "hidden", "dropout", "label_inputs", "label_propagation", "linear_path", "linear_features"}
 )
 """With ``model_settings``, these leave nothing to choose."""
-MOST_NODES, MOST_ENTRIES = 2**19, 2**24
+MAX_NODES = 2**19
+MAX_ENTRIES = 2**24
 """The deep model takes several times the memory, so on a larger graph it must be asked for."""
-SEEDS, SHARE, FEWEST_HOPS = 9, 0.9, 5
+SEEDS = 9
+SHARE = 0.9
+MIN_HOPS = 5
 
 
 class Extent(NamedTuple):
@@ -36,12 +41,13 @@ class Extent(NamedTuple):
     @property
     def small_world(self) -> float:
         """In a social or a citation graph, the hops grow with the logarithm of the nodes, and stay below this."""
-        return max(2 * math.log(self.nodes), FEWEST_HOPS)
+        return max(2 * math.log(self.nodes), MIN_HOPS)
 
 
 def measure_extent(store: GraphStore) -> Extent:
     """By a breadth-first search from a few nodes, along the edges in both directions."""
-    nodes, parts = store.info.nodes, [(block.degrees, block.neighbors) for _, block in store.blocks()]
+    nodes = store.info.nodes
+    parts = [(block.degrees, block.neighbors) for _, block in store.blocks()]
     degrees, neighbors = map(np.concatenate, zip(*parts, strict=True))
     adjacency = scipy.sparse.csr_array(
         (np.ones(len(neighbors)), neighbors, offsets_of(degrees).astype(np.int32)), (nodes, nodes)
@@ -52,12 +58,12 @@ def measure_extent(store: GraphStore) -> Extent:
     return sorted(extents, key=lambda extent: extent.hops / extent.small_world)[SEEDS // 2]
 
 
-def _is_open(asked: Config, graph: GraphInfo) -> bool:
+def _is_open(asked: Plan, graph: GraphInfo) -> bool:
     naming = NAMING_A_MODEL | model_settings() - {"lasso"}
     return asked.preset == "none" and not graph.pair_task and not asked.model_fields_set & naming
 
 
-def rival_model(asked: Config, chosen: Config, graph: GraphInfo) -> Config | None:
+def rival_model(asked: Plan, chosen: Plan, graph: GraphInfo) -> Plan | None:
     """One that may suit the graph better than the ``chosen`` one, so that validation should decide."""
     rare = task_of(graph).objective.rare()
     if not _is_open(asked, graph) or graph.graphs or not (rare or graph.edge_features):
@@ -68,9 +74,10 @@ def rival_model(asked: Config, chosen: Config, graph: GraphInfo) -> Config | Non
     return asked.model_copy(update={"model": model, "undirected": chosen.undirected})
 
 
-def choose_model(asked: Config, store: GraphStore, earlier: Config | None) -> Config:
+def choose_model(asked: Plan, store: GraphStore, earlier: Plan | None) -> Plan:
     """A run that is resumed keeps what was chosen ``earlier``."""
-    graph, given = store.info, asked.model_fields_set
+    graph = store.info
+    given = asked.model_fields_set
     if not _is_open(asked, graph):
         return asked
     if earlier:
@@ -88,7 +95,7 @@ def choose_model(asked: Config, store: GraphStore, earlier: Config | None) -> Co
         )
     elif asks_for_neighbors(asked):
         reason = "a sampled batch holds only a few hops"
-    elif graph.nodes > MOST_NODES or graph.entries > MOST_ENTRIES:
+    elif graph.nodes > MAX_NODES or graph.entries > MAX_ENTRIES:
         reason = f"the graph is large, and {FOR_LONG_GRAPHS} takes several times the memory"
     else:
         extent = measure_extent(store)
@@ -103,9 +110,10 @@ def choose_model(asked: Config, store: GraphStore, earlier: Config | None) -> Co
     return config
 
 
-def _for_a_long_graph(extent: Extent, store: GraphStore, asked: Config) -> dict[str, Any]:
+def _for_a_long_graph(extent: Extent, store: GraphStore, asked: Plan) -> dict[str, Any]:
     """Where elimination makes any range cheap, the longest starts at about a third of the extent."""
-    graph, changes = store.info, dict[str, Any](model=FOR_LONG_GRAPHS)
+    graph = store.info
+    changes = dict[str, Any](model=FOR_LONG_GRAPHS)
     if mirrored := not graph.symmetric and (asked.undirected or "undirected" not in asked.model_fields_set):
         changes["undirected"] = True
     if (graph.symmetric or mirrored) and graph.entries * (1 + mirrored) <= ROAD_LIKE * graph.nodes:

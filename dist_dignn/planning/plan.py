@@ -2,20 +2,20 @@
 
 from typing import Any, NamedTuple
 
-from dist_dignn.config import Config
-from dist_dignn.data.info import GraphInfo
+from dist_dignn.config import Plan
+from dist_dignn.graph.info import GraphInfo
 from dist_dignn.planning.checks import check_trainable
 from dist_dignn.planning.defaults import fit_to_graph, unsupported_settings, with_a_table
 from dist_dignn.planning.race import can_race, worth_a_race
 
 
 class RunPlan(NamedTuple):
-    config: Config
+    config: Plan
     challenger: dict[str, Any] | None
     """The changes that ``config`` gets if they win a race against it."""
 
 
-def plan_run(asked: Config, graph: GraphInfo, earlier: Config | None, rival: Config | None = None) -> RunPlan:
+def plan_run(asked: Plan, graph: GraphInfo, earlier: Plan | None, rival: Plan | None = None) -> RunPlan:
     """``earlier`` is that of the run that is resumed. ``rival`` is another model that might have been chosen."""
     config = fit_to_graph(asked, graph, earlier)
     check_trainable(config, graph)

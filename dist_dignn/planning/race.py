@@ -5,12 +5,12 @@ from typing import Any
 
 import torch
 
-from dist_dignn.config import LOWER_IS_BETTER, Config
-from dist_dignn.data.info import GraphInfo
-from dist_dignn.inference.model_store import INDUCTIVE_FOLDER, MODEL_FOLDER, ModelInfo
+from dist_dignn.config import LOWER_IS_BETTER, Plan
+from dist_dignn.distributed import Group
+from dist_dignn.graph.info import GraphInfo
 from dist_dignn.job import Job, Reporter
-from dist_dignn.parallel import Group
-from dist_dignn.sampling.worker_data import load_worker_data
+from dist_dignn.loaders.worker_data import load_worker_data
+from dist_dignn.prediction.model_store import INDUCTIVE_FOLDER, MODEL_FOLDER, ModelInfo
 from dist_dignn.training.loop import SplitTrainer
 from dist_dignn.training.progress import Progress
 from dist_dignn.training.worker import working
@@ -18,7 +18,7 @@ from dist_dignn.training.worker import working
 LENGTH = {"epochs": 100, "patience": 30}
 MARGIN = 0.01
 """The challenger must win by this share of the other's score. A table, for one, ties a model to its graph."""
-FEWEST_READERS = 12
+MIN_READERS = 12
 """A row of the table is learned from the training nodes that have its node as a neighbor. So many must, on average."""
 LARGEST_TABLE = 2**24
 """In numbers. With its gradient, Adam's state and the best epoch's copy, that is 320 MiB."""
@@ -38,17 +38,17 @@ class Race:
         return lead > MARGIN * abs(self.default)
 
 
-def can_race(config: Config, graph: GraphInfo) -> bool:
+def can_race(config: Plan, graph: GraphInfo) -> bool:
     return not config.batch_size and config.epochs >= LENGTH["epochs"] and graph.splits[0].val > 0
 
 
-def worth_a_race(config: Config, graph: GraphInfo) -> bool:
+def worth_a_race(config: Plan, graph: GraphInfo) -> bool:
     """With a table. ``config`` is one whose encoder was left to the defaults."""
     return (
         config.encoder == "neighbors"
         and can_race(config, graph)
         and not (graph.pair_task or config.inductive or config.label_inputs)
-        and graph.entries * graph.splits[0].train >= FEWEST_READERS * graph.nodes**2
+        and graph.entries * graph.splits[0].train >= MIN_READERS * graph.nodes**2
         and graph.nodes * max(config.hidden, graph.outputs) <= LARGEST_TABLE
     )
 
@@ -62,7 +62,8 @@ def run_race(changes: dict[str, Any], job: Job, group: Group, device: torch.devi
     with working(job, reporter), torch.enable_grad():
         for own, folder in (({}, job.out / MODEL_FOLDER), (changes, None)):
             short = replace(job, config=job.config.model_copy(update=LENGTH | own))
-            data, progress = load_worker_data(job.partition, short.config, group, device), Progress()
+            data = load_worker_data(job.partition, short.config, group, device)
+            progress = Progress()
             if not SplitTrainer(short, data, progress, None, reporter, folder).run():
                 return None
             scores.append(progress.runs[0].val or 0.0)

@@ -21,9 +21,11 @@ SYMMETRIC_ONLY = ("chebyshev", "cg", "elimination")
 NAMES = ("auto", *SOLVERS, "elimination")
 CHEBYSHEV_LIMIT = 64
 """Past this many sweeps, the reductions in a step of conjugate gradients pay for themselves."""
-FEW_NEIGHBORS, SPARSE_CHEBYSHEV_LIMIT = 10, 1024
+FEW_NEIGHBORS = 10
+SPARSE_CHEBYSHEV_LIMIT = 1024
 """Up to that mean degree, the reductions cost several sweeps, and the limit is this."""
-ROAD_LIKE, ELIMINATION_SWEEPS = 3.5, 24
+ROAD_LIKE = 3.5
+ELIMINATION_SWEEPS = 24
 """Up to that mean degree, elimination leaves little of a graph, and costs about so many sweeps."""
 
 
@@ -66,7 +68,8 @@ class Solver:
 
     def _iterate(self, system: DiffusionSystem, rhs: Tensor, tol: float) -> Solution:
         name = self.name if self.name in SOLVERS else _best_iteration(system, tol)
-        solve, layout = partial(SOLVERS[name], tol=tol, max_sweeps=self.max_sweeps), system.graph.layout
+        solve = partial(SOLVERS[name], tol=tol, max_sweeps=self.max_sweeps)
+        layout = system.graph.layout
         if name == "picard" or not (layout and layout.serves(rhs.shape[1], self._sweeps(system, tol), system.weight)):
             return solve(system, rhs)
         solution = solve(system.gather(), layout.to_columns(rhs))

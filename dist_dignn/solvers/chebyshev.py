@@ -23,7 +23,8 @@ def chebyshev(system: DiffusionSystem, rhs: Tensor, *, tol: float, max_sweeps: i
     """Jacobi sweeps, each extrapolated from the iterate before last. The error is at most ``2ρ rᵏ``. W is symmetric."""
     sweeps = chebyshev_sweeps(system, tol, max_sweeps)
     start = system.precondition(rhs)
-    z, previous = system.iterate(start), system.iterate(start)
+    z = system.iterate(start)
+    previous = system.iterate(start)
     omega = 1.0
     for sweep in range(sweeps):
         system.relax(z, start, out=previous, omega=omega)

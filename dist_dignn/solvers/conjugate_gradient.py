@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dist_dignn.parallel import Group
+from dist_dignn.distributed import Group
 from dist_dignn.solvers.solution import DEVICE_STRIDE, Solution, SolveStats
 
 

@@ -12,11 +12,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from dist_dignn.distributed import LocalGraph
 from dist_dignn.kernels import Csr
 from dist_dignn.kernels import elimination_loops as loops
 from dist_dignn.kernels.numba_backend import padded
 from dist_dignn.kernels.simd import as_tiles
-from dist_dignn.parallel import LocalGraph
 from dist_dignn.solvers.elimination_order import elimination_order
 from dist_dignn.solvers.solution import Solution, SolveStats
 from dist_dignn.solvers.system import DiffusionSystem
@@ -34,11 +34,13 @@ class _Pattern:
 
     def __init__(self, graph: LocalGraph) -> None:
         self.order = order = elimination_order(graph.csr)
-        self.nodes, group = torch.from_numpy(order.core_nodes), graph.halo.group
+        self.nodes = torch.from_numpy(order.core_nodes)
+        group = graph.halo.group
         sent = torch.searchsorted(self.nodes, graph.halo.send_rows)
         self.halo = replace(graph.halo, owned=len(self.nodes), send_rows=sent, exchange="plain")
         sizes = group.gather(len(self.nodes))
-        self.size, self.numbers = sum(sizes), sum(sizes[: group.rank]) + torch.arange(len(self.nodes))
+        self.size = sum(sizes)
+        self.numbers = sum(sizes[: group.rank]) + torch.arange(len(self.nodes))
         self.places = self.numbers[order.core.entry_rows()], self.halo.extend(self.numbers)[order.core.columns]
 
 
@@ -49,15 +51,19 @@ class _Factors:
     """``M = L D Lᵀ`` over the pivots, and the core."""
 
     def __init__(self, system: DiffusionSystem) -> None:
-        graph, mass = system.graph, system.mass.numpy().copy()
+        graph = system.graph
+        mass = system.mass.numpy().copy()
         if graph.csr not in _patterns:
             _patterns[graph.csr] = _Pattern(graph)
         self.pattern = pattern = _patterns[graph.csr]
-        order, given = pattern.order, None if system.weight is None else system.weight.detach().numpy()
-        weight, self.inverse = np.zeros(order.slots, mass.dtype), np.empty(len(order.pivots), mass.dtype)
+        order = pattern.order
+        given = None if system.weight is None else system.weight.detach().numpy()
+        weight = np.zeros(order.slots, mass.dtype)
+        self.inverse = np.empty(len(order.pivots), mass.dtype)
         self.lower = order.pivots, order.offsets, order.neighbors, weight
         loops.factorize(*self.lower, self.inverse, mass, order.pair_slots, order.entries, order.entry_slots, given)
-        core_weight, core_mass = torch.from_numpy(weight[order.core_slots]), torch.from_numpy(mass[order.core_nodes])
+        core_weight = torch.from_numpy(weight[order.core_slots])
+        core_mass = torch.from_numpy(mass[order.core_nodes])
         self._core: Tensor | DiffusionSystem
         if pattern.size <= SMALL_CORE:
             matrix = torch.zeros(pattern.size, pattern.size, dtype=torch.float64)
@@ -84,7 +90,8 @@ class _Factors:
 
 def eliminate(system: DiffusionSystem, rhs: Tensor, *, tol: float, iterate: Iteration) -> Solution:
     system.factors = factors = system.factors or _Factors(system)
-    z, nodes = padded(rhs).clone(), factors.pattern.nodes
+    z = padded(rhs).clone()
+    nodes = factors.pattern.nodes
     loops.substitute_forward(*factors.lower, factors.inverse, as_tiles(z.numpy()))
     core = factors.solve_core(z[nodes], tol, iterate)
     z[nodes] = core.z.to(z.dtype)

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from dist_dignn.data.block import distinct, offsets_of
+from dist_dignn.graph.block import distinct, offsets_of
 from dist_dignn.kernels import Csr
 
-MOST_NEIGHBORS = 128
+MAX_NEIGHBORS = 128
 """Taking a node out costs the square of their number."""
-MOST_GROWTH = 1.25
+MAX_GROWTH = 1.25
 """Of the edges that remain, over the fewest that there have been. On an expander they soon grow."""
 
 
@@ -47,18 +47,24 @@ class EliminationOrder:
 
 def elimination_order(csr: Csr) -> EliminationOrder:
     """Of a symmetric pattern. Each round takes the nodes that have fewer neighbors than their neighbors have."""
-    rows, columns, width = csr.entry_rows().numpy(), csr.columns.numpy().astype(np.int64), csr.width
+    rows = csr.entry_rows().numpy()
+    columns = csr.columns.numpy().astype(np.int64)
+    width = csr.width
     entries = np.flatnonzero(columns > rows)
-    remains, inner = np.ones(width, bool), np.arange(width) < csr.rows
+    remains = np.ones(width, bool)
+    inner = np.arange(width) < csr.rows
     inner[rows[columns >= csr.rows]] = False
     entry_edges = _edge(rows[entries], columns[entries], width)
-    edges, ties = distinct(entry_edges), np.random.default_rng(0).permutation(width)
+    edges = distinct(entry_edges)
+    ties = np.random.default_rng(0).permutation(width)
     empty = np.empty(0, np.int64)
-    rounds, fewest = [(empty, empty, empty, empty)], len(edges)
+    rounds = [(empty, empty, empty, empty)]
+    fewest = len(edges)
     while True:
         ends = np.stack(np.divmod(edges, width))
         degree = np.bincount(ends.ravel(), minlength=width)
-        chosen, rank = inner & remains & (degree <= min(len(rounds) + 2, MOST_NEIGHBORS)), degree * width + ties
+        chosen = inner & remains & (degree <= min(len(rounds) + 2, MAX_NEIGHBORS))
+        rank = degree * width + ties
         rivals = ends[:, chosen[ends].all(0)]
         chosen[np.where(rank[rivals[0]] > rank[rivals[1]], *rivals)] = False
         # Pivots of one degree stand together, so that the processor predicts the length of their loops.
@@ -70,10 +76,12 @@ def elimination_order(csr: Csr) -> EliminationOrder:
         first, second = neighbor[_pairs(degree[pivots])]
         joined = _edge(first, second, width)
         edges_after = distinct(np.concatenate([edges[~leaving], joined]))
-        if len(edges_after) > MOST_GROWTH * fewest or not (inner & remains & (degree <= MOST_NEIGHBORS)).any():
+        if len(edges_after) > MAX_GROWTH * fewest or not (inner & remains & (degree <= MAX_NEIGHBORS)).any():
             break
         rounds.append((pivots, degree[pivots], neighbor, joined))
-        remains[pivots], edges, fewest = False, edges_after, min(fewest, len(edges_after))
+        remains[pivots] = False
+        edges = edges_after
+        fewest = min(fewest, len(edges_after))
 
     pivots, counts, neighbors, joined = map(np.concatenate, zip(*rounds, strict=True))
     by_slot = np.concatenate([_edge(np.repeat(pivots, counts), neighbors, width), edges])
@@ -99,7 +107,8 @@ def _pairs(counts: np.ndarray) -> np.ndarray:
 
 def _both_ways(ends: np.ndarray, rows: int, width: int) -> tuple[Csr, np.ndarray]:
     """The pattern of these edges, and the edge of each of its entries. The halo has no rows."""
-    row, column = ends.ravel(), ends[::-1].ravel()
+    row = ends.ravel()
+    column = ends[::-1].ravel()
     order = np.lexsort((column, row))[: np.count_nonzero(row < rows)]
     counts = torch.from_numpy(np.bincount(row[order], minlength=rows))
     return Csr.from_counts(counts, torch.from_numpy(column[order]), width), order % max(ends.shape[1], 1)

@@ -8,7 +8,7 @@ from typing import Protocol, runtime_checkable
 import torch
 from torch import Tensor
 
-from dist_dignn.parallel import Group
+from dist_dignn.distributed import Group
 from dist_dignn.solvers.solution import DEVICE_STRIDE, SolveStats
 
 Map = Callable[[Tensor], Tensor]
@@ -43,7 +43,9 @@ class FixedPoint:
         Given a budget of iterations, nothing is read back from the device.
         """
         iterates = {"damped": damped, "anderson": anderson}[self.name](f, start, group)
-        z, outcome, going = start, start.new_zeros(2, dtype=torch.float64), start.new_ones((), dtype=torch.bool)
+        z = start
+        outcome = start.new_zeros(2, dtype=torch.float64)
+        going = start.new_ones((), dtype=torch.bool)
         for count, (image, lengths) in enumerate(islice(iterates, min(budget or self.iterations, self.iterations)), 1):
             residual = self.residual(lengths, group)
             z = image if start.is_cpu else torch.where(going, image, z)
@@ -73,10 +75,14 @@ def damped(f: Map, z: Tensor, group: Group) -> Iterator[tuple[Tensor, Tensor]]:
 def anderson(f: Map, z: Tensor, group: Group) -> Iterator[tuple[Tensor, Tensor]]:
     """Go on from the mixture of the last few images whose steps, mixed alike, are shortest (Anderson, 1965)."""
     images, steps = z.new_zeros(2, HISTORY, z.numel())
-    products, count = z.new_zeros(HISTORY, HISTORY, dtype=torch.float64), 0
+    products = z.new_zeros(HISTORY, HISTORY, dtype=torch.float64)
+    count = 0
     while True:
-        image, slot, count = f(z), count % HISTORY, count + 1
-        images[slot], steps[slot] = image.reshape(-1), (image - z).reshape(-1)
+        image = f(z)
+        slot = count % HISTORY
+        count = count + 1
+        images[slot] = image.reshape(-1)
+        steps[slot] = (image - z).reshape(-1)
         yield image, squares(steps[slot], image)
         products[slot] = products[:, slot] = group.sum((steps @ steps[slot]).double())
         known = products[:count, :count]

@@ -9,7 +9,8 @@ def jacobi(system: DiffusionSystem, rhs: Tensor, *, tol: float, max_sweeps: int)
     rate = system.slowed(system.rate)
     sweeps = sweeps_needed(system.rate, rate, tol, max_sweeps)
     start = system.precondition(rhs)
-    z, spare = system.iterate(start), system.iterate(start)
+    z = system.iterate(start)
+    spare = system.iterate(start)
     for _ in range(sweeps):
         system.relax(z, start, out=spare)
         z, spare = spare, z

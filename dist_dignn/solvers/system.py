@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from dist_dignn.parallel import Group, Halo, LocalGraph
-from dist_dignn.parallel.deltas import DeltaStream
+from dist_dignn.distributed import Group, Halo, LocalGraph
+from dist_dignn.distributed.deltas import DeltaStream
 
 SMALL_GAP = 0.05
 """Above it, a tolerance that float32 misses is too tight for a result in float32 anyway."""
@@ -39,7 +39,8 @@ class DiffusionSystem:
     """
 
     def __init__(self, graph: LocalGraph, weight: Tensor | None, mass: Tensor, gap: float | None = None) -> None:
-        self.graph, self.weight = graph, weight
+        self.graph = graph
+        self.weight = weight
         outflow = _outflow(graph, weight, mass.dtype)
         # A row with neither mass nor edges has no equation. Unit mass makes it keep its input.
         self.mass = torch.where(mass + outflow < torch.finfo(mass.dtype).tiny, 1, mass)
@@ -74,17 +75,20 @@ class DiffusionSystem:
         what some lazy steps of P make of that.
         """
         v = self.mass.new_ones(len(self.mass), 1, dtype=torch.float64)
-        weight, inverse = None if self.weight is None else self.weight.double(), 1 / self.diagonal.double()[:, None]
+        weight = None if self.weight is None else self.weight.double()
+        inverse = 1 / self.diagonal.double()[:, None]
         for _ in range(steps):
             image = inverse * self.graph.kernels.aggregate(self.graph.csr, weight, self.graph.halo.extend(v))
-            gaps, v = 1 - image / v, v + image
+            gaps = 1 - image / v
+            v = v + image
         least = self.graph.halo.group.min(torch.cat([gaps, gaps.new_ones(1, 1)]).min())
         self.gap = max(self.gap, float(least))
         self.rate = 1 - self.gap
 
     def adjoint(self) -> "DiffusionSystem":
         adjoint = copy.copy(self) if self.symmetric else _TransposedSystem(self)
-        adjoint._deltas, adjoint.whole = None, self.whole and self.whole.adjoint()
+        adjoint._deltas = None
+        adjoint.whole = self.whole and self.whole.adjoint()
         return adjoint
 
     def gather(self) -> "DiffusionSystem":
@@ -92,7 +96,9 @@ class DiffusionSystem:
         if self.whole is None:
             layout = self.graph.layout
             assert layout is not None
-            csr, weight, mass = layout.whole_csr, layout.of_all_entries(self.weight), layout.of_all_nodes(self.mass)
+            csr = layout.whole_csr
+            weight = layout.of_all_entries(self.weight)
+            mass = layout.of_all_nodes(self.mass)
             graph = replace(self.graph, csr=csr, weight=weight, halo=Halo.empty(csr.rows), layout=None)
             self.whole = DiffusionSystem(graph, weight, mass, self.gap)
             self.whole.sharing = self.graph.halo.group
@@ -127,7 +133,9 @@ class DiffusionSystem:
 
     def relax(self, z: Tensor, start: Tensor, out: Tensor, omega: float = 1.0) -> None:
         """Move the iterate ``out`` by the fraction ``omega`` to ``start + W z / diagonal``."""
-        graph, halo, out = self.graph, self.graph.halo, out[: self.graph.csr.rows]
+        graph = self.graph
+        halo = self.graph.halo
+        out = out[: self.graph.csr.rows]
         if self._outbox is None:
             self._outbox = z.new_empty(len(halo.send_rows), z.shape[1])
         if halo.codec is None:
@@ -139,12 +147,15 @@ class DiffusionSystem:
         self._deltas.send(torch.index_select(z, 0, halo.send_rows, out=self._outbox))
         z[halo.owned :] = self._deltas.known
         graph.kernels.relax(graph.csr, self.weight, z, start, self._inverse_diagonal, omega, out)
-        change, scale = self._deltas.receive(), omega * self._inverse_diagonal
+        change = self._deltas.receive()
+        scale = omega * self._inverse_diagonal
         graph.kernels.relax(graph.csr.remote[0], self._remote_weight, change, out, scale, 1.0, out)
 
     def extend(self, z: Tensor) -> Tensor:
         """The solution ``z`` and its halo."""
-        halo, deltas, self._deltas = self.graph.halo, self._deltas, None
+        halo = self.graph.halo
+        deltas = self._deltas
+        self._deltas = None
         if deltas is None:
             return halo.extend(z)
         deltas.send(z.index_select(0, halo.send_rows))
@@ -169,7 +180,8 @@ class _TransposedSystem(DiffusionSystem):
         return z.clone()
 
     def relax(self, z: Tensor, start: Tensor, out: Tensor, omega: float = 1.0) -> None:
-        halo, sums = self.graph.halo, self._sums(z)
+        halo = self.graph.halo
+        sums = self._sums(z)
         if halo.codec is None:
             own = halo.reduce_to_owners(sums)
         else:

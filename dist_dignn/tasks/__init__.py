@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from dist_dignn.config import Config
-from dist_dignn.data.info import GraphInfo
-from dist_dignn.data.store import GraphStore
+from dist_dignn.config import Plan
+from dist_dignn.graph.info import GraphInfo
+from dist_dignn.graph.store import GraphStore
 from dist_dignn.tasks.edge import EdgeTask
 from dist_dignn.tasks.graph import GraphTask
 from dist_dignn.tasks.link import LinkTask
@@ -19,7 +19,7 @@ def task_of(graph: GraphInfo) -> Task:
     return PAIR_TASKS.get(graph.pair_task, GraphTask if graph.graph_level else NodeTask)(graph)
 
 
-def with_task(store: GraphStore, config: Config) -> tuple[GraphStore, Config]:
+def with_task(store: GraphStore, config: Plan) -> tuple[GraphStore, Plan]:
     """The store as the run's task sees it. A graph whose only label is that of its edges needs no task named."""
     info = store.info
     if config.task is None and not info.labelled and info.edge_table and info.edge_table.labelled:
@@ -28,7 +28,7 @@ def with_task(store: GraphStore, config: Config) -> tuple[GraphStore, Config]:
     return replace(store, info=task.described(store, config)) if task else store, config
 
 
-def as_trained(store: GraphStore, trained: GraphInfo, config: Config, splits: bool) -> GraphStore:
+def as_trained(store: GraphStore, trained: GraphInfo, config: Plan, splits: bool) -> GraphStore:
     """Any graph, as a model of pairs sees it. Only to be scored on ``splits`` of its own must it be large enough."""
     task = PAIR_TASKS[trained.pair_task]
     task.check_size(store.info, config)

@@ -7,9 +7,10 @@ from pydantic import BaseModel
 from scipy.optimize import minimize
 from torch import Tensor
 
-from dist_dignn.parallel import Group
+from dist_dignn.distributed import Group
 
-GAINS, LARGEST_SHIFT = (0.01, 100), 100
+GAINS = (0.01, 100)
+LARGEST_SHIFT = 100
 
 
 class Calibration(BaseModel):
@@ -26,10 +27,14 @@ def fit_calibration(
     outputs: Tensor, labels: Tensor, group: Group, *, shifted: bool, predicts: bool
 ) -> Calibration | None:
     """Nothing if no worker has a node. Each class's labels are softened by one node, so that the gain stays finite."""
-    logits, classes, exclusive = outputs.double(), outputs.shape[1], labels.dim() == 1
+    logits = outputs.double()
+    classes = outputs.shape[1]
+    exclusive = labels.dim() == 1
     wanted = (F.one_hot(labels.long(), classes) if exclusive else labels).double()
-    counted, wanted = wanted >= 0, wanted.clamp(min=0)
-    sizes, nodes = group.sum(wanted.sum(0)), float(group.sum(torch.tensor(len(labels))))
+    counted = wanted >= 0
+    wanted = wanted.clamp(min=0)
+    sizes = group.sum(wanted.sum(0))
+    nodes = float(group.sum(torch.tensor(len(labels))))
     if not nodes:
         return None
     if exclusive:

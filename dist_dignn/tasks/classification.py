@@ -11,10 +11,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from dist_dignn.config import Config
-from dist_dignn.data.block import offsets_of
+from dist_dignn.config import Plan
+from dist_dignn.distributed import Group
 from dist_dignn.errors import InputError, suggest
-from dist_dignn.parallel import Group
+from dist_dignn.graph.block import offsets_of
 from dist_dignn.tasks.calibration import fit_calibration
 from dist_dignn.tasks.metrics import RANKED, ClassScorer, Scorer
 from dist_dignn.tasks.objective import Objective
@@ -29,19 +29,20 @@ NO = ("0", "-1", "false", "f", "no", "n", "negative")
 class Classes(Objective):
     weights: Tensor | None = None
 
-    def check(self, config: Config) -> None:
+    def check(self, config: Plan) -> None:
         for name in config.class_weights if isinstance(config.class_weights, dict) else ():
             if name not in (classes := self.graph.classes):
                 raise InputError(f"class_weights names {name!r}, which is no class. {suggest(name, classes[:100])}")
 
-    def fitted(self, config: Config, labels: Tensor, group: Group) -> Self:
+    def fitted(self, config: Plan, labels: Tensor, group: Group) -> Self:
         if config.class_weights == "none":
             return self
         sizes = (
             torch.bincount(labels, minlength=len(self.graph.classes)) if self.one_class_each else (labels > 0).sum(0)
         )
         counts = group.sum(torch.cat([sizes, sizes.new_tensor([len(labels)])])).double()
-        sizes, nodes = counts[:-1], counts[-1]
+        sizes = counts[:-1]
+        nodes = counts[-1]
         if isinstance(config.class_weights, dict):
             weights = sizes.new_tensor([config.class_weights.get(name, 1.0) for name in self.graph.classes])
         else:
@@ -50,15 +51,17 @@ class Classes(Objective):
             weights *= nodes / (weights @ sizes)  # A training node's mean weight is 1, so the loss keeps its size.
         return replace(self, weights=weights.to(getattr(torch, config.dtype)))
 
-    def calibrated(self, config: Config, outputs: Tensor, labels: Tensor, group: Group) -> Self:
+    def calibrated(self, config: Plan, outputs: Tensor, labels: Tensor, group: Group) -> Self:
         """It must not change the score that chose the epoch, nor undo what class weights do to the predictions."""
-        weighted, ranked = self.weights is not None, self.positive_class() is not None and config.metric in RANKED
+        weighted = self.weights is not None
+        ranked = self.positive_class() is not None and config.metric in RANKED
         found = fit_calibration(outputs, labels, group, shifted=weighted or ranked, predicts=ranked and not weighted)
         return replace(self, calibration=found)
 
     def answers(self, outputs: Tensor) -> Tensor:
         # In float32, confident nodes would all tie at 1, and lose their ranking.
-        logits, calibration = outputs.double(), self.calibration
+        logits = outputs.double()
+        calibration = self.calibration
         return self._probabilities(calibration(logits) if calibration and calibration.predicts else logits)
 
     def _probabilities(self, logits: Tensor) -> Tensor:
@@ -73,7 +76,8 @@ class Classes(Objective):
 
     def positive_class(self) -> int | None:
         """Of two that exclude each other, the one that PR-AUC is about: the one that says yes, or else the rarer."""
-        classes, sizes = self.graph.classes, self.graph.class_sizes
+        classes = self.graph.classes
+        sizes = self.graph.class_sizes
         if not self.one_class_each or len(classes) != 2:
             return None
         said = (place for place, name in enumerate(classes) if name.lower() in YES and classes[1 - place].lower() in NO)
@@ -101,10 +105,12 @@ class Classes(Objective):
 
 
 class Classification(Classes):
-    metrics, one_class_each = ("accuracy", "macro_f1", "micro_f1", "roc_auc", "pr_auc"), True
+    metrics = ("accuracy", "macro_f1", "micro_f1", "roc_auc", "pr_auc")
+    one_class_each = True
 
-    def check(self, config: Config) -> None:
-        name, classes = self.graph.name, self.graph.classes
+    def check(self, config: Plan) -> None:
+        name = self.graph.name
+        classes = self.graph.classes
         if len(classes) < 2:
             raise InputError(
                 f"{name} has only the class {classes[0]}. Classification needs labels of at least two classes."
@@ -139,7 +145,7 @@ class MultiLabel(Classes):
 
     metrics = ("micro_f1", "macro_f1", "accuracy", "roc_auc", "pr_auc")
 
-    def check(self, config: Config) -> None:
+    def check(self, config: Plan) -> None:
         if not sum(self.graph.class_sizes):
             raise InputError(f"No node of {self.graph.name} has any class. Check the labels.")
         super().check(config)

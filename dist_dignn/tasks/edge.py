@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from dist_dignn.data.block import TRAIN
-from dist_dignn.data.info import GraphInfo
 from dist_dignn.errors import InputError
+from dist_dignn.graph.block import TRAIN
+from dist_dignn.graph.info import GraphInfo
 from dist_dignn.pairs.graph import PairGraph
 from dist_dignn.pairs.labelled_edges import LabelledEdges
 from dist_dignn.pairs.splits import EdgeSplit

@@ -5,11 +5,11 @@ from functools import partial
 
 from torch import Tensor, nn
 
-from dist_dignn.config import Config
+from dist_dignn.config import Plan
+from dist_dignn.loaders.batch import Batch
 from dist_dignn.models.heads import DeepHead, WithHead
 from dist_dignn.models.spec import ModelSpec
 from dist_dignn.models.stack import Block, Stack
-from dist_dignn.sampling.batch import Batch
 from dist_dignn.tasks.task import Task
 
 
@@ -29,15 +29,17 @@ class Pooled(WithHead):
 
 
 class GraphTask(Task):
-    keeps_test_curves, labels_nodes = True, False
+    keeps_test_curves = True
+    labels_nodes = False
 
-    def spec(self, config: Config) -> ModelSpec:
+    def spec(self, config: Plan) -> ModelSpec:
         spec = super().spec(config)
         spec = spec.for_graphs or spec
         return replace(spec, settings=spec.settings - {"head"})
 
-    def _with_head(self, config: Config, ids: Tensor) -> Stack:
-        spec, shape = self.spec(config), self._shape(config, ids, new_head=True)
+    def _with_head(self, config: Plan, ids: Tensor) -> Stack:
+        spec = self.spec(config)
+        shape = self._shape(config, ids, new_head=True)
         head = spec.graph_head and spec.graph_head(config, shape)
         return Pooled(
             spec.build(config, shape), head or DeepHead(config.hidden, shape.outputs, 1, nn.ELU, config.dropout)

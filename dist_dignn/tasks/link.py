@@ -9,17 +9,17 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from dist_dignn.config import Config
-from dist_dignn.data.block import TEST, TRAIN
-from dist_dignn.data.info import GraphInfo
+from dist_dignn.config import Plan
+from dist_dignn.distributed import Group
 from dist_dignn.errors import InputError
+from dist_dignn.graph.block import TEST, TRAIN
+from dist_dignn.graph.info import GraphInfo
+from dist_dignn.loaders.worker_data import WorkerData
 from dist_dignn.pairs import paths
 from dist_dignn.pairs.examples import PairExamples
 from dist_dignn.pairs.graph import PairGraph
 from dist_dignn.pairs.links import Links
 from dist_dignn.pairs.splits import EdgeSplit
-from dist_dignn.parallel import Group
-from dist_dignn.sampling.worker_data import WorkerData
 from dist_dignn.tasks.metrics import HITS, LinkScorer, Scorer
 from dist_dignn.tasks.objective import Objective
 from dist_dignn.tasks.pair import PairTask
@@ -28,18 +28,18 @@ MANY_LINKS = 2**18
 """Beyond it, each link gets half of the negatives by default."""
 
 
-class Joined(Objective):
+class LinkObjective(Objective):
     """The output is the log-odds of a link against a pair that is drawn uniformly."""
 
     metrics = ("roc_auc", "pr_auc", *HITS, "mrr")
 
-    def check(self, config: Config) -> None:
+    def check(self, config: Plan) -> None:
         if config.class_weights != "none":
             raise InputError("Links have no classes, so class_weights does not apply. Set negatives instead.")
         if 0 < (val := self.graph.splits[0].val) < HITS.get(config.metric, 0):
             raise InputError(f"{config.metric} is undefined for {val} validation links. Choose another --metric.")
 
-    def fitted(self, config: Config, labels: Tensor, group: Group) -> Self:
+    def fitted(self, config: Plan, labels: Tensor, group: Group) -> Self:
         return self
 
     def losses(self, outputs: Tensor, labels: Tensor) -> Tensor:
@@ -59,7 +59,8 @@ class LinkTask(PairTask):
     GRAPH = Links
 
     def __init__(self, graph: GraphInfo) -> None:
-        self.graph, self.objective = graph, Joined(graph)
+        self.graph = graph
+        self.objective = LinkObjective(graph)
 
     @classmethod
     def _labels(cls, graph: GraphInfo) -> dict[str, Any]:
@@ -74,7 +75,7 @@ class LinkTask(PairTask):
                 "which is too few to tell links from. Leave the weakest edges out, or predict theirs with --task edge."
             )
 
-    def _defaults(self, config: Config) -> dict[str, Any]:
+    def _defaults(self, config: Plan) -> dict[str, Any]:
         return super()._defaults(config) | ({"negatives": 2} if self.graph.splits[0].train > MANY_LINKS else {})
 
     def _subsets(self, graph: PairGraph, pairs: PairExamples) -> dict[str, np.ndarray]:
@@ -92,7 +93,8 @@ class LinkTask(PairTask):
         assert isinstance(graph, Links)
         columns = {"common_neighbors": paths.COMMON, "adamic_adar": paths.ADAMIC_ADAR}
         columns |= {} if graph.sides is None else {"three_step_walks": paths.THREE_STEPS}
-        tested, scores = pairs.held_out[pairs.held_out.roles == TEST], {}
+        tested = pairs.held_out[pairs.held_out.roles == TEST]
+        scores = {}
         for name, column in columns.items():
             scorer = self.objective.scorer(self.objective.metrics, data.device)
             scorer.add(data.upload(tested.paths[:, [column]]), data.upload(tested.labels))

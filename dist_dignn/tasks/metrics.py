@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
-from dist_dignn.parallel import Group
+from dist_dignn.distributed import Group
 
 RANKED = ("roc_auc", "pr_auc")
 HITS = {f"hits_at_{k}": k for k in (10, 20, 50, 100)}
@@ -15,7 +15,8 @@ class Scorer:
     """Takes one set of nodes in pieces. Only r² and the ranking metrics keep anything for each node."""
 
     def __init__(self, metrics: Iterable[str], device: torch.device, sums: int) -> None:
-        self._metrics, self._sums = list(metrics), torch.zeros(2 + sums, dtype=torch.float64, device=device)
+        self._metrics = list(metrics)
+        self._sums = torch.zeros(2 + sums, dtype=torch.float64, device=device)
 
     def add(self, answers: Tensor, labels: Tensor, loss: Tensor | None = None) -> None:
         self._sums[0] += len(labels)
@@ -66,7 +67,9 @@ class ClassScorer(Scorer):
 
     def __init__(self, metrics: Iterable[str], device: torch.device, classes: int, positive: int | None) -> None:
         super().__init__(metrics, device, 1 + 3 * classes)
-        self._classes, self._positive, self._ranked = classes, positive, any(name in RANKED for name in self._metrics)
+        self._classes = classes
+        self._positive = positive
+        self._ranked = any(name in RANKED for name in self._metrics)
         self._kept: list[tuple[Tensor, Tensor]] = []
 
     def _summed(self, answers: Tensor, labels: Tensor) -> Tensor:
@@ -74,10 +77,13 @@ class ClassScorer(Scorer):
         answers = torch.nn.functional.pad(answers, (0, classes - answers.shape[1]))
         if labels.dim() == 2:
             answers = torch.where(labels < 0, torch.nan, answers)  # A gap counts for nothing.
-            said, true = answers > 0.5, labels > 0
-            right, counts = (said == true).all(1), [(said & true).sum(0), said.sum(0), true.sum(0)]
+            said = answers > 0.5
+            true = labels > 0
+            right = (said == true).all(1)
+            counts = [(said & true).sum(0), said.sum(0), true.sum(0)]
         else:
-            said, true = answers.argmax(1), labels.long()
+            said = answers.argmax(1)
+            true = labels.long()
             right = said == true
             counts = [torch.bincount(some, minlength=classes) for some in (true[right], said, true)]
         if self._ranked:
@@ -95,7 +101,8 @@ class ClassScorer(Scorer):
 
     def _areas(self, group: Group) -> dict[str, float]:
         """One class against the rest, averaged. A class's nodes are ranked on one worker, and workers take turns."""
-        totals, columns = self._sums.new_zeros(3), self._classes if self._positive is None else 1
+        totals = self._sums.new_zeros(3)
+        columns = self._classes if self._positive is None else 1
         for column in range(columns):
             pairs = [torch.stack([scores[:, column], true[:, column]], 1) for scores, true in self._kept]
             mine = torch.cat([totals.new_zeros(0, 2), *pairs])
@@ -125,10 +132,12 @@ class LinkScorer(Scorer):
     def _scores(self, nodes: float, sums: list[float], group: Group) -> dict[str, float]:
         if not 0 < sums[0] < nodes:
             return {}
-        mine, found = torch.cat(self._kept), {}
+        mine = torch.cat(self._kept)
+        found = {}
         scores, true = group.route(mine, [len(mine)] + [0] * (group.size - 1))[0].T
         if group.rank == 0:
-            links, others = scores[true > 0].sort().values, scores[true == 0].sort().values
+            links = scores[true > 0].sort().values
+            others = scores[true == 0].sort().values
             above, level = (len(others) - torch.searchsorted(others, links, right=right) for right in (True, False))
             found = dict(zip(RANKED, _curve_areas(scores, true), strict=True))
             found |= {name: (level < k).double().mean() for name, k in HITS.items() if k <= len(others)}

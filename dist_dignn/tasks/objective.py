@@ -9,10 +9,10 @@ import pyarrow as pa
 import torch
 from torch import Tensor
 
-from dist_dignn.config import Config
-from dist_dignn.data.info import GraphInfo
+from dist_dignn.config import Plan
+from dist_dignn.distributed import Group
 from dist_dignn.errors import InputError, suggest
-from dist_dignn.parallel import Group
+from dist_dignn.graph.info import GraphInfo
 from dist_dignn.tasks.calibration import Calibration
 from dist_dignn.tasks.metrics import Scorer
 
@@ -30,10 +30,10 @@ class Objective:
     """With ``center``, what turns an output into an amount. A stored model keeps the two."""
     calibration: Calibration | None = None
 
-    def check(self, config: Config) -> None:
+    def check(self, config: Plan) -> None:
         """Raises an ``InputError`` if the labels cannot be learned with these settings."""
 
-    def fitted(self, config: Config, labels: Tensor, group: Group) -> Self:
+    def fitted(self, config: Plan, labels: Tensor, group: Group) -> Self:
         """With weights and scales from ``labels``, which are this worker's of the training nodes."""
         raise NotImplementedError
 
@@ -57,7 +57,7 @@ class Objective:
         totals, counts = group.sum(torch.stack([torch.where(known, rows, 0).sum(0), known.sum(0).double()]))
         return totals / counts.clamp(min=1)
 
-    def calibrated(self, config: Config, outputs: Tensor, labels: Tensor, group: Group) -> Self:
+    def calibrated(self, config: Plan, outputs: Tensor, labels: Tensor, group: Group) -> Self:
         """By this worker's validation nodes."""
         return self
 

@@ -9,11 +9,11 @@ import pyarrow as pa
 import torch
 from torch import Tensor
 
-from dist_dignn.config import Config
-from dist_dignn.data.block import as_rows
+from dist_dignn.config import Plan
+from dist_dignn.distributed import Group
 from dist_dignn.errors import InputError
+from dist_dignn.graph.block import as_rows
 from dist_dignn.kernels.transfer import upload
-from dist_dignn.parallel import Group
 from dist_dignn.tasks.metrics import AmountScorer, Scorer
 from dist_dignn.tasks.objective import Objective
 
@@ -21,15 +21,16 @@ from dist_dignn.tasks.objective import Objective
 class Regression(Objective):
     """The model works on standardized amounts, so that one learning rate serves any unit."""
 
-    metrics, amounts = ("rmse", "mae", "r2"), True
+    metrics = ("rmse", "mae", "r2")
+    amounts = True
 
-    def check(self, config: Config) -> None:
+    def check(self, config: Plan) -> None:
         if config.class_weights != "none":
             raise InputError(
                 f"{self.graph.name} has amounts and no classes, so class_weights does not apply. Leave it out."
             )
 
-    def fitted(self, config: Config, labels: Tensor, group: Group) -> Self:
+    def fitted(self, config: Plan, labels: Tensor, group: Group) -> Self:
         mean = self.trivial(labels, group)
         spread = self.trivial((labels.reshape(-1, len(mean)) - mean).square(), group).sqrt()
         center, scale = (some.reshape(labels.shape[1:]).tolist() for some in (mean, torch.where(spread > 0, spread, 1)))

@@ -8,20 +8,20 @@ import pyarrow as pa
 import torch
 from torch import Tensor
 
-from dist_dignn.config import Config
-from dist_dignn.data.block import TEST, TRAIN, UNUSED, VAL
-from dist_dignn.data.info import GraphInfo
-from dist_dignn.data.store import GraphStore
+from dist_dignn.config import Plan
+from dist_dignn.graph.block import TEST, TRAIN, UNUSED, VAL
+from dist_dignn.graph.info import GraphInfo
+from dist_dignn.graph.store import GraphStore
 from dist_dignn.job import Job
 from dist_dignn.kernels import counter_rng
+from dist_dignn.loaders.steps import Evaluated, LabeledBatch, labeled_batches, steps_per_epoch, training_units
+from dist_dignn.loaders.worker_data import WorkerData
 from dist_dignn.models.linear_path import LinearPath
 from dist_dignn.models.propagation import LabelPropagation
 from dist_dignn.models.registry import find_spec
 from dist_dignn.models.spec import ModelSpec, Shape
 from dist_dignn.models.stack import Stack
 from dist_dignn.nn.edge_features import POOLED, EdgeEncoder
-from dist_dignn.sampling.loaders import Evaluated, LabeledBatch, labeled_batches, steps_per_epoch, training_units
-from dist_dignn.sampling.worker_data import WorkerData
 from dist_dignn.tasks.classification import Classification, MultiLabel
 from dist_dignn.tasks.objective import Objective
 from dist_dignn.tasks.regression import Regression
@@ -60,16 +60,17 @@ class Task:
     labels_nodes = True
 
     def __init__(self, graph: GraphInfo) -> None:
-        self.graph, self.objective = graph, OBJECTIVES[graph.task](graph)
+        self.graph = graph
+        self.objective = OBJECTIVES[graph.task](graph)
 
     @property
     def default_metric(self) -> str:
         return "pr_auc" if self.objective.rare() else self.objective.metrics[0]
 
-    def spec(self, config: Config) -> ModelSpec:
+    def spec(self, config: Plan) -> ModelSpec:
         return find_spec(config.model)
 
-    def build_model(self, config: Config, ids: Tensor, split: int) -> Stack:
+    def build_model(self, config: Plan, ids: Tensor, split: int) -> Stack:
         """For a worker that owns the nodes ``ids``. The first weights depend on the seed and the split alone."""
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(counter_rng.stream(config.seed, split, "weights"))
@@ -83,23 +84,26 @@ class Task:
             model.propagation = LabelPropagation(len(ids), self.graph.outputs)
         return model.to(ids.device, getattr(torch, config.dtype))
 
-    def _shape(self, config: Config, ids: Tensor, new_head: bool) -> Shape:
-        graph, features = self.graph, self.graph.features + POOLED * self._encodes_edges(config)
+    def _shape(self, config: Plan, ids: Tensor, new_head: bool) -> Shape:
+        graph = self.graph
+        features = self.graph.features + POOLED * self._encodes_edges(config)
         return Shape(graph.nodes, ids, features, graph.outputs, self.objective.amounts, new_head)
 
-    def _encodes_edges(self, config: Config) -> bool:
+    def _encodes_edges(self, config: Plan) -> bool:
         return config.edge_features and config.embeddings and self.spec(config).edge_features != "attribute"
 
-    def _with_head(self, config: Config, ids: Tensor) -> Stack:
+    def _with_head(self, config: Plan, ids: Tensor) -> Stack:
         raise NotImplementedError
 
     def examples(self, job: Job, data: WorkerData, split: int, model: Stack) -> Examples:
         """What ``model`` is about to be trained on."""
-        config, roles = job.config, data.roles[:, split]
+        config = job.config
+        roles = data.roles[:, split]
         labels = data.labels[roles == TRAIN]
         if self.objective.one_class_each:
             model.start_from(self.objective.trivial(labels, data.whole.group).clamp(min=LEAST_SHARE))
-        evaluated, trained_on = [], None
+        evaluated = []
+        trained_on = None
         for view, scored in scoring_views(job, data):
             view = replace(view, whole=model.prepared(view.for_split(split)))
             own = roles if scored is None else torch.where(roles == scored, roles, UNUSED)

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from dist_dignn.distributed import Group
 from dist_dignn.errors import DamagedError, TrainingError
-from dist_dignn.inference.tensor_files import load_tensors, save_tensors
 from dist_dignn.job import Reporter, SilentListener, WarningEvent
 from dist_dignn.manifest import Manifest
-from dist_dignn.parallel import Group
+from dist_dignn.prediction.tensor_files import load_tensors, save_tensors
 from dist_dignn.storage import Location
 from dist_dignn.training.lease import holders
 from dist_dignn.training.progress import Progress
@@ -20,7 +20,9 @@ CHECKPOINTS = "checkpoints"
 
 
 class CheckpointInfo(Manifest):
-    KIND, VERSION, FILE = "checkpoint", 1, "checkpoint.json"
+    KIND = "checkpoint"
+    VERSION = 1
+    FILE = "checkpoint.json"
     REMEDY = "Delete that folder to resume from before it."
 
     progress: Progress
@@ -60,7 +62,10 @@ class Checkpoints:
     """Any number of workers can restore what any other number saved. The latest two are kept."""
 
     def __init__(self, out: Location, ids: Tensor, group: Group, reporter: Reporter) -> None:
-        self._out, self._ids, self._group, self._reporter = out, ids, group, reporter
+        self._out = out
+        self._ids = ids
+        self._group = group
+        self._reporter = reporter
         # The first worker's view counts, since a network file system may show the others an older one.
         self._found = dict(group.gather(list(_list_checkpoints(out).items()))[0])
         self._holders = holders(out)
@@ -74,7 +79,8 @@ class Checkpoints:
         """The newest checkpoint that is whole, or nothing if none was ever completed."""
         complete = [number for number, has_manifest in self._found.items() if has_manifest]
         for number in reversed(complete):
-            restored, damage = None, None
+            restored = None
+            damage = None
             try:
                 info = CheckpointInfo.read(self._path(number))
                 restored = Restored(
@@ -105,7 +111,8 @@ class Checkpoints:
                 (self._path(number) / CheckpointInfo.FILE).remove()
                 self._path(number).remove()
         self._group.gather(None)
-        self._previous, self._next = self._next, self._next + 1
+        self._previous = self._next
+        self._next = self._next + 1
         self._reporter.saved(folder)
 
     def _require_lease(self) -> None:

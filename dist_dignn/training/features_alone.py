@@ -5,16 +5,17 @@ from dataclasses import replace
 
 import torch
 
-from dist_dignn.config import PLACEMENT, Config
+from dist_dignn.config import PLACEMENT, Plan
+from dist_dignn.distributed import Group
 from dist_dignn.errors import TrainingError
 from dist_dignn.job import Job, Listener, SilentListener
-from dist_dignn.parallel import Group
-from dist_dignn.sampling.worker_data import load_worker_data
+from dist_dignn.loaders.worker_data import load_worker_data
 from dist_dignn.training.loop import SplitTrainer
 from dist_dignn.training.progress import Progress
 from dist_dignn.training.result import FeaturesAlone
 
-MOST_EPOCHS, PATIENCE = 100, 20
+MAX_EPOCHS = 100
+PATIENCE = 20
 SHARED = PLACEMENT | {"task", "metric", "class_weights", "seed", "dtype", "normalize_features", "batch_size"}
 
 
@@ -25,9 +26,10 @@ def features_alone(
     graph = job.partition.info.graph
     if graph.featureless or graph.pair_task or not graph.splits[0].val:
         return None
-    own = {"model": "mlp", "encoder": "mlp", "epochs": min(epochs, MOST_EPOCHS), "patience": PATIENCE, "fanout": (1,)}
-    config = Config.checked({key: getattr(job.config, key) for key in SHARED} | own)
-    data, progress = load_worker_data(job.partition, config, group, device), Progress()
+    own = {"model": "mlp", "encoder": "mlp", "epochs": min(epochs, MAX_EPOCHS), "patience": PATIENCE, "fanout": (1,)}
+    config = Plan.checked({key: getattr(job.config, key) for key in SHARED} | own)
+    data = load_worker_data(job.partition, config, group, device)
+    progress = Progress()
     with suppress(TrainingError):
         if SplitTrainer(
             replace(job, config=config), data, progress, None, SilentListener(listener.stop_requested)

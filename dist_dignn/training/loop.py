@@ -9,15 +9,15 @@ import torch
 from torch import Tensor
 
 from dist_dignn.config import sampled_hops
+from dist_dignn.distributed.meter import Meter, Stopwatch
+from dist_dignn.distributed.readback import Later
 from dist_dignn.errors import TrainingError
-from dist_dignn.inference.model_store import save_model
 from dist_dignn.job import Job, Listener, Step, WarningEvent
+from dist_dignn.loaders.steps import LabeledBatch
+from dist_dignn.loaders.worker_data import WorkerData
 from dist_dignn.models.linear_path import ridge_logits
 from dist_dignn.models.propagation import propagated_logits
-from dist_dignn.parallel.meter import Meter, Stopwatch
-from dist_dignn.parallel.readback import Later
-from dist_dignn.sampling.loaders import LabeledBatch
-from dist_dignn.sampling.worker_data import WorkerData
+from dist_dignn.prediction.model_store import save_model
 from dist_dignn.storage import Location
 from dist_dignn.tasks import task_of
 from dist_dignn.training.checkpoint import Checkpoints
@@ -27,7 +27,7 @@ from dist_dignn.training.steps import calibrate_and_test, evaluate, subset_score
 
 STEP_REPORT_S = 1
 SAME_SCORE = 1e-4
-MOST_SAMPLED_HOPS = 10
+MAX_SAMPLED_HOPS = 10
 """A batch of more holds about the whole graph."""
 
 
@@ -50,9 +50,15 @@ class SplitTrainer:
         reporter: Listener,
         folder: Location | None = None,
     ) -> None:
-        self.job, self.config, self.data, self.progress = job, job.config, data, progress
-        self.checkpoints, self.reporter = checkpoints, reporter
-        config, split, self.group = job.config, progress.split, data.whole.group
+        self.job = job
+        self.config = job.config
+        self.data = data
+        self.progress = progress
+        self.checkpoints = checkpoints
+        self.reporter = reporter
+        config = job.config
+        split = progress.split
+        self.group = data.whole.group
         self.task = task_of(job.partition.info.graph)
         self.model = self.task.build_model(config, data.whole.ids, split)
         if self.model.ridge:
@@ -75,16 +81,19 @@ class SplitTrainer:
         self._saved_at = self._reported_at = -math.inf
 
     def _warn_of_reach(self) -> None:
-        config, reach, sampled = self.config, self.model.reach(), sampled_hops(self.config)
+        config = self.config
+        reach = self.model.reach()
+        sampled = sampled_hops(self.config)
         if config.batch_size and config.sampler == "neighbors" and self.data.graphs is None and sampled < reach:
             hops = "any number of" if math.isinf(reach) else f"{math.ceil(reach):,}"
-            remedy = "Give --fanout more of them" if reach <= MOST_SAMPLED_HOPS else "Without --batch-size it has all"
+            remedy = "Give --fanout more of them" if reach <= MAX_SAMPLED_HOPS else "Without --batch-size it has all"
             text = f"{config.model} reaches {hops} hops, but a batch has only {sampled}. {remedy}."
             self.reporter.report(WarningEvent("reach", text))
 
     def run(self) -> bool:
         """Returns whether the split was finished, and not stopped on request."""
-        progress, stop = self.progress, False
+        progress = self.progress
+        stop = False
         upcoming = self.examples.batches(progress.step)
         done = self._done()
         while not (done or stop):
@@ -110,7 +119,8 @@ class SplitTrainer:
         for norm in self.model.norms():
             norm.frozen = True
         objective, scores = calibrate_and_test(self.model, self.objective, self.examples.evaluated, self.job)
-        best, stored = self.progress.best, scores.get(self.config.metric)
+        best = self.progress.best
+        stored = scores.get(self.config.metric)
         if best.test is not None and stored is not None and not math.isclose(stored, best.test, rel_tol=SAME_SCORE):
             text = (
                 f"As it is stored, the model has a test score of {stored:.4f}, not {best.test:.4f}. That is reported."
@@ -118,14 +128,16 @@ class SplitTrainer:
             self.reporter.report(WarningEvent("stored score", text))
             best.test = stored
         if self._folder:
-            epoch, ids = self.progress.best.epoch, self.data.whole.ids
+            epoch = self.progress.best.epoch
+            ids = self.data.whole.ids
             save_model(self._folder, self.job, objective, self.best_weights, epoch, ids, self.group)
         trivial = trivial_scores(objective, self.examples.labels, self.examples.evaluated)
         subsets = subset_scores(self.model, objective, self.examples.subsets, self.job)
         return {"model": scores, **subsets, **self.examples.rivals, "trivial": trivial} if scores else {}
 
     def _done(self) -> bool:
-        progress, config = self.progress, self.config
+        progress = self.progress
+        config = self.config
         if progress.best is None or not progress.evaluated:
             return False
         return progress.epoch >= config.epochs or 0 < config.patience <= progress.epoch - progress.best.epoch
@@ -136,20 +148,24 @@ class SplitTrainer:
 
     def _step(self, upcoming: Iterator[LabeledBatch]) -> None:
         """A step is recorded after the next, whose one read from the device brings its loss along."""
-        group, done = self.group, self.progress.step / (self.steps * self.config.epochs)
+        group = self.group
+        done = self.progress.step / (self.steps * self.config.epochs)
         group.meter = meter = Meter()
         started = time.process_time()
         with Stopwatch(self.data.device) as stopwatch:
             labeled = next(upcoming)
             loss = train_step(self.model, self.objective, self.optimizer, labeled, done)
-        meter.cpu_seconds, group.meter = time.process_time() - started, Meter()
+        meter.cpu_seconds = time.process_time() - started
+        group.meter = Meter()
         self._record()
         self.progress.step += 1
         self._unrecorded = _TakenStep(group.readback.later(loss), labeled.count, stopwatch, meter)
 
     def _record(self) -> None:
         """Of step number ``progress.step``, unless that is done already."""
-        progress, taken, self._unrecorded = self.progress, self._unrecorded, None
+        progress = self.progress
+        taken = self._unrecorded
+        self._unrecorded = None
         if taken is None:
             return
         # An evaluation's first read brings the loss along too.

@@ -10,11 +10,13 @@ from torch import Tensor, nn
 # The functional form, since the class loads PyTorch's compiler, which costs each worker seconds.
 from torch.optim.adam import adam
 
-from dist_dignn.config import Config
-from dist_dignn.nn.one_hop import NodeTable
-from dist_dignn.parallel import Group
+from dist_dignn.config import Plan
+from dist_dignn.distributed import Group
+from dist_dignn.nn.one_hop import ShardedEmbedding
 
-BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
+BETA1 = 0.9
+BETA2 = 0.999
+EPSILON = 1e-8
 
 
 class ShardedAdam:
@@ -24,10 +26,13 @@ class ShardedAdam:
     ``groups`` are parameters with a rate and a decay of their own.
     """
 
-    def __init__(self, model: nn.Module, config: Config, group: Group, groups: Sequence[dict[str, Any]] = ()) -> None:
-        self._config, self._group = config, group
+    def __init__(self, model: nn.Module, config: Plan, group: Group, groups: Sequence[dict[str, Any]] = ()) -> None:
+        self._config = config
+        self._group = group
         self._parameters = {name: tensor for name, tensor in model.named_parameters() if tensor.requires_grad}
-        self._tables = {f"{name}.table": part for name, part in model.named_modules() if isinstance(part, NodeTable)}
+        self._tables = {
+            f"{name}.table": part for name, part in model.named_modules() if isinstance(part, ShardedEmbedding)
+        }
         self._lazy = self._tables if config.batch_size else {}
         special = {tensor: (own["lr"], own["weight_decay"]) for own in groups for tensor in own["params"]}
         self._by_rates: dict[tuple[float, float], list[str]] = {}
@@ -71,7 +76,8 @@ class ShardedAdam:
         gradients = {}
         for name, parameter in self._parameters.items():
             leaf = self._lazy[name].sampled_rows()[1] if name in self._lazy else parameter
-            gradients[name], leaf.grad = torch.zeros_like(leaf) if leaf.grad is None else leaf.grad.contiguous(), None
+            gradients[name] = torch.zeros_like(leaf) if leaf.grad is None else leaf.grad.contiguous()
+            leaf.grad = None
         shared = [name for name in gradients if name not in self._tables]
         own = sum((torch.dot(*[gradients[name].view(-1)] * 2) for name in self._tables), torch.zeros_like(loss))
         flat = self._group.sum(torch.cat([torch.stack([loss, own]), *(gradients[name].view(-1) for name in shared)]))
@@ -84,7 +90,8 @@ class ShardedAdam:
         return flat[0] + 0 * norm, gradients  # Zero times a number that is not finite is NaN.
 
     def _update_rows(self, name: str, gradient: Tensor, lr: float, decay: float) -> None:
-        rows, whole = self._lazy[name].sampled_rows()[0], [self._parameters[name], *self._state[name]]
+        rows = self._lazy[name].sampled_rows()[0]
+        whole = [self._parameters[name], *self._state[name]]
         parameter, mean, square, steps = taken = [tensor.index_select(0, rows) for tensor in whole]
         if self._config.optimizer == "adamw":
             parameter.mul_(1 - lr * decay)

@@ -6,9 +6,9 @@ import torch
 from pydantic import BaseModel
 
 from dist_dignn.config import LOWER_IS_BETTER
+from dist_dignn.distributed import Group
+from dist_dignn.distributed.meter import Meter
 from dist_dignn.job import Epoch
-from dist_dignn.parallel import Group
-from dist_dignn.parallel.meter import Meter
 from dist_dignn.training.result import SplitResult, TestSelected
 
 
@@ -83,7 +83,8 @@ class Progress(BaseModel):
 
     def finish_epoch(self, scores: dict[str, float]) -> Epoch:
         """An epoch has the mean loss of its nodes, the median and total cost of its steps, and their worst error."""
-        steps, self.steps = self.steps, []
+        steps = self.steps
+        self.steps = []
         nodes = sum(step.nodes for step in steps)
         metrics = {"loss": sum(step.loss * (step.nodes / nodes) for step in steps)}
         for name in steps[0].costs:
@@ -101,7 +102,9 @@ class Progress(BaseModel):
         self.runs.append(
             SplitResult(split=self.split, best_epoch=best.epoch, val=best.val, test=best.test, loss=loss, scores=scores)
         )
-        self.epoch, self.step, self.best = 0, 0, None
+        self.epoch = 0
+        self.step = 0
+        self.best = None
 
     def test_selected(self, metric: str) -> TestSelected | None:
         if not (curves := list(self.test_curves.values())):

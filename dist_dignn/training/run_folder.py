@@ -5,9 +5,9 @@ from contextlib import ExitStack, contextmanager
 
 from filelock import FileLock, Timeout
 
-from dist_dignn.config import PLACEMENT, Config
-from dist_dignn.data.info import GraphInfo
+from dist_dignn.config import PLACEMENT, Plan
 from dist_dignn.errors import InputError
+from dist_dignn.graph.info import GraphInfo
 from dist_dignn.manifest import Manifest
 from dist_dignn.storage import Location
 from dist_dignn.training.checkpoint import CHECKPOINTS, saved_progress
@@ -17,24 +17,26 @@ from dist_dignn.training.result import RESULT_FILE
 LENGTH = frozenset({"epochs", "patience"})
 
 
-def changed_settings(before: Config, now: Config) -> list[str]:
+def changed_settings(before: Plan, now: Plan) -> list[str]:
     """Those that decide what is learned, and differ."""
     return [key for key, value in now if key not in PLACEMENT and value != getattr(before, key)]
 
 
 class RunInfo(Manifest):
-    KIND, VERSION, FILE = "run", 2, "run.json"
+    KIND = "run"
+    VERSION = 2
+    FILE = "run.json"
     REMEDY = "Start again with another --out."
 
-    config: Config
+    config: Plan
     graph: str
     fingerprint: str
     mlflow_run_id: str
 
-    def changes(self, config: Config) -> list[str]:
+    def changes(self, config: Plan) -> list[str]:
         return changed_settings(self.config, config)
 
-    def check_resumable(self, out: Location, config: Config, graph: GraphInfo) -> None:
+    def check_resumable(self, out: Location, config: Plan, graph: GraphInfo) -> None:
         remedy = "Repeat the run's own graph and settings, or choose another --out."
         if graph.identity(self.config.edge_features) != self.fingerprint:
             other = "other content under that name" if graph.name == self.graph else graph.name

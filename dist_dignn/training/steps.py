@@ -5,13 +5,13 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 import torch
 from torch import Tensor
 
-from dist_dignn.data.block import ROLE_NAMES, TEST, VAL
-from dist_dignn.inference.layerwise import Piece, infer
+from dist_dignn.graph.block import ROLE_NAMES, TEST, VAL
 from dist_dignn.job import Job
+from dist_dignn.loaders.steps import Evaluated, LabeledBatch
+from dist_dignn.models.layerwise import Piece, infer
 from dist_dignn.models.propagation import LabelPropagation
 from dist_dignn.models.stack import Stack
 from dist_dignn.nn.labels import shown
-from dist_dignn.sampling.loaders import Evaluated, LabeledBatch
 from dist_dignn.tasks.objective import Objective
 from dist_dignn.training.optimizer import ShardedAdam
 
@@ -59,7 +59,8 @@ def evaluate(
             roles = each.roles[piece.rows]
             for role, scorer in scorers.items():
                 chosen = torch.nonzero(roles == role)[:, 0]
-                outputs, labels = piece.outputs[chosen], each.labels[piece.rows][chosen]
+                outputs = piece.outputs[chosen]
+                labels = each.labels[piece.rows][chosen]
                 scorer.add(objective.answers(outputs), labels, objective.losses(outputs, labels))
                 if validated and role == VAL:
                     validated(outputs, labels)
@@ -87,7 +88,8 @@ def calibrate_and_test(
     """The objective with its calibration, and every metric on the test nodes."""
     graph = job.partition.info.graph
     step = 1 + graph.splits[0].val * graph.outputs // CALIBRATED_OUTPUTS
-    outputs, labels = [torch.zeros(0, graph.outputs)], [evaluated[0].labels[:0].cpu()]
+    outputs = [torch.zeros(0, graph.outputs)]
+    labels = [evaluated[0].labels[:0].cpu()]
 
     def keep(*some: Tensor) -> None:
         for kept, new in zip((outputs, labels), some, strict=True):
@@ -117,7 +119,8 @@ def _of_test_set(objective: Objective, scores: dict[str, float]) -> dict[str, fl
 
 def trivial_scores(objective: Objective, trained: Tensor, evaluated: Sequence[Evaluated]) -> dict[str, float]:
     """On the test nodes, of one answer for all: the shares or the mean of the ``trained`` labels."""
-    group, scorer = evaluated[0].batch.group, objective.scorer(objective.metrics, trained.device)
+    group = evaluated[0].batch.group
+    scorer = objective.scorer(objective.metrics, trained.device)
     answer = objective.trivial(trained, group)
     for each in evaluated:
         for labels in each.labels[each.roles == TEST].split(max(1, CALIBRATED_OUTPUTS // len(answer))):
@@ -128,6 +131,7 @@ def trivial_scores(objective: Objective, trained: Tensor, evaluated: Sequence[Ev
 def _blended(propagation: LabelPropagation, pieces: Iterable[Piece], nodes: Evaluated) -> Iterator[Piece]:
     """The blend is chosen anew, on the validation nodes, so all outputs must be known first."""
     pieces = [piece._replace(embedding=None) for piece in pieces]
-    outputs, rows = torch.cat([piece.outputs for piece in pieces]), torch.nonzero(nodes.roles == VAL)[:, 0]
+    outputs = torch.cat([piece.outputs for piece in pieces])
+    rows = torch.nonzero(nodes.roles == VAL)[:, 0]
     propagation.choose_blend(outputs[rows], rows, nodes.labels[rows].long(), nodes.batch.group)
     return (piece._replace(outputs=propagation(piece.outputs, piece.rows)) for piece in pieces)

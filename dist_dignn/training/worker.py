@@ -8,14 +8,14 @@ from typing import Any
 import torch
 
 from dist_dignn.allocation import peak_rss_mib
+from dist_dignn.distributed import Group
 from dist_dignn.errors import ConvergenceWarning, SlowBackendWarning, TrainingError, first_line
-from dist_dignn.inference.model_store import MODEL_FOLDER, load_model
-from dist_dignn.inference.outputs import write_outputs
-from dist_dignn.inference.pair_outputs import write_pair_outputs
-from dist_dignn.inference.pair_requests import HeldOut
 from dist_dignn.job import Job, Reporter, Started, WarningEvent
-from dist_dignn.parallel import Group
-from dist_dignn.sampling.worker_data import WorkerData, load_worker_data
+from dist_dignn.loaders.worker_data import WorkerData, load_worker_data
+from dist_dignn.prediction.model_store import MODEL_FOLDER, load_model
+from dist_dignn.prediction.outputs import write_outputs
+from dist_dignn.prediction.pair_outputs import write_pair_outputs
+from dist_dignn.prediction.pair_requests import HeldOut
 from dist_dignn.training.checkpoint import Checkpoints
 from dist_dignn.training.features_alone import features_alone
 from dist_dignn.training.loop import SplitTrainer

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from dist_dignn.config import Config
+from dist_dignn.config import Plan
 from dist_dignn.errors import InputError
 from dist_dignn.storage import Location
 from dist_dignn.training.run_folder import changed_settings
@@ -34,14 +34,15 @@ def read_seconds(budget: str | float | None) -> float | None:
     raise InputError(f"The time budget is {budget!r}, but it should be a positive time, such as 90s, 45m or 1h30m.")
 
 
-def read_space(space: str | os.PathLike[str] | Mapping[str, Any], config: Config) -> Space:
+def read_space(space: str | os.PathLike[str] | Mapping[str, Any], config: Plan) -> Space:
     if isinstance(space, Mapping):
         return parse_space(space, config, "The space")
     return parse_space(read_config(Path(space), "space"), config, str(space))
 
 
-def make_plan(space: Space, config: Config, trials: int | None, seconds: float | None, grace: int | None) -> SweepPlan:
-    grid, points = grid_size(space), distinct_points(space)
+def make_plan(space: Space, config: Plan, trials: int | None, seconds: float | None, grace: int | None) -> SweepPlan:
+    grid = grid_size(space)
+    points = distinct_points(space)
     if trials is not None and trials < grid:
         raise InputError(f"The grid has {grid} points, but --trials is {trials}. Raise it, or leave it out.")
     trials = trials or grid or (WITH_A_BUDGET if seconds else DEFAULT_TRIALS)

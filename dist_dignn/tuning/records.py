@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from dist_dignn.config import LOWER_IS_BETTER, Config
+from dist_dignn.config import LOWER_IS_BETTER, Plan
 from dist_dignn.manifest import Manifest
 from dist_dignn.storage import Location
 from dist_dignn.training.result import TrialResult
@@ -22,10 +22,12 @@ class SweepPlan(BaseModel):
 
 
 class SweepInfo(Manifest):
-    KIND, VERSION, FILE = "sweep", 1, "sweep.json"
+    KIND = "sweep"
+    VERSION = 1
+    FILE = "sweep.json"
     REMEDY = "Start again with another --out."
 
-    config: Config
+    config: Plan
     """What the trials start from."""
     space: Space
     plan: SweepPlan
@@ -39,7 +41,9 @@ class SweepInfo(Manifest):
 
 
 class Trial(Manifest):
-    KIND, VERSION, FILE = "trial", 1, "trial.json"
+    KIND = "trial"
+    VERSION = 1
+    FILE = "trial.json"
     REMEDY = "Delete that folder, and --resume will run another trial in its place."
 
     number: int

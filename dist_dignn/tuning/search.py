@@ -15,7 +15,7 @@ from dist_dignn.tuning.space import Dimension, Space, grid_point, grid_size
 RANDOM_TRIALS = 6
 """Before this many have a score, there is too little to learn from."""
 ATTEMPTS = 200
-FEWEST_FOR_IMPORTANCE = 5
+MIN_FOR_IMPORTANCE = 5
 
 
 def _distribution(dimension: Dimension) -> BaseDistribution:
@@ -37,7 +37,8 @@ def _study(
         # The first trial has the user's own values, which may lie outside the space.
         params = {}
         for key, value in trial.config.items():
-            listed, values = space[key].listed, space[key].values
+            listed = space[key].listed
+            values = space[key].values
             if value in values if listed else value is not None and values[0] <= value <= values[1]:
                 params[key] = values.index(value) if listed else value
         distributions = {key: _distribution(space[key]) for key in params}
@@ -51,7 +52,8 @@ def suggest_settings(
     space: Space, trials: Sequence[TrialResult], metric: str, number: int, seed: int
 ) -> dict[str, Any]:
     """It depends on the records alone, so a resumed sweep goes on as it would have. No point is tried twice."""
-    settings, tried = {}, [trial.config for trial in trials]
+    settings = {}
+    tried = [trial.config for trial in trials]
     for attempt in range(ATTEMPTS):
         stream = hash((seed, number, attempt)) % 2**32
         sampler: optuna.samplers.BaseSampler = optuna.samplers.RandomSampler(stream)
@@ -78,6 +80,6 @@ def importances(space: Space, trials: Sequence[TrialResult], metric: str) -> dic
     varied = sorted(key for key in space if len({str(trial.config[key]) for trial in trials}) > 1)
     # Optuna leaves out a first trial that lies outside the space, and calls all settings equal if the scores are.
     scores = {trial.value for trial in study.trials if trial.params.keys() >= set(varied)}
-    if len(study.trials) < FEWEST_FOR_IMPORTANCE or len(scores) < 2:
+    if len(study.trials) < MIN_FOR_IMPORTANCE or len(scores) < 2:
         return {}
     return get_param_importances(study, evaluator=MeanDecreaseImpurityImportanceEvaluator(seed=0), params=varied)

@@ -7,9 +7,9 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from dist_dignn.config import PLACEMENT, Config
-from dist_dignn.data.info import GraphInfo
+from dist_dignn.config import PLACEMENT, Plan
 from dist_dignn.errors import InputError, suggest
+from dist_dignn.graph.info import GraphInfo
 from dist_dignn.tasks import task_of
 
 FORMS = {"grid_search": "grid", "loguniform": "log_uniform"} | {
@@ -39,7 +39,7 @@ class Dimension(BaseModel):
 Space = dict[str, Dimension]
 
 
-def default_space(config: Config, graph: GraphInfo, choose_encoder: bool) -> Space:
+def default_space(config: Plan, graph: GraphInfo, choose_encoder: bool) -> Space:
     spec = task_of(graph).spec(config)
     described: dict[str, Any] = {
         "hidden": [16, 32, 64, 128],
@@ -56,7 +56,7 @@ def default_space(config: Config, graph: GraphInfo, choose_encoder: bool) -> Spa
     return parse_space(described, config, "The default space")
 
 
-def parse_space(described: Mapping[str, Any], config: Config, source: str) -> Space:
+def parse_space(described: Mapping[str, Any], config: Plan, source: str) -> Space:
     """A list is a choice, a single value is fixed, and a mapping names its form, as in ``{uniform: [0, 0.5]}``."""
     space = {}
     for key, entry in described.items():
@@ -69,7 +69,7 @@ def parse_space(described: Mapping[str, Any], config: Config, source: str) -> Sp
     return space
 
 
-def _dimension(key: str, entry: Any, config: Config) -> Dimension:
+def _dimension(key: str, entry: Any, config: Plan) -> Dimension:
     if key in NOT_SEARCHED:
         raise InputError("All trials must share this setting. Give it on the command line instead.")
     if not isinstance(entry, Mapping):
@@ -81,7 +81,7 @@ def _dimension(key: str, entry: Any, config: Config) -> Dimension:
     (values,) = entry.values()
     if not isinstance(values, list) or not values:
         raise InputError(f"{form} takes a list of values, as in {{{form}: [1, 2]}}.")
-    values = [Config.checked({**config.model_dump(), key: value}).model_dump(mode="json")[key] for value in values]
+    values = [Plan.checked({**config.model_dump(), key: value}).model_dump(mode="json")[key] for value in values]
     if form in ("choice", "grid"):
         values = [value for place, value in enumerate(values) if value not in values[:place]]
     elif len(values) != 2 or not all(type(value) in (int, float) for value in values) or values[0] >= values[1]:

@@ -13,7 +13,7 @@ from dist_dignn.tuning.search import suggest_settings
 from dist_dignn.tuning.space import grid_size
 
 log = logging.getLogger(__name__)
-MOST_FAILURES = 10
+MAX_FAILURES = 10
 """If this many trials fail before any has succeeded, the sweep gives up."""
 
 
@@ -21,7 +21,10 @@ class Sweep:
     """A trial is written down when it begins and when it ends. One that had not ended is run again on resuming."""
 
     def __init__(self, out: Location, info: SweepInfo, on_change: Callable[[Trial], None] = lambda trial: None) -> None:
-        self.out, self.info, self.metric, self._on_change = out, info, info.config.metric, on_change
+        self.out = out
+        self.info = info
+        self.metric = info.config.metric
+        self._on_change = on_change
         self.trials = {trial.number: trial for trial in read_trials(out)}
         if info.winner is None:
             # Where a process was lost, or nothing worked at all, the cause may have been mended since.
@@ -31,7 +34,8 @@ class Sweep:
         self._unfinished = [trial for trial in self.trials.values() if trial.status == "running"]
         self.running: dict[int, float] = {}
         """When each began."""
-        self._spent_before, self._started = info.seconds, time.monotonic()
+        self._spent_before = info.seconds
+        self._started = time.monotonic()
 
     @property
     def ended(self) -> list[Trial]:
@@ -40,7 +44,7 @@ class Sweep:
     @property
     def remaining(self) -> int:
         """Trials that are still to begin."""
-        all_failed = len(self.ended) >= MOST_FAILURES and all(trial.status == "failed" for trial in self.ended)
+        all_failed = len(self.ended) >= MAX_FAILURES and all(trial.status == "failed" for trial in self.ended)
         return (
             0 if self.out_of_time or all_failed else max(0, self.info.plan.trials - len(self.ended) - len(self.running))
         )
@@ -60,7 +64,8 @@ class Sweep:
     def begin(self) -> Trial:
         if self._unfinished:
             again = self._unfinished.pop(0)
-            number, settings = again.number, again.settings
+            number = again.number
+            settings = again.settings
         else:
             number = next(number for number in itertools.count() if number not in self.trials)
             settings = self._settings(number)
@@ -68,7 +73,8 @@ class Sweep:
         return self._record(Trial(number=number, settings=settings, history=[]))
 
     def _settings(self, number: int) -> dict[str, Any]:
-        space, config = self.info.space, self.info.config
+        space = self.info.space
+        config = self.info.config
         if number or grid_size(space):
             return suggest_settings(
                 space, ranked(list(self.trials.values()), self.metric), self.metric, number, config.seed

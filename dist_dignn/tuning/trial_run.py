@@ -31,7 +31,8 @@ class TrialReport:
 class TrialRun:
     def __init__(self, train: Callable[[Listener], object], rungs: Sequence[int]) -> None:
         self._events: queue.SimpleQueue[Epoch | TrialReport] = queue.SimpleQueue()
-        self._rungs, self._stop = list(rungs), False
+        self._rungs = list(rungs)
+        self._stop = False
         self._thread = threading.Thread(target=self._run, args=[train], name="trial", daemon=True)
         self._thread.start()
 
@@ -55,7 +56,8 @@ class TrialRun:
 
     def next_report(self) -> TrialReport:
         """The epochs of the next two seconds. It ends at a rung, so that all trials are compared at the same epoch."""
-        epochs, deadline = list[dict[str, float]](), time.monotonic() + REPORT_EVERY_S
+        epochs = list[dict[str, float]]()
+        deadline = time.monotonic() + REPORT_EVERY_S
         with suppress(queue.Empty):
             while (left := deadline - time.monotonic()) > 0:
                 if isinstance(event := self._events.get(timeout=left), TrialReport):

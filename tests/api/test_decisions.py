@@ -13,11 +13,11 @@ import torch
 from sklearn.metrics import average_precision_score
 
 import dist_dignn
-from dist_dignn.data.describe import describe
+from dist_dignn.distributed import Group
 from dist_dignn.errors import InputError
+from dist_dignn.graph.describe import describe
+from dist_dignn.loaders.worker_data import load_worker_data
 from dist_dignn.nn.known_labels import count_known_labels
-from dist_dignn.parallel import Group
-from dist_dignn.sampling.worker_data import load_worker_data
 from dist_dignn.tasks.calibration import fit_calibration
 from tests.support.fraud import bank
 from tests.support.graphs import small_data

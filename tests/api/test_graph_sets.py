@@ -9,9 +9,9 @@ import torch
 from torch_geometric.data import Data
 
 import dist_dignn
-from dist_dignn.data.block import TEST, TRAIN, VAL
-from dist_dignn.data.sources import open_graph
 from dist_dignn.errors import InputError
+from dist_dignn.graph.block import TEST, TRAIN, VAL
+from dist_dignn.graph.sources import open_graph
 from tests.support.graphs import shapes, tissue, whole
 
 SMALL = {"hidden": 16, "quiet": True}

@@ -17,12 +17,12 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 from torch_geometric.data import Data
 
 import dist_dignn
+from dist_dignn.distributed import Group
 from dist_dignn.errors import InputError
-from dist_dignn.inference.pair_outputs import PairPredictions, write_pair_outputs
-from dist_dignn.inference.pair_requests import TopK
 from dist_dignn.pairs import candidates
-from dist_dignn.parallel import Group
-from dist_dignn.tasks.link import Joined
+from dist_dignn.prediction.pair_outputs import PairPredictions, write_pair_outputs
+from dist_dignn.prediction.pair_requests import TopK
+from dist_dignn.tasks.link import LinkObjective
 from dist_dignn.training.worker import run_prediction
 from tests.support.cases import LINKS
 from tests.support.edges import circles, purchases
@@ -155,7 +155,9 @@ def test_a_stopped_run_resumes_on_other_workers_to_the_same_curve(settings, make
     lists = [predict_on, stopped.out / "model", TopK(3, np.arange(120))]
     jobs = [make_job(graph, size, **settings) for size in (1, 2)]
     predict_on(Group(), *lists[1:], jobs[0]), workers(2).call(*lists, jobs[1])
-    one, two = (next(PairPredictions.of(job, lists[2], Joined(None), pa.array(range(120))).batches()) for job in jobs)
+    one, two = (
+        next(PairPredictions.of(job, lists[2], LinkObjective(None), pa.array(range(120))).batches()) for job in jobs
+    )
     assert one["target"] == two["target"] and one["score"].to_pylist() == pytest.approx(two["score"].to_pylist())
 
 

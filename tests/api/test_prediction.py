@@ -14,7 +14,7 @@ import torch
 
 import dist_dignn
 from dist_dignn.errors import InputError
-from dist_dignn.inference.outputs import Outputs, write_outputs
+from dist_dignn.prediction.outputs import Outputs, write_outputs
 from dist_dignn.storage import Location
 from dist_dignn.training.worker import run_prediction
 from tests.support.graphs import small_data

@@ -3,9 +3,9 @@
 import pytest
 
 from dist_dignn.errors import InputError
-from dist_dignn.inference.prediction_files import check_target
+from dist_dignn.prediction.prediction_files import check_target
+from dist_dignn.report.experiment import Experiment
 from dist_dignn.storage import Location
-from dist_dignn.tracking.experiment import Experiment
 
 
 @pytest.fixture(autouse=True)

@@ -8,7 +8,7 @@ from alembic.runtime.migration import HeadMaintainer
 
 import dist_dignn
 from dist_dignn.errors import DamagedError, InputError
-from dist_dignn.tracking.experiment import Experiment
+from dist_dignn.report.experiment import Experiment
 from tests.support.graphs import small_data
 
 

@@ -59,7 +59,7 @@ def test_a_finished_run_without_checkpoints_is_never_started_over(tmp_path):
 
 def test_a_run_that_was_made_too_long_can_be_cut_back(tmp_path, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr("dist_dignn.launch.signals.StopRequest.__bool__", lambda request: True)
+        patch.setattr("dist_dignn.runtime.signals.StopRequest.__bool__", lambda request: True)
         dist_dignn.train(small_data(), out=tmp_path, **SMALL | {"epochs": 6000})
     assert len(dist_dignn.train(small_data(), out=tmp_path, resume=True, **SMALL).runs[0].loss) == 6
 

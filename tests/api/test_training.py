@@ -95,7 +95,7 @@ def test_a_journal_that_cannot_be_written_for_a_while_ends_whole(tmp_path, monke
     def full_disk(*arguments):
         raise OSError("No space left on device")
 
-    monkeypatch.setattr("dist_dignn.tracking.journal.open", full_disk, raising=False)
+    monkeypatch.setattr("dist_dignn.report.journal.open", full_disk, raising=False)
     dist_dignn.train(small_data(), out=tmp_path, **SMALL)
     assert capsys.readouterr().err.count("Training goes on") == 1
     assert len((tmp_path / "metrics.jsonl").read_text().splitlines()) == 6

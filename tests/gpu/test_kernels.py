@@ -4,8 +4,8 @@ import pytest
 import torch
 from torch.testing import assert_close
 
+from dist_dignn.distributed.meter import Stopwatch
 from dist_dignn.nn import ImplicitDiffusion
-from dist_dignn.parallel.meter import Stopwatch
 from tests.support.graphs import small_data
 from tests.support.kernels import assert_kernels_match, assert_layer_matches, pattern
 

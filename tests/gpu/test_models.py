@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from dist_dignn.parallel import Group
-from dist_dignn.sampling.worker_data import load_worker_data
+from dist_dignn.distributed import Group
+from dist_dignn.loaders.worker_data import load_worker_data
 from dist_dignn.spellings import MODELS
 from dist_dignn.training.loop import SplitTrainer
 from dist_dignn.training.progress import Progress

@@ -2,7 +2,7 @@
 
 import pytest
 
-from dist_dignn.parallel import Group
+from dist_dignn.distributed import Group
 from tests.support.cases import OPTIONS, job_of
 from tests.support.parity import assert_same_result, assert_same_run, train
 from tests.support.workers import run_job

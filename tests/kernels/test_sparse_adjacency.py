@@ -6,11 +6,11 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from dist_dignn.data.sources import open_graph
+from dist_dignn.distributed import Group
 from dist_dignn.errors import InputError
+from dist_dignn.graph.sources import open_graph
 from dist_dignn.kernels import select_kernels, torch_backend
 from dist_dignn.nn import ImplicitDiffusion
-from dist_dignn.parallel import Group
 from tests.support.graphs import small_data
 from tests.support.kernels import pattern, run_all
 from tests.support.workers import run_job

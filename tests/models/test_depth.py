@@ -14,13 +14,13 @@ from torch_geometric.utils import coalesce, grid, remove_self_loops
 
 import dist_dignn
 from dist_dignn.config import resolve_config
-from dist_dignn.data.sources import open_graph
+from dist_dignn.distributed import Group
+from dist_dignn.graph.sources import open_graph
+from dist_dignn.loaders.worker_data import load_worker_data
 from dist_dignn.models.propagation import propagated_logits
 from dist_dignn.nn.constrained import propagate_labels
-from dist_dignn.parallel import Group
 from dist_dignn.planning.defaults import varied
 from dist_dignn.planning.model_choice import choose_model, measure_extent
-from dist_dignn.sampling.worker_data import load_worker_data
 from dist_dignn.solvers import elimination
 from tests.support import dense
 from tests.support.cases import DEEP

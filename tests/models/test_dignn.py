@@ -8,11 +8,11 @@ import torch
 import torch.nn.functional as F
 from torch.testing import assert_close
 
-from dist_dignn.inference.layerwise import infer
-from dist_dignn.inference.model_store import MODEL_FOLDER, load_model
-from dist_dignn.parallel import Group
-from dist_dignn.sampling.batch import SparseRows
-from dist_dignn.sampling.worker_data import load_worker_data
+from dist_dignn.distributed import Group
+from dist_dignn.loaders.batch import SparseRows
+from dist_dignn.loaders.worker_data import load_worker_data
+from dist_dignn.models.layerwise import infer
+from dist_dignn.prediction.model_store import MODEL_FOLDER, load_model
 from tests.support import dense
 from tests.support.allocations import Allocations
 from tests.support.graphs import small_data

@@ -5,12 +5,12 @@ import pytest
 import torch
 
 import dist_dignn
+from dist_dignn.distributed import Group
 from dist_dignn.errors import InputError
-from dist_dignn.inference.layerwise import infer
+from dist_dignn.loaders.steps import labeled_batches
+from dist_dignn.loaders.worker_data import load_worker_data
+from dist_dignn.models.layerwise import infer
 from dist_dignn.nn.labels import shown
-from dist_dignn.parallel import Group
-from dist_dignn.sampling.loaders import labeled_batches
-from dist_dignn.sampling.worker_data import load_worker_data
 from dist_dignn.training.loop import SplitTrainer
 from dist_dignn.training.progress import Progress
 from tests.support.graphs import small_data

@@ -10,10 +10,10 @@ import torch.nn.functional as F
 from sklearn.linear_model import Ridge
 
 import dist_dignn
-from dist_dignn.data.block import TRAIN
+from dist_dignn.distributed import Group
+from dist_dignn.graph.block import TRAIN
+from dist_dignn.loaders.worker_data import load_worker_data
 from dist_dignn.models.linear_path import PENALTY, TO_LOGITS, ridge_logits
-from dist_dignn.parallel import Group
-from dist_dignn.sampling.worker_data import load_worker_data
 from tests.support import dense
 from tests.support.graphs import small_data
 

@@ -7,10 +7,10 @@ import pytest
 import torch
 
 import dist_dignn
-from dist_dignn.config import Config, preset_files, resolve_config
+from dist_dignn.config import Plan, preset_files, resolve_config
+from dist_dignn.distributed import Group
 from dist_dignn.job import WarningEvent
 from dist_dignn.models.registry import find_spec, model_settings
-from dist_dignn.parallel import Group
 from dist_dignn.spellings import MODELS
 from dist_dignn.training.worker import run_trial
 from tests.support.graphs import shapes, small_data
@@ -57,8 +57,8 @@ def test_a_setting_that_the_model_does_not_take_is_named(graph, settings, ignore
 def test_a_model_takes_its_presets_and_its_search_space(model):
     spec = find_spec(model)
     configs = [resolve_config(name, None, {"model": model}) for name in preset_files(model)]
-    used = {key for config in configs for key, value in config if value != Config.model_fields[key].default}
-    assert (used | spec.search_space(Config()).keys()) & model_settings() <= spec.settings <= Config.model_fields.keys()
+    used = {key for config in configs for key, value in config if value != Plan.model_fields[key].default}
+    assert (used | spec.search_space(Plan()).keys()) & model_settings() <= spec.settings <= Plan.model_fields.keys()
 
 
 @pytest.mark.parametrize(

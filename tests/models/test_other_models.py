@@ -10,13 +10,13 @@ from torch.testing import assert_close
 from torch_geometric.nn import APPNP, GCNConv
 
 import dist_dignn
+from dist_dignn.distributed import Group
 from dist_dignn.errors import ConvergenceWarning, InputError
+from dist_dignn.loaders.worker_data import load_worker_data
 from dist_dignn.models.papers.ignn import KAPPA, project_rows
 from dist_dignn.nn import ImplicitDiffusion, diffuse
 from dist_dignn.nn.ops.flows import tanh_flow
 from dist_dignn.nn.ops.regularizers import REGULARIZERS
-from dist_dignn.parallel import Group
-from dist_dignn.sampling.worker_data import load_worker_data
 from dist_dignn.solvers.fixed_point import FixedPoint
 from examples.heat import Heat
 from tests.support import dense

@@ -7,12 +7,12 @@ import torch.nn.functional as F
 from torch.testing import assert_close
 
 import dist_dignn
+from dist_dignn.distributed import Group
 from dist_dignn.errors import InputError
 from dist_dignn.job import Epoch
+from dist_dignn.loaders.batch import SparseRows
+from dist_dignn.loaders.worker_data import load_worker_data
 from dist_dignn.nn import WorkerGraph
-from dist_dignn.parallel import Group
-from dist_dignn.sampling.batch import SparseRows
-from dist_dignn.sampling.worker_data import load_worker_data
 from dist_dignn.training.worker import run_trial
 from examples.attention import SageGat
 from tests.support.graphs import small_data

@@ -6,12 +6,12 @@ import pytest
 import torch
 from torch.testing import assert_close
 
+from dist_dignn.distributed import Group
 from dist_dignn.kernels import select_kernels
+from dist_dignn.loaders.worker_data import load_worker_data
 from dist_dignn.models.papers.dignn import GraphDignn
 from dist_dignn.nn.kinds import kinds_of
 from dist_dignn.nn.ops.graph_flows import GraphFlows
-from dist_dignn.parallel import Group
-from dist_dignn.sampling.worker_data import load_worker_data
 from tests.support.graphs import molecules
 from tests.support.models import build_model
 

@@ -5,10 +5,10 @@ import torch
 from hypothesis import given
 from torch.testing import assert_close
 
+from dist_dignn.distributed import Group
+from dist_dignn.loaders.worker_data import load_worker_data
 from dist_dignn.nn import ImplicitDiffusion
 from dist_dignn.nn.implicit import LEEWAY, range_in_hops
-from dist_dignn.parallel import Group
-from dist_dignn.sampling.worker_data import load_worker_data
 from dist_dignn.solvers import DiffusionSystem, elimination
 from tests.nn.test_implicit import LAPLACIANS, assert_matches_dense, awkward_graphs, both_ways, random_graph
 from tests.support import dense

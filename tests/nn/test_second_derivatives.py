@@ -3,10 +3,10 @@ import torch
 from torch.autograd import gradgradcheck
 from torch.func import functional_call
 
+from dist_dignn.distributed import Group
 from dist_dignn.errors import InputError
+from dist_dignn.loaders.worker_data import load_worker_data
 from dist_dignn.nn import ImplicitDiffusion
-from dist_dignn.parallel import Group
-from dist_dignn.sampling.worker_data import load_worker_data
 from dist_dignn.tasks import task_of
 from tests.support.graphs import small_data
 

@@ -5,8 +5,8 @@ import pytest
 import torch
 from torch_geometric.data import Data
 
-from dist_dignn.config import Config
-from dist_dignn.data.sources import open_graph
+from dist_dignn.config import Plan
+from dist_dignn.graph.sources import open_graph
 from dist_dignn.pairs.candidates import Candidates
 from dist_dignn.pairs.links import Links
 
@@ -20,7 +20,7 @@ def test_separate_shops_give_no_candidate_of_the_sources_own_kind(both_ways, siz
     edges = np.stack([users[buyers], items[buyers // size * size + random.integers(size, size=len(buyers))]])
     edge_index = torch.tensor(np.hstack([edges, edges[::-1]]) if both_ways else edges)
     store = open_graph(Data(edge_index=edge_index, num_nodes=12 * size), cache)
-    links = Links(store, store.info, Config(signatures=8))
+    links = Links(store, store.info, Plan(signatures=8))
     sources = np.unique(edges[0])
 
     indices, targets = Candidates(links, links.view(np.ones(len(links.edges), bool)).structure, 5).of(sources)

@@ -7,12 +7,12 @@ import pytest
 import torch
 from torch_geometric.data import Data
 
-from dist_dignn.config import Config
-from dist_dignn.data.block import TEST, TRAIN, VAL
+from dist_dignn.config import Plan
+from dist_dignn.distributed import Group
+from dist_dignn.graph.block import TEST, TRAIN, VAL
 from dist_dignn.pairs.examples import PairExamples
 from dist_dignn.pairs.labelled_edges import LabelledEdges
 from dist_dignn.pairs.links import Links
-from dist_dignn.parallel import Group
 from tests.support.edges import purchases
 from tests.support.graphs import small_data
 from tests.support.workers import run_job
@@ -62,7 +62,7 @@ def test_no_batch_has_an_edge_between_the_ends_of_a_pair_that_it_asks_for(direct
 
 def test_a_split_by_time_trains_on_the_past_and_negatives_are_unjoined_pairs_of_both_sides(imported):
     store = imported(purchases()[0], bipartite=True, time="date").store
-    links = Links(store, store.info, Config(signatures=8))
+    links = Links(store, store.info, Plan(signatures=8))
     split, edges, sides = links.split(0), links.edges, store.sides()
     train, val, test = (edges.times[split.examples(role)] for role in (TRAIN, VAL, TEST))
     assert edges.times[split.visible].max() < val.min() and val.max() < test.min()
@@ -77,7 +77,7 @@ def test_a_split_by_time_trains_on_the_past_and_negatives_are_unjoined_pairs_of_
     assert not (drawn[0] | drawn[1]) & set(zip(edges.sources, edges.targets, strict=True)) and not drawn[0] & drawn[1]
     assert {(sides[a], sides[b]) for a, b in drawn[0] | drawn[1]} == {(0, 1)}
 
-    easy = Links(store, store.info, Config(signatures=8, hard_negatives=0))
+    easy = Links(store, store.info, Plan(signatures=8, hard_negatives=0))
     uniform = easy.training(view, rows, held_out, np.random.default_rng(0))
     near = [(q.described.paths[q.pairs.labels == 0, 3] > 0).mean() for q in (uniform, training)]
     assert near[1] > near[0] + 0.1
@@ -85,11 +85,11 @@ def test_a_split_by_time_trains_on_the_past_and_negatives_are_unjoined_pairs_of_
 
 def test_the_users_split_is_kept_and_a_link_that_is_tested_in_any_row_is_never_seen(imported):
     graph = imported("a,b,part\n1,2,train\n2,1,test\n2,3,train\n3,4,val\n", directed=True, edge_split="part")
-    split = Links(graph.store, graph.info, Config()).split(0)
+    split = Links(graph.store, graph.info, Plan()).split(0)
     assert split.roles.tolist() == [TEST, TEST, TRAIN, VAL] and split.visible.tolist() == [False, False, True, False]
 
 
 def test_a_row_that_is_hidden_with_a_tested_one_is_no_example(imported):
     graph = imported("a,b,y,part\n1,2,x,train\n1,2,x,test\n1,2,x,\n2,3,z,train\n", edge_split="part", edge_label="y")
-    split = LabelledEdges(graph.store, graph.info, Config()).split(0)
+    split = LabelledEdges(graph.store, graph.info, Plan()).split(0)
     assert [split.examples(role).tolist() for role in (TRAIN, TEST)] == [[3], [1]] and split.visible.sum() == 1

@@ -9,9 +9,9 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import dist_dignn
-from dist_dignn.config import Config
-from dist_dignn.data.block import TEST, VAL
-from dist_dignn.data.store import SOURCE_SIDE, TARGET_SIDE
+from dist_dignn.config import Plan
+from dist_dignn.graph.block import TEST, VAL
+from dist_dignn.graph.store import SOURCE_SIDE, TARGET_SIDE
 from dist_dignn.pairs.links import Links
 from dist_dignn.training.result import SplitResult, mean_scores
 
@@ -24,7 +24,7 @@ def random_edges(sources, targets, rows=600):
 
 def held_out(graph, role):
     """The links and the negatives of one set, as lists of pairs; and the nodes that have a training edge."""
-    links = Links(graph.store, graph.info, Config(matched_negatives=True))
+    links = Links(graph.store, graph.info, Plan(matched_negatives=True))
     split = links.split(0)
     pairs = links.held_out(split, 0)
     pairs = pairs[pairs.roles == role]
@@ -95,5 +95,5 @@ def test_only_the_edges_own_time_splits_them(time, imported):
     options = {"time": time, "edge_features": ["time"]}
     graphs = [imported(edges, nodes, node_time=node_time, **options) for node_time in (None, "opened")]
     for number in range(2):
-        plain, dated = (Links(graph.store, graph.info, Config()).split(number) for graph in graphs)
+        plain, dated = (Links(graph.store, graph.info, Plan()).split(number) for graph in graphs)
         np.testing.assert_array_equal(dated.roles, plain.roles)

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import dist_dignn
-from dist_dignn.data.generate import Recipe, generate
-from dist_dignn.data.store import write_store
+from dist_dignn.graph.generate import Recipe, generate
+from dist_dignn.graph.store import write_store
 from dist_dignn.partition import ensure_partition, locality
 from tests.support.graphs import small_data
 from tests.support.workers import run_job
@@ -12,7 +12,7 @@ from tests.support.workers import run_job
 @pytest.fixture
 def order_small_graphs(monkeypatch):
     def turn_on(cluster):
-        monkeypatch.setattr(locality, "FEWEST_NODES", 0)
+        monkeypatch.setattr(locality, "MIN_NODES", 0)
         monkeypatch.setattr(locality, "CLUSTER", cluster)
 
     return turn_on

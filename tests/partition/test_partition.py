@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 import torch
 
-from dist_dignn.data.generate import Recipe, generate
-from dist_dignn.data.sources import open_graph
-from dist_dignn.data.store import write_store
 from dist_dignn.errors import InputError
+from dist_dignn.graph.generate import Recipe, generate
+from dist_dignn.graph.sources import open_graph
+from dist_dignn.graph.store import write_store
 from dist_dignn.partition import build, ensure_partition
 from tests.support.graphs import make_read_only, small_data, whole
 

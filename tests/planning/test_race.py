@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import dist_dignn
-from dist_dignn.parallel import Group
+from dist_dignn.distributed import Group
 from dist_dignn.planning.defaults import WITH_A_TABLE
 from dist_dignn.planning.race import LENGTH, Race, run_race, worth_a_race
 from tests.support.graphs import cliques, small_data

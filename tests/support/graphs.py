@@ -6,8 +6,8 @@ import scipy.sparse
 import torch
 from torch_geometric.data import Data
 
-from dist_dignn.data.block import NodeBlock
-from dist_dignn.data.generate import Recipe, generate
+from dist_dignn.graph.block import NodeBlock
+from dist_dignn.graph.generate import Recipe, generate
 
 
 def small_data(nodes=120, edges=500, *, directed=False, weighted=False, sparse=False, task=None, rich=False, **more):

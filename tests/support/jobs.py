@@ -4,8 +4,8 @@ import itertools
 import shlex
 from dataclasses import replace
 
-from dist_dignn.config import Config
-from dist_dignn.data.sources import open_graph
+from dist_dignn.config import Plan
+from dist_dignn.graph.sources import open_graph
 from dist_dignn.job import Job
 from dist_dignn.partition import ensure_partition, ensure_regions
 from dist_dignn.partition.shards import Partition, PartitionInfo, write_shard
@@ -19,7 +19,7 @@ def job_maker(folder, cache):
 
     def make(graph, parts=1, owners=None, **values):
         """``owners`` takes the partitioner's place."""
-        config = Config.checked({"encoder": "mlp", "hidden": 8, "epochs": 8, "workers": parts, **values})
+        config = Plan.checked({"encoder": "mlp", "hidden": 8, "epochs": 8, "workers": parts, **values})
         store = open_graph(graph, cache, task=None if config.task in PAIR_TASKS else config.task)
         store, config = with_task(store, config)
         out = Location.of(folder / f"run-{next(numbers)}")

@@ -13,7 +13,7 @@ import pytest
 import torch
 from filelock import FileLock
 
-from dist_dignn.parallel import Group
+from dist_dignn.distributed import Group
 from dist_dignn.storage import Location
 from dist_dignn.training.optimizer import ShardedAdam
 from dist_dignn.training.result import Result

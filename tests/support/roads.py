@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch_geometric.data import Data
 
-from dist_dignn.data import roads
+from dist_dignn.graph import roads
 
 
 def road_map(nodes, seed=0):

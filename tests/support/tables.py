@@ -9,10 +9,10 @@ import pyarrow as pa
 import pyarrow.parquet
 import scipy.sparse
 
-from dist_dignn.data.store import GraphStore
+from dist_dignn.graph.store import GraphStore
+from dist_dignn.ingest.importer import import_graph
+from dist_dignn.ingest.options import ImportOptions
 from dist_dignn.storage import Location
-from dist_dignn.tables.importer import import_graph
-from dist_dignn.tables.options import ImportOptions
 from tests.support.graphs import adjacency, whole
 
 

@@ -1,4 +1,4 @@
-from dist_dignn.tracking.store import tracking_uri
+from dist_dignn.report.store import tracking_uri
 from tests.support.processes import REPOSITORY, background
 
 

@@ -11,7 +11,7 @@ from unittest.mock import patch
 import torch
 import torch.distributed as dist
 
-from dist_dignn.parallel import Group
+from dist_dignn.distributed import Group
 from dist_dignn.training import worker
 
 

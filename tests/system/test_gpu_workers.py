@@ -8,8 +8,8 @@ import torch
 
 import dist_dignn
 from dist_dignn.job import SilentListener
-from dist_dignn.launch.ray import session
-from dist_dignn.launch.ray.train import OnRay
+from dist_dignn.runtime.ray import session
+from dist_dignn.runtime.ray.train import OnRay
 
 SMALL = {"encoder": "linkx", "hidden": 8, "epochs": 6}
 
@@ -19,7 +19,7 @@ def test_a_workers_gpu_is_current_when_it_joins_the_group_and_when_it_works(make
     def pretend_cuda():
         import torch.distributed as dist
 
-        from dist_dignn.launch.ray import rendezvous
+        from dist_dignn.runtime.ray import rendezvous
 
         current, join = threading.local(), dist.init_process_group
 

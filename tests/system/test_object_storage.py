@@ -14,9 +14,9 @@ from pyarrow import fs
 
 import dist_dignn
 from dist_dignn import storage
-from dist_dignn.data.generate import Recipe, generate
-from dist_dignn.data.store import GraphStore, write_batches, write_store
 from dist_dignn.errors import DamagedError
+from dist_dignn.graph.generate import Recipe, generate
+from dist_dignn.graph.store import GraphStore, write_batches, write_store
 from dist_dignn.storage import Location
 from tests.support.network import free_port
 from tests.support.processes import COMMAND, REPOSITORY, background, fails, listens, run, wait_until

@@ -7,7 +7,7 @@ from tests.support.processes import run, succeeds
 
 HOME_AND_TOKEN = """
 import json, os, pathlib, subprocess, sys, ray
-from dist_dignn.launch.ray.session import private_ray
+from dist_dignn.runtime.ray.session import private_ray
 
 def cache():
     home = pathlib.Path.home()
@@ -27,7 +27,7 @@ for _ in range(int(sys.argv[1])):
 """
 GARBAGE = """
 import threading, time, ray
-from dist_dignn.launch.ray.session import private_ray
+from dist_dignn.runtime.ray.session import private_ray
 
 def leave_cycles_and_allocate():
     while references:

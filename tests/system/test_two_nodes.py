@@ -100,7 +100,7 @@ def test_a_training_job_and_a_sweep_of_jobs_use_both_nodes_and_log_to_a_server(c
     assert {trial["node"] for trial in swept["trials"]} == set(ADDRESSES)
     assert logged == dict.fromkeys(["demo", "demo-sweep", "trial 0", "trial 1", "trial 2", "trial 3"], "FINISHED")
     (uploaded,) = cluster.temp.glob("session_latest/runtime_resources/working_dir_files/*/dist_dignn")
-    assert (uploaded / "data/store.py").exists() and not list(uploaded.parent.rglob("large"))
+    assert (uploaded / "graph/store.py").exists() and not list(uploaded.parent.rglob("large"))
 
 
 def test_storage_that_is_local_to_one_node_is_refused_before_training(cluster, demo_graph):

@@ -10,9 +10,9 @@ import torch.nn.functional as F
 from sklearn import metrics as reference
 
 import dist_dignn
-from dist_dignn.config import Config
+from dist_dignn.config import Plan
+from dist_dignn.distributed import Group
 from dist_dignn.errors import InputError
-from dist_dignn.parallel import Group
 from dist_dignn.tasks.task import OBJECTIVES
 from tests.support.graphs import small_data
 from tests.support.workers import run_job
@@ -84,7 +84,7 @@ def test_class_weights_give_the_weighted_mean_of_the_training_nodes(setting, wei
         torch.arange(8.0).view(4, 2) ** 0.5,
     )
     task = objective(graph("classification", ["a", "b"])).fitted(
-        Config(class_weights=setting), labels[roles == 1], Group()
+        Plan(class_weights=setting), labels[roles == 1], Group()
     )
     expected = F.cross_entropy(logits, labels[:4], torch.tensor(weights).float())
     torch.testing.assert_close(task.losses(logits, labels[:4]).mean(), expected)

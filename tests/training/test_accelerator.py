@@ -6,10 +6,10 @@ import pytest
 import torch
 from torch.testing import assert_close
 
+from dist_dignn.distributed import Group
 from dist_dignn.models.baselines import gcn
 from dist_dignn.nn import ImplicitDiffusion
 from dist_dignn.nn.ops import nonlinear
-from dist_dignn.parallel import Group
 from dist_dignn.training.loop import SplitTrainer
 from dist_dignn.training.worker import run_worker
 from tests.support import accelerator

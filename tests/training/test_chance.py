@@ -23,10 +23,10 @@ import scipy.stats
 import torch
 
 import dist_dignn
-from dist_dignn.inference.curves import Thresholds
-from dist_dignn.inference.details import Details, keep_predictions
-from dist_dignn.parallel import Group
-from dist_dignn.sampling.worker_data import WorkerData
+from dist_dignn.distributed import Group
+from dist_dignn.loaders.worker_data import WorkerData
+from dist_dignn.prediction.curves import Thresholds
+from dist_dignn.prediction.details import Details, keep_predictions
 from dist_dignn.tasks.metrics import Scorer
 from tests.support.workers import run_job
 
@@ -231,7 +231,7 @@ def reported_sets(result, stored_scores):
 @pytest.fixture
 def beyond_chance(imported, make_job, monkeypatch):
     """Gives the scores of a case that lie beyond the limit, with their distances in standard errors."""
-    monkeypatch.setattr("dist_dignn.pairs.examples.MOST_CUTS", 1)  # Two epochs need no more folds.
+    monkeypatch.setattr("dist_dignn.pairs.examples.MAX_CUTS", 1)  # Two epochs need no more folds.
 
     def z_scores(case, seed):
         random = np.random.default_rng(seed)

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 import torch
 
+from dist_dignn.distributed import Group
 from dist_dignn.errors import InputError
-from dist_dignn.inference.model_store import MODEL_FOLDER, load_model
 from dist_dignn.job import Started, WarningEvent
-from dist_dignn.parallel import Group
+from dist_dignn.prediction.model_store import MODEL_FOLDER, load_model
 from dist_dignn.training.worker import run_worker
 from tests.support.graphs import small_data
 from tests.support.workers import Listener, run_job

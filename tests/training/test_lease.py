@@ -11,9 +11,9 @@ import torch
 from fsspec.implementations.memory import MemoryFileSystem
 from pyarrow import fs
 
+from dist_dignn.distributed import Group
 from dist_dignn.errors import InputError, TrainingError
 from dist_dignn.job import SilentListener
-from dist_dignn.parallel import Group
 from dist_dignn.storage import Location
 from dist_dignn.training import lease
 from dist_dignn.training.checkpoint import Checkpoints, saved_progress

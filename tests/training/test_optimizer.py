@@ -7,10 +7,10 @@ import torch
 from torch import nn
 from torch.testing import assert_close
 
-from dist_dignn.config import Config
+from dist_dignn.config import Plan
+from dist_dignn.distributed import Group
+from dist_dignn.loaders.batch import TableRows
 from dist_dignn.nn.one_hop import AdjacencyLinear
-from dist_dignn.parallel import Group
-from dist_dignn.sampling.batch import TableRows
 from dist_dignn.training.optimizer import ShardedAdam
 
 RATES = {"lr": 0.05, "weight_decay": 0.01}
@@ -24,7 +24,7 @@ def with_a_table():
 
 @pytest.mark.parametrize("settings", [{}, {"optimizer": "adamw", "schedule": "cosine", "clip_norm": 0.5}])
 def test_it_is_pytorchs_optimizer_schedule_and_clipping(settings):
-    ours, config = with_a_table(), Config(**RATES, **settings)
+    ours, config = with_a_table(), Plan(**RATES, **settings)
     theirs = copy.deepcopy(ours)
 
     def groups(model):
@@ -49,7 +49,7 @@ def test_a_sampled_step_moves_only_its_rows_and_as_adam_would_on_their_own_clock
     model = with_a_table()
     table = model["nodes"].table
     first, alone = table.detach().clone(), table[4].detach().clone().requires_grad_()
-    optimizer = ShardedAdam(model, Config(**RATES, optimizer=kind, batch_size=2), Group())
+    optimizer = ShardedAdam(model, Plan(**RATES, optimizer=kind, batch_size=2), Group())
     reference = REFERENCES[kind]([alone], **RATES)
     for rows in ([0], [0, 4], [1], [0], [4, 1]):
         places = torch.arange(len(rows))
@@ -71,4 +71,4 @@ def test_a_sampled_step_moves_only_its_rows_and_as_adam_would_on_their_own_clock
 def test_a_gradient_that_is_not_finite_shows_in_the_loss(name):
     model = with_a_table()
     model.get_parameter(name).grad = torch.full_like(model.get_parameter(name), torch.inf)
-    assert math.isnan(ShardedAdam(model, Config(), Group()).step(torch.tensor(1.0).double()))
+    assert math.isnan(ShardedAdam(model, Plan(), Group()).step(torch.tensor(1.0).double()))

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 import torch
 
+from dist_dignn.distributed import Group, Halo
 from dist_dignn.errors import TrainingError
-from dist_dignn.inference.model_store import MODEL_FOLDER, load_model
-from dist_dignn.parallel import Group, Halo
-from dist_dignn.sampling.worker_data import load_worker_data
+from dist_dignn.loaders.worker_data import load_worker_data
+from dist_dignn.prediction.model_store import MODEL_FOLDER, load_model
 from dist_dignn.training.optimizer import ShardedAdam
 from dist_dignn.training.worker import run_worker
 from tests.support.cases import CASES, ON_THREE_WORKERS, OPTIONS, SETS, job_of

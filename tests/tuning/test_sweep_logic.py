@@ -6,9 +6,9 @@ import re
 import pytest
 
 import dist_dignn
-from dist_dignn.config import Config
-from dist_dignn.data.sources import open_graph
+from dist_dignn.config import Plan
 from dist_dignn.errors import InputError, TrainingError
+from dist_dignn.graph.sources import open_graph
 from dist_dignn.planning.defaults import varied
 from dist_dignn.storage import Location
 from dist_dignn.tuning.records import SweepInfo, SweepPlan, ranked
@@ -19,7 +19,7 @@ from tests.support.graphs import small_data
 
 
 def new_sweep(folder, space, trials, seconds=None, **settings):
-    config = Config.checked({"metric": "accuracy", **settings})
+    config = Plan.checked({"metric": "accuracy", **settings})
     plan = SweepPlan(trials=trials, seconds=seconds, grace_epochs=1)
     info = SweepInfo(config=config, space=parse_space(space, config, "space"), plan=plan, graph="g", fingerprint="0")
     return Sweep(Location.of(folder), info)
@@ -48,12 +48,12 @@ def test_the_default_space_holds_the_papers_grid_and_smaller_mu(cache):
     paper = {"hidden": [16, 32, 64, 128], "mu": [1.25, 7.5], "lr": [0.001, 0.01], "dropout": [0, 0.75]}
     paper |= {"weight_decay": [0, 1e-4, 1e-5], "picard_iterations": [2, 4, 10, 20, 100]}
     graph = open_graph(small_data(), cache).info
-    space = default_space(Config(solver="picard"), graph, choose_encoder=False)
+    space = default_space(Plan(solver="picard"), graph, choose_encoder=False)
     for key, values in paper.items():
         ours = space[key].values
         assert set(values) <= set(ours) if space[key].form == "choice" else ours[0] <= values[0] < values[1] <= ours[1]
-    assert default_space(Config(), graph, False)["mu"].values[0] < 1
-    assert "linkx" not in default_space(Config(inductive=True), graph, True)["encoder"].values
+    assert default_space(Plan(), graph, False)["mu"].values[0] < 1
+    assert "linkx" not in default_space(Plan(inductive=True), graph, True)["encoder"].values
 
 
 @pytest.mark.parametrize(("metric", "sign"), [("accuracy", -1), ("rmse", 1)])
@@ -115,7 +115,7 @@ def test_the_time_budget_waits_for_one_score_and_counts_across_resumes(tmp_path)
 
 
 def test_a_trial_of_another_model_gets_that_models_encoder(demo_graph, cache):
-    graph, start = open_graph(demo_graph, cache).info, Config(encoder="neighbors")
+    graph, start = open_graph(demo_graph, cache).info, Plan(encoder="neighbors")
     encoders = [varied(start, {"model": model}, graph).encoder for model in ("dignn-rw", "gcn", "linkx")]
     assert encoders == ["neighbors", "mlp", "linkx"]
     trials = [varied(start, {"encoder": encoder}, graph) for encoder in ("table", "mlp")]

@@ -5,20 +5,21 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from dist_dignn.config import Config
+from dist_dignn.config import Plan
+from dist_dignn.loaders.batch import Batch
 from dist_dignn.models.baselines.mlp import Mlp
 from dist_dignn.models.heads import LinearHead
 from dist_dignn.models.spec import ModelSpec, Shape
 from dist_dignn.models.stack import Block
 from dist_dignn.nn.dropout import NodeDropout
 from dist_dignn.nn.ops.propagation import propagate
-from dist_dignn.sampling.batch import Batch
 
 
 class Appnp(Mlp):
-    def __init__(self, config: Config, shape: Shape) -> None:
+    def __init__(self, config: Plan, shape: Shape) -> None:
         super().__init__(config, shape, layers=2)
-        self._steps, self._alpha = config.layers or 10, config.alpha or 0.1
+        self._steps = config.layers or 10
+        self._alpha = config.alpha or 0.1
         self.last_dropout = NodeDropout(config.dropout, "last layer")
         self.head = LinearHead(self.width, shape.outputs, 0)
 

@@ -5,7 +5,8 @@ from functools import partial
 
 from torch import Tensor
 
-from dist_dignn.config import Config
+from dist_dignn.config import Plan
+from dist_dignn.loaders.batch import Batch
 from dist_dignn.models.baselines.mlp import Mlp
 from dist_dignn.models.convolutions import baseline
 from dist_dignn.models.heads import LinearHead
@@ -13,7 +14,6 @@ from dist_dignn.models.spec import Shape
 from dist_dignn.models.stack import Block, Mixer, Stack, Tiling
 from dist_dignn.nn.dropout import NodeDropout
 from dist_dignn.nn.ops.propagation import propagate
-from dist_dignn.sampling.batch import Batch
 
 
 def _one_hop(m: Tensor, batch: Batch, tiling: Tiling) -> Mixer:
@@ -23,7 +23,7 @@ def _one_hop(m: Tensor, batch: Batch, tiling: Tiling) -> Mixer:
 class Gcn(Mlp):
     """The last layer's Â comes before its Linear, with which it commutes."""
 
-    def __init__(self, config: Config, shape: Shape) -> None:
+    def __init__(self, config: Plan, shape: Shape) -> None:
         super().__init__(config, shape)
         self.last_dropout = NodeDropout(config.dropout, "last layer")
         self.head = LinearHead(self.width, shape.outputs, 0)
@@ -44,7 +44,7 @@ class Gcn(Mlp):
 _STACKED = baseline("gcn")
 
 
-def _build(config: Config, shape: Shape) -> Stack:
+def _build(config: Plan, shape: Shape) -> Stack:
     """With none of the later additions, it is the paper's own network, whose last convolution gives the classes."""
     plain = not (config.residual or config.label_inputs) and config.norm == "none"
     return Gcn(config, shape) if plain else _STACKED.build(config, shape)

@@ -6,14 +6,14 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from dist_dignn.config import Config
-from dist_dignn.data.info import GraphInfo
+from dist_dignn.config import Plan
 from dist_dignn.errors import InputError
+from dist_dignn.graph.info import GraphInfo
+from dist_dignn.loaders.batch import Batch
 from dist_dignn.models.spec import ModelSpec, Shape
 from dist_dignn.models.stack import Block, Mixer, Stack, Tiling
 from dist_dignn.nn.constrained import propagate_labels
 from dist_dignn.nn.labels import shown
-from dist_dignn.sampling.batch import Batch
 
 SMALLEST_SHARE = 1e-6
 
@@ -21,9 +21,10 @@ SMALLEST_SHARE = 1e-6
 class PlainPropagation(Stack):
     """All that it learns is how sure to be, which changes no prediction."""
 
-    def __init__(self, config: Config, shape: Shape) -> None:
+    def __init__(self, config: Plan, shape: Shape) -> None:
         super().__init__()
-        self.width, self._share = shape.outputs, config.label_inputs
+        self.width = shape.outputs
+        self._share = config.label_inputs
         self.log_sharpness = nn.Parameter(torch.zeros(()))
 
     def blocks(self) -> list[Block]:
@@ -38,7 +39,7 @@ class PlainPropagation(Stack):
         return self.log_sharpness.exp() * z.clamp(min=SMALLEST_SHARE).log()
 
 
-def _check(config: Config, graph: GraphInfo) -> None:
+def _check(config: Plan, graph: GraphInfo) -> None:
     if not config.label_inputs:
         raise InputError("label-propagation needs label_inputs, and so one graph whose nodes have one class each.")
 

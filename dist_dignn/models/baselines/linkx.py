@@ -1,6 +1,6 @@
 """LINKX (Lim et al., 2021): its encoder, and a head."""
 
-from dist_dignn.config import Config
+from dist_dignn.config import Plan
 from dist_dignn.models.encoders import LinkxEncoder, one_hop_block
 from dist_dignn.models.heads import LinearHead
 from dist_dignn.models.spec import ModelSpec, Shape
@@ -9,7 +9,7 @@ from dist_dignn.nn.one_hop import AdjacencyLinear
 
 
 class Linkx(Stack):
-    def __init__(self, config: Config, shape: Shape) -> None:
+    def __init__(self, config: Plan, shape: Shape) -> None:
         super().__init__()
         self.width = config.hidden
         self.adjacency = AdjacencyLinear(shape.ids, shape.nodes, config.hidden)

@@ -4,19 +4,20 @@ from functools import partial
 
 from torch import Tensor, nn
 
-from dist_dignn.config import Config
+from dist_dignn.config import Plan
+from dist_dignn.loaders.batch import Batch
 from dist_dignn.models.heads import LinearHead
 from dist_dignn.models.spec import ModelSpec, Shape
 from dist_dignn.models.stack import Block, Stack
 from dist_dignn.nn.dropout import NodeDropout
 from dist_dignn.nn.linear import FeatureLinear
-from dist_dignn.sampling.batch import Batch
 
 
 class Mlp(Stack):
-    def __init__(self, config: Config, shape: Shape, layers: int | None = None) -> None:
+    def __init__(self, config: Plan, shape: Shape, layers: int | None = None) -> None:
         super().__init__()
-        self.width, hidden_layers = config.hidden, range(max((layers or config.layers or 2) - 1, 1))
+        self.width = config.hidden
+        hidden_layers = range(max((layers or config.layers or 2) - 1, 1))
         self.dropouts = nn.ModuleList(NodeDropout(config.dropout, f"layer {k}") for k in hidden_layers)
         self.linears = nn.ModuleList(
             FeatureLinear(self.width if k else shape.features, self.width) for k in hidden_layers

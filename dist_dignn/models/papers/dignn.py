@@ -9,9 +9,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from dist_dignn.config import ONE_HOP, Config
-from dist_dignn.data.info import GraphInfo
+from dist_dignn.config import ONE_HOP, Plan
 from dist_dignn.errors import InputError
+from dist_dignn.graph.info import GraphInfo
+from dist_dignn.loaders.batch import Batch
 from dist_dignn.models.encoders import LinkxEncoder, one_hop_block
 from dist_dignn.models.heads import DeepHead, dense_layers
 from dist_dignn.models.spec import ModelSpec, Shape
@@ -23,7 +24,6 @@ from dist_dignn.nn.labels import LabelLinear
 from dist_dignn.nn.linear import FeatureLinear
 from dist_dignn.nn.norm import BatchNorm
 from dist_dignn.nn.one_hop import AdjacencyLinear, NeighborLinear, OneHop, TableLinear
-from dist_dignn.sampling.batch import Batch
 from dist_dignn.solvers import SYMMETRIC_ONLY, Solver
 
 BESIDE_A_TABLE = 0.3
@@ -32,7 +32,7 @@ GRAPH_DROPOUT = 0.5
 SETTINGS = frozenset({"laplacian", "mu", "solver", "tol", "max_sweeps", "picard_iterations", "picard_threshold"})
 
 
-def _diffusion(config: Config, neural: bool) -> ImplicitDiffusion:
+def _diffusion(config: Plan, neural: bool) -> ImplicitDiffusion:
     picard = config.solver == "picard"
     return ImplicitDiffusion(
         config.hidden,
@@ -54,7 +54,7 @@ def _diffusion_block(layer: ImplicitDiffusion, **parts: Any) -> Block:
     )
 
 
-def _one_hop(config: Config, shape: Shape, neural: bool) -> OneHop | None:
+def _one_hop(config: Plan, shape: Shape, neural: bool) -> OneHop | None:
     labels = LabelLinear(shape.outputs, config.hidden, config.label_inputs) if config.label_inputs else None
     match config.encoder:
         case "linkx":
@@ -71,10 +71,12 @@ class Contrast(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.level, self.difference = nn.Linear(width, width), nn.Linear(width, width, bias=False)
+        self.level = nn.Linear(width, width)
+        self.difference = nn.Linear(width, width, bias=False)
 
     def forward(self, z: Tensor, x: Tensor, batch: Batch) -> Tensor:
-        z, x = z[: batch.outputs], x[: batch.outputs]
+        z = z[: batch.outputs]
+        x = x[: batch.outputs]
         return (self.level(z) + self.difference(z - x)).relu_()
 
 
@@ -86,7 +88,7 @@ class Dignn(Stack):
 
     head: nn.Linear
 
-    def __init__(self, config: Config, shape: Shape, neural: bool) -> None:
+    def __init__(self, config: Plan, shape: Shape, neural: bool) -> None:
         super().__init__()
         self.width = hidden = config.hidden
         self.adjacency = _one_hop(config, shape, neural)
@@ -142,13 +144,15 @@ class _KindsBlock(Block):
 class GraphDignn(Stack):
     """The model for whole graphs up to the pooling: an MLP, BatchNorm, the implicit layer, and three Linear + ReLU."""
 
-    def __init__(self, config: Config, shape: Shape, neural: bool) -> None:
+    def __init__(self, config: Plan, shape: Shape, neural: bool) -> None:
         super().__init__()
         self.width = hidden = config.hidden
         self.embed = FeatureLinear(shape.features, 64)
         self.before = nn.Sequential(nn.ReLU(), nn.Linear(64, hidden), nn.ReLU(), nn.Linear(hidden, hidden))
-        self.dropout, self.norm = NodeDropout(config.dropout, "embedding"), BatchNorm(hidden)
-        self.diffusion, self.after = _diffusion(config, neural), dense_layers(hidden, 3, nn.ReLU)
+        self.dropout = NodeDropout(config.dropout, "embedding")
+        self.norm = BatchNorm(hidden)
+        self.diffusion = _diffusion(config, neural)
+        self.after = dense_layers(hidden, 3, nn.ReLU)
 
     def _encode(self, h: None, batch: Batch) -> Tensor:
         return self.norm(self.dropout(self.before(self.embed(batch.features, batch)), batch), batch)
@@ -166,14 +170,15 @@ class GraphDignn(Stack):
             return None
         rows, kinds = found
         table = self.norm.of_kinds(self.before(self.embed(rows, batch)), kinds, batch)
-        solve, (weight, bias) = self.diffusion.solver_for(table, batch.graph, kinds=kinds), self.after[0].parameters()
+        solve = self.diffusion.solver_for(table, batch.graph, kinds=kinds)
+        (weight, bias) = self.after[0].parameters()
         return self.after[1:](solve(F.linear(table, weight).index_select(0, kinds)).add_(bias))
 
 
 class GraphDignnHead(DeepHead):
     """As in the authors' experiments, the dropout falls on the class scores. On an amount, it would bias the model."""
 
-    def __init__(self, config: Config, shape: Shape) -> None:
+    def __init__(self, config: Plan, shape: Shape) -> None:
         super().__init__(config.hidden, shape.outputs, 3, nn.ReLU, GRAPH_DROPOUT)
         self._amounts = shape.amounts
 
@@ -183,25 +188,25 @@ class GraphDignnHead(DeepHead):
         )
 
 
-def _default_encoder(config: Config, graph: GraphInfo) -> str:
+def _default_encoder(config: Plan, graph: GraphInfo) -> str:
     # Without features, only a row of its own can tell a node from any other of its degree.
     blank = graph.featureless and not config.edge_features
     return "linkx" if blank and not config.inductive else "mlp" if graph.graphs else "neighbors"
 
 
-def check_solver(config: Config, graph: GraphInfo) -> None:
+def check_solver(config: Plan, graph: GraphInfo) -> None:
     if config.batch_size and config.sampler == "neighbors" and not graph.graphs and config.solver in SYMMETRIC_ONLY:
         raise InputError(f"A sampled graph is directed, and the {config.solver} solver can diverge on one. Use 'auto'.")
     Solver(config.solver, config.tol, config.max_sweeps).check_graph(graph.symmetric)
 
 
-def _check(config: Config, graph: GraphInfo, neural: bool) -> None:
+def _check(config: Plan, graph: GraphInfo, neural: bool) -> None:
     check_solver(config, graph)
     if config.batch_size == 1 and not graph.graphs and neural:
         raise InputError("dignn normalizes over a batch's seeds, so it learns nothing from one. Raise --batch-size.")
 
 
-def _search_space(config: Config) -> dict[str, Any]:
+def _search_space(config: Plan) -> dict[str, Any]:
     """It holds the paper's grid (section E.1.3), and μ below the limit of the paper's iteration."""
     if config.solver == "picard":
         return {"mu": {"log_uniform": [1.25, 7.5]}, "picard_iterations": [2, 4, 10, 20, 100]}

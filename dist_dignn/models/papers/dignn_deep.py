@@ -9,10 +9,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from dist_dignn.config import Config, asks_for_neighbors
-from dist_dignn.data.info import GraphInfo
+from dist_dignn.config import Plan, asks_for_neighbors
+from dist_dignn.distributed import LocalGraph
 from dist_dignn.errors import InputError
+from dist_dignn.graph.info import GraphInfo
 from dist_dignn.kernels.transfer import upload
+from dist_dignn.loaders.batch import Batch
 from dist_dignn.models import convolutions
 from dist_dignn.models.convolutions import Convolution, ConvolutionStack
 from dist_dignn.models.papers.dignn import check_solver
@@ -22,13 +24,12 @@ from dist_dignn.nn.dropout import NodeDropout
 from dist_dignn.nn.implicit import ImplicitDiffusion, range_in_hops
 from dist_dignn.nn.linear import FeatureLinear
 from dist_dignn.nn.norm import BatchNorm
-from dist_dignn.parallel import LocalGraph
-from dist_dignn.sampling.batch import Batch
 from dist_dignn.solvers import FEW_NEIGHBORS, ROAD_LIKE, spectral_gaps
 
 CHANNELS_A_RANGE = 8
 """For every 64 of the width. A sweep costs no less for fewer."""
-RANGE_RATE, RANGE_DECAY = 0.1, 0.03
+RANGE_RATE = 0.1
+RANGE_DECAY = 0.03
 """The rate, as a share of ``lr``, and the weight decay of what leads from the solves into a block."""
 LATTICE = 5
 """Up to that mean degree, a range of several hops holds few nodes."""
@@ -38,7 +39,7 @@ Gaps = Callable[[LocalGraph], Sequence[float] | None]
 class RangeConvolution(Convolution):
     """A convolution, plus ``mix(norm(solve(spread(h))))``. The norm restores the variance that a solve takes away."""
 
-    def __init__(self, number: int, config: Config, shape: Shape) -> None:
+    def __init__(self, number: int, config: Plan, shape: Shape) -> None:
         super().__init__(config.convolution, number, config, shape)
         channels = config.ranges * CHANNELS_A_RANGE * max(config.hidden // 64, 1)
         self.spread = FeatureLinear(len(self.message.weight), channels)
@@ -52,7 +53,8 @@ class RangeConvolution(Convolution):
             max_sweeps=config.max_sweeps,
             backend=config.backend,
         )
-        self.range_norm, self.mix = BatchNorm(channels), nn.Linear(channels, config.hidden, bias=False)
+        self.range_norm = BatchNorm(channels)
+        self.mix = nn.Linear(channels, config.hidden, bias=False)
         self.range_dropout = NodeDropout(config.dropout, f"ranges {number}")
         nn.init.zeros_(self.mix.weight)  # It starts as a one-hop block.
 
@@ -66,7 +68,8 @@ class _RangeBlock(Block):
     gaps: Gaps
 
     def forward(self, h: Any, batch: Batch, tiling: Tiling = WHOLE) -> Tensor:
-        layer, graph = self.layer, batch.graph
+        layer = self.layer
+        graph = batch.graph
         x = tiling.by_rows(lambda _, h, batch: layer.spread(layer.inputs(h, batch), batch), batch, None, h)
         z = layer.implicit.solver_for(x, graph, gaps=self.gaps(graph))(x)
         del x
@@ -75,7 +78,7 @@ class _RangeBlock(Block):
 
 
 class DeepDignn(ConvolutionStack):
-    def __init__(self, config: Config, shape: Shape) -> None:
+    def __init__(self, config: Plan, shape: Shape) -> None:
         super().__init__(RangeConvolution, config, shape)
 
     def _layers(self) -> list[RangeConvolution]:
@@ -87,7 +90,8 @@ class DeepDignn(ConvolutionStack):
         if layers[0].laplacian not in ("random_walk", "normalized"):
             return [None] * len(layers)
         mus = upload(torch.cat([layer.current_mu() for layer in layers]), graph.degree.device)
-        gaps, each = spectral_gaps(graph, graph.weight, graph.degree, mus), layers[0].groups
+        gaps = spectral_gaps(graph, graph.weight, graph.degree, mus)
+        each = layers[0].groups
         return [gaps[first : first + each] for first in range(0, len(gaps), each)]
 
     def blocks(self) -> list[Block]:
@@ -105,12 +109,12 @@ class DeepDignn(ConvolutionStack):
         return [list(map(range_in_hops, layer.implicit.current_mu().tolist())) for layer in self._layers()]
 
 
-def _build(config: Config, shape: Shape) -> ConvolutionStack:
+def _build(config: Plan, shape: Shape) -> ConvolutionStack:
     one_hop = partial(Convolution, config.convolution)
     return DeepDignn(config, shape) if config.ranges else ConvolutionStack(one_hop, config, shape)
 
 
-def _defaults(config: Config, graph: GraphInfo) -> dict[str, Any]:
+def _defaults(config: Plan, graph: GraphInfo) -> dict[str, Any]:
     """The more neighbors a node has, the more a long range costs, and the fewer hops it takes to cross the graph."""
     degree = (
         graph.entries / graph.nodes
@@ -130,7 +134,7 @@ def _defaults(config: Config, graph: GraphInfo) -> dict[str, Any]:
     }
 
 
-def _range_group(config: Config, model: nn.Module) -> list[dict[str, Any]]:
+def _range_group(config: Plan, model: nn.Module) -> list[dict[str, Any]]:
     """Smooth channels tell where a node is, which invites learning by heart. So a range must outweigh a decay."""
     layers = [layer for layer in model.modules() if isinstance(layer, RangeConvolution)]
     members = [parameter for layer in layers for parameter in (*layer.range_norm.parameters(), layer.mix.weight)]
@@ -138,13 +142,13 @@ def _range_group(config: Config, model: nn.Module) -> list[dict[str, Any]]:
     return [{"params": members, "lr": config.implicit_lr or RANGE_RATE * config.lr, "weight_decay": decay}]
 
 
-def _check(config: Config, graph: GraphInfo) -> None:
+def _check(config: Plan, graph: GraphInfo) -> None:
     if config.solver == "picard":
         raise InputError("The paper's iteration diverges at the small μ of dignn-deep. Use solver 'auto'.")
     check_solver(config, graph)
 
 
-def _search_space(config: Config) -> dict[str, Any]:
+def _search_space(config: Plan) -> dict[str, Any]:
     return convolutions.search_space(config) | {
         "convolution": ["gcn", "sage", "gat"],
         "mu": {"log_uniform": [min(config.mu, 0.1), 1]},

@@ -10,8 +10,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from dist_dignn.config import Config
-from dist_dignn.data.info import GraphInfo
+from dist_dignn.config import Plan
+from dist_dignn.graph.info import GraphInfo
+from dist_dignn.loaders.batch import Batch
 from dist_dignn.models.papers.dignn import check_solver
 from dist_dignn.models.spec import ModelSpec, Shape
 from dist_dignn.models.stack import Block, Stack
@@ -19,7 +20,6 @@ from dist_dignn.nn.dropout import NodeDropout
 from dist_dignn.nn.implicit import ImplicitDiffusion
 from dist_dignn.nn.known_labels import count_known_labels, known_label_features
 from dist_dignn.nn.linear import FeatureLinear
-from dist_dignn.sampling.batch import Batch
 
 DIFFUSED = 8
 """Channels."""
@@ -29,10 +29,12 @@ SMOOTHING = 1e-8
 class TabularDignn(Stack):
     shares: Tensor
 
-    def __init__(self, config: Config, shape: Shape) -> None:
+    def __init__(self, config: Plan, shape: Shape) -> None:
         super().__init__()
-        self.width, self._lasso = config.hidden, config.lasso
-        self.own, self.spread = FeatureLinear(shape.features, config.hidden), FeatureLinear(shape.features, DIFFUSED)
+        self.width = config.hidden
+        self._lasso = config.lasso
+        self.own = FeatureLinear(shape.features, config.hidden)
+        self.spread = FeatureLinear(shape.features, DIFFUSED)
         self.implicit = ImplicitDiffusion(
             DIFFUSED,
             config.mu,
@@ -45,7 +47,8 @@ class TabularDignn(Stack):
         self.mix = nn.Linear(DIFFUSED, config.hidden, bias=False)
         counted = known_label_features(shape.outputs)
         self.known = nn.Linear(counted, config.hidden, bias=False) if config.known_labels else None
-        self.dropout, self.head = NodeDropout(config.dropout, "head"), nn.Linear(config.hidden, shape.outputs)
+        self.dropout = NodeDropout(config.dropout, "head")
+        self.head = nn.Linear(config.hidden, shape.outputs)
         self.register_buffer("shares", torch.ones(shape.outputs))
 
     def start_from(self, shares: Tensor) -> None:
@@ -82,7 +85,7 @@ class TabularDignn(Stack):
         return self._lasso * torch.cat([(weight.square().sum(1) + SMOOTHING).sqrt() for weight in inputs]).sum()
 
 
-def _defaults(config: Config, graph: GraphInfo) -> dict[str, Any]:
+def _defaults(config: Plan, graph: GraphInfo) -> dict[str, Any]:
     return {
         "hidden": 32,
         "dropout": 0.0,

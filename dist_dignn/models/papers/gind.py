@@ -8,9 +8,11 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-from dist_dignn.config import Config
-from dist_dignn.data.info import GraphInfo
+from dist_dignn.config import Plan
+from dist_dignn.distributed.functions import summed
 from dist_dignn.errors import InputError
+from dist_dignn.graph.info import GraphInfo
+from dist_dignn.loaders.batch import Batch
 from dist_dignn.models.heads import LinearHead
 from dist_dignn.models.spec import IMPLICIT_RATES, ModelSpec, Shape, implicit_group
 from dist_dignn.models.stack import Block, Stack
@@ -20,21 +22,24 @@ from dist_dignn.nn.ops.flows import tanh_flow
 from dist_dignn.nn.ops.graph_flows import GraphFlows
 from dist_dignn.nn.ops.nonlinear import IterationLog, fixed_point
 from dist_dignn.nn.ops.regularizers import REGULARIZERS
-from dist_dignn.parallel.functions import summed
-from dist_dignn.sampling.batch import Batch
 from dist_dignn.solvers.fixed_point import FixedPoint
 
-ALPHA, LAYERS, ITERATIONS = 0.1, 1, 32
-EPSILON, GRAPH_EPSILON = 1e-10, 1e-5
+ALPHA = 0.1
+LAYERS = 1
+ITERATIONS = 32
+EPSILON = 1e-10
+GRAPH_EPSILON = 1e-5
 """Added to a variance. In one channel of a small graph, rounding may be all the variance there is."""
 
 
 class FlowBlock(nn.Module):
     """``z ← (1 − α) z − α n Gᵀ norm(tanh(G h)) K``."""
 
-    def __init__(self, config: Config, number: int, per_channel: bool) -> None:
+    def __init__(self, config: Plan, number: int, per_channel: bool) -> None:
         super().__init__()
-        hidden, self._config, self._per_channel = config.hidden, config, per_channel
+        hidden = config.hidden
+        self._config = config
+        self._per_channel = per_channel
         self.k = nn.Linear(hidden, hidden, bias=False)
         self.u = nn.Linear(hidden, hidden) if config.double else None
         self.gain = nn.Parameter(torch.full((hidden,), 1.0 if hidden < 256 else 0.5)) if config.edge_norm else None
@@ -48,7 +53,8 @@ class FlowBlock(nn.Module):
 
     def bind(self, source: Tensor, n: Tensor, entries: Tensor | None, batch: Batch) -> Callable[[Tensor], Tensor]:
         """The block as a function of z alone."""
-        config, alpha = self._config, self._config.alpha or ALPHA
+        config = self._config
+        alpha = self._config.alpha or ALPHA
 
         def step(z: Tensor) -> Tensor:
             if config.regularizer != "none":
@@ -65,7 +71,8 @@ class FlowBlock(nn.Module):
 
 def _entries(batch: Batch, self_loops: bool) -> Tensor:
     """The weight of all edges, or of each graph's."""
-    csr, weight = batch.graph.csr, batch.graph.weight
+    csr = batch.graph.csr
+    weight = batch.graph.weight
     # Not the degree, which in a sampled graph also counts the edges that the last hop lacks.
     weights = csr.offsets.diff().to(batch.graph.degree) if weight is None else batch.graph.kernels.row_sums(csr, weight)
     weights = weights + self_loops
@@ -83,9 +90,11 @@ def _scale(gain: Tensor, sums: Tensor, entries: Tensor, batch: Batch, per_channe
 
 
 class Gind(Stack):
-    def __init__(self, config: Config, shape: Shape, per_channel: bool = False) -> None:
+    def __init__(self, config: Plan, shape: Shape, per_channel: bool = False) -> None:
         super().__init__()
-        self.width, self._config, self.solves = config.hidden, config, IterationLog()
+        self.width = config.hidden
+        self._config = config
+        self.solves = IterationLog()
         self._per_channel = per_channel
         self.input_dropout = NodeDropout(config.dropout, "input")
         self.embed = FeatureLinear(shape.features, config.hidden)
@@ -124,12 +133,14 @@ class Gind(Stack):
         if not self._per_channel or blocks[0].dropout.active or not GraphFlows.serves(batch, self.width):
             return None
         gains: list[Tensor] = [block.gain for block in blocks if block.gain is not None]
-        matrices, alpha = [block.k.weight for block in blocks], self._config.alpha or ALPHA
+        matrices = [block.k.weight for block in blocks]
+        alpha = self._config.alpha or ALPHA
         return GraphFlows(batch, matrices, gains, sources, n, entries, alpha, GRAPH_EPSILON)
 
     def equilibrium(self, x: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
         """Z, and the normalization ``n = (2D)^-½``."""
-        config, root = self._config, (2 * (batch.graph.degree + self._config.self_loops)).sqrt()[:, None]
+        config = self._config
+        root = (2 * (batch.graph.degree + self._config.self_loops)).sqrt()[:, None]
         n = torch.where(root > 0, 1 / root, 0)
         # ``n * root`` is 1, except where no edge ends. If none starts there either, h is not read.
         factor = n if not config.rescale else None if batch.graph.symmetric else n * root
@@ -150,7 +161,7 @@ class Gind(Stack):
         return fixed_point(iteration, torch.zeros_like(x), rule, unrolled, batch.group, self.solves, compiled), n
 
 
-def _check(config: Config, graph: GraphInfo) -> None:
+def _check(config: Plan, graph: GraphInfo) -> None:
     if graph.graphs and config.regularizer != "none":
         raise InputError(f"A regularizer would tie the graphs of {graph.name} to each other. Set regularizer=none.")
 

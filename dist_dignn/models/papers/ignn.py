@@ -8,7 +8,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from dist_dignn.config import Config
+from dist_dignn.config import Plan
+from dist_dignn.distributed import LocalGraph
+from dist_dignn.loaders.batch import Batch
 from dist_dignn.models.heads import LinearHead
 from dist_dignn.models.spec import IMPLICIT_RATES, ModelSpec, Shape, implicit_group
 from dist_dignn.models.stack import Block, Stack
@@ -16,8 +18,6 @@ from dist_dignn.nn.dropout import NodeDropout
 from dist_dignn.nn.linear import FeatureLinear
 from dist_dignn.nn.ops.nonlinear import IterationLog, fixed_point
 from dist_dignn.nn.ops.propagation import propagate
-from dist_dignn.parallel import LocalGraph
-from dist_dignn.sampling.batch import Batch
 from dist_dignn.solvers.fixed_point import FixedPoint
 
 KAPPA = 0.95
@@ -34,9 +34,11 @@ def project_rows(matrix: Tensor, radius: float) -> Tensor:
 
 
 class Ignn(Stack):
-    def __init__(self, config: Config, shape: Shape) -> None:
+    def __init__(self, config: Plan, shape: Shape) -> None:
         super().__init__()
-        self.width, self._config, self.solves = config.hidden, config, IterationLog()
+        self.width = config.hidden
+        self._config = config
+        self.solves = IterationLog()
         self.input_dropout = NodeDropout(config.dropout, "input")
         self.embed = FeatureLinear(shape.features, config.hidden)
         self.implicit = nn.Linear(config.hidden, config.hidden, bias=False)
@@ -53,7 +55,8 @@ class Ignn(Stack):
     def equilibrium(self, x: Tensor, batch: Batch) -> Tensor:
         if (cut := batch.graph.boundary) is None:
             return self._iterate(x, batch.graph)
-        visit, scale = cut.visit(x), torch.rsqrt(cut.degree + 1)[:, None]
+        visit = cut.visit(x)
+        scale = torch.rsqrt(cut.degree + 1)[:, None]
         held = scale * cut.kernels.aggregate(cut.csr, cut.weight, visit.read())
         z = self._iterate(x + self.implicit(held), replace(batch.graph, boundary=None))
         visit.write(scale * z)

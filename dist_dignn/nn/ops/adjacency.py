@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor
 
-from dist_dignn.data.sparse_adjacency import as_edges, is_sparse
+from dist_dignn.distributed import Halo, LocalGraph
 from dist_dignn.errors import InputError
+from dist_dignn.graph.sparse_adjacency import as_edges, is_sparse
 from dist_dignn.kernels import Csr, select_kernels
-from dist_dignn.parallel import Halo, LocalGraph
 
 
 def graph_from_edges(x: Tensor, edge_index: Tensor, edge_weight: Tensor | None, backend: str) -> LocalGraph:
@@ -21,11 +21,14 @@ def graph_from_edges(x: Tensor, edge_index: Tensor, edge_weight: Tensor | None, 
     given = x.new_ones(len(source)) if edge_weight is None else edge_weight.to(x.dtype)
     # A weight that is being learned stays an entry even at zero, because it has a gradient there.
     if edge_weight is not None and not given.requires_grad:
-        source, target, given = source[given > 0], target[given > 0], given[given > 0]
+        source = source[given > 0]
+        target = target[given > 0]
+        given = given[given > 0]
 
     keys, entry = torch.unique(target * nodes + source, return_inverse=True)
     weight = x.new_zeros(len(keys)).index_add(0, entry, given)
-    rows, columns = keys // max(nodes, 1), keys % max(nodes, 1)
+    rows = keys // max(nodes, 1)
+    columns = keys % max(nodes, 1)
     csr = Csr.from_counts(torch.bincount(rows, minlength=nodes), columns, nodes)
     flipped, order = csr.transpose
     symmetric = (
@@ -34,7 +37,8 @@ def graph_from_edges(x: Tensor, edge_index: Tensor, edge_weight: Tensor | None, 
         and torch.equal(weight[order], weight)
     )
     degree = x.new_zeros(nodes).index_add(0, rows, weight)
-    kernels, mean_degree = select_kernels(backend, x.device), csr.entries / max(nodes, 1)
+    kernels = select_kernels(backend, x.device)
+    mean_degree = csr.entries / max(nodes, 1)
     return LocalGraph(csr, weight, degree, symmetric, Halo.empty(nodes), kernels, mean_degree=mean_degree)
 
 

@@ -5,8 +5,8 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from dist_dignn.distributed.graph import Boundary
 from dist_dignn.nn.ops.edges import weighted_sum
-from dist_dignn.parallel.graph import Boundary
 
 
 def solve_within(

@@ -5,10 +5,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from dist_dignn.distributed import LocalGraph
+from dist_dignn.distributed.first_order import first_order
+from dist_dignn.distributed.functions import extended, fixed_product
 from dist_dignn.kernels import Csr, Kernels
-from dist_dignn.parallel import LocalGraph
-from dist_dignn.parallel.first_order import first_order
-from dist_dignn.parallel.functions import extended, fixed_product
 
 
 def product(graph: LocalGraph, x: Tensor) -> Tensor:
@@ -75,5 +75,6 @@ class _EdgeDot(torch.autograd.Function):
     @staticmethod
     @first_order
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None]:
-        (a, b), graph = ctx.saved_tensors, ctx.graph
+        (a, b) = ctx.saved_tensors
+        graph = ctx.graph
         return graph.kernels.aggregate(graph.csr, grad, b), _to_sources(graph, grad, a), None

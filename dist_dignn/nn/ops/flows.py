@@ -5,9 +5,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from dist_dignn.parallel import LocalGraph
-from dist_dignn.parallel.first_order import first_order
-from dist_dignn.sampling.batch import Batch
+from dist_dignn.distributed import LocalGraph
+from dist_dignn.distributed.first_order import first_order
+from dist_dignn.loaders.batch import Batch
 
 
 def tanh_flow(h: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
@@ -34,7 +34,8 @@ class _TanhFlow(torch.autograd.Function):
     def forward(ctx: Any, h: Tensor, graph: LocalGraph, members: Tensor | None, graphs: int) -> tuple[Tensor, Tensor]:
         h = graph.halo.extend(h)
         ctx.save_for_backward(h)
-        ctx.graph, ctx.members = graph, members
+        ctx.graph = graph
+        ctx.members = members
         flows, squares = graph.kernels.tanh_flows(graph.csr, graph.weight, h)
         squares = _sum_rows(squares, members, graphs)
         if graph.symmetric:
@@ -46,7 +47,8 @@ class _TanhFlow(torch.autograd.Function):
     @first_order
     def backward(ctx: Any, grad: Tensor, grad_sums: Tensor) -> tuple[Tensor, None, None, None]:
         graph: LocalGraph = ctx.graph
-        (h,), g = ctx.saved_tensors, graph.halo.extend(grad.contiguous())
+        (h,) = ctx.saved_tensors
+        g = graph.halo.extend(grad.contiguous())
         b, a = grad_sums if ctx.members is None else (each.index_select(0, ctx.members) for each in grad_sums)
         gradients = graph.kernels.tanh_flow_gradients
         if graph.symmetric:

@@ -8,7 +8,7 @@ from dist_dignn.kernels import flow_loops
 from dist_dignn.kernels.numba_backend import use_threads
 from dist_dignn.kernels.numba_loops import balanced_spans
 from dist_dignn.kernels.simd import NARROWEST_TILE, as_tiles
-from dist_dignn.sampling.batch import Batch
+from dist_dignn.loaders.batch import Batch
 
 
 def _tiles(x: Tensor) -> np.ndarray:
@@ -39,7 +39,9 @@ class GraphFlows:
         epsilon: float,
     ) -> None:
         assert batch.first_rows is not None
-        graph, edges, starts = batch.graph, batch.graph.edges, np.append(batch.first_rows.numpy(), len(n))
+        graph = batch.graph
+        edges = batch.graph.edges
+        starts = np.append(batch.first_rows.numpy(), len(n))
         weight = None if graph.weight is None else graph.weight.detach()
         if weight is not None and graph.tied:
             weight = weight.new_empty(edges.entries).index_put_((graph.csr.half[1],), weight)
@@ -58,6 +60,7 @@ class GraphFlows:
         return self.measured(z)[0]
 
     def measured(self, z: Tensor) -> tuple[Tensor, Tensor]:
-        image, squares = torch.empty_like(z), np.empty((self._graphs, 2))
+        image = torch.empty_like(z)
+        squares = np.empty((self._graphs, 2))
         flow_loops.iterate_graphs(*self._fixed, _tiles(z), _tiles(image), image.numpy(), squares)
         return image, torch.from_numpy(squares.sum(0))

@@ -6,11 +6,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from dist_dignn.distributed import Group
+from dist_dignn.distributed.first_order import first_order
+from dist_dignn.distributed.meter import Meter
+from dist_dignn.distributed.readback import Later
 from dist_dignn.nn.equilibrium import SolveLog
-from dist_dignn.parallel import Group
-from dist_dignn.parallel.first_order import first_order
-from dist_dignn.parallel.meter import Meter
-from dist_dignn.parallel.readback import Later
 from dist_dignn.solvers.fixed_point import FixedPoint, Map, squares
 
 FIRST_BUDGET = 128
@@ -35,7 +35,8 @@ class IterationLog(SolveLog):
 
     def read(self) -> bool:
         """Take in the outcomes. Returns whether every solve came to its end."""
-        unread, self._unread = self._unread, []
+        unread = self._unread
+        self._unread = []
         if short := [direction for direction, _, outcome, _ in unread if outcome()[2]]:
             self.budgets |= {direction: 4 * self.budgets[direction] for direction in short}
             return False
@@ -60,7 +61,8 @@ def fixed_point(
 
     ``compiled`` is a faster f that has no gradient.
     """
-    unrolled, compiled = min(unrolled or 0, rule.iterations), compiled or f
+    unrolled = min(unrolled or 0, rule.iterations)
+    compiled = compiled or f
     budget = log.budgets["forward"] if torch.is_grad_enabled() and not start.is_cpu else None
     with torch.no_grad():
         z, outcome = replace(rule, iterations=rule.iterations - unrolled)(compiled, start, group, budget)
@@ -86,7 +88,10 @@ class _Implicit(torch.autograd.Function):
     def forward(
         ctx: Any, image: Tensor, step: tuple[Tensor, Tensor], rule: FixedPoint, group: Group, log: IterationLog
     ) -> Tensor:
-        ctx.step, ctx.rule, ctx.group, ctx.log = step, rule, group, log
+        ctx.step = step
+        ctx.rule = rule
+        ctx.group = group
+        ctx.log = log
         return image.clone()
 
     @staticmethod

@@ -7,9 +7,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from dist_dignn.distributed import LocalGraph
+from dist_dignn.distributed.functions import extended
 from dist_dignn.nn.ops.edges import product, weighted_sum
-from dist_dignn.parallel import LocalGraph
-from dist_dignn.parallel.functions import extended
 
 ATTENTION_SLOPE = 0.2
 
@@ -32,9 +32,11 @@ def attend(graph: LocalGraph, scores: Tensor) -> Callable[[Tensor], Tensor]:
     sides: list[tuple[LocalGraph, Callable[[Tensor], Tensor]]] = [(graph, partial(extended, graph.halo))]
     sides += [(graph.boundary, graph.boundary.extend)] if graph.boundary else []
     own = F.leaky_relu(targets + sources, ATTENTION_SLOPE)
-    largest, logits = own.detach(), []
+    largest = own.detach()
+    logits = []
     for side, extend in sides:
-        rows, sent = side.csr.entry_rows(), extend(sources[:, None])[:, 0].index_select(0, side.csr.columns)
+        rows = side.csr.entry_rows()
+        sent = extend(sources[:, None])[:, 0].index_select(0, side.csr.columns)
         far = F.leaky_relu(targets.index_select(0, rows) + sent, ATTENTION_SLOPE)
         largest = largest.scatter_reduce(0, rows, far.detach(), "amax")
         logits.append((rows, far))

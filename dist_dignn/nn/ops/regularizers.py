@@ -3,14 +3,15 @@
 import torch
 from torch import Tensor
 
+from dist_dignn.distributed.functions import summed, transposed_product
+from dist_dignn.loaders.batch import Batch
 from dist_dignn.nn.ops.edges import product
-from dist_dignn.parallel.functions import summed, transposed_product
-from dist_dignn.sampling.batch import Batch
 
 
 def laplacian(y: Tensor, batch: Batch) -> Tensor:
     """``R = Σ_ij A_ij ‖y_i − y_j‖² / N``, which favors neighbors that are alike."""
-    graph, ones = batch.graph, y.new_ones(len(y), 1)
+    graph = batch.graph
+    ones = y.new_ones(len(y), 1)
     nodes = int(batch.group.sum(torch.tensor(len(y))))
     if graph.symmetric:
         degree = graph.degree[:, None]

@@ -6,9 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from dist_dignn.distributed import LocalGraph
+from dist_dignn.distributed.graph import Boundary
 from dist_dignn.nn.higher_order import gradients_through, plain_scores
-from dist_dignn.parallel import LocalGraph
-from dist_dignn.parallel.graph import Boundary
 
 
 def edge_scores(graph: LocalGraph, p: Tensor, q: Tensor, halo_p: Tensor, halo_q: Tensor) -> Tensor:
@@ -20,7 +20,8 @@ class _EdgeScores(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, p: Tensor, q: Tensor, halo_p: Tensor, halo_q: Tensor, graph: LocalGraph) -> Tensor:
         if len(halo_p):
-            p, q = torch.cat([p, halo_p]), torch.cat([q, halo_q])
+            p = torch.cat([p, halo_p])
+            q = torch.cat([q, halo_q])
         measures = p.new_zeros(2, graph.edges.entries)
         graph.kernels.measure_edges(graph.edges, p, q, measures)
         scores = graph.kernels.edge_scores(measures)

@@ -1,0 +1,120 @@
+"""From arrays in memory to a ``Graph``. Every source that is read whole passes through these checks and rules."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import scipy.sparse
+
+from dist_dignn.errors import InputError
+from dist_dignn.graph.block import SPARSE_BELOW, UNUSED, Matrix, NodeBlock, at_first_nodes, check_width, is_labelled
+from dist_dignn.graph.edges import WEIGHT_RULE, cuts, invalid_weights, merge_repeats, symmetrize
+from dist_dignn.graph.encoding import LabelType
+from dist_dignn.graph.info import Cleaning
+from dist_dignn.graph.labels import labels_from_array, without_unused_classes
+from dist_dignn.graph.splits import fold_roles, random_roles
+from dist_dignn.graph.store import Graph
+
+
+def graph_from_arrays(
+    name: str,
+    *,
+    sources: np.ndarray,
+    targets: np.ndarray,
+    weights: np.ndarray | None = None,
+    undirected: bool = False,
+    features: Matrix | None,
+    labels: np.ndarray,
+    roles: np.ndarray | None = None,
+    task: LabelType | None = None,
+    members: np.ndarray | None = None,
+) -> Graph:
+    """A target aggregates over its sources. Without ``roles``, the labelled nodes get random splits.
+
+    In a set of graphs, ``members`` has each node's graph, and ``labels`` may have one row for each graph.
+    """
+    task, labels, classes = labels_from_array(labels, task)
+    graph_level = members is not None and len(labels) == members.max() + 1
+    if roles is not None and len(roles) == len(labels):
+        labels, classes = without_unused_classes(labels, classes, (roles != UNUSED).any(1))
+    if members is not None:
+        roles = at_first_nodes(roles, members).clip(min=UNUSED) if graph_level and roles is not None else roles
+        labels = at_first_nodes(labels, members) if graph_level else labels
+        roles = fold_roles(labels, members, graph_level) if roles is None else roles
+    adjacency, cleaning = _adjacency(len(labels), sources, targets, weights, undirected)
+    roles = random_roles(labels) if roles is None else np.where(is_labelled(labels)[:, None], roles, UNUSED)
+    whole = NodeBlock(
+        adjacency.indptr.astype(np.int64),
+        adjacency.indices,
+        None if (adjacency.data == 1).all() else adjacency.data,
+        _features(len(labels), features),
+        labels,
+        roles,
+        members,
+    )
+    if members is not None and len(sources) and (across := members[sources] != members[targets]).any():
+        raise InputError(f"Edge {across.argmax()} joins two graphs.")
+    featureless = features is None or 0 in features.shape
+    symmetric = (adjacency != adjacency.T).nnz == 0
+    return Graph(name, _cut(whole), classes, symmetric, cleaning, task, featureless, graph_level=graph_level)
+
+
+def _adjacency(
+    nodes: int, sources: np.ndarray, targets: np.ndarray, weights: np.ndarray | None, undirected: bool
+) -> tuple[scipy.sparse.csr_array, Cleaning]:
+    def name_first(marked: np.ndarray) -> str:
+        edge = np.flatnonzero(marked)[0]
+        return f"Edge {edge} ({sources[edge]} → {targets[edge]})"
+
+    if not len(sources):
+        sources = targets = np.empty(0, np.int64)
+    if sources.dtype.kind not in "iu" or targets.dtype.kind not in "iu":
+        raise InputError(f"Edges must be pairs of integers, but they are {sources.dtype}.")
+    outside = (sources < 0) | (sources >= nodes) | (targets < 0) | (targets >= nodes)
+    if outside.any():
+        raise InputError(f"{name_first(outside)} names a node that the graph lacks: ids run from 0 to {nodes - 1}.")
+    values = np.ones(len(sources)) if weights is None else weights.astype(np.float64)
+    values = values[:, 0] if values.shape[1:] == (1,) else values
+    if values.shape != sources.shape:
+        raise InputError(f"There are {len(sources)} edges, but the weights have shape {values.shape}.")
+    if (invalid := invalid_weights(values)).any():
+        raise InputError(f"{name_first(invalid)} has weight {values[invalid][0]:g}. {WEIGHT_RULE}")
+    values = values.astype(np.float32)
+    kept = values > 0
+    ends = targets[kept].astype(np.int32), sources[kept].astype(np.int32)
+    matrix = merge_repeats(*ends, values[kept], (nodes, nodes), weights is not None)
+    cleaning = Cleaning(duplicate_edges=kept.sum() - matrix.nnz, zero_weight_edges=(~kept).sum())
+    return symmetrize(matrix, matrix.T) if undirected else matrix, cleaning
+
+
+def _features(nodes: int, features: Matrix | None) -> Matrix:
+    if features is None or features.shape == (nodes, 0):
+        return np.ones((nodes, 1), np.float32)
+    if features.ndim != 2 or features.shape[0] != nodes or features.dtype.kind not in "biuf":
+        raise InputError(
+            f"Features must be numbers of shape ({nodes}, features), a row for each label, "
+            f"but they are {features.dtype} of shape {features.shape}."
+        )
+    check_width(features.shape[1])
+    with np.errstate(over="ignore"):
+        features = features.astype(np.float32)
+    values = features if isinstance(features, np.ndarray) else features.data
+    if not np.isfinite(values).all():
+        entries = scipy.sparse.coo_array(features)
+        bad = np.flatnonzero(~np.isfinite(entries.data))[0]
+        raise InputError(
+            f"Feature {entries.col[bad]} of node {entries.row[bad]} is {entries.data[bad]} in float32. "
+            "Fill in missing values, and scale huge ones down."
+        )
+    if np.count_nonzero(values) >= SPARSE_BELOW * nodes * features.shape[1]:
+        return features if isinstance(features, np.ndarray) else features.toarray()
+    sparse = scipy.sparse.csr_array(features)
+    sparse.sum_duplicates()
+    sparse.eliminate_zeros()
+    return sparse
+
+
+def _cut(whole: NodeBlock) -> Iterator[NodeBlock]:
+    features = whole.features
+    sizes = whole.degrees + (features.shape[1] if isinstance(features, np.ndarray) else np.diff(features.indptr) + 1)
+    for rows in np.split(np.arange(len(whole)), cuts(sizes)[1:-1]):
+        yield whole.take(rows)

@@ -1,0 +1,163 @@
+"""A graph store's manifest: all that is known of a graph without reading it."""
+
+from typing import Literal
+
+import xxhash
+from pydantic import BaseModel
+
+from dist_dignn.graph.encoding import ColumnEncoding, Encoding, LabelType, PairTask, Spelling
+from dist_dignn.graph.labels import LABEL_FORMATS, LabelFormat
+from dist_dignn.manifest import Manifest
+
+
+class Cleaning(BaseModel):
+    """The rows of the source's edge list that did not become edges of their own."""
+
+    duplicate_edges: int = 0
+    zero_weight_edges: int = 0
+    mirrored_edges: int = 0
+    """Undirected edges that an imported table lists in both directions."""
+
+    def __str__(self) -> str:
+        mirrored = f", {self.mirrored_edges:,} listed in both directions" if self.mirrored_edges else ""
+        return (
+            f"{self.duplicate_edges:,} duplicates merged, {self.zero_weight_edges:,} of zero weight dropped{mirrored}"
+        )
+
+
+class SplitSizes(BaseModel):
+    train: int
+    val: int
+    test: int
+    untrained_classes: int
+    """Classes that have nodes, but none for training."""
+
+
+class EdgeInfo(BaseModel):
+    """Of the edge table, which a graph has if its edges have features, a label, a time or a split."""
+
+    columns: list[ColumnEncoding] = []
+    spelling: Spelling = Spelling()
+    label: str | None = None
+    time: str | None = None
+    split: str | None = None
+    """The three are names of columns."""
+    task: LabelType = "classification"
+    classes: list[str] = []
+    label_type: Literal["text", "integer", "boolean"] = "integer"
+    directed: bool = True
+    """Whether the order of a row's ends means anything. It can in a symmetric graph, such as a bipartite one."""
+
+    # The store fills these in.
+    rows: int = 0
+    labelled: int = 0
+    class_sizes: list[int] = []
+    checksums: list[str] = []
+
+    @property
+    def features(self) -> int:
+        return sum(column.features for column in self.columns)
+
+
+class GraphInfo(Manifest):
+    KIND = "graph store"
+    VERSION = 3
+    FILE = "graph.json"
+    REMEDY = "Make it again from its source; if it lies in the cache, deleting it is enough."
+
+    name: str
+    nodes: int
+    entries: int
+    """Nonzeros of the adjacency matrix: an undirected edge is two."""
+    self_loops: int
+    symmetric: bool
+    weighted: bool
+    features: int
+    sparse_features: bool
+    classes: list[str]
+    class_sizes: list[int]
+    splits: list[SplitSizes]
+    cleaning: Cleaning
+    file: str
+    checksums: list[str]
+    """One for each block."""
+
+    # Version 1 lacks the rest, and had classes only.
+    task: LabelType = "classification"
+    labelled_nodes: int | None = None
+    featureless: bool = False
+    """Whether the source had no features, so that these are a stand-in."""
+    encoding: Encoding | None = None
+    """That of an imported graph, which also has the user's ids and columns in two more files."""
+    id_checksums: list[str] = []
+    graphs: int = 0
+    """Their number, in a set of graphs."""
+    graph_level: bool = False
+    """Whether the labels are those of whole graphs."""
+
+    # Version 2 lacks the rest.
+    edge_table: EdgeInfo | None = None
+    end_names: list[str] = []
+    """Those of the source and the target column, if the imported table had a header."""
+    side_checksums: list[str] = []
+    """If no imported node was both a source and a target, one more file has each node's side."""
+    pair_task: PairTask | None = None
+    """Only in a run's or a model's copy. With it, the labels and the splits above are those of pairs of nodes."""
+    node_fingerprint: str | None = None
+    """In such a copy, the store's own."""
+
+    @property
+    def edge_features(self) -> int:
+        return self.edge_table.features if self.edge_table else 0
+
+    @property
+    def directed_rows(self) -> bool:
+        return self.edge_table is None or self.edge_table.directed
+
+    @property
+    def cut_times(self) -> list[float]:
+        """If the nodes are split by time: when the validation nodes begin, and the test nodes."""
+        return self.encoding.cut_times if self.encoding else []
+
+    @property
+    def label_type(self) -> str:
+        """What predicted classes are written as."""
+        described = self.edge_table if self.pair_task else self.encoding
+        return described.label_type if described else "integer"
+
+    @property
+    def label_format(self) -> LabelFormat:
+        return LABEL_FORMATS[self.task]
+
+    @property
+    def labelled(self) -> int:
+        return sum(self.class_sizes) if self.labelled_nodes is None else self.labelled_nodes
+
+    @property
+    def unlabelled(self) -> int:
+        return (self.graphs if self.graph_level else self.nodes) - self.labelled
+
+    @property
+    def outputs(self) -> int:
+        """The numbers that a model gives for each node."""
+        return max(len(self.classes), int(self.label_format.is_amount))
+
+    @property
+    def edges(self) -> int:
+        return (self.entries + self.self_loops) // 2 if self.symmetric else self.entries
+
+    @property
+    def fingerprint(self) -> str:
+        """Equal for equal nodes and adjacency, wherever they are stored and under whatever name."""
+        if self.node_fingerprint:
+            return self.node_fingerprint
+        content = self.checksums + self.id_checksums, self.features, self.classes, self.symmetric
+        return xxhash.xxh3_64_hexdigest(repr(content).encode())
+
+    def identity(self, edge_features: bool) -> str:
+        """The ``fingerprint``, of all that a run reads."""
+        if not ((edge_features or self.pair_task or self.cut_times) and self.edge_table):
+            return self.fingerprint
+        table = self.edge_table
+        content = self.fingerprint, table.checksums, table.classes, [(c.name, c.values) for c in table.columns]
+        return xxhash.xxh3_64_hexdigest((repr(content) + ("" if table.directed else "undirected")).encode())

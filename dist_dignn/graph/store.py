@@ -1,0 +1,313 @@
+"""The graph store: a manifest, and an Arrow file with a row for each node, read and written a block at a time."""
+
+import itertools
+import re
+import uuid
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from dist_dignn.errors import InputError, first_line
+from dist_dignn.graph.block import TEST, TRAIN, VAL, NodeBlock, checksum, class_sizes, is_labelled
+from dist_dignn.graph.edge_rows import EdgeData, EdgeRows
+from dist_dignn.graph.encoding import Encoding, LabelType
+from dist_dignn.graph.info import Cleaning, EdgeInfo, GraphInfo, SplitSizes
+from dist_dignn.manifest import Manifest
+from dist_dignn.storage import Location
+
+PARTITIONS = "partitions"
+"""The folder of a store, or of the cache, that holds partitions."""
+MAX_NODES = 2**31 - 1
+IDS = "ids.arrow"
+SIDES = "sides.arrow"
+EDGES = "edges.arrow"
+COLUMNS = "columns.parquet"
+EDGE_COLUMNS = "edges.parquet"
+"""The endings of the files beside that of the nodes."""
+SOURCE_SIDE = 0
+TARGET_SIDE = 1
+NO_SIDE = -1
+
+
+@dataclass(frozen=True)
+class Graph:
+    """A graph on its way into a store. ``blocks`` may be produced one at a time."""
+
+    name: str
+    blocks: Iterable[NodeBlock]
+    classes: list[str]
+    symmetric: bool
+    cleaning: Cleaning
+    task: LabelType = "classification"
+    featureless: bool = False
+    encoding: Encoding | None = None
+    ids: pa.Array | None = None
+    columns: pa.Table | None = None
+    graph_level: bool = False
+    edges: EdgeData | None = None
+    end_names: tuple[str, ...] = ()
+    sides: np.ndarray | None = None
+
+    def with_edges_of(self, store: "GraphStore") -> "Graph":
+        """With what another store of the same nodes knows of its edges beyond the adjacency."""
+        table = store.info.edge_table
+        edges = EdgeData(table, store.edges(), store.columns(EDGE_COLUMNS)) if table else None
+        return replace(self, edges=edges, end_names=tuple(store.info.end_names), sides=store.sides())
+
+
+@dataclass(frozen=True)
+class GraphStore:
+    location: Location
+    info: GraphInfo
+
+    @classmethod
+    def open(cls, location: Location) -> "GraphStore":
+        return cls(location, GraphInfo.read(location))
+
+    def blocks(self) -> Iterator[tuple[int, NodeBlock]]:
+        """Each block, with the id of its first node."""
+        first = 0
+        for batch in read_batches(self.location, self.info.file, self.info.checksums, GraphInfo):
+            yield first, NodeBlock.from_arrow(batch, self.info.features)
+            first += len(batch)
+
+    def ids(self) -> pa.Array:
+        """The user's id of each node. In a graph that was not imported, that is its number."""
+        if not self.info.id_checksums:
+            return pa.array(np.arange(self.info.nodes))
+        (batch,) = read_batches(self.location, _beside(self.info.file, IDS), self.info.id_checksums, GraphInfo)
+        return batch["id"]
+
+    def sides(self) -> np.ndarray | None:
+        """In a graph that was imported as bipartite, each node's side."""
+        if not self.info.side_checksums:
+            return None
+        (batch,) = read_batches(self.location, _beside(self.info.file, SIDES), self.info.side_checksums, GraphInfo)
+        return batch["side"].to_numpy()
+
+    def edge_pieces(self) -> Iterator[EdgeRows]:
+        """The edge table; or without one, each edge of the adjacency once."""
+        if table := self.info.edge_table:
+            batches = read_batches(self.location, _beside(self.info.file, EDGES), table.checksums, GraphInfo)
+            yield from map(EdgeRows.from_arrow, batches)
+            return
+        for first, block in self.blocks():
+            rows = EdgeRows.plain(
+                block.neighbors, first + np.repeat(np.arange(len(block)), block.degrees), block.weights
+            )
+            yield rows[rows.sources <= rows.targets] if self.info.symmetric else rows
+
+    def edges(self) -> EdgeRows:
+        return EdgeRows.join(self.edge_pieces())
+
+    def members(self) -> np.ndarray:
+        """Each node's graph, in a set of graphs."""
+        return np.concatenate([block.graphs for _, block in self.blocks() if block.graphs is not None])
+
+    def row_ids(self, graph_level: bool) -> pa.Array:
+        """For each node, what a prediction at that node is listed under: its own id, or its graph's."""
+        if not graph_level:
+            return self.ids()
+        column = self.info.encoding and self.info.encoding.graph_id
+        return self.columns()[column].combine_chunks() if column else pa.array(self.members().astype(np.int64))
+
+    def columns(self, ending: str = COLUMNS) -> pa.Table:
+        """An imported graph's columns as they stood in its files, for a model to encode in its own way."""
+        import pyarrow.parquet
+
+        file = _beside(self.info.file, ending)
+        with _damage_named(self.location, file, GraphInfo), (self.location / file).open() as source:
+            return pyarrow.parquet.ParquetFile(source, page_checksum_verification=True).read()
+
+
+def _beside(file: str, ending: str) -> str:
+    return file.removesuffix("arrow") + ending
+
+
+def read_batches(
+    folder: Location, file: str, checksums: list[str], kind: type[Manifest], *, mapped: bool = False
+) -> Iterator[pa.RecordBatch]:
+    """The record batches of an Arrow file, each checked against its checksum."""
+    with _damage_named(folder, file, kind):
+        reader = pa.ipc.open_file((folder / file).open(mapped=mapped))
+        for number, expected in enumerate(checksums):
+            batch = reader.get_batch(number)
+            if checksum(batch) != expected:
+                raise ValueError("its checksum has changed")
+            yield batch
+
+
+@contextmanager
+def _damage_named(folder: Location, file: str, kind: type[Manifest]) -> Iterator[None]:
+    try:
+        with (folder / file).accessing():
+            yield
+    except FileNotFoundError as error:
+        _check_not_replaced(folder, file)
+        raise kind.damaged(folder, f"{file} is missing") from error
+    except (pa.ArrowException, ValueError, OSError) as error:
+        # Arrow reports a garbled header as an OSError too. A failed read, which another try may mend, is no damage.
+        if isinstance(error, InputError) or (isinstance(error, OSError) and (error.errno or not folder.is_local)):
+            raise
+        raise kind.damaged(folder, f"{file}: {first_line(error)}") from error
+
+
+def _check_not_replaced(folder: Location, file: str) -> None:
+    """``--overwrite`` deletes a store's files and partitions, also under a command that is still reading them."""
+    is_partition = folder.parent.name == PARTITIONS
+    store = folder.parent.parent if is_partition else folder
+    if not GraphInfo.is_in(store):
+        return
+    info = GraphInfo.read(store)
+    is_current = folder.name.startswith(info.fingerprint) if is_partition else file.startswith(_beside(info.file, ""))
+    if not is_current:
+        raise InputError(
+            f"The graph store {store} was replaced while this command was reading it. Give the command again. "
+            "A run goes on with --resume if the graph is the same, and otherwise needs another --out."
+        )
+
+
+def write_batches(file: Location, batches: Iterable[pa.RecordBatch]) -> list[str]:
+    """Write an Arrow file of one or more record batches, and return their checksums."""
+    batches = iter(batches)
+    checksums = []
+    first = next(batches)
+    with file.create() as sink, pa.ipc.new_file(sink, first.schema) as writer:
+        for batch in itertools.chain([first], batches):
+            writer.write_batch(batch)
+            checksums.append(checksum(batch))
+    return checksums
+
+
+def write_store(graph: Graph, location: Location) -> GraphStore:
+    """Write ``graph``. A store that is already there stays whole until the new manifest replaces its own."""
+    counts = _Counts(len(graph.classes))
+    file = f"nodes-{uuid.uuid4().hex[:12]}.arrow"
+    more = dict[str, object](end_names=list(graph.end_names))
+    try:
+        checksums = write_batches(location / file, (counts.add(block).to_arrow() for block in graph.blocks))
+        for ending, name, values in ((IDS, "id", graph.ids), (SIDES, "side", graph.sides)):
+            if values is not None:
+                batch = pa.record_batch({name: values})
+                more[f"{name}_checksums"] = write_batches(location / _beside(file, ending), [batch])
+        if graph.columns is not None:
+            _write_columns(location / _beside(file, COLUMNS), graph.columns)
+        if graph.edges:
+            _write_columns(location / _beside(file, EDGE_COLUMNS), graph.edges.columns)
+            written = write_batches(location / _beside(file, EDGES), graph.edges.rows.to_arrow())
+            more["edge_table"] = _counted(graph.edges, written)
+    except BaseException:
+        with suppress(OSError):
+            for ending in ("arrow", IDS, SIDES, COLUMNS, EDGE_COLUMNS):
+                (location / _beside(file, ending)).remove()
+        raise
+    info = counts.describe(graph, file, checksums).model_copy(update=more)
+    info.write(location)
+    return GraphStore(location, info)
+
+
+def _write_columns(file: Location, columns: pa.Table) -> None:
+    import pyarrow.parquet
+
+    with file.create() as sink:
+        pyarrow.parquet.write_table(columns, sink, write_statistics=False, write_page_checksum=True)
+
+
+def _counted(edges: EdgeData, checksums: list[str]) -> EdgeInfo:
+    labels = np.empty(0, np.int32) if edges.rows.labels is None else edges.rows.labels[is_labelled(edges.rows.labels)]
+    sizes = class_sizes(labels, len(edges.info.classes)).tolist()
+    counts = {"rows": len(edges.rows), "labelled": len(labels), "class_sizes": sizes, "checksums": checksums}
+    return edges.info.model_copy(update=counts)
+
+
+def cached_store(cache: Location, name: str, make: Callable[[], Graph]) -> GraphStore:
+    """The store of that name in the cache, which is written first if it is not there."""
+    location = cache / "graphs" / name
+    return GraphStore.open(location) if GraphInfo.is_in(location) else write_store(make(), location)
+
+
+def check_store_target(location: Location, overwrite: bool) -> None:
+    """A folder that the user named must hold nothing but a store that may be replaced."""
+    if GraphInfo.is_in(location):
+        if not overwrite:
+            raise InputError(f"{location} already holds a graph. Choose another --out, or pass --overwrite.")
+    elif location.holds_other_than(".", "nodes-"):
+        raise InputError(f"{location} exists and is not a graph store. Choose a new or empty folder.")
+    location.check_writable()
+
+
+def publish_store(graph: Graph, location: Location, *, overwrite: bool) -> GraphStore:
+    """``write_store`` to a folder that the user named."""
+    check_store_target(location, overwrite)
+    store = write_store(graph, location)
+    # What a replaced or an interrupted store has left.
+    for child in location.children():
+        found = re.fullmatch(r"\.?(nodes-[0-9a-f]{12})\.(arrow|ids|sides|edges|columns).*", child.name)
+        if found and not store.info.file.startswith(found.group(1)):
+            child.remove()
+    for partition in (location / PARTITIONS).children():
+        if not partition.name.startswith(store.info.fingerprint):
+            partition.remove()
+    return store
+
+
+class _Counts:
+    """The counts in a manifest, taken as the blocks go by."""
+
+    def __init__(self, classes: int) -> None:
+        self.nodes = self.entries = self.self_loops = self.labelled = self.graphs = 0
+        self.class_sizes = np.zeros(classes, np.int64)
+        self.trained = np.zeros((1, classes), np.int64)
+        self.by_role = np.zeros((1, TEST + 1), np.int64)
+
+    def add(self, block: NodeBlock) -> NodeBlock:
+        self.sample = block
+        ids = np.arange(self.nodes, self.nodes + len(block), dtype=np.int32)
+        self.nodes += len(block)
+        self.graphs = self.graphs if block.graphs is None else max(self.graphs, int(block.graphs.max()) + 1)
+        self.entries += len(block.neighbors)
+        self.self_loops += int((np.repeat(ids, block.degrees) == block.neighbors).sum())
+        labelled = is_labelled(block.labels)
+        labels = block.labels[labelled]
+        splits = block.roles[labelled].T
+        self.labelled += len(labels)
+        classes = len(self.class_sizes)
+        self.class_sizes += class_sizes(labels, classes)
+        self.trained = self.trained + np.stack([class_sizes(labels[roles == TRAIN], classes) for roles in splits])
+        self.by_role = self.by_role + np.stack([np.bincount(roles, minlength=TEST + 1) for roles in splits])
+        return block
+
+    def describe(self, graph: Graph, file: str, checksums: list[str]) -> GraphInfo:
+        return GraphInfo(
+            name=graph.name,
+            nodes=self.nodes,
+            entries=self.entries,
+            self_loops=self.self_loops,
+            symmetric=graph.symmetric,
+            weighted=self.sample.weights is not None,
+            features=self.sample.features.shape[1],
+            sparse_features=not isinstance(self.sample.features, np.ndarray),
+            classes=graph.classes,
+            class_sizes=self.class_sizes.tolist(),
+            splits=[
+                SplitSizes(
+                    train=split[TRAIN],
+                    val=split[VAL],
+                    test=split[TEST],
+                    untrained_classes=((trained == 0) & (self.class_sizes > 0)).sum(),
+                )
+                for split, trained in zip(self.by_role, self.trained, strict=True)
+            ],
+            cleaning=graph.cleaning,
+            file=file,
+            checksums=checksums,
+            task=graph.task,
+            labelled_nodes=self.labelled,
+            featureless=graph.featureless,
+            encoding=graph.encoding,
+            graphs=self.graphs,
+            graph_level=graph.graph_level,
+        )

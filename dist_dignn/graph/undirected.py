@@ -1,0 +1,40 @@
+"""A directed graph with every edge in both directions."""
+
+import tempfile
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from dist_dignn.graph.block import NodeBlock, offsets_of
+from dist_dignn.graph.edges import SortedEdges, edge_array
+from dist_dignn.graph.store import Graph, GraphStore, cached_store
+from dist_dignn.storage import Location
+
+
+def as_undirected(store: GraphStore, cache: Location) -> GraphStore:
+    """The store itself if it is symmetric, and otherwise a copy in the cache that is."""
+    info = store.info
+    if info.symmetric:
+        return store
+
+    def edges() -> Iterator[np.ndarray]:
+        for first, block in store.blocks():
+            targets = first + np.repeat(np.arange(len(block)), block.degrees)
+            yield edge_array(block.neighbors, targets, block.weights)
+
+    def blocks(adjacency: SortedEdges) -> Iterator[NodeBlock]:
+        ends = offsets_of(np.array([len(block) for _, block in store.blocks()]))
+        for (_, block), (_, offsets, neighbors, weights) in zip(store.blocks(), adjacency.blocks(ends), strict=True):
+            yield replace(block, offsets=offsets, neighbors=neighbors, weights=weights)
+
+    def graph(scratch: Path) -> Graph:
+        adjacency = SortedEdges(edges, np.arange(info.nodes), scratch, weighted=info.weighted, directed=False)
+        graph = Graph(info.name, blocks(adjacency), info.classes, True, info.cleaning, info.task, info.featureless)
+        graph = replace(graph, encoding=info.encoding, graph_level=info.graph_level).with_edges_of(store)
+        return replace(graph, ids=store.ids(), columns=store.columns()) if info.encoding else graph
+
+    name = f"{info.name}-undirected-{info.fingerprint}-{info.file.removesuffix('.arrow')}"
+    with tempfile.TemporaryDirectory(prefix="dist-dignn-") as scratch:
+        return cached_store(cache, name, lambda: graph(Path(scratch)))

@@ -1,0 +1,113 @@
+"""From the ids and types that a user gives to a store's nodes."""
+
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dist_dignn.errors import InputError
+from dist_dignn.graph.node_types import ENDS, type_names
+from dist_dignn.graph.store import NO_SIDE, SOURCE_SIDE, TARGET_SIDE, GraphStore
+from dist_dignn.ingest import ids as node_ids
+from dist_dignn.ingest import names
+from dist_dignn.ingest.column import TEXT, Column, shown
+
+
+def same_name(first: str, second: str) -> bool:
+    """Whether two names differ at most in case, spacing and ``id``, as ``user``, ``user_id`` and ``UserID`` do."""
+
+    def spellings(name: str) -> set[str]:
+        return {names.key(name), f"{names.key(name)}id", f"id{names.key(name)}"}
+
+    return names.key(first) in spellings(second) or names.key(second) in spellings(first)
+
+
+class NodeLookup:
+    """Where the two types share ids, an id is looked for in one type only: an unknown user 5 is not item 5."""
+
+    def __init__(self, store: GraphStore) -> None:
+        self.info = store.info
+        self.types = type_names(store.info)
+        self._ids = store.ids()
+        sides = store.sides()
+        self.bipartite = sides is not None
+        self.sides = np.full(len(self._ids), NO_SIDE) if sides is None else sides
+
+    @cached_property
+    def shares_ids(self) -> bool:
+        return self.bipartite and pc.count_distinct(self._ids).as_py() < len(self._ids)
+
+    def knows_any(self, cells: list[str]) -> bool:
+        return bool(pc.any(pc.is_in(self._ids.cast(TEXT), pa.array(cells, TEXT))).as_py())
+
+    def side_named(self, name: str) -> int | None:
+        """The side of the type with this name, or with one like it: ``items``, ``item_no``, or ``target``."""
+        for titles in (self.types, ENDS):
+            found = names.lookup(list(titles), name) or [k for k, title in enumerate(titles) if same_name(title, name)]
+            if len(found) == 1:
+                return found[0]
+        alike = names.with_same_nouns(self.types, name)
+        return alike[0] if len(alike) == 1 else None
+
+    def side_of(self, node_type: str) -> int:
+        """The side that ``--type`` names."""
+        if not self.bipartite:
+            raise InputError(f"--type is for a bipartite graph, but {self.info.name} has one node type. Leave it out.")
+        if (side := self.side_named(str(node_type))) is None:
+            raise InputError(f"{self.info.name} has no node type {node_type!r}. Pass {self._type_options()}.")
+        return side
+
+    def _type_options(self) -> str:
+        return " or ".join(f"--type {name!r}" for name in self.types)
+
+    def _find(self, ids: pa.Array, side: int) -> np.ndarray:
+        """Each id's node, on that side if both have it; or −1."""
+        order = np.argsort(self.sides != side, kind="stable")
+        known = self._ids.take(order)
+        if ids.type != known.type:
+            ids = ids.cast(TEXT)
+            known = known.cast(TEXT)
+        return np.append(order, -1)[pc.index_in(ids, known).fill_null(-1).to_numpy()]
+
+    def nodes(self, column: Column, sides: np.ndarray, *, strict: bool = False) -> np.ndarray:
+        """``sides`` has each row's. Where ids are unique, a node on the other side is taken too, unless ``strict``."""
+        ids = node_ids.read_ids(column)
+        nodes = np.full(len(ids), -1)
+        for side in np.unique(sides):
+            rows = np.flatnonzero(sides == side)
+            nodes[rows] = self._find(ids.take(rows), side)
+            if len(rows := rows[nodes[rows] < 0]):
+                nodes[rows] = self._find(node_ids.without_formatting(ids).take(rows), side)
+        if (unknown := nodes < 0).any():
+            hint = node_ids.similar_id_hint(ids[int(unknown.argmax())].as_py(), self._ids)
+            remedy = "Remove such rows; or import a graph that has these nodes, and pass it as --graph."
+            raise column.refusal(unknown, f"is no node of {self.info.name}", f"{hint} {remedy}".lstrip())
+        if (strict or self.shares_ids) and (other := self.sides[nodes] == 1 - sides).any():
+            side = sides[other.argmax()]
+            raise column.refusal(
+                other,
+                f"is no node on that side of {self.info.name}",
+                f"It is read as of the type {self.types[side]!r}, but only {self.types[1 - side]!r} has that id. "
+                "Remove such rows, or name the column after its type.",
+            )
+        return nodes
+
+    def node(self, given: object, node_type: str | None, usual_side: int | None) -> int:
+        """The node of one id, as it was typed. Where types share ids, one without a type is on the ``usual_side``."""
+        side = usual_side if node_type is None else self.side_of(node_type)
+        typed = pa.array([str(given).strip()], TEXT)
+        found = {int(self._find(typed, each)[0]) for each in (SOURCE_SIDE, TARGET_SIDE)}
+        if found == {-1}:
+            hint = node_ids.similar_id_hint(str(given), self._ids).strip() or "Check the id, or --graph."
+            raise InputError(f"{given!r} is no node of {self.info.name}. {hint}")
+        if node_type is None and not self.shares_ids:
+            return found.pop()
+        if side is None:
+            raise InputError(f"The node types of {self.info.name} share ids. Pass {self._type_options()}.")
+        if not (fitting := [node for node in found if self.sides[node] != 1 - side]):
+            raise InputError(
+                f"{self.info.name} has no node {shown(given)} of the type {self.types[side]!r}. "
+                f"For the other type's, pass --type {self.types[1 - side]!r}."
+            )
+        return fitting[0]

@@ -1,0 +1,103 @@
+"""From a file's bytes to its lines, a few megabytes at a time."""
+
+import io
+import logging
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import filterfalse
+from typing import BinaryIO, Literal
+
+import chardet
+from xopen import xopen
+
+from dist_dignn.errors import InputError, first_line
+from dist_dignn.ingest import limits
+from dist_dignn.ingest.read.formats import check_is_text
+from dist_dignn.storage import Location
+
+log = logging.getLogger(__name__)
+PIECE = 2**22
+SKIPPABLE_FRAME = rb"[\x50-\x5f]\x2a\x4d\x18"
+"""pzstd starts a file with one, and xopen knows only the start of zstd's ordinary frames."""
+WITH_BOM = ("utf-8-sig", "utf-16", "utf-32")
+WINDOWS = "cp1252"
+"""What Excel's plain "CSV" is, in the Americas and western Europe. A few names cannot tell other code pages from it."""
+
+
+@contextmanager
+def reading(name: str, remedy: str = "Copy or export it again.") -> Iterator[None]:
+    """Libraries raise nearly any exception for a file that is damaged, or is not theirs."""
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:
+        raise InputError(f"Cannot read {name}: {first_line(error)}. {remedy}") from error
+
+
+def first_bytes(file: Location) -> bytes:
+    if not file.is_file():
+        found = "is not a regular file" if file.exists() else "does not exist"
+        raise InputError(f"{file} {found}. Check the path.")
+    with file.open() as source:
+        return source.read(8)
+
+
+@contextmanager
+def decompressed(file: Location) -> Iterator[BinaryIO]:
+    form: Literal["zst"] | None = "zst" if re.match(SKIPPABLE_FRAME, first_bytes(file)) else None
+    with (
+        reading(file.name),
+        io.BufferedReader(file.open()) as stored,
+        xopen(stored, "rb", threads=0, format=form) as source,
+    ):
+        yield source
+
+
+def _encoding(file: Location, given: str | None) -> str:
+    """ASCII is alike in UTF-8 and Windows-1252, so chardet is shown the first text that is not."""
+    with decompressed(file) as source:
+        pieces = iter(lambda: source.read(PIECE) + source.readline(limits.LINE), b"")
+        piece = next(filterfalse(bytes.isascii, pieces), b"")
+    sample = re.search(rb"[\x80-\xff][^\x01-\x1f]*|$", piece)[0]  # type: ignore[index]
+    found = chardet.detect(sample, include_encodings=[*WITH_BOM, "utf-8", WINDOWS], compat_names=False)["encoding"]
+    return found if found in WITH_BOM else given or found or "utf-8"
+
+
+def read_pieces(file: Location, given: str | None, longest_line: int = -1) -> Iterator[tuple[int, str]]:
+    """Whole lines with the number of the first, ended by ``\\n`` however the file ends them."""
+    with decompressed(file) as source:
+        check_is_text(file.name, source.read(512))
+    encoding = _encoding(file, given)
+    number = 1
+    unannounced = encoding == WINDOWS and not given
+    with decompressed(file) as source, io.TextIOWrapper(source, encoding, "surrogateescape") as text:
+        while piece := text.read(PIECE) + text.readline(longest_line):
+            # Bytes that the encoding lacks are lone surrogates here.
+            if ("\0" in piece or not piece.isascii()) and (bad := re.search("[\0\udc80-\udcff]", piece)):
+                line = number + piece.count("\n", 0, bad.start())
+                raise InputError(
+                    f"{file.name}, line {line}: this is not {encoding.removesuffix('-sig').upper()} text. "
+                    "Save the file as UTF-8, or name its encoding, as in --encoding utf-16-le."
+                )
+            if unannounced and not piece.isascii() and (word := re.search(r"\w{0,20}[^\0-\x7f]\w{0,20}", piece)):
+                unannounced = False
+                line = number + piece.count("\n", 0, word.start())
+                said = "%s is not UTF-8, so it is read as Windows-1252: line %d has %r."
+                log.warning(f"{said} If that is wrong, pass --encoding.", file.name, line, word.group())
+            yield number, piece
+            number += piece.count("\n")
+
+
+def read_lines(file: Location, encoding: str | None) -> Iterator[tuple[int, str]]:
+    """``read_pieces`` for a table, whose lines have a limit. A piece's last line has no end."""
+    for number, piece in read_pieces(file, encoding, limits.LINE + 1):
+        piece = piece.removesuffix("\n")
+        if len(piece) - piece.rfind("\n") - 1 > limits.LINE:
+            line = number + piece.count("\n")
+            raise InputError(
+                f"{file.name}, line {line} is longer than the limit of {limits.LINE:,} characters. "
+                "Check that this is a table; wide features belong in --features."
+            )
+        yield number, piece

@@ -1,0 +1,143 @@
+"""What a model is given for one pass."""
+
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from dist_dignn.distributed import Group, Halo, LocalGraph
+from dist_dignn.kernels import Csr
+
+
+@dataclass(frozen=True, eq=False)
+class SparseRows:
+    """Node features that are mostly zeros."""
+
+    csr: Csr
+    values: Tensor
+    dense: Tensor | None = None
+    """More columns, which a model has computed."""
+
+    def __len__(self) -> int:
+        return self.csr.rows
+
+    def __getitem__(self, rows: slice) -> "SparseRows":
+        csr, entries = self.csr.row_chunk(rows)
+        return SparseRows(csr, self.values[entries], None if self.dense is None else self.dense[rows])
+
+    def to_dense(self) -> Tensor:
+        places = self.csr.entry_rows(), self.csr.columns.long()
+        x = self.values.new_zeros(self.csr.rows, self.csr.width).index_put_(places, self.values)
+        return x if self.dense is None else torch.cat([x, self.dense], 1)
+
+
+Features = Tensor | SparseRows
+
+
+@dataclass(frozen=True, eq=False)
+class TableRows:
+    """What a sampled batch reads of a per-node table."""
+
+    rows: Tensor
+    """Distinct."""
+    linked: Tensor
+    """The places among them that the columns of ``Batch.links`` stand for."""
+    own: Tensor
+    """The places of the batch's own nodes."""
+
+
+@dataclass(frozen=True, eq=False)
+class EdgeInputs:
+    """The rows of the edge table that start or end at a batch's nodes."""
+
+    features: Tensor
+    groups: Tensor
+    """``2 i`` for a row that ends at node i, and ``2 i + 1`` for one that starts there."""
+    presence: Tensor | None = None
+    """How much each row counts, if not fully. An explanation varies it."""
+
+
+@dataclass(frozen=True, eq=False)
+class PairInputs:
+    """Pairs of nodes that one worker scores."""
+
+    features: Tensor
+    """What is known of each without the node model."""
+    log_q: Tensor
+    """The logarithm of how much likelier than a uniform one it was drawn as a negative."""
+    halo: Halo | None = None
+    """It brings the embeddings of other workers' nodes."""
+    ends: Tensor | None = None
+    """(2, pairs): rows of the embeddings and their halo."""
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    graph: LocalGraph
+    ids: Tensor
+    """The global id of each row. Random numbers are keyed on it."""
+    features: Features
+    neighbor_scale: Tensor
+    """What turns a row's weighted sum of neighbors into their mean, times the root of their number."""
+    self_loop_scale: Tensor
+    """What an edge of mean weight from a node to itself would count in that."""
+    bfloat16: bool = False
+    rng_key: tuple[int, ...] = ()
+    """What sets this pass's dropout apart from any other's: seed, split and step."""
+    input_labels: Tensor | None = None
+    """The class of each training node, and -1 for every other."""
+    label_weights: Tensor | None = None
+    """How much each of those counts, if not fully. An explanation varies them."""
+    known_labels: Tensor | None = None
+    """What a model has counted of them on the whole graph."""
+    edge_rows: EdgeInputs | None = None
+    pairs: PairInputs | None = None
+    """If the model scores these, and not its nodes."""
+
+    # Of a sampled batch
+    outputs: int | None = None
+    """The model scores this many of the first rows; by default, all."""
+    links: LocalGraph | None = None
+    """What a one-hop encoder multiplies by, if not by ``graph``."""
+    linked: "Batch | None" = None
+    """The nodes that the columns of ``links`` stand for."""
+    table: TableRows | None = None
+
+    # Of a set of graphs
+    graph_index: Tensor | None = None
+    """Each row's graph among this worker's, from 0."""
+    first_rows: Tensor | None = None
+    """The first row of each of those graphs."""
+    norm_rows: Tensor | None = None
+    """The rows whose statistics BatchNorm takes in evaluation, if not all."""
+
+    # Of a part of the worker's whole graph
+    rows: slice | Tensor | None = None
+    """Which of its rows these are."""
+
+    @property
+    def graphs(self) -> int:
+        return 0 if self.first_rows is None else len(self.first_rows)
+
+    @property
+    def group(self) -> Group:
+        return self.graph.halo.group
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return self.graph.degree.dtype
+
+    def autocast(self) -> AbstractContextManager:
+        """For dense products. Sums over nodes and the implicit layers keep ``dtype``."""
+        return torch.autocast(self.ids.device.type, torch.bfloat16) if self.bfloat16 else nullcontext()
+
+    def per_graph(self) -> "Batch":
+        """A row for each graph, for a head that follows the pooling."""
+        return replace(self, ids=self.ids[self.first_rows], rows=self.first_rows)
+
+    def row_chunk(self, rows: slice) -> "Batch":
+        """Some consecutive rows, for work that looks at no edge."""
+        names = "ids", "features", "neighbor_scale", "self_loop_scale", "input_labels", "known_labels", "norm_rows"
+        chunks = {name: getattr(self, name)[rows] for name in names if getattr(self, name) is not None}
+        return replace(self, **chunks, rows=self.rows[rows] if isinstance(self.rows, Tensor) else rows)

@@ -1,0 +1,219 @@
+"""A worker's shard as tensors on its device."""
+
+import warnings
+from dataclasses import dataclass, replace
+
+import numpy as np
+import scipy.sparse
+import torch
+from torch import Tensor
+
+from dist_dignn.config import Plan, reads_labels
+from dist_dignn.distributed import Group, Halo, LocalGraph
+from dist_dignn.distributed.history import History
+from dist_dignn.distributed.layout import ChannelLayout, PartSizes
+from dist_dignn.graph.block import SPARSE_BELOW, TRAIN, Matrix, NodeBlock
+from dist_dignn.graph.info import GraphInfo
+from dist_dignn.kernels import Csr, Kernels, select_kernels
+from dist_dignn.kernels.transfer import upload
+from dist_dignn.loaders.batch import Batch, EdgeInputs, Features, SparseRows
+from dist_dignn.loaders.graph_batches import ShardGraphs
+from dist_dignn.loaders.shard_edges import ShardEdges
+from dist_dignn.partition import Partition, Shard
+from dist_dignn.partition.regions import Regions
+
+AX_ELEMENTS = 2**24
+"""``A X`` is computed for as many columns at a time as keep its dense input near this size."""
+
+
+@dataclass(frozen=True, eq=False)
+class WorkerData:
+    whole: Batch
+    """All of the worker's nodes."""
+    labels: Tensor
+    roles: Tensor
+    shard: Shard
+    features: Matrix
+    """Those of ``whole``, on the CPU, for a sampled batch to take its rows from."""
+    side_group: Group
+    """For the sampler's thread."""
+    history: History
+    """It stays empty unless batches are made of parts."""
+    graphs: ShardGraphs | None = None
+    """Of a set of graphs."""
+    label_inputs: bool = False
+    regions: Regions | None = None
+    """If batches are made of parts."""
+    edges: ShardEdges | None = None
+    """If the model reads their features, or the task hides some."""
+
+    @property
+    def device(self) -> torch.device:
+        return self.labels.device
+
+    def upload(self, array: np.ndarray) -> Tensor:
+        return upload(torch.from_numpy(array), self.device)
+
+    def batch(
+        self, graph: LocalGraph, rows: np.ndarray, split: int, rng_key: tuple[int, ...], *, featured: bool = True
+    ) -> Batch:
+        """Of some of the shard's rows."""
+        block = self.shard.block
+        whole = self.whole
+        places = self.upload(rows)
+        features = features_on(self.device, self.features[rows if featured else rows[:0]])
+        scales = whole.neighbor_scale[places], whole.self_loop_scale[places]
+        batch = Batch(graph, whole.ids[places], features, *scales, whole.bfloat16, rng_key)
+        if self.edges and whole.edge_rows and featured:
+            batch = replace(batch, edge_rows=_edge_inputs(self.edges.of_nodes(rows), self.device, whole.dtype))
+        if whole.known_labels is not None:
+            return replace(batch, known_labels=whole.known_labels[places])
+        if not self.label_inputs:
+            return batch
+        return replace(
+            batch, input_labels=self.upload(np.where(block.roles[rows, split] == TRAIN, block.labels[rows], -1)).long()
+        )
+
+    def restricted(self, visible: np.ndarray, info: GraphInfo) -> "WorkerData":
+        """With only the ``visible`` rows of the edge table.
+
+        The stand-in features of a featureless graph are made anew, since a degree would count the hidden edges.
+        """
+        assert self.edges is not None
+        edges, block = self.edges.restricted(visible, self.shard.block)
+        whole = self.whole
+        features = self.features
+        x = self.whole.features
+        read = edges if whole.edge_rows else None
+        if info.featureless:
+            x = self.upload(features := np.log1p(block.degrees)[:, None].astype(features.dtype))
+        graph = _local_graph(block, read, whole.graph.halo, whole.graph.kernels, info, whole.dtype)
+        whole = _whole_batch(graph, whole.ids, x, read, whole.bfloat16)
+        return replace(self, whole=whole, shard=replace(self.shard, block=block), features=features, edges=edges)
+
+    def for_split(self, split: int) -> Batch:
+        """``whole``, with the labels that the model may see. No other label ever enters a batch."""
+        if not self.label_inputs:
+            return self.whole
+        return replace(self.whole, input_labels=torch.where(self.roles[:, split] == TRAIN, self.labels.long(), -1))
+
+    def for_evaluation(self, split: int) -> Batch:
+        """In a set of graphs, those that are held out must not shape the normalization."""
+        if self.graphs is None:
+            return self.for_split(split)
+        training = self.graphs.having(self.shard.block.roles[:, split] == TRAIN)[self.graphs.members]
+        return replace(self.whole, norm_rows=self.upload(training))
+
+
+def _edge_inputs(edges: ShardEdges, device: torch.device, dtype: torch.dtype) -> EdgeInputs:
+    groups = torch.from_numpy(2 * edges.nodes.astype(np.int64) + edges.outgoing)
+    return EdgeInputs(upload(torch.from_numpy(edges.features).to(dtype), device), upload(groups, device))
+
+
+def _local_graph(
+    block: NodeBlock, edges: ShardEdges | None, halo: Halo, kernels: Kernels, info: GraphInfo, dtype: torch.dtype
+) -> LocalGraph:
+    """On the device of ``halo``. ``edges`` are given if the model reads their features."""
+    device = halo.send_rows.device
+    csr = Csr(_tensor(block.offsets), _tensor(block.neighbors), halo.owned + halo.size)
+    if info.pair_task and device.type != "cpu":  # Every fold has a new pattern, whose sizes must not be read back.
+        _ = info.symmetric and csr.half, halo.codec and csr.remote
+    csr = csr.to(device)
+    weight = None if block.weights is None else upload(_tensor(block.weights).to(dtype), device)
+    degree = csr.offsets.diff().to(dtype) if weight is None else kernels.row_sums(csr, weight)
+    summary = upload(torch.from_numpy(edges.summary(csr.entries)).to(dtype), device) if edges else None
+    mean_degree = info.entries / info.nodes
+    return LocalGraph(csr, weight, degree, info.symmetric, halo, kernels, mean_degree=mean_degree, edge_attr=summary)
+
+
+def _whole_batch(graph: LocalGraph, ids: Tensor, features: Features, edges: ShardEdges | None, bfloat16: bool) -> Batch:
+    degree = graph.degree
+    scale = graph.csr.offsets.diff().to(degree.dtype).sqrt() / torch.where(degree > 0, degree, 1)
+    batch = Batch(graph, ids, features, scale, (degree * scale).clamp(min=1).reciprocal(), bfloat16)
+    return replace(batch, edge_rows=_edge_inputs(edges, degree.device, degree.dtype) if edges else None)
+
+
+def load_worker_data(partition: Partition, config: Plan, group: Group, device: torch.device) -> WorkerData:
+    shard = partition.load(group.rank)
+    dtype = getattr(torch, config.dtype)
+    info = partition.info.graph
+    block = shard.block
+    kernels = select_kernels(config.backend, device)
+    halo = Halo.plan(group, len(block), _tensor(shard.halo_owners), _tensor(shard.halo_rows))
+    halo = replace(halo, needed=any(part.halo for part in partition.info.shards), exchange=config.exchange)
+    edges = None
+    if config.embeddings and (config.edge_features or info.pair_task or info.cut_times):
+        assert partition.store is not None
+        edges = ShardEdges.of(partition.store.edge_pieces(), info, block, halo.extend(_tensor(shard.ids)).numpy())
+    halo = halo.to(device)
+    read = edges if config.edge_features else None
+    graph = _local_graph(block, read, halo, kernels, info, dtype)
+    if halo.needed and (config.layout == "channels" or (config.layout == "auto" and config.exchange == "plain")):
+        sizes = PartSizes(*partition.info.counts())
+        layout = ChannelLayout(graph.csr, graph.weight, halo, sizes, always=config.layout == "channels")
+        graph = replace(graph, layout=layout)
+
+    features = block.features.astype(config.dtype, copy=False)
+    if config.normalize_features:
+        features = _normalize_rows(features)
+    if config.encoder == "ax":
+        features = _aggregate(
+            graph, features, columns_at_a_time=max(8, AX_ELEMENTS // partition.info.most_rows // 32 * 32)
+        )
+    ids = _tensor(shard.ids).to(device)
+    whole = _whole_batch(graph, ids, features_on(device, features), read, config.matmul == "bfloat16")
+    graphs = None if block.graphs is None else ShardGraphs(shard)
+    if graphs:
+        whole = replace(
+            whole, graph_index=_tensor(graphs.members).to(device), first_rows=_tensor(graphs.first_rows).to(device)
+        )
+    side_group = Group() if config.batch_size is None else group.sibling(config.timeout)
+    return WorkerData(
+        whole,
+        _tensor(block.labels).to(device),
+        _tensor(block.roles).to(device),
+        shard,
+        features,
+        side_group,
+        History(halo),
+        graphs,
+        reads_labels(config),
+        partition.regions if config.sampler == "parts" else None,
+        edges,
+    )
+
+
+def _tensor(array: np.ndarray) -> Tensor:
+    if array.flags.writeable:
+        return torch.from_numpy(array)
+    with warnings.catch_warnings(action="ignore"):  # Mapped memory is read-only, and is never written.
+        return torch.from_numpy(array)
+
+
+def features_on(device: torch.device, features: Matrix) -> Features:
+    if isinstance(features, np.ndarray):
+        return upload(_tensor(features), device)
+    csr = Csr(_tensor(features.indptr).long(), _tensor(features.indices).int(), features.shape[1])
+    return SparseRows(csr.to(device), upload(_tensor(features.data), device))
+
+
+def _normalize_rows(features: Matrix) -> Matrix:
+    """Give each row a 1-norm of one, unless it is all zeros."""
+    sums = abs(features).sum(axis=1)
+    return scipy.sparse.diags_array(1 / np.where(sums > 0, sums, 1)) @ features
+
+
+def _aggregate(graph: LocalGraph, features: Matrix, columns_at_a_time: int) -> Matrix:
+    """``A X``. Sparse features stay sparse if, over the whole graph, the product is."""
+    sparse = not isinstance(features, np.ndarray)
+    pieces = []
+    for first in range(0, features.shape[1], columns_at_a_time):
+        piece = features[:, first : first + columns_at_a_time]
+        piece = _tensor(piece.toarray() if sparse else piece).to(graph.degree.device)  # type: ignore[union-attr]
+        product = graph.multiply(piece.contiguous()).cpu().numpy()
+        pieces.append(scipy.sparse.csr_array(product) if sparse else product)
+    if not sparse:
+        return np.hstack(pieces)
+    joined = scipy.sparse.hstack(pieces, "csr")
+    nonzeros, size = graph.halo.group.sum(torch.tensor([joined.nnz, joined.shape[0] * joined.shape[1]]))
+    return joined if nonzeros < SPARSE_BELOW * size else joined.toarray()

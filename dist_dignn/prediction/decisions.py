@@ -1,0 +1,105 @@
+"""From probabilities to a list: which rows are flagged."""
+
+import logging
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from numbers import Integral, Real
+
+import numpy as np
+import pyarrow as pa
+
+from dist_dignn.errors import InputError
+from dist_dignn.prediction.curves import Curve, Thresholds
+from dist_dignn.prediction.model_store import ModelInfo
+from dist_dignn.storage import Location
+from dist_dignn.tasks.classification import Classes
+
+log = logging.getLogger(__name__)
+RULES = ("threshold", "precision", "recall", "flag")
+
+
+@dataclass(frozen=True)
+class Decision:
+    """Rows are flagged from a ``threshold`` on; or, without one, the ``count`` likeliest."""
+
+    objective: Classes
+    place: int
+    threshold: float | None
+    count: int = 0
+
+    @classmethod
+    def of(cls, rules: dict[str, float | None], name: object, model: ModelInfo, folder: Location) -> "Decision | None":
+        """``rules`` has what was given for each of ``RULES``, and ``name`` is that of the class."""
+        given = [(rule, value) for rule, value in rules.items() if value is not None]
+        if len(given) > 1 or (name is not None and not given):
+            raise InputError("Give one of --threshold, --precision, --recall and --flag, to say what is flagged.")
+        if not given:
+            return None
+        (rule, value) = given[0]
+        objective = model.objective
+        if not isinstance(objective, Classes):
+            raise InputError(f"--{rule} flags the rows of a class, but this model has no classes. Leave it out.")
+        if (place := objective.positive_class() if name is None else objective.place_of(name)) is None:
+            raise InputError(f"Say with --class which is flagged, such as {model.graph.classes[0]!r}.")
+        if rule == "flag":
+            if not (isinstance(value, Integral) and int(value) > 0):
+                raise InputError(f"--flag is {value!r}, but it should be a whole number from 1.")
+            return cls(objective, place, None, int(value))
+        if not (isinstance(value, Real) and 0 < float(value) <= 1):
+            raise InputError(f"--{rule} is {value!r}, but it should be above 0 and at most 1, such as 0.8.")
+        if rule == "threshold":
+            return cls(objective, place, value)
+        curves = Thresholds.read(folder).curves if Thresholds.is_in(folder) else {}
+        name = model.graph.classes[place]
+        if name not in curves:
+            raise InputError(f"The model keeps no validation scores of {name!r}. {Thresholds.REMEDY}")
+        return cls(objective, place, _threshold_for(rule, value, curves[name]))
+
+    def applied(self, batches: Callable[[], Iterator[pa.RecordBatch]]) -> Iterator[pa.RecordBatch]:
+        """With the column ``flagged``. Of two classes, the prediction follows it. For a count, it reads twice."""
+        classes = self.objective.graph.classes
+        column = f"probability_{classes[self.place]}"
+        threshold = self.threshold
+        ties = np.inf
+        flagged = 0
+        if threshold is None:
+            best = np.empty(0)
+            for batch in batches():
+                best = np.sort(np.append(best, batch[column]))[-self.count :]
+            threshold = best.min(initial=1)
+            ties = (best == best.min(initial=1)).sum()
+        for batch in batches():
+            scores = batch[column].to_numpy()
+            level = scores == threshold
+            flags = (scores > threshold) | (level & (level.cumsum() <= ties))
+            ties = ties - level.sum()
+            flagged = flagged + flags.sum()
+            if self.objective.positive_class() is not None:
+                said = self.objective.named(np.where(flags, self.place, 1 - self.place))
+                batch = batch.set_column(batch.schema.get_field_index("prediction"), "prediction", said)
+            yield batch.append_column("flagged", pa.array(flags))
+        log.info("Flagged %s as %s, from a probability of %.4g on", f"{flagged:,}", classes[self.place], threshold)
+
+
+def _least(shares: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """One standard error below each share, by Wilson's interval."""
+    return (counts * shares + 0.5 - np.sqrt(counts * shares * (1 - shares) + 0.25)) / (counts + 1)
+
+
+def _threshold_for(rule: str, wanted: float, curve: Curve) -> float:
+    """The threshold that just reaches a figure on few nodes would miss it on others half of the time, or more."""
+    shares, counts = (curve.precision, curve.flagged) if rule == "precision" else (curve.recall, curve.hits[-1])
+    if not len(points := np.flatnonzero(_least(shares, np.array(counts)) >= wanted)):
+        if not len(points := np.flatnonzero(shares >= wanted)):
+            raise InputError(
+                f"No threshold has that {rule} in validation: the best is {shares.max():.3f}. Ask for less."
+            )
+        log.warning("The validation set reaches a %s of %g with no margin, so others may fall short.", rule, wanted)
+    point = points[-1] if rule == "precision" else points[0]
+    log.info(
+        "In validation, this threshold flags %s of %s, with a precision of %.3f and a recall of %.3f",
+        *(f"{count:,}" for count in (curve.flagged[point], curve.nodes)),
+        curve.precision[point],
+        curve.recall[point],
+    )
+    return curve.thresholds[point]

@@ -1,0 +1,212 @@
+"""Why a node has its score: the nodes, edges and columns behind it, under the user's ids and names."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import scipy.sparse
+import torch
+from scipy.sparse.csgraph import dijkstra
+from torch import Tensor
+
+from dist_dignn.config import Plan
+from dist_dignn.distributed import Group
+from dist_dignn.graph.encoding import ColumnEncoding
+from dist_dignn.graph.info import GraphInfo
+from dist_dignn.graph.node_types import TYPE, NodeTypes
+from dist_dignn.loaders.worker_data import WorkerData, load_worker_data
+from dist_dignn.partition import Partition
+from dist_dignn.prediction.attribution import Attribution, attribute, with_sums
+from dist_dignn.prediction.model_store import ModelInfo, load_model
+from dist_dignn.prediction.outputs import model_inputs
+from dist_dignn.storage import Location
+from dist_dignn.tasks.classification import Classes
+
+NEGLIGIBLE = 1e-6
+"""Of the largest effect."""
+Cause = dict[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Explanation:
+    node: str
+    summary: str
+    unit: str
+    causes: pa.Table
+    """``kind``, ``cause``, ``effect``, ``hops``, ``id`` and ``to``; in a bipartite graph, also ``type``."""
+
+
+def explain(
+    folder: Location,
+    config: Plan,
+    partition: Partition,
+    ids: pa.Array,
+    types: NodeTypes | None,
+    shown: np.ndarray | None,
+    node: int,
+    place: int | None,
+    top: int,
+) -> Explanation:
+    """``partition`` has one part. ``place`` is that of the class: by default the rare one, or the predicted."""
+    info = ModelInfo.read(folder).of_network()
+    aggregated = config.encoder == "ax"
+    unaggregated = config.model_copy(update={"encoder": "mlp"} if aggregated else {})
+    data = load_worker_data(partition, unaggregated, Group(), torch.device("cpu"))
+    objective = info.objective
+    model = load_model(folder, data.whole.ids, own_graph=False).requires_grad_(False)
+    row = int(np.flatnonzero(data.shard.ids == node)[0])
+    batch = model_inputs(model, data, shown)
+    answers = objective.answers(model(with_sums(batch) if aggregated else batch)[[row]].detach()).numpy()
+    if objective.amounts:
+        place = place or 0
+    if place is None and isinstance(objective, Classes) and objective.rare():
+        place = objective.positive_class()
+    chosen = int(answers.argmax()) if place is None else place
+    name = _name_of(node, ids, types)
+    gain = (
+        objective.calibration.gain
+        if objective.calibration
+        else float(np.ravel(objective.scale)[chosen * objective.amounts])
+    )
+
+    def score_of(outputs: Tensor) -> Tensor:
+        own = outputs[row]
+        rest = own[torch.arange(len(own)) != chosen].logsumexp(0) if objective.one_class_each else 0
+        return gain * (own[chosen] - rest)
+
+    found = attribute(model, batch, score_of, aggregated=aggregated)
+    if isinstance(objective, Classes):
+        unit = "log-odds"
+        said = (
+            f"is {info.graph.classes[chosen]} with a probability of {objective.probabilities(answers)[0, chosen]:.4f}"
+        )
+    else:
+        said = f"is predicted as {answers[0, chosen]:.6g}"
+        unit = "amount"
+    summary = (
+        f"{name} {said}. Beside typical inputs, its own add {found.score - found.typical_score:+.3g} to the {unit}."
+    )
+    causes = _Causes(found, data, partition, info.graph, ids, types, node)
+    rows = [*causes.nodes(top), *causes.edges(top), *causes.columns(top)]
+    largest = max((abs(cause["effect"]) for cause in rows), default=0)
+    fields = {"kind": pa.string(), "cause": pa.string(), "effect": pa.float64(), "hops": pa.int32()}
+    schema = pa.schema(fields | {"id": ids.type, "to": ids.type} | ({TYPE: pa.string()} if types else {}))
+    rows = [cause for cause in rows if abs(cause["effect"]) > NEGLIGIBLE * largest]
+    return Explanation(name, summary, unit, pa.Table.from_pylist(rows, schema))
+
+
+def _type_of(node: int, types: NodeTypes | None) -> str | None:
+    return types.column(np.array([node]))[0].as_py() if types else None
+
+
+def _name_of(node: int, ids: pa.Array, types: NodeTypes | None) -> str:
+    """``7``, or in a bipartite graph ``user 7``."""
+    kind = _type_of(node, types)
+    return f"{kind} {ids[int(node)]}" if kind else str(ids[int(node)])
+
+
+def _largest(effects: np.ndarray, top: int) -> list[int]:
+    """By size, and then those that raise the score first."""
+    return sorted(np.argsort(-abs(effects), kind="stable")[:top].tolist(), key=lambda place: -effects[place])
+
+
+def _names(columns: list[ColumnEncoding]) -> list[str]:
+    """For each feature."""
+    return [column.name for column in columns for _ in range(column.features)]
+
+
+class _Causes:
+    """Nodes have the store's numbers here."""
+
+    def __init__(
+        self,
+        found: Attribution,
+        data: WorkerData,
+        partition: Partition,
+        trained: GraphInfo,
+        ids: pa.Array,
+        types: NodeTypes | None,
+        node: int,
+    ) -> None:
+        self._shares = found.shares
+        self._trained = trained
+        self._ids = ids
+        self._node = node
+        self._types = types
+        block = data.shard.block
+        self._rows = data.shard.ids
+        nodes = len(ids)
+        ends = np.stack([self._rows[block.neighbors], self._rows.repeat(block.degrees)])
+        self._hops = dijkstra(scipy.sparse.csr_array((np.ones(ends.shape[1]), ends), (nodes, nodes)), False, node)
+        features = data.features
+        if isinstance(features, np.ndarray):
+            self._features = found.shares["features"]
+        else:
+            self._features = scipy.sparse.csr_array(
+                (found.shares["features"], features.indices, features.indptr), features.shape
+            )
+        own = np.zeros(ends.shape[1])
+        self._edge_counts: np.ndarray = np.zeros(len(self._rows))
+        if "edge_rows" in found.shares:
+            assert partition.store is not None and data.edges is not None
+            table = partition.store.edges()[data.edges.numbers]
+            ends = np.hstack([ends, [table.sources, table.targets]])
+            own = np.concatenate([found.shares["edge_attr"].sum(1), found.shares["edge_rows"].sum(1)])
+            self._edge_counts = np.bincount(data.edges.nodes, found.shares["presence"][:, 0], len(self._rows))
+        self._farther = np.where(self._hops[ends[0]] >= self._hops[ends[1]], *ends)
+        self._own = own
+        ends = np.sort(ends, 0) if partition.info.graph.symmetric else ends
+        effects = own + np.pad(found.entries, (0, len(own) - len(found.entries)))
+        self._edges = scipy.sparse.csr_array((effects, ends), (nodes, nodes)).tocoo()
+
+    def _id(self, node: int) -> Any:
+        return self._ids[int(node)].as_py()
+
+    def _name(self, node: int) -> str:
+        return _name_of(node, self._ids, self._types)
+
+    def nodes(self, top: int) -> list[Cause]:
+        """A node answers for its columns, its label, its number of edges, and the columns of those that lead here."""
+        effects = np.bincount(self._farther, self._own, len(self._ids)).astype(float)
+        effects[self._rows] += self._features.sum(1) + self._shares.get("labels", 0) + self._edge_counts
+        effects[self._rows] += self._shares["table"].sum(1) if "table" in self._shares else 0
+        effects[(self._hops == 0) | np.isinf(self._hops)] = 0
+        return [
+            {"kind": "neighbor" if hops == 1 else "far node", "cause": self._name(node), "id": self._id(node)}
+            | {"effect": effects[node], "hops": int(hops), TYPE: _type_of(node, self._types)}
+            for node in _largest(effects, top)
+            if 0 < (hops := self._hops[node]) < np.inf
+        ]
+
+    def edges(self, top: int) -> list[Cause]:
+        edges = self._edges
+        rows = []
+        for place in _largest(edges.data, top):
+            ends = edges.row[place], edges.col[place]
+            if (hops := self._hops[[*ends]].max()) < np.inf:
+                source, target = map(self._id, ends)
+                named = {"cause": " – ".join(map(self._name, ends)), "id": source, "to": target}
+                named[TYPE] = _type_of(ends[0], self._types)
+                rows.append({"kind": "edge", **named, "effect": edges.data[place], "hops": int(hops)})
+        return rows
+
+    def columns(self, top: int) -> list[Cause]:
+        trained = self._trained
+        shares = self._shares
+        totals = defaultdict[str, float](float)
+        names = _names(trained.encoding.columns) if trained.encoding else [f"x[{k}]" for k in range(trained.features)]
+        own = self._features[self._rows == self._node].sum(0)
+        for name, mine, every in zip(names, own, self._features.sum(0), strict=True):
+            totals[name] += mine
+            totals[f"{name}, of other nodes"] += every - mine
+        if "edge_rows" in shares and trained.edge_table:
+            effects = shares["edge_attr"].sum(0) + np.append(shares["edge_rows"].sum(0), shares["presence"].sum())
+            for name, effect in zip([*_names(trained.edge_table.columns), "(number)"], effects, strict=True):
+                totals[f"{name}, of edges"] += effect
+        for key, name in (("labels", "(known labels)"), ("table", "(learned rows)")):
+            totals[name] += np.sum(shares.get(key, 0))
+        names = list(totals)
+        effects = np.array(list(totals.values()), float)
+        return [{"kind": "column", "cause": names[k], "effect": effects[k]} for k in _largest(effects, top)]
