@@ -16,19 +16,18 @@ import torch
 
 import dist_dignn
 from benchmarks.authors import dignn, gind, splits
-from benchmarks.harness import as_pyg, hardware, open_whole
+from benchmarks.harness import as_pyg, hardware, open_whole, preset_request
 from benchmarks.published import GRAPH_SETS, PUBLISHED, WEBKB
 from dist_dignn.allocation import reuse_blocks
-from dist_dignn.config import resolve_config
+from dist_dignn.graph.derived import as_undirected
 from dist_dignn.graph.sources import open_graph
-from dist_dignn.graph.undirected import as_undirected
 from dist_dignn.partition import ensure_partition
-from dist_dignn.planning.defaults import fit_to_graph
+from dist_dignn.planning.plan import make_plan
 from dist_dignn.storage import cache_root
 
 
 def settings_of(graph: str, model: str, changes: dict[str, str]):
-    return fit_to_graph(resolve_config(graph, None, {"model": model, **changes}), open_whole(graph).info.graph)
+    return make_plan(preset_request(graph, {"model": model, **changes}), open_whole(graph).info.graph)
 
 
 def run_on_graphs(graph: str, model: str, changes: dict[str, Any]) -> tuple[np.ndarray, float]:

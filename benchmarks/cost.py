@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from dist_dignn.config import ONE_HOP
+from dist_dignn.models.config import ONE_HOP
 from dist_dignn.planning.memory import FLOAT, Share
 
 REDUCTIONS = 10

@@ -46,10 +46,8 @@ class Runs:
 
 def by_depth(axes: Axes, graph: str, runs: Runs) -> None:
     axes.plot(DEPTHS, [runs.picard(graph, depth) for depth in DEPTHS], "o-", label="DIGNN")
-    for model in ("gcn", "appnp"):
-        axes.plot(
-            DEPTHS, [100 * runs(graph, model=model, layers=depth).test for depth in DEPTHS], "o-", label=model.upper()
-        )
+    for label, model in (("GCN", "kipf-gcn"), ("APPNP", "appnp")):
+        axes.plot(DEPTHS, [100 * runs(graph, model=model, layers=depth).test for depth in DEPTHS], "o-", label=label)
     axes.set(xscale="log", xlabel="layers or iterations", ylabel="test accuracy (%)")
     axes.set_xticks(DEPTHS, map(str, DEPTHS), minor=False)
     axes.minorticks_off()

@@ -18,15 +18,14 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from benchmarks.harness import as_pyg, hardware, open_whole, print_header, print_row
+from benchmarks.harness import as_pyg, hardware, open_whole, preset_request, print_header, print_row
 from dist_dignn.allocation import reuse_blocks
-from dist_dignn.config import resolve_config
 from dist_dignn.distributed import Group
 from dist_dignn.loaders.steps import labeled_batches, steps_per_epoch, training_units
 from dist_dignn.loaders.worker_data import load_worker_data
 from dist_dignn.models.layerwise import infer
-from dist_dignn.planning.defaults import fit_to_graph
-from dist_dignn.tasks import task_of
+from dist_dignn.planning.plan import make_plan
+from dist_dignn.tasks.registry import task_of
 from dist_dignn.training.optimizer import ShardedAdam
 from dist_dignn.training.steps import train_step
 
@@ -39,11 +38,11 @@ WARMUP = 2
 def ours(graph, name):
     partition = open_whole(graph)
     config, task = (
-        fit_to_graph(resolve_config(graph, None, {"model": name}), partition.info.graph),
+        make_plan(preset_request(graph, {"model": name}), partition.info.graph),
         task_of(partition.info.graph),
     )
     data = load_worker_data(partition, config, Group(), torch.device("cpu"))
-    model, units = task.build_model(config, data.whole.ids, 0), len(training_units(data, 0))
+    model, units = task.build(config, data.whole.ids, 0).network, len(training_units(data, 0))
     optimizer, batches = ShardedAdam(model, config, Group()), labeled_batches(data, config, 0, units, 0, pooled=True)
 
     def train():
@@ -60,7 +59,7 @@ def gin(graph, keep):
     from torch_geometric.loader import DataLoader
     from torch_geometric.nn import GIN, MLP, global_add_pool
 
-    data, config, graphs = as_pyg(graph), resolve_config(graph, None, {}), []
+    data, config, graphs = as_pyg(graph), preset_request(graph, {}).as_plan(), []
     sizes, owners = data.batch.bincount(), data.batch[data.edge_index[1]]
     firsts, edges = sizes.cumsum(0) - sizes, data.edge_index.split(owners.bincount(minlength=len(sizes)).tolist(), 1)
     for first, x, edge_index in zip(firsts, data.x.split(sizes.tolist()), edges, strict=True):

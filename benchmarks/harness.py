@@ -19,9 +19,11 @@ import psutil
 import torch
 
 from dist_dignn.allocation import peak_rss_mib
+from dist_dignn.config import Request
 from dist_dignn.graph.block import TEST, TRAIN, VAL, NodeBlock
 from dist_dignn.graph.sources import open_graph
 from dist_dignn.partition import Partition, ensure_partition
+from dist_dignn.planning.presets import with_preset
 from dist_dignn.storage import cache_root
 
 PENN94 = 41_554, 1_362_229
@@ -84,6 +86,11 @@ class PeakMemory:
 
     def __exit__(self, *error: object) -> None:
         self.mib = self._peak() - self._before
+
+
+def preset_request(data_set: str | None, settings: Mapping[str, object]) -> Request:
+    """The ``settings`` over the data set's preset. No model is chosen by the graph, so it is `dignn` by default."""
+    return with_preset(Request.of(settings), data_set)
 
 
 @functools.cache

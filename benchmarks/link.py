@@ -16,14 +16,13 @@ from datetime import timedelta
 import torch
 import torch.distributed as dist
 
-from benchmarks.harness import PAPERS_MODEL, hardware, print_header, print_row
+from benchmarks.harness import PAPERS_MODEL, hardware, preset_request, print_header, print_row
 from dist_dignn.allocation import reuse_blocks
-from dist_dignn.config import resolve_config
 from dist_dignn.distributed import Group
 from dist_dignn.graph.sources import data_set_name, open_graph
 from dist_dignn.job import Job
 from dist_dignn.partition import ensure_partition
-from dist_dignn.planning.defaults import fit_to_graph
+from dist_dignn.planning.plan import make_plan
 from dist_dignn.storage import Location, cache_root
 from tests.support.network import CLONE_NEWNET
 from tests.support.workers import run_job
@@ -53,8 +52,8 @@ def worker(rank, partition, options, folder, meeting):
     plain = None
     for name, own in (LAYOUTS if options.layouts else EXCHANGES).items():
         settings = (PAPERS_MODEL if options.graph == "cornell5" else {}) | own | {"epochs": options.epochs}
-        config = resolve_config(data_set_name(options.graph), None, settings)
-        job = Job(fit_to_graph(config, partition.info.graph), partition, Location.of(folder) / name)
+        config = preset_request(data_set_name(options.graph), settings)
+        job = Job(make_plan(config, partition.info.graph), partition, Location.of(folder) / name)
         result = run_job(Group(dist.group.WORLD), job)
         plain = plain or result
         sent, step = result.halo_bytes_per_step, result.seconds_per_step

@@ -11,21 +11,21 @@ from pathlib import Path
 import torch
 
 from benchmarks.harness import PeakMemory, command, hardware, open_whole, print_header, print_row
-from dist_dignn.config import Plan
+from dist_dignn.config import Request
 from dist_dignn.distributed import Group
 from dist_dignn.graph.store import GraphStore
 from dist_dignn.loaders.worker_data import load_worker_data
 from dist_dignn.models.layerwise import infer, plan_evaluation
 from dist_dignn.planning.advice import feature_bytes
-from dist_dignn.planning.defaults import fit_to_graph
 from dist_dignn.planning.memory import Share, step_bytes
+from dist_dignn.planning.plan import make_plan
 from dist_dignn.storage import Location
-from dist_dignn.tasks import task_of
+from dist_dignn.tasks.registry import task_of
 
 CPU, MIB = torch.device("cpu"), 2**20
 EVALUATED = {
-    "`gcn`, 16 layers": {"model": "gcn", "layers": 16},
-    "`gcn`, 4 layers": {"model": "gcn", "layers": 4},
+    "`kipf-gcn`, 16 layers": {"model": "kipf-gcn", "layers": 16},
+    "`kipf-gcn`, 4 layers": {"model": "kipf-gcn", "layers": 4},
     "`appnp`": {"model": "appnp"},
     "`dignn`": {"model": "dignn"},
 }
@@ -36,9 +36,9 @@ def evaluation(graph, budget):
     info = partition.info.graph
     print_header("evaluation", "estimate (MiB)", "measured (MiB)", "÷ estimate", "a plain pass (MiB)")
     for name, settings in EVALUATED.items():
-        config = fit_to_graph(Plan.checked(settings), info)
+        config = make_plan(Request.of(settings), info)
         batch = load_worker_data(partition, config, Group(), CPU).whole
-        model, peaks = task_of(info).build_model(config, batch.ids, 0), []
+        model, peaks = task_of(info).build(config, batch.ids, 0).network, []
         for allowed in (budget, budget, 2**50):  # The first pass reads the shard from its file, and loads the kernels.
             with PeakMemory(CPU) as peak:
                 for _ in infer(model, batch, allowed, info.nodes):
@@ -54,9 +54,8 @@ def training(graph, folder):
     print_header("training `dignn`", "estimate (MiB)", "measured (MiB)", "÷ estimate")
     for encoder in ("mlp", "neighbors", "linkx"):
         out = folder / encoder
-        command(
-            "train", graph, "--out", out, "--experiment", "benchmarks", "--epochs", 3, "--set", f"encoder={encoder}"
-        )
+        model = "--model", "dignn", "--set", f"encoder={encoder}"
+        command("train", graph, "--out", out, "--experiment", "benchmarks", "--epochs", 3, *model)
         (peak,) = json.loads((out / "result.json").read_text())["peak_rss_mib"]
         told = (
             step_bytes(

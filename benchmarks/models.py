@@ -16,7 +16,7 @@ import torch
 
 from benchmarks.harness import PENN94, hardware, median_seconds, print_header, print_row
 from benchmarks.peers import Ours, Pyg
-from dist_dignn.config import Plan
+from dist_dignn.config import Plan, Request
 from dist_dignn.errors import first_line
 from dist_dignn.graph.generate import Recipe, generate
 from dist_dignn.graph.store import write_store
@@ -26,9 +26,9 @@ from dist_dignn.storage import Location
 
 FEATURES = 128
 WIDTH = 64
-SAME_MODEL = {"appnp": "APPNP", "gat": "GAT", "gcn": "GCN", "linkx": "LINKX", "mlp": "MLP", "sage": "GraphSAGE"}
+SAME_MODEL = {"appnp": "APPNP", "gat": "GAT", "linkx": "LINKX", "mlp": "MLP", "sage": "GraphSAGE"}
 """Any other model stands beside the GCN."""
-TWO_LAYERS = ("gat", "gcn", "sage")
+TWO_LAYERS = ("gat", "gcn", "kipf-gcn", "sage")
 PRECISIONS = {"float32": "exact", "bfloat16": "bfloat16"}
 ADJACENCIES = ("edge_index", "torch")
 CALLS = ("step", "predict")
@@ -40,7 +40,7 @@ def time_model(model: str, partition: Partition, device: torch.device, repeats: 
     kind = SAME_MODEL.get(model, "GCN")
     runners: dict[str, Ours | Pyg] = {}
     for precision, matmul in PRECISIONS.items():
-        runners[precision] = Ours(partition, Plan.checked(settings | {"matmul": matmul}), device)
+        runners[precision] = Ours(partition, Request.of(settings | {"matmul": matmul}), device)
     for adjacency in ADJACENCIES:
         runners[adjacency] = Pyg(partition, Plan(hidden=WIDTH), device, kind, "dense", adjacency)
     cells = [kind]

@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch_geometric.nn import APPNP, LINKX, GATConv, GCNConv, MessagePassing, SAGEConv
 
-from dist_dignn.config import Plan
+from dist_dignn.config import Plan, Request
 from dist_dignn.distributed import Group
 from dist_dignn.distributed.meter import Meter
 from dist_dignn.graph.block import TRAIN
@@ -20,8 +20,9 @@ from dist_dignn.loaders.worker_data import load_worker_data
 from dist_dignn.models.layerwise import infer
 from dist_dignn.nn import ImplicitDiffusion
 from dist_dignn.partition import Partition
-from dist_dignn.planning.defaults import fit_to_graph
+from dist_dignn.planning.plan import make_plan
 from dist_dignn.storage import Location
+from dist_dignn.tasks.registry import task_of
 from dist_dignn.training.loop import SplitTrainer
 from dist_dignn.training.progress import Progress
 from dist_dignn.training.steps import train_step
@@ -30,9 +31,9 @@ from dist_dignn.training.steps import train_step
 class Ours:
     """The trainer's own model, batches and optimizer, on the first split."""
 
-    def __init__(self, partition: Partition, config: Plan, device: torch.device) -> None:
-        job = Job(fit_to_graph(config, partition.info.graph), partition, Location.of(os.devnull))
-        self.data = load_worker_data(partition, job.config, Group(), device)
+    def __init__(self, partition: Partition, request: Request, device: torch.device) -> None:
+        job = Job(make_plan(request, partition.info.graph), partition, Location.of(os.devnull))
+        self.data = task_of(partition.info.graph).load(job, Group(), device)
         self.trainer = SplitTrainer(job, self.data, Progress(), None, SilentListener(lambda: False))
         self.model = self.trainer.model
         self.batches = self.trainer.examples.batches(0)

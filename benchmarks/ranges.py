@@ -16,13 +16,13 @@ from torch_geometric.nn import SAGEConv
 from torch_geometric.utils import to_torch_csr_tensor
 
 from benchmarks.harness import as_pyg, hardware, median_seconds, print_header, print_row
-from dist_dignn.config import Plan
+from dist_dignn.config import Request
 from dist_dignn.distributed import Group
 from dist_dignn.graph.sources import open_graph
 from dist_dignn.job import Epoch, Job
 from dist_dignn.loaders.worker_data import load_worker_data
 from dist_dignn.partition import ensure_partition
-from dist_dignn.planning.defaults import fit_to_graph
+from dist_dignn.planning.plan import make_plan
 from dist_dignn.storage import cache_root
 from dist_dignn.training.loop import SplitTrainer
 from dist_dignn.training.progress import Progress
@@ -49,7 +49,7 @@ class Until:
 
 def trainer(graph, listener, **settings):
     store = open_graph(graph, cache_root())
-    config = fit_to_graph(Plan.checked({"model": "dignn-deep", **settings}), store.info)
+    config = make_plan(Request.of({"model": "dignn-deep", **settings}), store.info)
     job = Job(config, ensure_partition(store, 1, cache_root()), cache_root())
     data = load_worker_data(job.partition, config, Group(), torch.device("cpu"))
     return SplitTrainer(job, data, Progress(), None, listener)

@@ -31,7 +31,7 @@ def generate(folder: Path, nodes: int, edges: int) -> tuple[Path, Cost]:
 
 def train(folder: Path, graph: object, *options: object) -> tuple[dict[str, Any], Cost]:
     out = folder / uuid.uuid4().hex
-    model = "--set", "preset=paper" if graph == "cornell5" else "encoder=mlp"
+    model = "--model", "dignn", "--set", "preset=paper" if graph == "cornell5" else "encoder=mlp"
     cost = command("train", graph, "--out", out, "--experiment", "benchmarks", *model, *options)
     return json.loads((out / "result.json").read_text()), cost
 

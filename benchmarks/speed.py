@@ -14,9 +14,8 @@ from pathlib import Path
 
 import torch
 
-from benchmarks.harness import PeakMemory, hardware, median_seconds, open_whole, print_header, print_row
+from benchmarks.harness import PeakMemory, hardware, median_seconds, open_whole, preset_request, print_header, print_row
 from benchmarks.peers import DirectLayer, Ours, Pyg
-from dist_dignn.config import resolve_config
 from dist_dignn.nn import ImplicitDiffusion
 
 GRAPHS = ["amherst41", "cornell5", "squirrel", "penn94-sized"]
@@ -25,14 +24,15 @@ PEERS = list(itertools.product(["GCN", "APPNP"], ["dense", "sparse"]))
 
 def preset(graph, width=None, **settings):
     settings |= {"preset": "paper"} if graph == "penn94-sized" else {}
-    return resolve_config(graph.removesuffix("-sized"), None, settings | ({"hidden": width} if width else {}))
+    return preset_request(graph.removesuffix("-sized"), settings | ({"hidden": width} if width else {}))
 
 
 def compare_models(graph, options):
     """Prints a row for each model, and returns the seconds of a step on the most threads. All have `dignn`'s width."""
-    partition, config, models, memory = open_whole(graph), preset(graph, options.width, mu=options.mu), {}, {}
+    partition, request, models, memory = open_whole(graph), preset(graph, options.width, mu=options.mu), {}, {}
+    config = request.as_plan()
     walk = preset(graph, config.hidden, model="dignn-rw", mu=options.mu)
-    makers = {"`dignn`": partial(Ours, partition, config), "`dignn-rw`": partial(Ours, partition, walk)}
+    makers = {"`dignn`": partial(Ours, partition, request), "`dignn-rw`": partial(Ours, partition, walk)}
     for kind, features in PEERS:
         makers[f"{kind}, {features}"] = partial(
             Pyg, partition, config, kind=kind, features=features, library=options.library
@@ -62,8 +62,8 @@ def compare_models(graph, options):
 
 def compare_layers(graph, width, device):
     """Forward and backward, on the graph as the trainer holds it and as an ``edge_index``."""
-    config = preset(graph, width)
-    held = Ours(open_whole(graph), config.model_copy(update={"encoder": "mlp"}), device).data.whole.graph
+    config = preset(graph, width).as_plan()
+    held = Ours(open_whole(graph), preset(graph, width, encoder="mlp"), device).data.whole.graph
     edge_index = torch.stack([held.csr.columns.long(), held.csr.entry_rows()])
     x, probe = torch.randn(2, held.csr.rows, config.hidden, device=device)
     layer = ImplicitDiffusion(config.hidden, config.mu, tol=config.tol).to(device)

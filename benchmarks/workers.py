@@ -15,8 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks.cost import Machine, StepCost
-from benchmarks.harness import PAPERS_MODEL, PENN94, command, hardware, print_header, print_row
-from dist_dignn.config import resolve_config
+from benchmarks.harness import PAPERS_MODEL, PENN94, command, hardware, preset_request, print_header, print_row
 from dist_dignn.graph.sources import open_graph
 from dist_dignn.partition import ensure_partition
 from dist_dignn.planning.advice import feature_bytes
@@ -42,7 +41,11 @@ CASES = {
     "preset": Case("Cornell5, the preset", 60, {}),
     "paper": Case("Cornell5, the paper's model", 60, PAPERS_MODEL),
     "large": Case(
-        "10× Penn94", 6, {"encoder": "mlp"}, ("--nodes", 10 * PENN94[0], "--edges", 10 * PENN94[1]), PAST_THE_CACHE
+        "10× Penn94",
+        6,
+        {"model": "dignn", "encoder": "mlp"},
+        ("--nodes", 10 * PENN94[0], "--edges", 10 * PENN94[1]),
+        PAST_THE_CACHE,
     ),
     "roads": Case(
         "A million road nodes",
@@ -64,7 +67,7 @@ def train(graph, case, workers, out):
 
 
 def predicted_step(graph, case, workers, sweeps):
-    store, config = open_graph(graph, cache_root()), resolve_config(None, None, case.settings)
+    store, config = open_graph(graph, cache_root()), preset_request(None, case.settings).as_plan()
     shard = max(ensure_partition(store, workers, cache_root()).info.shards, key=lambda shard: shard.entries)
     share = Share(shard.nodes, shard.entries, shard.halo)
     cost = StepCost(share, config.hidden, config.encoder, feature_bytes(store), sweeps)

@@ -18,25 +18,64 @@ __all__ = ["dirichlet_energy", "divergence", "gradient", "laplacian", "largest_e
 
 
 def gradient(f: Tensor, edge_index: Tensor, varphi: Tensor) -> Tensor:
-    """Equation 3: ``(∇f)[i, j] = φ_ij (f_j − f_i)``."""
+    """Compute the graph gradient ``(∇f)[i, j] = φ_ij (f_j − f_i)`` (equation 3).
+
+    Args:
+        f: (nodes, channels).
+        edge_index: (2, edges).
+        varphi: φ, (edges,).
+
+    Returns:
+        (edges, channels).
+    """
     j, i = edge_index
     return varphi[:, None] * (f[j] - f[i])
 
 
 def divergence(g: Tensor, edge_index: Tensor, varphi: Tensor, phi: Tensor, chi: Tensor) -> Tensor:
-    """Equation 5: ``(div g)_i = Σ_j φ_ij ϕ_ij (g[i, j] − g[j, i]) / 2χ_i``. It is 0 where χ is."""
-    (j, i) = edge_index
+    """Compute the divergence ``(div g)_i = Σ_j φ_ij ϕ_ij (g[i, j] − g[j, i]) / 2χ_i`` (equation 5).
+
+    Args:
+        g: (edges, channels).
+        edge_index: (2, edges).
+        varphi: φ, (edges,).
+        phi: ϕ, the edge measure, (edges,).
+        chi: χ, the node measure, (nodes,).
+
+    Returns:
+        (nodes, channels). A node whose χ is 0 gets 0.
+    """
+    j, i = edge_index
     flow = (varphi * phi)[:, None] * g
     return _over(g.new_zeros(len(chi), g.shape[1]).index_add(0, i, flow).index_add(0, j, -flow), 2 * chi)
 
 
 def laplacian(f: Tensor, edge_index: Tensor, weight: Tensor, chi: Tensor) -> Tensor:
-    """Equation 7: ``(Δf)_i = Σ_j W_ij (f_i − f_j) / χ_i``. It is 0 where χ is."""
+    """Compute the Laplacian ``(Δf)_i = Σ_j W_ij (f_i − f_j) / χ_i`` (equation 7).
+
+    Args:
+        f: (nodes, channels).
+        edge_index: (2, edges).
+        weight: W, (edges,).
+        chi: χ, (nodes,).
+
+    Returns:
+        (nodes, channels). A node whose χ is 0 gets 0.
+    """
     return _over(torch.zeros_like(f).index_add(0, edge_index[1], -gradient(f, edge_index, weight)), chi)
 
 
 def dirichlet_energy(f: Tensor, edge_index: Tensor, weight: Tensor) -> Tensor:
-    """Equation 12: ``S(f) = ½ Σ_ij W_ij ‖f_j − f_i‖²``."""
+    """Compute the Dirichlet energy ``S(f) = ½ Σ_ij W_ij ‖f_j − f_i‖²`` (equation 12).
+
+    Args:
+        f: (nodes, channels).
+        edge_index: (2, edges).
+        weight: W, (edges,).
+
+    Returns:
+        A scalar tensor.
+    """
     j, i = edge_index
     return weight @ (f[j] - f[i]).square().sum(1) / 2
 
@@ -61,10 +100,22 @@ def _symmetric_weights(edge_index: Tensor, weight: Tensor, nodes: int) -> scipy.
 def solve_constrained(
     values: Tensor, known: Tensor, edge_index: Tensor, weight: Tensor, chi: Tensor, mu: float, tol: float = 1e-10
 ) -> Tensor:
-    """Equations 13 and 14: the f that minimizes ``S(f) + μ Σ_known χ_i ‖f_i − values_i‖²``.
+    """Find the f that minimizes ``S(f) + μ Σ_known χ_i ‖f_i − values_i‖²`` (equations 13 and 14).
 
-    ``known`` is a mask of the nodes. Where no known node is in reach, every constant is a minimum. Such a component
-    gets the one that iterating from ``values`` would give (Lemma 6): their mean, weighted by ``Σ_j W_ij``.
+    On a connected component without a known node, every constant is a minimum. Such a component gets the constant that
+    iterating from ``values`` would give (Lemma 6), which is their mean weighted by ``Σ_j W_ij``.
+
+    Args:
+        values: (nodes, channels).
+        known: (nodes,), a boolean mask of the nodes whose values constrain f.
+        edge_index: (2, edges), with both directions of each edge.
+        weight: W, (edges,), symmetric and not negative.
+        chi: χ, (nodes,).
+        mu: The weight of the constraint, a positive number.
+        tol: The relative residual at which conjugate gradients stop.
+
+    Returns:
+        f, (nodes, channels), without a gradient.
     """
     if known.dtype != torch.bool or known.shape != chi.shape or not mu > 0:
         raise InputError("known must be a boolean mask of shape (nodes,), and mu positive.")
@@ -89,7 +140,17 @@ def solve_constrained(
 
 
 def largest_eigenvalue(edge_index: Tensor, weight: Tensor, chi: Tensor, tol: float = 1e-6) -> float:
-    """λ_max of Δ, by Lanczos iteration. The paper's own iteration converges if μ is greater."""
+    """Compute the largest eigenvalue of Δ by Lanczos iteration.
+
+    Args:
+        edge_index: (2, edges), with both directions of each edge.
+        weight: W, (edges,), symmetric and not negative.
+        chi: χ, (nodes,).
+        tol: The relative accuracy of the eigenvalue.
+
+    Returns:
+        λ_max. The paper's own iteration converges if μ is greater.
+    """
     matrix = _symmetric_weights(edge_index, weight, len(chi))
     # Δ is similar to this symmetric matrix.
     scale = scipy.sparse.diags_array(_array(_over(torch.ones_like(chi)[:, None], chi))[:, 0] ** 0.5)

@@ -6,6 +6,7 @@ from typing import ClassVar, Self
 from pydantic import BaseModel, ConfigDict
 
 from dist_dignn.errors import DamagedError, InputError, first_line
+from dist_dignn.migrations.manifests import upgraded
 from dist_dignn.storage import Location
 
 
@@ -33,7 +34,7 @@ class Manifest(BaseModel):
             if content["format"] != f"dist-dignn {cls.KIND}":
                 raise ValueError(f"its format is {content['format']!r}")
             if content["version"] <= cls.VERSION:
-                return cls.model_validate(content)
+                return cls.model_validate(upgraded(cls.KIND, content))
         except InputError:  # The folder cannot be used, which is no damage.
             raise
         except (ValueError, KeyError, TypeError, FileNotFoundError) as error:

@@ -1,7 +1,7 @@
 """The ways in which a setting may be typed on the command line or in YAML, each turned into its one form."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ MODELS = {
     for file in sorted(Path(__file__).parent.glob("models/[!_]*/[!_]*.py"))
 }
 """Each model's module. They are found by their files, so that a typo is answered before PyTorch is loaded."""
+HEADS = ("linear", "contrast", "residual")
 MLFLOW_NAME = r"\w[\w .-]{0,249}"
 
 
@@ -27,12 +28,7 @@ def check_fanout(fanout: int) -> int:
 
 
 def as_metric(value: Any) -> Any:
-    name = value.strip().lower().replace("-", "_").replace("@", "_at_") if isinstance(value, str) else value
-    return (
-        {"auc": "roc_auc", "ap": "pr_auc", "average_precision": "pr_auc"}.get(name, name)
-        if isinstance(name, str)
-        else name
-    )
+    return value.strip().lower().replace("-", "_").replace("@", "_at_") if isinstance(value, str) else value
 
 
 def as_weights(value: Any) -> Any:
@@ -48,13 +44,35 @@ def as_weights(value: Any) -> Any:
     raise ValueError("should be none, balanced, or positive weights by class, as in fraud:10,legit:1")
 
 
-def as_model(value: Any) -> Any:
+def _name_or_address(value: Any, kind: str, names: Collection[str]) -> str:
+    """One of ``names``, or the address of a class."""
     name = f"{value.__module__}:{value.__qualname__}" if isinstance(value, type) else value
-    if isinstance(name, str) and (name in MODELS or re.fullmatch(r"\w+(\.\w+)*:\w+", name)):
+    if isinstance(name, str) and (name in names or is_address(name)):
         return name
-    if isinstance(name, str) and ":" not in name:
-        raise ValueError(f"Unknown model {name!r}. {suggest(name, MODELS)}")
-    raise ValueError("should be a model's name, package:Class, or a class that is defined at the top of a module")
+    if isinstance(name, str) and ":" not in name and names:
+        raise ValueError(f"Unknown {kind} {name!r}. {suggest(name, names)}")
+    forms = f"a {kind}'s name, package:Class," if names else "package:Class,"
+    raise ValueError(f"should be {forms} or a class that is defined at the top of a module")
+
+
+def is_address(name: str) -> bool:
+    """Whether it has the form ``package:Class``."""
+    return bool(re.fullmatch(r"\w+(\.\w+)*:\w+", name))
+
+
+def as_model(value: Any) -> str:
+    return _name_or_address(value, "model", MODELS)
+
+
+def as_head(value: Any) -> str:
+    return _name_or_address(value, "head", HEADS)
+
+
+def as_stages(value: Any) -> list[str]:
+    """From one class or address, a list of them, or addresses with commas between them."""
+    if isinstance(value, str):
+        value = value.replace(",", " ").strip("[]() ").split()
+    return [_name_or_address(each, "stage", ()) for each in (value if isinstance(value, list | tuple) else [value])]
 
 
 def as_tags(value: Any) -> Any:

@@ -28,6 +28,10 @@ HOME_REMEDY = "Set DIST_DIGNN_HOME to a writable folder, or DIST_DIGNN_CACHE and
 
 @cache
 def _bucket(uri: str) -> tuple[fs.FileSystem, str]:
+    if uri == MEMORY.uri:
+        from fsspec.implementations.memory import MemoryFileSystem
+
+        return fs.PyFileSystem(fs.FSSpecHandler(MemoryFileSystem())), "/dist-dignn"
     address = uri
     if uri.startswith(GCS):
         # Google's client follows this variable by itself, but would still look for credentials, and send them there.
@@ -211,6 +215,10 @@ class Location:
         except OSError:
             return False
         return True
+
+
+MEMORY = Location("memory://dist-dignn")
+"""A folder in this process's memory, for files that no other process reads."""
 
 
 def home() -> Path:

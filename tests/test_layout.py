@@ -1,10 +1,12 @@
 import ast
 import graphlib
+import re
+import sys
 
 import pytest
 
 from dist_dignn.spellings import MODELS
-from tests.support.processes import REPOSITORY
+from tests.support.processes import REPOSITORY, run, succeeds
 
 LAYERS = [
     "cli",
@@ -16,7 +18,9 @@ LAYERS = [
     "planning",
     "training",
     "prediction",
+    "migrations",
     "tasks",
+    "stages",
     "models",
     "job",
     "pairs",
@@ -31,6 +35,7 @@ FOUNDATIONS = [
     "ingest",
     "graph",
     "config",
+    "needs",
     "yaml_files",
     "spellings",
     "settings",
@@ -41,6 +46,8 @@ FOUNDATIONS = [
     "platforms",
     "errors",
 ]
+LEAVES = re.compile(r"dist_dignn\.(\w+\.config|migrations\.manifests)")
+"""Any package may import these, which import none."""
 ONLY_IN = {"ray": "runtime", "mlflow": "report"}
 
 
@@ -57,7 +64,7 @@ def test_imports_point_down_and_ray_and_mlflow_stay_in_their_packages():
                 ):
                     top, *rest = module.split(".")
                     assert ONLY_IN.get(top, layer) == layer, f"{path} imports {module}"
-                    if top == "dist_dignn" and rest:
+                    if top == "dist_dignn" and rest and not LEAVES.fullmatch(module):
                         assert order.index(rest[0]) >= order.index(layer), f"{path} imports {module}"
 
 
@@ -94,16 +101,32 @@ def compared_texts(tree):
     ("names", "home"),
     [
         ({"classification", "multilabel", "regression"}, "dist_dignn.tasks."),
-        pytest.param(
-            {"link", "edge"},
-            "dist_dignn.tasks.",
-            marks=pytest.mark.xfail(
-                strict=True, reason="pairs of nodes do not yet share the design of the other tasks"
-            ),
-        ),
+        ({"link", "edge"}, "dist_dignn.tasks."),
         (set(MODELS) - {"mlp", "linkx"}, "dist_dignn.models."),  # These two are also the names of encoders.
     ],
 )
 def test_only_its_own_package_branches_on_the_name_of_a_task_or_a_model(names, home, modules):
-    assert [name for name, tree in modules if not name.startswith(home) and names & set(compared_texts(tree))] == []
+    homes = home, "dist_dignn.migrations."
+    assert [name for name, tree in modules if not name.startswith(homes) and names & set(compared_texts(tree))] == []
     assert list(compared_texts(ast.parse(f"if x in ({min(names)!r},): pass"))) == [min(names)]
+
+
+def test_only_tasks_reads_which_task_a_graph_is_for(modules):
+    """The store and the importer know where a graph's labels stand, which is a fact of the data."""
+
+    def readers(attribute):
+        return {
+            name.split(".")[1]
+            for name, tree in modules
+            if any(isinstance(node, ast.Attribute) and node.attr == attribute for node in ast.walk(tree))
+        }
+
+    assert readers("pair_task") == {"tasks"}
+    assert readers("graph_level") == {"tasks", "graph", "ingest"}
+
+
+def test_settings_are_checked_before_pytorch_is_loaded():
+    check = (
+        "import sys; from dist_dignn.config import Request; Request.of({'mu': 1}); assert 'torch' not in sys.modules"
+    )
+    succeeds(run(sys.executable, "-c", check))

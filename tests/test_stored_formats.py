@@ -5,19 +5,14 @@ import shutil
 
 import numpy as np
 import pytest
-import torch
 
 import dist_dignn
-from dist_dignn.distributed import Group
-from dist_dignn.graph.block import TEST
 from dist_dignn.graph.store import GraphStore
-from dist_dignn.loaders.worker_data import load_worker_data
 from dist_dignn.partition import ensure_partition, ensure_regions
-from dist_dignn.prediction.model_store import ModelInfo, load_model
 from dist_dignn.storage import Location
 from dist_dignn.tuning.records import SweepInfo
 from dist_dignn.tuning.sweep import Sweep
-from tests.support.graphs import adjacency, cliques, small_data, whole
+from tests.support.graphs import adjacency, cliques, whole
 from tests.support.processes import REPOSITORY
 
 
@@ -48,12 +43,8 @@ def test_graph_stores_and_their_partitions_open(name, stored, cache):
         np.testing.assert_array_equal(shard.block.labels, block.labels[shard.ids])
 
 
-def test_a_model_scores_as_it_did(stored, cache):
+def test_a_model_scores_as_it_did(stored):
     folder, expected = stored
-    config = ModelInfo.read(folder / "run/model").config
-    data = load_worker_data(stored_partition(folder / "sparse", 1, cache), config, Group(), torch.device("cpu"))
-    right = load_model(folder / "run/model", data.whole.ids)(data.whole).argmax(1) == data.labels
-    assert right[data.roles[:, 0] == TEST].double().mean() == expected["run"]["test"]
     assert dist_dignn.load(f"{folder}/run").score(f"{folder}/sparse")["test_accuracy"] == expected["run"]["test"]
 
 
@@ -76,16 +67,6 @@ def test_a_checkpoint_resumes(stored, capsys):
     settings = {"encoder": "linkx", "hidden": 4, "dtype": "float64", "batch_size": 6, "fanout": "3,3", "patience": 0}
     result = dist_dignn.train(f"{folder}/sparse", out=f"{folder}/run", resume=True, epochs=6, **settings)
     assert_resumed(result, stored_losses, 6, capsys)
-
-
-def test_a_run_that_was_started_under_another_version_of_its_preset_keeps_that(tmp_path):
-    first = dist_dignn.train(small_data(), out=tmp_path, preset="cora", mu=2.1, dropout=0.75, patience=0, epochs=2)
-    assert dist_dignn.train(small_data(), out=tmp_path, resume=True, preset="cora", epochs=2) == first
-
-
-def test_a_run_that_was_started_under_another_default_encoder_keeps_it(tmp_path):
-    first = dist_dignn.train(small_data(), out=tmp_path, encoder="mlp", hidden=4, epochs=2)
-    assert dist_dignn.train(small_data(), out=tmp_path, resume=True, hidden=4, epochs=2) == first
 
 
 @pytest.mark.parametrize("name", ["classes", "amounts", "tags", "graphs"])

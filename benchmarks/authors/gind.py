@@ -11,7 +11,7 @@ from dist_dignn.distributed import Group
 from dist_dignn.graph.block import TEST, TRAIN, VAL
 from dist_dignn.loaders.steps import graphs_batch, labeled_batches, training_units
 from dist_dignn.loaders.worker_data import load_worker_data
-from dist_dignn.tasks import task_of
+from dist_dignn.tasks.registry import task_of
 from dist_dignn.training.optimizer import ShardedAdam
 from dist_dignn.training.steps import local_loss, train_step
 
@@ -32,15 +32,15 @@ def on_nodes(partition, config) -> np.ndarray:
         [],
     )
     for split in range(10):
-        model = task.build_model(config, data.whole.ids, split)
-        optimizer = ShardedAdam(model, config, Group(), task.spec(config).parameter_groups(config, model))
+        model = task.build(config, data.whole.ids, split).network
+        optimizer = ShardedAdam(model, config, Group(), task.spec(config.model).parameter_groups(config, model))
         batches = labeled_batches(data, config, split, len(training_units(data, split)), 0)
         val, test, labels = data.roles[:, split] == VAL, data.roles[:, split] == TEST, data.labels.long()
         best, lowest, improved, tied = -1, np.inf, 0, 0
         for epoch in range(config.epochs):
             train_step(model, task.objective, optimizer, next(batches))
             with torch.no_grad():
-                outputs = model.eval()(data.for_split(split))
+                outputs = model.eval()(data.for_evaluation(split))
             accuracy, loss = percent_right(outputs[val], labels[val]), F.cross_entropy(outputs[val], labels[val]).item()
             tested = percent_right(outputs[test], labels[test])
             if accuracy > best and epoch - improved <= config.patience:
@@ -73,7 +73,7 @@ def on_graphs(partition, config) -> np.ndarray:
     assert (np.diff(block.graphs[data.graphs.first_rows]) == 1).all(), "The graphs must be numbered as in the file."
     for fold, (parts, test) in enumerate(graph_folds(block.labels[data.graphs.first_rows], config.batch_size)):
         *batches, tested = (graphs_batch(data, graphs, 0, (), True) for graphs in (*parts, test))
-        model = task.build_model(config, data.whole.ids, fold)
+        model = task.build(config, data.whole.ids, fold).network
         initialize_head(model.head, config.seed * 10 + fold)
         optimizer = torch.optim.Adam(model.parameters(), config.lr, weight_decay=config.weight_decay, fused=True)
         schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, config.epochs)

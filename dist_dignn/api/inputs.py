@@ -5,19 +5,19 @@ import os
 from dataclasses import dataclass, replace
 from typing import Any
 
-from dist_dignn.config import Plan
-from dist_dignn.graph.encoding import LabelType
-from dist_dignn.graph.labels import LABEL_FORMATS
-from dist_dignn.graph.sources import data_set_name, open_graph
+from dist_dignn.config import Plan, Request
+from dist_dignn.graph.derived import as_undirected, open_as
+from dist_dignn.graph.sources import data_set_name
 from dist_dignn.graph.store import GraphStore
-from dist_dignn.graph.undirected import as_undirected
 from dist_dignn.job import Job
 from dist_dignn.partition import Partition, ensure_partition, ensure_regions, partition_location
+from dist_dignn.planning.plan import resuming
+from dist_dignn.planning.presets import with_preset
 from dist_dignn.report.store import uses_default_store
 from dist_dignn.runtime.launcher import Launcher, cluster_address
 from dist_dignn.runtime.ranks import spans_nodes
 from dist_dignn.storage import Location, cache_root
-from dist_dignn.tasks import with_task
+from dist_dignn.tasks.registry import node_label_type, takes_presets, task_of, with_task
 
 log = logging.getLogger(__name__)
 CLUSTER_CACHE = ".dist-dignn-cache"
@@ -28,9 +28,11 @@ def cache_for(config: Plan, shared: Location) -> Location:
     return cache_root(shared / CLUSTER_CACHE if cluster_address(config) or spans_nodes(config) else None)
 
 
-def open_for(config: Plan, graph: Any, cache: Location, task: LabelType | None) -> GraphStore:
-    store = open_graph(graph, cache, config.data_root, task)
-    return as_undirected(store, cache) if config.undirected else store
+def starting_request(request: Request, graph: Any, stored: Plan | None) -> Request:
+    """With the ``stored`` plan of a run that is resumed, or else with the graph's preset."""
+    if stored:
+        return resuming(request, stored)
+    return with_preset(request, data_set_name(graph) if takes_presets(request) else None)
 
 
 def shared_partition(launcher: Launcher, store: GraphStore, cache: Location) -> Partition:
@@ -49,14 +51,19 @@ class RunInputs:
     graph_places: tuple[str, ...]
 
     @classmethod
-    def open(cls, graph: Any, config: Plan, out: Location) -> tuple["RunInputs", Plan]:
-        """And ``config``, with the task that the graph implies."""
+    def open(cls, graph: Any, request: Request, out: Location) -> tuple["RunInputs", Request]:
+        """And ``request``, with the task that the graph implies."""
+        config = request.as_plan()
         cache = cache_for(config, out.parent)
-        store = open_for(config, graph, cache, next((task for task in LABEL_FORMATS if task == config.task), None))
+        store = open_as(graph, cache, config.data_root, node_label_type(config.task), config.undirected)
         log.info("%s: %s nodes, %s edges", store.info.name, f"{store.info.nodes:,}", f"{store.info.edges:,}")
         partition_location(store, config.workers, cache, config.partitioner)  # Refuses more workers than nodes.
-        store, config = with_task(store, config)
-        return cls(store, out, cache, _places(graph, store, out)), config
+        store, request = with_task(store, request)
+        return cls(store, out, cache, _places(graph, store, out)), request
+
+    def for_model(self, request: Request) -> "RunInputs":
+        """With every edge in both directions, if the choice of a model has asked for that."""
+        return replace(self, store=as_undirected(self.store, self.cache)) if request["undirected"] else self
 
     def check_placement(self, launcher: Launcher) -> None:
         launcher.check_shared(self.out, "The run's folder (--out)")
@@ -66,7 +73,8 @@ class RunInputs:
     def job(self, launcher: Launcher) -> Job:
         partition = shared_partition(launcher, self.store, self.cache)
         if launcher.config.sampler == "parts":
-            partition = replace(partition, regions=ensure_regions(self.store, self.cache, launcher.map))
+            clustered = task_of(self.store.info).clustered_graph(self.store, self.cache)
+            partition = replace(partition, regions=ensure_regions(clustered, self.cache, launcher.map))
         return Job(launcher.config, partition, self.out, self.graph_places)
 
 

@@ -3,40 +3,38 @@
 import logging
 import os
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.parquet
+import torch
 
 from dist_dignn.api.inputs import cache_for, shared_partition
-from dist_dignn.api.pair_queries import Query
-from dist_dignn.api.served_model import ServedModel
-from dist_dignn.config import Plan, tie_to_graph
+from dist_dignn.distributed import Group
 from dist_dignn.errors import InputError
 from dist_dignn.graph.info import GraphInfo
 from dist_dignn.graph.node_types import TYPE, NodeTypes
-from dist_dignn.graph.store import GraphStore
 from dist_dignn.ingest.node_lookup import NodeLookup
 from dist_dignn.job import Event, Job, WarningEvent
 from dist_dignn.partition import ensure_partition
-from dist_dignn.prediction.decisions import RULES, Decision
+from dist_dignn.prediction.decisions import Decision
 from dist_dignn.prediction.explanation import explain
 from dist_dignn.prediction.geometry import learned_geometry
 from dist_dignn.prediction.model_store import MODEL_FOLDER, ModelInfo
-from dist_dignn.prediction.outputs import Outputs, write_outputs
-from dist_dignn.prediction.pair_outputs import PairPredictions, write_pair_outputs
+from dist_dignn.prediction.outputs import Outputs
 from dist_dignn.prediction.prediction_files import check_target, write_predictions
 from dist_dignn.prediction.predictions import Predictions
+from dist_dignn.prediction.predictor import Predictor
 from dist_dignn.report.messages import messages_shown
-from dist_dignn.runtime.launcher import open_launcher
+from dist_dignn.runtime.launcher import cluster_address, open_launcher
 from dist_dignn.runtime.resources import request
-from dist_dignn.storage import Location, cache_root
-from dist_dignn.tasks import as_trained, task_of
+from dist_dignn.storage import MEMORY, Location, cache_root
+from dist_dignn.tasks.node import EveryNode
+from dist_dignn.tasks.node_listing import labelled_side
+from dist_dignn.tasks.query import Inference, OpenedGraph, Query
 from dist_dignn.training.run_folder import RunInfo
 from dist_dignn.training.worker import run_prediction
 
@@ -67,9 +65,7 @@ class Model:
     """
 
     def __init__(self, folder: Location) -> None:
-        self._folder = folder
-        self._info = ModelInfo.read(folder)
-        self._served = ServedModel(folder, self._info)
+        self._predictor = Predictor.load(folder)
 
     def predict(
         self,
@@ -112,18 +108,38 @@ class Model:
             node_type: In a bipartite graph, the type of the nodes that get a row or a list, or of the pairs' sources.
             id_column: The column of ``nodes`` that holds the ids, where its name does not tell.
             allow_drift: Take a column as it is, though its values look like the training values in another unit.
+
+        Returns:
+            The rows in the order of the graph's nodes, or of the query. On one worker, another graph is converted and
+            answered in memory.
+
+        Raises:
+            DistDignnError: If the graph or the query does not fit the model, with the cause and the remedy.
         """
-        query = Query(embeddings, pairs, top_k, nodes, source, target, unlabelled=unlabelled)
-        query = replace(query, node_type=node_type, id_column=id_column, allow_drift=allow_drift)
-        rules = dict(zip(RULES, (threshold, precision, recall, flag), strict=True))
-        with self._rows(graph, query, rules, class_name, None, settings) as (_, batches):
+        query = Query(
+            embeddings=embeddings,
+            pairs=pairs,
+            top_k=top_k,
+            nodes=nodes,
+            source=source,
+            target=target,
+            unlabelled=unlabelled,
+            node_type=node_type,
+            id_column=id_column,
+            allow_drift=allow_drift,
+        )
+        rules = {"threshold": threshold, "precision": precision, "recall": recall, "flag": flag}
+        with self._predictions(graph, query, settings, rules=rules, class_name=class_name) as (_, batches):
             return pa.Table.from_batches(list(batches))
 
     def score(self, graph: Any = None, *, allow_drift: bool = False, **settings: Any) -> dict[str, float]:
-        """Every metric of the task, under keys like ``test_accuracy``: on the labelled nodes, or on held-out pairs."""
-        with self._predictions(graph, Query(held_out=True, allow_drift=allow_drift), None, settings) as predictions:
-            for _ in predictions.batches():
-                pass
+        """Every metric of the task: on the labelled nodes, or on held-out pairs.
+
+        Returns:
+            Scores under keys like ``test_accuracy``. On another graph, they leave out every label that the model has
+            read or was trained on, and keys like ``new_examples`` say how many examples each set has.
+        """
+        with self._predictions(graph, Query(scores_only=True, allow_drift=allow_drift), settings) as (predictions, _):
             return predictions.scores()
 
     def write(
@@ -149,15 +165,34 @@ class Model:
         allow_drift: bool = False,
         **settings: Any,
     ) -> dict[str, float]:
-        """Stream the rows of ``predict`` to a Parquet or CSV file. For nodes, it returns what ``score`` would."""
+        """Stream the rows of ``predict``, which describes the other arguments, to a file.
+
+        Args:
+            out: A ``.parquet``, ``.csv``, ``.tsv`` or ``.csv.gz`` file.
+            overwrite: Whether to replace it even if it holds no predictions.
+
+        Returns:
+            For nodes and whole graphs, what ``score`` would.
+        """
         file = Location.of(out)
-        query = Query(embeddings, pairs, top_k, nodes, source, target, unlabelled=unlabelled)
-        query = replace(query, node_type=node_type, id_column=id_column, allow_drift=allow_drift)
+        query = Query(
+            embeddings=embeddings,
+            pairs=pairs,
+            top_k=top_k,
+            nodes=nodes,
+            source=source,
+            target=target,
+            unlabelled=unlabelled,
+            node_type=node_type,
+            id_column=id_column,
+            allow_drift=allow_drift,
+        )
+        rules = {"threshold": threshold, "precision": precision, "recall": recall, "flag": flag}
         if file in query.files() and not overwrite:
             raise InputError(f"{file} is also an input. Choose another --out, or pass --overwrite.")
         check_target(file, overwrite)
-        rules = dict(zip(RULES, (threshold, precision, recall, flag), strict=True))
-        with self._rows(graph, query, rules, class_name, file.parent, settings) as (predictions, batches):
+        answering = self._predictions(graph, query, settings, rules=rules, class_name=class_name, near=file.parent)
+        with answering as (predictions, batches):
             write_predictions(file, batches)
             return predictions.scores()
 
@@ -182,128 +217,111 @@ class Model:
             out: A file for the table (``.csv``, ``.parquet``), for a picture (``.svg``), or for both (``.html``).
 
         Returns:
-            ``kind``, ``cause``, ``effect`` on the log-odds or the amount, ``hops`` from the node, ``id``, and for an
-            edge its other end ``to``. In a bipartite graph, the ``type`` of ``id`` follows.
+            ``kind``, ``cause``, ``effect`` on the log-odds or the regression target, ``hops`` from the node, ``id``,
+            and for an edge its other end ``to``. In a bipartite graph, the ``type`` of ``id`` follows.
         """
         from dist_dignn.report.explanation_files import explanation_writer
 
-        config = self._served.placed(settings)
-        trained = self._info.graph
-        objective = self._info.objective
-        cache = cache_root()
-        if trained.pair_task or trained.graph_level:
-            raise InputError("explain takes a node's score, but this model scores pairs or whole graphs.")
+        info = self._predictor.info
+        info.task.check_single_node("explain")
         if not (isinstance(top, int) and top > 0):
             raise InputError(f"--top is {top!r}, but it should be a whole number from 1.")
-        place = None if class_name is None else objective.place_of(class_name)
+        index = None if class_name is None else info.objective.index_of(class_name)
         write = out and explanation_writer(Location.of(out), overwrite)
-        with messages_shown():
-            model, given, store = self._served.open(graph, config, cache, allow_drift)
-            number = NodeLookup(given).node(node, node_type, self._served.labelled_side(given))
-            shown = model.shown(given, store)
-            if store is given and (config.linear_path or config.label_propagation):
-                log.warning("The model blends its network with a linear path or propagated labels, which are left out.")
-            partition = ensure_partition(store, 1, cache)
-            config = model.placed(settings)
-            types = NodeTypes.of(given)
-            found = explain(model.folder, config, partition, given.ids(), types, shown, number, place, top)
+        with self._whole_graph(graph, allow_drift, settings) as whole:
+            given = whole.opened.given
+            number = NodeLookup(given).node(node, node_type, labelled_side(whole.opened))
+            if whole.inference.pipeline.blended:
+                log.warning(
+                    "The score blends the network with other stages. The causes are those of the network's share."
+                )
+            found = explain(whole.question, whole.inference, given.ids(), NodeTypes.of(given), number, index, top)
             log.info("%s", found.summary)
         if write:
             write(found)
         return found.causes
 
-    @contextmanager
-    def _rows(
-        self,
-        graph: Any,
-        query: Query,
-        rules: dict[str, float | None],
-        class_name: Any,
-        near: Location | None,
-        settings: dict[str, Any],
-    ) -> Iterator[tuple[Predictions | PairPredictions, Iterator[pa.RecordBatch]]]:
-        """Rows that go to a file, ``near`` which they are made, are scored on the way."""
-        with messages_shown():
-            decision = Decision.of(rules, class_name, self._info, self._folder)
-        if (
-            decision
-            and graph is not None
-            and tie_to_graph(self._info.config)
-            and (rules["precision"] or rules["recall"])
-        ):
-            raise InputError("Another graph is answered by a runner-up, which has no validation curve. Use --flag.")
-        with self._predictions(graph, replace(query, flags=decision is not None), near, settings) as predictions:
-            batches = partial(predictions.batches, scored=near is not None, unlabelled=query.unlabelled)
-            yield predictions, map(_type_last, decision.applied(batches)) if decision else batches()
-
     def geometry(self, graph: Any = None, *, allow_drift: bool = False, **settings: Any) -> tuple[pa.Table, pa.Table]:
-        """The learned W and χ of the first implicit layer: ``source``, ``target``, ``weight``; and ``id``, ``chi``.
+        """The learned W and χ of the first implicit layer. It runs in this process.
 
-        It runs in this process.
+        Returns:
+            The edges' ``source``, ``target`` and ``weight``; and the nodes' ``id`` and ``chi``.
         """
-        config = self._served.placed(settings)
-        if self._info.graph.pair_task:
-            raise InputError("geometry is that of a model of nodes, but this one scores pairs.")
-        cache = cache_root()
-        with messages_shown():
-            model, given, store = self._served.open(graph, config, cache, allow_drift)
-            partition = ensure_partition(store, 1, cache)
-            return learned_geometry(model.folder, model.placed(settings), partition, given.ids(), NodeTypes.of(given))
+        with self._whole_graph(graph, allow_drift, settings) as whole:
+            given = whole.opened.given
+            return learned_geometry(whole.question, whole.inference, given.ids(), NodeTypes.of(given))
+
+    @contextmanager
+    def _whole_graph(self, graph: Any, allow_drift: bool, settings: dict[str, Any]) -> Iterator["_WholeGraph"]:
+        task = self._predictor.info.task
+        if not isinstance(task.own_question(), EveryNode):
+            raise InputError(f"geometry is that of a model of nodes, but this one scores {task.examples}.")
+        config = self._predictor.placed(settings)
+        with messages_shown(), _scratch(MEMORY) as scratch:
+            predictor, opened = self._predictor.open(graph, config, cache_root(), scratch, allow_drift)
+            job = Job(predictor.placed(settings), ensure_partition(opened.store, 1, scratch), scratch)
+            question, _ = task.ask(Query(), opened, job.config, scratch)
+            assert isinstance(question, EveryNode)
+            data = task.load(job, Group(), torch.device("cpu"))
+            yield _WholeGraph(opened, question, predictor.inference(job, data, opened.match))
 
     @contextmanager
     def _predictions(
-        self, graph: Any, query: Query, near: Location | None, settings: dict[str, Any]
-    ) -> Iterator[Predictions | PairPredictions]:
-        config = self._served.placed(settings)
-        trained = self._info.graph
-        query.check(self._info)
-        cache = cache_for(config, near or self._folder.parent.parent)
-        with messages_shown():
-            model, given, store = self._served.open(graph, config, cache, query.allow_drift)
-            scratch = cache / "predictions" / uuid.uuid4().hex
-            try:
-                if trained.pair_task:
-                    asked = query.request(self._info, given, scratch)
-                    write = partial(write_pair_outputs, folder=self._folder, request=asked)
-                    job = self._run(write, config, as_trained(store, trained, config, query.held_out), cache, scratch)
-                    yield PairPredictions.of(job, asked, self._info.objective, given.ids())
-                    return
-                listed = self._listed(query, given)
-                shown = model.shown(given, store)
-                write = partial(write_outputs, folder=model.folder, embeddings=query.embeddings, shown=shown)
-                job = self._run(write, model.placed(settings), store, cache, scratch)
-                same = self._served.is_own(given.info)
-                splits = same or given.info.encoding is None or bool(given.info.encoding.splits)
-                ids = task_of(trained).ids(given)
-                groups = {} if same else self._served.groups(given, ids)
-                if shown is not None and shown.any():
-                    groups.pop("all")
-                    groups = groups or {"new": np.ones(len(ids), bool)}
-                yield Predictions(model.info.objective, store, ids, Outputs.of(job), splits, groups, shown, listed)
-            finally:
-                with suppress(OSError):
-                    scratch.remove()
+        self,
+        graph: Any,
+        query: Query,
+        settings: dict[str, Any],
+        *,
+        rules: dict[str, float | None] | None = None,
+        class_name: Any = None,
+        near: Location | None = None,
+    ) -> Iterator[tuple[Predictions, Iterator[pa.RecordBatch]]]:
+        """The predictions, and their rows as ``rules`` flag them. Rows that go to a file are made ``near`` it."""
+        task = self._predictor.info.task
+        config = self._predictor.placed(settings)
+        task.check_query(query)
+        cache = cache_for(config, near or self._predictor.folder.parent.parent)
+        in_memory = near is None and config.workers == 1 and not cluster_address(config)
+        with messages_shown(), _scratch(MEMORY if in_memory else cache / "predictions") as scratch:
+            predictor, opened = self._predictor.open(graph, config, cache, scratch, query.allow_drift)
+            config = predictor.placed(settings)
+            decision = Decision.of(rules or {}, class_name, predictor)
+            question, listing = task.ask(replace(query, flags=decision is not None), opened, config, scratch)
+            with open_launcher(config) as launcher:
+                if launcher.on_cluster or launcher.config.workers > 1 or launcher.config.gpus:
+                    log.info("Predicting on %s", request(launcher.config))
+                launcher.check_shared(predictor.folder, "The model")
+                launcher.check_shared(scratch, "The cache (DIST_DIGNN_CACHE)")
+                job = Job(launcher.config, shared_partition(launcher, opened.store, cache), scratch)
+                launcher.run(partial(run_prediction, predictor, question, opened.match), job, _Warner())
+            predictions = Predictions(
+                Outputs(job),
+                listing,
+                predictor.info.objective,
+                classes=len(opened.store.info.classes),
+                counts_examples=opened.match is not None,
+            )
+            batches = map(_type_last, decision.applied(predictions.batches)) if decision else predictions.batches()
+            yield predictions, batches
 
-    def _listed(self, query: Query, given: GraphStore) -> np.ndarray | None:
-        """The nodes that get a row, if not all do. A model of the users' labels says nothing about an item."""
-        if query.node_type is not None:
-            lookup = NodeLookup(given)
-            return lookup.sides == lookup.side_of(query.node_type)
-        if (query.flags or query.unlabelled) and (side := self._served.labelled_side(given)) is not None:
-            return NodeLookup(given).sides != 1 - side
-        return None
 
-    def _run(
-        self, write: Callable[..., None], config: Plan, store: GraphStore, cache: Location, scratch: Location
-    ) -> Job:
-        with open_launcher(config) as launcher:
-            if launcher.on_cluster or launcher.config.workers > 1 or launcher.config.gpus:
-                log.info("Predicting on %s", request(launcher.config))
-            launcher.check_shared(self._folder, "The model")
-            launcher.check_shared(scratch, "The cache (DIST_DIGNN_CACHE)")
-            job = Job(launcher.config, shared_partition(launcher, store, cache), scratch)
-            launcher.run(partial(run_prediction, write), job, _Warner())
-        return job
+@dataclass(frozen=True, eq=False)
+class _WholeGraph:
+    """A model of nodes on all of a graph, in this process."""
+
+    opened: OpenedGraph
+    question: EveryNode
+    inference: Inference
+
+
+@contextmanager
+def _scratch(parent: Location) -> Iterator[Location]:
+    folder = parent / uuid.uuid4().hex
+    try:
+        yield folder
+    finally:
+        with suppress(OSError):
+            folder.remove()
 
 
 def _type_last(batch: pa.RecordBatch) -> pa.RecordBatch:

@@ -8,25 +8,24 @@ from typing import TYPE_CHECKING, Any
 
 import yaml
 
-from dist_dignn.api.inputs import RunInputs
-from dist_dignn.api.training import announce_training, out_folder, run_recorded, with_a_model
-from dist_dignn.config import PLACEMENT, Plan, resolve_config
+from dist_dignn.api.inputs import RunInputs, starting_request
+from dist_dignn.api.training import announce_training, out_folder, run_recorded
+from dist_dignn.config import PLACEMENT, Plan, Request
 from dist_dignn.errors import InputError, TrainingError
 from dist_dignn.graph.info import GraphInfo
-from dist_dignn.graph.sources import data_set_name
-from dist_dignn.models.custom import check_importable
-from dist_dignn.planning.checks import warn_of_ignored
-from dist_dignn.planning.defaults import varied
-from dist_dignn.planning.plan import plan_run
+from dist_dignn.planning.checks import SWITCHES, check_importable, check_trainable, warn_of_ignored
+from dist_dignn.planning.model_choice import choose_model
+from dist_dignn.planning.plan import make_plan, varied
 from dist_dignn.report.messages import messages_shown
 from dist_dignn.runtime.launcher import cluster_address, open_launcher
-from dist_dignn.runtime.resources import request
+from dist_dignn.runtime.resources import request as resources
 from dist_dignn.runtime.signals import answered_at_the_end, stop_on_signals
 from dist_dignn.storage import Location
+from dist_dignn.tasks.registry import task_of
 from dist_dignn.training.checkpoint import saved_progress
 from dist_dignn.training.result import RESULT_FILE, SweepResult, read_result
 from dist_dignn.training.run_folder import RunInfo, check_out, exclusive
-from dist_dignn.tuning.plan import BEST_FILE, make_plan, read_seconds, read_space, resumed
+from dist_dignn.tuning.plan import BEST_FILE, plan_sweep, read_seconds, read_space, resumed
 from dist_dignn.tuning.records import SweepInfo, ranked
 from dist_dignn.tuning.space import default_space
 
@@ -73,13 +72,14 @@ def tune(
     with messages_shown(quiet):
         folder = out_folder(out)
         earlier = _check_folder(folder, resume)
-        before = earlier.config if earlier else None
-        given = resolve_config(data_set_name(graph), config, settings, before)
-        check_importable(given, on_ray=True)
-        inputs, given = RunInputs.open(graph, given, folder)
+        request = starting_request(Request.of(settings, config), graph, earlier.config if earlier else None)
+        check_importable(request.as_plan(), on_ray=True)
+        inputs, request = RunInputs.open(graph, request, folder)
         if space is None:
-            given, inputs = with_a_model(given, inputs, before)
-        start = plan_run(given, inputs.store.info, before).config
+            request = choose_model(request, inputs.store)
+            inputs = inputs.for_model(request)
+        start = make_plan(request, inputs.store.info)
+        check_trainable(request, start, inputs.store.info)
         if not inputs.store.info.splits[0].val:
             raise InputError(
                 f"{inputs.store.info.name} has no validation nodes, so trials cannot be compared. Add some."
@@ -89,11 +89,11 @@ def tune(
         elif earlier:  # Its default may have been another release's.
             searched = earlier.space
         else:
-            searched = default_space(start, inputs.store.info, given.encoder == "auto")
-        if "model" not in searched:
+            searched = default_space(start, inputs.store.info, "encoder" not in request)
+        if searched.keys().isdisjoint(SWITCHES):
             warn_of_ignored(searched, start, inputs.store.info)
-        plan = make_plan(searched, start, trials, read_seconds(time_budget), grace_epochs)
-        known = {"graph": inputs.store.info.name, "fingerprint": inputs.store.info.identity(start.edge_features)}
+        plan = plan_sweep(searched, start, trials, read_seconds(time_budget), grace_epochs)
+        known = {"graph": inputs.store.info.name, "fingerprint": task_of(inputs.store.info).identity(start)}
         info = SweepInfo.model_validate({"config": start, "space": searched, "plan": plan, **known})
         info = resumed(info, earlier, folder) if earlier else info
         experiment = Experiment(start.experiment)
@@ -174,7 +174,7 @@ def _sweep(
 def _announce(sweep: "Sweep", at_once: int, config: Plan) -> None:
     if sweep.ended:
         log.info("Resuming after %d trials", len(sweep.ended))
-    log.info("%d trials, up to %d at a time, each on %s", sweep.remaining, at_once, request(config))
+    log.info("%d trials, up to %d at a time, each on %s", sweep.remaining, at_once, resources(config))
     log.info("Varying %s", "; ".join(f"{key}: {dimension}" for key, dimension in sweep.info.space.items()))
 
 

@@ -10,24 +10,24 @@ from dataclasses import replace
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
-from dist_dignn.api.inputs import RunInputs
-from dist_dignn.config import Plan, resolve_config
+from dist_dignn.api.inputs import RunInputs, starting_request
+from dist_dignn.config import Plan, Request
 from dist_dignn.errors import DamagedError, InputError
-from dist_dignn.graph.sources import data_set_name
 from dist_dignn.graph.store import GraphStore
-from dist_dignn.graph.undirected import as_undirected
 from dist_dignn.job import Job, SilentListener
+from dist_dignn.migrations.manifests import changes_on_resuming
+from dist_dignn.planning.checks import check_trainable
 from dist_dignn.planning.fit import check_weights_fit
 from dist_dignn.planning.model_choice import choose_model, rival_model
-from dist_dignn.planning.plan import RunPlan, plan_run
-from dist_dignn.planning.race import RACE_FOLDER, keep_runner_up, run_race
+from dist_dignn.planning.plan import make_plan
+from dist_dignn.planning.race import challenger, run_race
 from dist_dignn.prediction.details import keep_predictions
 from dist_dignn.prediction.model_store import MODEL_FOLDER, is_whole
 from dist_dignn.report.messages import messages_shown
 from dist_dignn.report.store import tracking_uri
 from dist_dignn.runtime.launcher import Launch, Launcher, cluster_address, open_launcher
 from dist_dignn.runtime.ranks import Ranks
-from dist_dignn.runtime.resources import request
+from dist_dignn.runtime.resources import request as resources
 from dist_dignn.runtime.signals import StopRequest, answered_at_the_end, stop_on_signals
 from dist_dignn.storage import Location, home
 from dist_dignn.training.checkpoint import check_restorable, saved_progress
@@ -69,42 +69,35 @@ def train(
         DistDignnError: For bad input or a failed run, with the cause and the remedy.
     """
     folder = out_folder(out)
-    run = partial(_train, graph, folder, config, resume, quiet=quiet)
+    request = Request.of(settings, config)
     ranks = Ranks.found()
-    if ranks is None or not ranks.serve(asked := resolve_config(data_set_name(graph), config, settings)):
-        return run(settings, open_launcher)
+    if ranks is None or not ranks.serve(request):
+        return _train(graph, request, folder, resume, open_launcher, quiet)
     from dist_dignn.runtime import torchrun
 
     if ranks.rank:
-        return read_result(torchrun.follow(ranks, asked.model), Result)
+        return read_result(torchrun.follow(ranks, request.as_plan().addresses), Result)
     with torchrun.leading(ranks, folder) as launch:
-        return run(settings | {"workers": ranks.size}, launch)
+        return _train(graph, Request({**request.typed, "workers": ranks.size}), folder, resume, launch, quiet)
 
 
-def _train(
-    graph: Any,
-    folder: Location,
-    config: str | os.PathLike[str] | None,
-    resume: bool,
-    settings: dict[str, Any],
-    launch: Launch,
-    quiet: bool,
-) -> Result:
+def _train(graph: Any, request: Request, folder: Location, resume: bool, launch: Launch, quiet: bool) -> Result:
     with messages_shown(quiet):
         if SweepInfo.is_in(folder):
             raise InputError(f"{folder} holds a sweep. Continue it with `tune --resume`, or choose another --out.")
         earlier = check_out(folder, resume)
-        before = earlier.config if earlier else None
-        asked = resolve_config(data_set_name(graph), config, settings, before)
-        inputs, asked = RunInputs.open(graph, asked, folder)
-        chosen, inputs = with_a_model(asked, inputs, before)
-        rival = rival_model(asked, chosen, inputs.store.info)
-        return _run(plan_run(chosen, inputs.store.info, before, rival), inputs, earlier, resume, launch)
-
-
-def with_a_model(asked: Plan, inputs: RunInputs, earlier: Plan | None) -> tuple[Plan, RunInputs]:
-    chosen = choose_model(asked, inputs.store, earlier)
-    return chosen, replace(inputs, store=as_undirected(inputs.store, inputs.cache)) if chosen.undirected else inputs
+        request = starting_request(request, graph, earlier.config if earlier else None)
+        inputs, request = RunInputs.open(graph, request, folder)
+        chosen = choose_model(request, inputs.store)
+        inputs = inputs.for_model(chosen)
+        info = inputs.store.info
+        plan = make_plan(chosen, info)
+        if earlier:
+            earlier.check_resumable(folder, plan, info)
+            plan = plan.model_copy(update=changes_on_resuming(earlier.version, dict(info)))
+        check_trainable(request, plan, info)
+        changes = challenger(chosen, plan, rival_model(request, chosen, info), info)
+        return _run(plan, changes, inputs, earlier, resume, launch)
 
 
 def out_folder(out: str | os.PathLike[str] | None) -> Location:
@@ -113,18 +106,18 @@ def out_folder(out: str | os.PathLike[str] | None) -> Location:
     return folder
 
 
-def _run(plan: RunPlan, inputs: RunInputs, earlier: RunInfo | None, resume: bool, launch: Launch) -> Result:
+def _run(
+    config: Plan, changes: dict[str, Any], inputs: RunInputs, earlier: RunInfo | None, resume: bool, launch: Launch
+) -> Result:
+    """``config`` gets the ``changes`` if they win a race against it."""
     out = inputs.out
-    (config, changes) = plan
-    if earlier:
-        earlier.check_resumable(out, config, inputs.store.info)
     experiment = cache(partial(_open_experiment, config.experiment))
     if earlier and (out / RESULT_FILE).is_file() and not _runs_again(out, earlier, config, experiment):
         log.info("The run in %s has finished already", out)
         experiment().register(earlier.mlflow_run_id, config.registered_model)
         return read_result(out, Result)
 
-    # A server that is down is said at once, and before any wait for room. A local store opens while the workers start.
+    # A server that is down is reported before any wait for room. A local store opens while the workers start.
     if cluster_address(config) or tracking_uri().startswith("http"):
         experiment()
     with answered_at_the_end() as stop, launch(config) as launcher, ExitStack() as stack:
@@ -176,7 +169,7 @@ def _open_experiment(name: str) -> "Experiment":
 
 def announce_training(config: Plan) -> None:
     model = f"{config.model} (preset {config.preset})" if config.embeddings else "a pair head without embeddings"
-    log.info("Training %s on %s", model, request(config))
+    log.info("Training %s on %s", model, resources(config))
 
 
 def _challenger_wins(launcher: Launcher, job: Job, changes: dict[str, Any]) -> bool:
@@ -185,14 +178,11 @@ def _challenger_wins(launcher: Launcher, job: Job, changes: dict[str, Any]) -> b
     second = changes[key]
     log.info("Trying two %ss on the validation nodes; --set %s=%s or %s=%s skips this", key, key, first, key, second)
     with stop_on_signals() as stop:
-        racing = replace(job, out=job.out / RACE_FOLDER)
-        race = launcher.run(partial(run_race, changes), racing, SilentListener(stop.__bool__), last=False)
+        race = launcher.run(partial(run_race, changes), job, SilentListener(stop.__bool__), last=False)
         if race is None or stop:
             stop.leave()
     log.info("Validation %s: %.4f with %s, %.4f with %s", race.metric, race.default, first, race.challenger, second)
-    if race.challenger_wins and second == "table":
-        log.info("The table makes the model transductive. Other graphs get the briefly trained neighbors model")
-    elif race.challenger_wins:
+    if race.challenger_wins:
         log.info("Training %s instead", second)
     return race.challenger_wins
 
@@ -213,5 +203,4 @@ def run_recorded(
             log.warning("Stopped. To continue from the checkpoint, give the same command with --resume.")
             stop.leave()
         keep_predictions(job, store)
-        keep_runner_up(job)
         return recorder.finish(extend(result))

@@ -10,16 +10,18 @@ def explain(
     model: Annotated[str, Argument(metavar="DIR", help="A run's folder, or a runs:/ or models:/ address.")],
     node: Annotated[str, Option("--id", metavar="NODE", help="The node whose score is explained.")],
     node_type: Annotated[
-        str | None, Option("--type", metavar="TYPE", help="In a bipartite graph; by default the labelled type.")
+        str | None,
+        Option("--type", metavar="TYPE", help="The node's type in a bipartite graph; by default the labelled one."),
     ] = None,
     graph: Annotated[
         str | None, Option("--graph", metavar="GRAPH", help="Another graph than the one that was trained on.")
     ] = None,
-    out: Annotated[str | None, Option(metavar="FILE", help=".html, .svg, .csv or .parquet.")] = None,
+    out: Annotated[str | None, Option(metavar="FILE", help="Write to a .html, .svg, .csv or .parquet file.")] = None,
     class_name: Annotated[
-        str | None, Option("--class", metavar="CLASS", help="By default the rare class, or the predicted one.")
+        str | None,
+        Option("--class", metavar="CLASS", help="The class to explain; by default the rare or predicted one."),
     ] = None,
-    top: Annotated[int, Option(help="So many nodes, edges and columns are listed.")] = 10,
+    top: Annotated[int, Option(help="How many nodes, edges and columns to list.")] = 10,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace FILE.")] = False,
     allow_drift: AllowDrift = False,
     data_root: DataRoot = None,

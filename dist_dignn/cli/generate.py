@@ -9,13 +9,13 @@ from dist_dignn.errors import InputError
 def generate(
     nodes: Annotated[int, Option(help="The number of nodes.")],
     out: Annotated[str, Option(metavar="GRAPH", help="The folder of the new graph store.")],
-    edges: Annotated[int | None, Option(help="The exact number of undirected edges (roads: 1.35 a node).")] = None,
+    edges: Annotated[int | None, Option(help="The exact number of undirected edges (roads: 1.35 per node).")] = None,
     kind: Annotated[Literal["social", "roads"], Option(case_sensitive=False, help="The kind of graph.")] = "social",
     classes: Annotated[int | None, Option(help="The number of classes (default 5).")] = None,
     features: Annotated[int | None, Option(help="The number of features (default 16).")] = None,
     homophily: Annotated[float | None, Option(help="The chance that an edge stays in its class (default 0.7).")] = None,
-    communities: Annotated[int | None, Option(help="Their number (default: one for each 5,000 nodes).")] = None,
-    mixing: Annotated[float | None, Option(help="The chance that an edge ignores them (default 0.02).")] = None,
+    communities: Annotated[int | None, Option(help="The number of communities (default: nodes / 5,000).")] = None,
+    mixing: Annotated[float | None, Option(help="The chance that an edge ignores communities (default 0.02).")] = None,
     seed: Annotated[int | None, Option(help="The same seed gives the same graph (default 0).")] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace a graph store that is already there.")] = False,
 ) -> None:

@@ -12,7 +12,7 @@ ONLY_ONCE = {
     "edge_label": "Give one column, which may hold lists.",
     "edge_split": "Give one column.",
 }
-"""The options that people repeat, where the last would silently win; and what to do instead."""
+"""The options that people repeat although the last would silently win, each with what to do instead."""
 
 
 def _column(text: str, *names: str) -> Any:
@@ -38,7 +38,7 @@ def import_(
         Option("--bipartite/--no-bipartite", help="Whether sources and targets are two kinds, each with its own ids."),
     ] = None,
     task: Annotated[
-        str | None, Option(help="classification, multilabel or regression; else as the label looks.")
+        str | None, Option(help="classification, multilabel or regression; by default it is inferred.")
     ] = None,
     seed: Annotated[int | None, Option(help="Seeds the splits (default 0).")] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace a graph store that is already there.")] = False,
@@ -46,28 +46,30 @@ def import_(
     graph_id: Annotated[str | None, _column("For a set of graphs: which one a node belongs to.")] = None,
     label: Annotated[list[str] | None, _column("What to predict; repeat it for several 0/1 labels.")] = None,
     split: Annotated[list[str] | None, _column("Holds train, val and test; repeat it for several splits.")] = None,
-    exclude: Annotated[list[str] | None, _column("No feature; repeatable.")] = None,
-    include: Annotated[list[str] | None, _column("A feature, though like an id or a leak; repeatable.")] = None,
-    categorical: Annotated[list[str] | None, _column("Categories, whatever they look like; repeatable.")] = None,
+    exclude: Annotated[list[str] | None, _column("Do not use it as a feature; repeatable.")] = None,
+    include: Annotated[list[str] | None, _column("Use it even if it seems an id or a leak; repeatable.")] = None,
+    categorical: Annotated[list[str] | None, _column("Treat it as categorical; repeatable.")] = None,
     source: Annotated[str | None, _column("Where an edge starts.")] = None,
     target: Annotated[str | None, _column("Where an edge ends.")] = None,
     weight: Annotated[str | None, _column("The edges' weights.")] = None,
-    edge_features: Annotated[list[str] | None, _column("An edge's amount, type or date; repeatable.")] = None,
+    edge_features: Annotated[
+        list[str] | None, _column("An edge feature, such as a price or a type; repeatable.")
+    ] = None,
     edge_label: Annotated[list[str] | None, _column("What `train --task edge` predicts.")] = None,
     edge_split: Annotated[list[str] | None, _column("Holds train, val and test, for each edge.")] = None,
     time: Annotated[str | None, _column("When an edge arose. Links and edges are split by it.")] = None,
-    node_time: Annotated[str | None, _column("Split the nodes by it. Later edges do not reach the training.")] = None,
+    node_time: Annotated[str | None, _column("Split the nodes by it. Training does not see later edges.")] = None,
     node_side: Annotated[str | None, _rule("source or target: the side that the node table describes.")] = None,
     unknown_nodes: Annotated[str | None, _rule("error, drop or add, for ids that the node table lacks.")] = None,
     repeated_nodes: Annotated[str | None, _rule("error, first or last, for a node that is listed twice.")] = None,
     feature_rows: Annotated[str | None, _rule("table or ids: what the rows of a matrix follow.")] = None,
-    missing: Annotated[list[str] | None, _rule("A value that means none; repeatable.", metavar="VALUE")] = None,
+    missing: Annotated[list[str] | None, _rule("A value that counts as missing; repeatable.", metavar="VALUE")] = None,
     separator: Annotated[str | None, _rule("One character, ::, tab or whitespace.")] = None,
     header: Annotated[bool | None, _rule("Whether the first row names the columns.", "--header/--no-header")] = None,
-    encoding: Annotated[str | None, _rule("Of text files that are not Unicode, as in cp1251.")] = None,
+    encoding: Annotated[str | None, _rule("The encoding of the text files, such as cp1251.")] = None,
     decimal: Annotated[str | None, _rule("The decimal mark: . or ,")] = None,
-    date_format: Annotated[str | None, _rule("As in %d/%m/%Y.")] = None,
-    match_case: Annotated[bool, _rule("Red and red are two categories.", "--match-case")] = False,
+    date_format: Annotated[str | None, _rule("The format of dates, such as %d/%m/%Y.")] = None,
+    match_case: Annotated[bool, _rule("Treat Red and red as two categories.", "--match-case")] = False,
 ) -> None:
     """Make a graph store of an edge table, and of a node table and features if there are any."""
     values = given(**{name.rstrip("_"): value for name, value in locals().items() if name not in ("out", "overwrite")})

@@ -7,7 +7,7 @@ from dist_dignn.cli.options import DataRoot, Graph, print_facts
 
 def partition(
     graph: Graph,
-    parts: Annotated[int, Option(min=1, help="One for each worker.")],
+    parts: Annotated[int, Option(min=1, help="The number of shards, one for each worker.")],
     partitioner: Annotated[str, Option(help="metis, streaming, or auto to choose by size.")] = "auto",
     data_root: DataRoot = None,
 ) -> None:

@@ -28,7 +28,7 @@ def predict(
     flag: Annotated[int | None, Option(metavar="N", help="Flag the N likeliest.")] = None,
     class_name: Annotated[str | None, Option("--class", metavar="CLASS", help="What is flagged.")] = None,
     unlabelled: Annotated[bool, Option("--unlabelled", help="List only the nodes that have no label.")] = False,
-    embeddings: Annotated[bool, Option("--embeddings", help="Add the implicit layer's output.")] = False,
+    embeddings: Annotated[bool, Option("--embeddings", help="Add each embedding that the head is given.")] = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace FILE even if it holds no predictions.")] = False,
     allow_drift: AllowDrift = False,
     workers: Workers = None,
@@ -45,4 +45,5 @@ def predict(
     query |= given(threshold=threshold, precision=precision, recall=recall, flag=flag, class_name=class_name)
     query |= given(node_type=node_type, id_column=id_column, allow_drift=allow_drift)
     scores = api.load(model).write(out, graph, overwrite=overwrite, unlabelled=unlabelled, **query, **placement)
-    print_facts({**{name.replace("_", " ", 1): f"{score:.4f}" for name, score in scores.items()}, "predictions": out})
+    shown = {name: f"{score:,}" if isinstance(score, int) else f"{score:.4f}" for name, score in scores.items()}
+    print_facts({name.replace("_", " ", 1): score for name, score in shown.items()} | {"predictions": out})

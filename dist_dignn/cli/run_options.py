@@ -55,9 +55,9 @@ def _arguments(
         key.replace("-", "_"): None if value == "null" else value for key, value in pairs.items()
     }
     settings |= given(**named, inductive=inductive or None, tags=_pairs(tags, "--tag", "team=risk") or None)
-    from dist_dignn.config import Plan
+    from dist_dignn.config import Request
 
-    Plan.checked(settings)  # A typo is answered before PyTorch is loaded.
+    Request.of(settings)  # A typo is answered before PyTorch is loaded.
     return {"out": out, "config": config, "resume": resume, **settings}
 
 

@@ -17,11 +17,11 @@ class Codec(NamedTuple):
     encode: Callable[[Tensor], Tensor]
     decode: Callable[[Tensor], Tensor]
     loss: float
-    """The share of a solver's gain in each sweep that it should expect to lose to the rounding."""
+    """The fraction of a solver's progress in each sweep that it should expect to lose to the rounding."""
 
 
 def _to_bytes(change: Tensor) -> Tensor:
-    """Each row as multiples of a step of its own, and then the two bytes of that step."""
+    """Quantize each row to int8 with a scale of its own, and append the two bytes of that scale."""
     # Not 127, since bfloat16 may round the step down.
     step = (change.abs().amax(1) / 126).bfloat16().clamp(min=torch.finfo(torch.bfloat16).tiny)
     return torch.cat([(change / step[:, None]).round_().char(), step.view(torch.int8).view(-1, 2)], dim=1)

@@ -17,7 +17,7 @@ def second_order_refusal() -> InputError:
 
 
 def first_order(backward: Callable[..., Any]) -> Callable[..., Any]:
-    """PyTorch's ``once_differentiable`` lets some ways to a second derivative return zero."""
+    """Make a backward pass refuse second derivatives. With ``once_differentiable``, some silently come out as 0."""
 
     @wraps(backward)
     def checked(ctx: Any, *gradients: Any) -> Any:

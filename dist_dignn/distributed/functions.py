@@ -1,4 +1,4 @@
-"""What workers do together, with gradients. Every worker must make the same calls, and so the same backward calls."""
+"""Differentiable collectives. Every worker must make the same calls, and so the same backward calls."""
 
 from typing import Any
 
@@ -26,22 +26,22 @@ class _Linear(torch.autograd.Function):
 
 
 def fixed_product(graph: LocalGraph, x: Tensor) -> Tensor:
-    """``A x``, for an A that needs no gradient."""
+    """Compute ``A x``, for an A that needs no gradient."""
     return _Linear.apply(x, graph.multiply, graph.multiply_transposed)
 
 
 def transposed_product(graph: LocalGraph, x: Tensor) -> Tensor:
-    """``Aᵀ x``."""
+    """Compute ``Aᵀ x``, for an A that needs no gradient."""
     return _Linear.apply(x, graph.multiply_transposed, graph.multiply)
 
 
 def extended(halo: Halo, x: Tensor) -> Tensor:
-    """The rows of ``x``, and then those of its halo."""
+    """Return the rows of ``x``, followed by those of its halo."""
     return _Linear.apply(
         x, lambda rows: halo.fill(halo.with_room(rows)), lambda grad: halo.reduce_to_owners(grad.clone())
     )
 
 
 def summed(group: Group, x: Tensor) -> Tensor:
-    """The sum over all workers."""
+    """Return the sum of ``x`` over all workers."""
     return x if group.size == 1 else _Linear.apply(x, group.sum, group.sum)

@@ -16,25 +16,29 @@ from dist_dignn.kernels.transfer import upload
 
 @dataclass(frozen=True, eq=False)
 class LocalGraph:
-    """Columns index the extended matrices of ``halo``. A graph in one process is the case of an empty halo."""
+    """One worker's rows of the adjacency matrix A, in which A_ij is the weight of the edge from j to i.
+
+    ``csr`` has a row for each owned node, and its columns index the extended matrices of ``halo``. A graph in one
+    process has an empty halo.
+    """
 
     csr: Csr
     weight: Tensor | None
-    """A_ij for each entry; ``None`` means all ones."""
+    """A_ij, (entries,). ``None`` means all ones."""
     degree: Tensor
-    """D_i = Σ_j A_ij."""
+    """``D_i = Σ_j A_ij``, (owned,)."""
     symmetric: bool
     """Whether A equals its transpose, weights included, over the whole graph."""
     halo: Halo
     kernels: Kernels
     mean_degree: float = field(default=math.inf, kw_only=True)
-    """Over the whole graph, so that all workers choose the same solver by it."""
+    """It is that of the whole graph, so that all workers choose the same solver."""
     layout: ChannelLayout | None = field(default=None, kw_only=True)
-    """If a solve may be shared by channels."""
+    """It is set if the workers may divide a solve by channels instead of by rows."""
     boundary: "Boundary | None" = field(default=None, kw_only=True)
-    """Of a batch of parts. ``degree`` counts its edges too."""
+    """The edges that enter a Cluster-GCN batch from outside. ``degree`` counts them too."""
     edge_attr: Tensor | None = field(default=None, kw_only=True)
-    """For each entry, the mean features of its rows of the edge table, and the logarithm of their number."""
+    """(entries, features + 1): the mean features of an edge's repeats, and the logarithm of their number."""
 
     @property
     def tied(self) -> bool:
@@ -46,24 +50,40 @@ class LocalGraph:
 
     @property
     def edges(self) -> Csr:
-        """Where to compute what is the same in both directions of an edge: if ``tied``, in one direction only."""
+        """The pattern on which symmetric edge values are computed. If ``tied``, it has each edge only once."""
         return self.csr.half[0] if self.tied else self.csr
 
     def for_each_entry(self, values: Tensor, factor: Tensor | None = None) -> Tensor:
-        """From a value for each of ``edges``; times a ``factor`` for each entry."""
+        """Spread values from the entries of ``edges`` to those of ``csr``.
+
+        Args:
+            values: (edges.entries,).
+            factor: (entries,), which multiplies the result.
+
+        Returns:
+            (entries,).
+        """
         if self.tied:
             return self.kernels.take(values, self.csr.half[1], factor)
         return values if factor is None else values * factor
 
     def edge_attr_of(self, entries: np.ndarray) -> Tensor | None:
+        """Return the rows of ``edge_attr`` at these ``entries``, or ``None`` if the edges have no features."""
         return None if self.edge_attr is None else self.edge_attr[upload(torch.from_numpy(entries), self.degree.device)]
 
     def multiply(self, x: Tensor) -> Tensor:
-        """This worker's rows of ``A x``."""
+        """Compute this worker's rows of ``A x``, without a gradient.
+
+        Args:
+            x: (owned, channels).
+
+        Returns:
+            (owned, channels).
+        """
         return self.kernels.aggregate(self.csr, self.weight, self.halo.extend(x))
 
     def multiply_transposed(self, x: Tensor) -> Tensor:
-        """This worker's rows of ``Aᵀ x``."""
+        """Compute this worker's rows of ``Aᵀ x``, with the shapes of ``multiply``."""
         if self.symmetric:
             return self.multiply(x)
         csr, order = self.csr.transpose
@@ -74,40 +94,41 @@ class LocalGraph:
 
 @dataclass(frozen=True, eq=False)
 class Boundary(LocalGraph):
-    """The entries that lead out of a batch of parts. Columns index the batch's rows, and then the nodes outside."""
+    """The edges that enter a Cluster-GCN batch. Columns index the batch's rows, and then the nodes outside."""
 
     history: History
     written: Tensor
     batch_halo: Halo
     outside: Tensor
-    """The three are as in ``Visit``."""
+    """``written``, ``batch_halo`` and ``outside`` are as in ``Visit``."""
     decay: float
-    """What a step leaves of the earlier batches' sums."""
+    """The factor by which each step multiplies the BatchNorm sums of the earlier batches."""
     _visits: list[Visit] = field(default_factory=list)
     _sums: list[Tensor] = field(default_factory=list)
 
     def rewind(self) -> None:
-        """Call it before each pass."""
+        """Start again at the first layer. Call it before each forward pass."""
         self._visits.clear()
         self._sums.clear()
 
     def with_earlier(self, sums: Tensor) -> Tensor:
-        """The sums of the pass's next BatchNorm, with those of the latest batches.
+        """Add the decayed sums of the earlier batches to the ``sums`` of the pass's next BatchNorm.
 
-        A batch lies in a few places. Its own mean would take away what sets those apart from the rest of the graph.
+        A batch covers only a few clusters. Subtracting its own mean would remove what distinguishes them from the rest
+        of the graph.
         """
         self._sums.append(self.history.add(len(self._sums), sums, self.decay))
         return self._sums[-1]
 
     def visit(self, like: Tensor) -> Visit:
-        """To the table of the pass's next mixing."""
+        """Open the historical embeddings of the pass's next message-passing layer."""
         table = self.history.table(len(self._visits), like)
         self._visits.append(Visit(table, self.written, self.batch_halo, self.outside))
         return self._visits[-1]
 
     @torch.no_grad()
     def extend(self, x: Tensor) -> Tensor:
-        """Store x, and return it with the stored rows of the nodes outside."""
+        """Store x, and return it with the historical embeddings of the nodes outside appended."""
         visit = self.visit(x)
         visit.write(x)
         return visit.read()

@@ -15,15 +15,24 @@ from dist_dignn.distributed.readback import Readback
 
 T = TypeVar("T")
 NCCL = "cpu:gloo,cuda:nccl"
-"""The backend of workers with a GPU each. What the host knows goes through Gloo, and so waits for no GPU."""
+"""The backend of workers that have a GPU each. Tensors on the host go through Gloo, so they do not wait for a GPU."""
 ONE_ROUND_BYTES = 2**20
-"""Up to this, every worker sends its share to all. Gloo's ring takes several rounds, and three times as long."""
+"""Up to this size, every worker sends its share to all. Gloo's ring takes several rounds, and three times as long."""
 
 
 class Group:
-    """Collectives over a process group, or over this process alone when there is none.
+    """Collective operations over a process group, or over this process alone.
 
-    The default process group is never assumed: a layer inside someone's data-parallel model works on its own graph.
+    The default process group is never assumed, so a layer inside a user's data-parallel model works on its own graph.
+
+    Args:
+        processes: The process group, or ``None`` for a single worker.
+
+    Attributes:
+        rank: This worker's index.
+        size: The number of workers.
+        meter: The time and the bytes that communication has cost.
+        readback: The queue of numbers to be read from the device.
     """
 
     def __init__(self, processes: "dist.ProcessGroup | None" = None) -> None:
@@ -35,17 +44,26 @@ class Group:
         self._nccl = processes is not None and "nccl" in dist.get_backend(processes)
 
     def _wire(self, tensor: Tensor) -> torch.device:
-        """Gloo is given only tensors on the CPU."""
+        """Return the device from which ``tensor`` is sent. Gloo is given only tensors on the CPU."""
         return tensor.device if self._nccl else torch.device("cpu")
 
     def sibling(self, timeout: float) -> "Group":
-        """The same workers on the CPU, for another thread: calls on two groups need not be ordered with each other."""
+        """Make a second group of the same workers, on the CPU, for use in another thread.
+
+        Args:
+            timeout: The seconds after which one of its calls fails.
+
+        Returns:
+            A group whose calls need not be ordered with those of this one.
+        """
         return Group(dist.new_group(backend="gloo", timeout=timedelta(seconds=timeout)) if self.size > 1 else None)
 
     def sum(self, values: Tensor) -> Tensor:
+        """Return the elementwise sum of ``values`` over all workers, in the same shape. It is not differentiable."""
         return self._reduce(values, dist.ReduceOp.SUM, torch.add)
 
     def min(self, values: Tensor) -> Tensor:
+        """Return the elementwise minimum of ``values`` over all workers, in the same shape."""
         return self._reduce(values, dist.ReduceOp.MIN, torch.minimum)
 
     def _reduce(self, values: Tensor, operation: Any, combine: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
@@ -55,7 +73,8 @@ class Group:
         with Stopwatch(result.device) as waited:
             if result.is_cpu and self.size * result.nbytes <= ONE_ROUND_BYTES:
                 copies = result.expand(self.size, *result.shape).contiguous()
-                dist.all_to_all_single(shares := torch.empty_like(copies), copies, group=self._processes)
+                shares = torch.empty_like(copies)
+                dist.all_to_all_single(shares, copies, group=self._processes)
                 result = reduce(combine, shares)
             else:
                 dist.all_reduce(result, operation, self._processes)
@@ -63,13 +82,20 @@ class Group:
         return result.to(values.device)
 
     def exchange(self, send: Tensor, send_counts: list[int], receive: Tensor, receive_counts: list[int]) -> None:
-        """Send worker ``k`` the next ``send_counts[k]`` rows, and fill ``receive`` likewise in order of rank."""
+        """Send rows to every worker, and receive rows from every worker (an all-to-all).
+
+        Args:
+            send: (sum of send_counts, ...), ordered by the receiver's rank.
+            send_counts: The number of rows for each worker.
+            receive: (sum of receive_counts, ...), which is filled in order of the sender's rank.
+            receive_counts: The number of rows from each worker.
+        """
         self.start_exchange(send, send_counts, receive, receive_counts)()
 
     def start_exchange(
         self, send: Tensor, send_counts: list[int], receive: Tensor, receive_counts: list[int]
     ) -> Callable[[], object]:
-        """Begin an ``exchange``, and return the call that waits for its end."""
+        """Begin an ``exchange`` with the same arguments, and return the function that waits for its end."""
         if self.size == 1:
             return lambda: receive.copy_(send)
         send = send.to(self._wire(send)).contiguous()
@@ -86,7 +112,15 @@ class Group:
         return wait
 
     def route(self, send: Tensor, send_counts: list[int]) -> tuple[Tensor, list[int]]:
-        """``exchange``, when the receivers do not know how much to expect."""
+        """Run an ``exchange`` whose receivers do not know how many rows to expect.
+
+        Args:
+            send: (sum of send_counts, ...), ordered by the receiver's rank.
+            send_counts: The number of rows for each worker.
+
+        Returns:
+            The received rows in order of the sender's rank, and the number from each worker.
+        """
         counts = torch.empty(self.size, dtype=torch.int64)
         one_each = [1] * self.size
         self.exchange(torch.tensor(send_counts), one_each, counts, one_each)
@@ -95,9 +129,15 @@ class Group:
         return received, counts.tolist()
 
     def gather(self, item: T) -> list[T]:
-        """Every worker's small JSON value, in order of rank. It is also a barrier.
+        """Collect a small value from every worker. This is also a barrier.
 
-        PyTorch's ``all_gather_object`` would unpickle what arrives over Gloo, which is not authenticated.
+        It uses JSON, since PyTorch's ``all_gather_object`` unpickles what arrives, and Gloo is not authenticated.
+
+        Args:
+            item: Any value that JSON can hold.
+
+        Returns:
+            Every worker's item, in order of rank.
         """
         encoded = json.dumps(item).encode()
         if self.size == 1:
@@ -108,7 +148,7 @@ class Group:
         return [json.loads(row.tobytes()) for row in rows.numpy()]
 
     def _gather_equal(self, row: Tensor) -> Tensor:
-        """Every worker's vector, as the rows of a matrix. All have one length."""
+        """Return every worker's vector, as the rows of a matrix. All must have one length."""
         rows = row.new_empty(self.size, len(row))
         dist.all_gather(list(rows), row, self._processes)
         return rows

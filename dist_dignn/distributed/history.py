@@ -36,6 +36,10 @@ class History:
         self.sums[number] = torch.add(sums, self.sums[number], alpha=decay)
         return self.sums[number]
 
+    def sharded_names(self) -> list[str]:
+        """Those of the ``state_dict`` whose tensors have a row for each of this worker's nodes."""
+        return [f"{number}.table" for number in range(len(self.tables))]
+
     def state_dict(self) -> dict[str, Tensor]:
         tables = {f"{number}.table": table[: self.halo.owned] for number, table in enumerate(self.tables)}
         return tables | {f"{number}.sums": sums for number, sums in enumerate(self.sums)}

@@ -12,12 +12,12 @@ from dist_dignn.kernels import Csr
 
 MAX_ENTRIES = 2**27
 """Every worker holds the whole pattern and W, which at this size take 1 GiB."""
-LEAST_SAVING = 2**18
-"""In numbers received. For less, the whole pattern is not worth holding."""
-GATHERED_A_RECEIVED = 64
-"""A sweep gathers so many numbers in the time that a worker receives one."""
+MIN_SAVING = 2**18
+"""The channel layout must save a worker this many received numbers, or the whole pattern is not worth holding."""
+GATHERED_PER_RECEIVED = 64
+"""A sweep gathers this many numbers in the time that a worker receives one."""
 ENTRY_COST = 16
-"""Reading an entry costs as much as gathering so many numbers."""
+"""Reading an entry costs as much as gathering this many numbers."""
 
 
 @dataclass(frozen=True)
@@ -29,11 +29,11 @@ class PartSizes:
     halos: list[int]
 
     def received_by_rows(self, width: int, sweeps: int) -> float:
-        """The numbers that reach a worker in a solve and its adjoint."""
+        """Count the numbers that a worker receives in a solve and its adjoint, if the solve is divided by rows."""
         return 2 * sweeps * max(self.halos) * width
 
     def received_by_channels(self, width: int, learned: bool) -> float:
-        """Two all-to-alls for each of the two solves, and once the mass and a ``learned`` W."""
+        """Count them for the channel layout: two all-to-alls for each solve, the mass, and a ``learned`` W."""
         nodes = sum(self.rows)
         workers = len(self.rows)
         return (4 * nodes * width / workers + nodes + learned * sum(self.entries)) * (1 - 1 / workers)
@@ -43,23 +43,23 @@ class PartSizes:
         return sum(self.entries) <= MAX_ENTRIES
 
     def channels_pay(self, width: int, sweeps: int, learned: bool) -> bool:
-        """They save traffic, but every worker reads every entry in each sweep."""
+        """Tell whether the channel layout is faster. It saves traffic, but every worker reads every entry."""
         gathered = sum(self.entries) * (ENTRY_COST + max(width / len(self.rows), 8))
-        extra = 2 * sweeps * (gathered - max(self.entries) * (ENTRY_COST + max(width, 8))) / GATHERED_A_RECEIVED
+        extra = 2 * sweeps * (gathered - max(self.entries) * (ENTRY_COST + max(width, 8))) / GATHERED_PER_RECEIVED
         saving = self.received_by_rows(width, sweeps) - self.received_by_channels(width, learned) - extra
-        return self.whole_fits and saving > LEAST_SAVING
+        return self.whole_fits and saving > MIN_SAVING
 
 
 @dataclass(frozen=True, eq=False)
 class ChannelLayout:
-    """The whole graph's nodes are numbered worker after worker. It is gathered when a solve first needs it."""
+    """The whole graph, with its nodes numbered in order of rank. It is gathered when a solve first needs it."""
 
     csr: Csr
     weight: Tensor | None
     halo: Halo
     sizes: PartSizes
     always: bool
-    """If not, only where it pays."""
+    """Whether to use the layout even where it is not expected to be faster."""
 
     def serves(self, width: int, sweeps: int, weight: Tensor | None) -> bool:
         return self.always or self.sizes.channels_pay(width, sweeps, learned=weight is not self.weight)
@@ -86,7 +86,7 @@ class ChannelLayout:
         return self._joined(values, self.sizes.rows)
 
     def to_columns(self, x: Tensor) -> Tensor:
-        """From this worker's rows of a matrix to its columns. Zeros fill up the last ones."""
+        """Trade this worker's rows of a matrix for its share of the columns. The last share is padded with zeros."""
         workers = self.halo.group.size
         width = -(-x.shape[1] // workers)
         x = F.pad(x, (0, workers * width - x.shape[1])) if x.shape[1] % workers else x

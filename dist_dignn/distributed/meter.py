@@ -8,7 +8,7 @@ import torch
 
 
 class Stopwatch:
-    """The host only queues a GPU's work, so there the start and the end are events in that queue."""
+    """A timer. The host only queues a GPU's work, so on a GPU the start and the end are events in that queue."""
 
     def __init__(self, device: torch.device) -> None:
         self._stream = torch.cuda.current_stream(device) if device.type == "cuda" else None
@@ -39,9 +39,9 @@ class Stopwatch:
 class Meter:
     halo_bytes: int = 0
     cpu_seconds: float = 0
-    """Of all threads of the process."""
+    """The CPU time of all threads of the process."""
     exchanges: list[Stopwatch] = field(default_factory=list)
-    """The wait for each one."""
+    """The time spent waiting for each exchange."""
     reductions: list[Stopwatch] = field(default_factory=list)
     solves: dict[str, list[Any]] = field(default_factory=lambda: {"forward": [], "backward": []})
     """The ``SolveStats`` of every implicit layer."""

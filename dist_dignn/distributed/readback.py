@@ -1,6 +1,7 @@
-"""Numbers on their way from a device to the host.
+"""Batched reads of numbers from a device.
 
-A read makes the host wait until a GPU has done all that is queued. So what is not needed yet goes with the next read.
+A read makes the host wait until a GPU has finished all queued work. So numbers that are not needed yet are read
+together with the next ones that are.
 """
 
 from collections.abc import Callable
@@ -9,7 +10,7 @@ import torch
 from torch import Tensor
 
 Later = Callable[[], list[float]]
-"""Gives the numbers, and reads them first if no read has brought them along."""
+"""A function that returns the numbers. It reads them first, unless an earlier read has included them."""
 
 
 class Readback:

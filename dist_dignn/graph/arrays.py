@@ -11,7 +11,7 @@ from dist_dignn.graph.edges import WEIGHT_RULE, cuts, invalid_weights, merge_rep
 from dist_dignn.graph.encoding import LabelType
 from dist_dignn.graph.info import Cleaning
 from dist_dignn.graph.labels import labels_from_array, without_unused_classes
-from dist_dignn.graph.splits import fold_roles, random_roles
+from dist_dignn.graph.splits import fold_splits, random_splits
 from dist_dignn.graph.store import Graph
 
 
@@ -24,31 +24,32 @@ def graph_from_arrays(
     undirected: bool = False,
     features: Matrix | None,
     labels: np.ndarray,
-    roles: np.ndarray | None = None,
+    splits: np.ndarray | None = None,
     task: LabelType | None = None,
     members: np.ndarray | None = None,
 ) -> Graph:
-    """A target aggregates over its sources. Without ``roles``, the labelled nodes get random splits.
+    """Build a graph in which each target aggregates over its sources.
 
-    In a set of graphs, ``members`` has each node's graph, and ``labels`` may have one row for each graph.
+    Without ``splits``, the labelled nodes get random ones. In a set of graphs, ``members`` has each node's graph, and
+    ``labels`` may have one row for each graph.
     """
     task, labels, classes = labels_from_array(labels, task)
     graph_level = members is not None and len(labels) == members.max() + 1
-    if roles is not None and len(roles) == len(labels):
-        labels, classes = without_unused_classes(labels, classes, (roles != UNUSED).any(1))
+    if splits is not None and len(splits) == len(labels):
+        labels, classes = without_unused_classes(labels, classes, (splits != UNUSED).any(1))
     if members is not None:
-        roles = at_first_nodes(roles, members).clip(min=UNUSED) if graph_level and roles is not None else roles
+        splits = at_first_nodes(splits, members).clip(min=UNUSED) if graph_level and splits is not None else splits
         labels = at_first_nodes(labels, members) if graph_level else labels
-        roles = fold_roles(labels, members, graph_level) if roles is None else roles
+        splits = fold_splits(labels, members, graph_level) if splits is None else splits
     adjacency, cleaning = _adjacency(len(labels), sources, targets, weights, undirected)
-    roles = random_roles(labels) if roles is None else np.where(is_labelled(labels)[:, None], roles, UNUSED)
+    splits = random_splits(labels) if splits is None else np.where(is_labelled(labels)[:, None], splits, UNUSED)
     whole = NodeBlock(
         adjacency.indptr.astype(np.int64),
         adjacency.indices,
         None if (adjacency.data == 1).all() else adjacency.data,
         _features(len(labels), features),
         labels,
-        roles,
+        splits,
         members,
     )
     if members is not None and len(sources) and (across := members[sources] != members[targets]).any():

@@ -37,7 +37,7 @@ class NodeBlock:
     features: Matrix
     """float32, (nodes, features)."""
     labels: np.ndarray
-    """int32 class numbers, an int8 matrix with a column for each class, or float64 amounts. None is −1, or NaN."""
+    """int32 class indices, an int8 column for each class, or float64 regression targets. None is −1, or NaN."""
     roles: np.ndarray
     """int8, (nodes, splits)."""
     graphs: np.ndarray | None = None
@@ -177,7 +177,7 @@ def is_labelled(labels: np.ndarray) -> np.ndarray:
 
 
 def class_sizes(labels: np.ndarray, classes: int) -> np.ndarray:
-    """None of ``labels`` is missing. One amount has no classes; of several, each counts where it is known."""
+    """None of ``labels`` is missing. Of several regression targets, each counts where it is known."""
     if labels.ndim == 2:
         return (~np.isnan(labels) if labels.dtype.kind == "f" else labels > 0).sum(0)
     return np.bincount(labels, minlength=classes) if classes else np.zeros(0, np.int64)
@@ -225,3 +225,10 @@ def _lists(offsets: np.ndarray, values: np.ndarray, dtype: type) -> pa.Array:
 
 def as_rows(matrix: np.ndarray, dtype: type) -> pa.Array:
     return pa.FixedSizeListArray.from_arrays(matrix.astype(dtype, copy=False).reshape(-1), matrix.shape[1])
+
+
+def from_rows(column: pa.Array) -> np.ndarray:
+    """The matrix that ``as_rows`` was given; or a vector, of a column that is not nested."""
+    if not pa.types.is_nested(column.type):
+        return column.to_numpy()
+    return column.flatten().to_numpy().reshape(-1, column.type.list_size)

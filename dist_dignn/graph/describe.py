@@ -10,7 +10,7 @@ CLASSES_SHOWN = 10
 
 
 def describe(store: GraphStore) -> dict[str, str]:
-    """Reads every block twice, and holds only the degrees and the labels."""
+    """Return the facts that ``info`` prints. It reads every block twice, and holds only the degrees and the labels."""
     info = store.info
     pieces = [(block.degrees, block.labels.copy()) for _, block in store.blocks()]
     degrees, labels = map(np.concatenate, zip(*pieces, strict=True))
@@ -47,7 +47,7 @@ def describe(store: GraphStore) -> dict[str, str]:
 def _describe_labels(info: GraphInfo, labels: np.ndarray) -> dict[str, str]:
     if not info.labelled:
         return {}
-    if info.label_format.is_amount:
+    if info.label_format.is_regression:
         labels = labels[~np.isnan(labels)]
         return {"task": f"{info.task} (from {labels.min():g} to {labels.max():g}, mean {labels.mean():g})"}
     return {"task": info.task, "classes": _describe_classes(info)}
@@ -90,8 +90,8 @@ class _Homophily:
             if a.dtype.kind == "f":
                 self._sums += [a @ b, a.sum(), b.sum(), a @ a, b @ b]
             elif a.ndim == 2:
-                for place, other in enumerate((b, np.random.default_rng(0).permutation(b))):
-                    self._sums[place] += ((a & other).sum(1) / (a | other).sum(1).clip(min=1)).sum()
+                for index, other in enumerate((b, np.random.default_rng(0).permutation(b))):
+                    self._sums[index] += ((a & other).sum(1) / (a | other).sum(1).clip(min=1)).sum()
             else:
                 self._sums[0] += (a == b).sum()
                 self._ends += [np.bincount(some, minlength=self._ends.shape[1]) for some in (a, b)]

@@ -15,20 +15,20 @@ from dist_dignn.graph.encoding import ColumnEncoding
 from dist_dignn.graph.info import EdgeInfo
 from dist_dignn.graph.labels import labels_from_array
 from dist_dignn.graph.scaling import fit_numbers, scaled
-from dist_dignn.graph.splits import roles_of
+from dist_dignn.graph.splits import splits_of
 
 log = logging.getLogger(__name__)
 
 
 def edge_data(attribute: Callable[[str], Any], sources: np.ndarray, targets: np.ndarray) -> EdgeData | None:
-    """``attribute`` gives an array by its name, or nothing. One that cannot be used is named, and left out."""
+    """Read the edges' attributes. ``attribute`` looks one up by name. An unusable one is left out, with a warning."""
 
-    def usable(name: str, most_dimensions: int) -> np.ndarray | None:
+    def usable(name: str, max_dimensions: int) -> np.ndarray | None:
         values = None
         with suppress(InputError, TypeError, ValueError):
             if (values := attribute(name)) is None or not len(sources):
                 return None
-            fits = isinstance(values, np.ndarray) and values.ndim <= most_dimensions and len(values) == len(sources)
+            fits = isinstance(values, np.ndarray) and values.ndim <= max_dimensions and len(values) == len(sources)
             if fits and values.size and values.dtype.kind in "biuf" and not (abs(values.astype(float)) > 3e38).any():
                 return values
         log.warning("%s is left out, since it does not hold finite numbers with a row for each edge.", name)
@@ -36,26 +36,28 @@ def edge_data(attribute: Callable[[str], Any], sources: np.ndarray, targets: np.
 
     numbers, types, labels = map(usable, ("edge_attr", "edge_type", "edge_label"), (2, 1, 2))
     times = _times(attribute("edge_time"), len(sources))
-    roles = roles_of(attribute, len(sources), "edge_")
-    if roles is not None and roles.shape[1] > 1:
-        raise InputError(f"The edges' masks hold {roles.shape[1]} splits, but edges take one. Give one column of each.")
+    splits = splits_of(attribute, len(sources), "edge_")
+    if splits is not None and splits.shape[1] > 1:
+        raise InputError(
+            f"The edges' masks hold {splits.shape[1]} splits, but edges take one. Give one column of each."
+        )
     if labels is not None and attribute("edge_label_index") is not None:
         log.warning("edge_label is left out, since it is that of edge_label_index. Give the graph before any split.")
         labels = None
-    if all(values is None for values in (numbers, types, labels, times, roles)):
+    if all(values is None for values in (numbers, types, labels, times, splits)):
         return None
     if numbers is not None and numbers.size == len(sources) and numbers.min() > 0 and attribute("edge_weight") is None:
         log.warning("edge_attr is read as a feature of the edges. If it holds their weights, name it edge_weight.")
     rows = EdgeRows.plain(sources, targets)
     info = EdgeInfo(time=None if times is None else "edge_time")
-    if roles is not None:
-        rows = replace(rows, roles=roles[:, 0].astype(np.int8))
+    if splits is not None:
+        rows = replace(rows, roles=splits[:, 0].astype(np.int8))
         info = info.model_copy(update={"split": "masks"})
     columns = {}
     encodings = []
     features = [rows.features]
-    for place, values in enumerate(() if numbers is None else numbers.reshape(len(rows), -1).T.astype(np.float64)):
-        encodings.append(fit_numbers(f"edge_attr {place}", "number", values[:, None]))
+    for index, values in enumerate(() if numbers is None else numbers.reshape(len(rows), -1).T.astype(np.float64)):
+        encodings.append(fit_numbers(f"edge_attr {index}", "number", values[:, None]))
         features.append(scaled(encodings[-1], values[:, None]))
         columns[encodings[-1].name] = values
     if types is not None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from dist_dignn.graph.block import BLOCK_ELEMENTS, as_rows
+from dist_dignn.graph.block import BLOCK_ELEMENTS, as_rows, from_rows
 from dist_dignn.graph.info import EdgeInfo
 
 MAX_CATEGORIES = 64
@@ -60,13 +60,8 @@ class EdgeRows:
 
     @classmethod
     def from_arrow(cls, batch: pa.RecordBatch) -> "EdgeRows":
-        columns = {"features": np.empty((len(batch), 0), np.float32)}
-        for name, column in zip(batch.schema.names, batch.columns, strict=True):
-            nested = pa.types.is_nested(column.type)
-            columns[name] = (
-                column.flatten().to_numpy().reshape(-1, column.type.list_size) if nested else column.to_numpy()
-            )
-        return cls(**columns)
+        columns = {name: from_rows(batch[name]) for name in batch.schema.names}
+        return cls(**{"features": np.empty((len(batch), 0), np.float32)} | columns)
 
 
 @dataclass(frozen=True, eq=False)

@@ -49,7 +49,7 @@ def symmetrize(forward: scipy.sparse.csr_array, backward: scipy.sparse.csr_array
 
 
 def cuts(sizes: np.ndarray) -> np.ndarray:
-    """Where to cut the nodes, from 0 to their number, into blocks."""
+    """Return the boundaries that divide the nodes into blocks, from 0 to the number of nodes."""
     inner = np.flatnonzero(np.diff(np.cumsum(sizes) // BLOCK_ELEMENTS)) + 1
     return np.concatenate([[0], inner, [len(sizes)]])
 
@@ -68,8 +68,10 @@ class SortedEdges:
     ) -> None:
         self._scratch = scratch
         self._nodes = int(numbers.max()) + 1
-        self.dropped = self._zeros = self._kept = 0
-        """Edges with an end whose number is −1."""
+        self._kept = 0
+        self._zeros = 0
+        self.dropped = 0
+        """The number of edges that were dropped because an end has the number −1."""
         load = np.ones(len(numbers), np.int64)
         for piece in edges():
             load += sum(np.bincount(piece[end], minlength=len(numbers)) for end in ("source", "target"))
@@ -86,7 +88,8 @@ class SortedEdges:
     def _spool(self, edges: np.ndarray, numbers: np.ndarray) -> None:
         """Each edge goes to the bucket of its target, and to that of its source."""
         edges = edges.copy()
-        edges["source"], edges["target"] = numbers[edges["source"]], numbers[edges["target"]]
+        edges["source"] = numbers[edges["source"]]
+        edges["target"] = numbers[edges["target"]]
         known = (edges["source"] >= 0) & (edges["target"] >= 0)
         kept = known & (edges["weight"] > 0)
         self.dropped += int((~known).sum())
@@ -95,8 +98,8 @@ class SortedEdges:
         # NumPy moves plain rows much faster than records.
         rows = edges.view(np.int32).reshape(-1, 3)
         rows = rows if kept.all() else rows[kept]
-        for place, end in enumerate(("source", "target")):
-            buckets = self._buckets[rows[:, place]]
+        for index, end in enumerate(("source", "target")):
+            buckets = self._buckets[rows[:, index]]
             ends = np.cumsum(np.bincount(buckets))
             for bucket, part in enumerate(np.split(rows.take(np.argsort(buckets, kind="stable"), 0), ends[:-1])):
                 with self._file(end, bucket).open("ab") as file:
@@ -104,7 +107,7 @@ class SortedEdges:
 
     def _rows(self, end: str, other: str, bucket: int, weighted: bool) -> scipy.sparse.csr_array:
         file = self._file(end, bucket)
-        (first, last) = self._cuts[bucket : bucket + 2]
+        first, last = self._cuts[bucket : bucket + 2]
         edges = np.fromfile(file, EDGE) if file.exists() else np.empty(0, EDGE)
         file.unlink(missing_ok=True)
         return merge_repeats(

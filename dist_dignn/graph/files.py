@@ -11,7 +11,7 @@ import scipy.sparse
 from dist_dignn.errors import InputError, first_line
 from dist_dignn.graph.arrays import graph_from_arrays
 from dist_dignn.graph.pickles import load_object_array
-from dist_dignn.graph.splits import roles_from_masks
+from dist_dignn.graph.splits import splits_from_masks
 from dist_dignn.graph.store import Graph
 
 GENDER = 1
@@ -44,7 +44,7 @@ def read_facebook(path: Path, name: str, splits: Path | None = None) -> Graph:
                 "(nodes, columns), with the label in the second column."
             )
         features = scipy.sparse.hstack([one_hot(column) for column in np.delete(table, GENDER, axis=1).T], "csr")
-    roles = None if splits is None else _linkx_roles(splits, len(table))
+    assigned = None if splits is None else _linkx_splits(splits, len(table))
     with reading(path, "a Facebook100 file"):
         return graph_from_arrays(
             name,
@@ -54,7 +54,7 @@ def read_facebook(path: Path, name: str, splits: Path | None = None) -> Graph:
             undirected=True,
             features=features,
             labels=table[:, GENDER].astype(np.float64) - 1,
-            roles=roles,
+            splits=assigned,
         )
 
 
@@ -63,14 +63,14 @@ def one_hot(column: np.ndarray) -> scipy.sparse.csr_array:
     return scipy.sparse.csr_array((np.ones(len(codes), np.float32), codes, np.arange(len(codes) + 1)))
 
 
-def _linkx_roles(path: Path, nodes: int) -> np.ndarray:
+def _linkx_splits(path: Path, nodes: int) -> np.ndarray:
     with reading(path, "LINKX's split file, an array of {train, valid, test} node lists"):
         splits = load_object_array(path)
         masks = np.zeros((3, nodes, len(splits)), bool)
         for number, split in enumerate(splits):
             for mask, part in zip(masks, ("train", "valid", "test"), strict=True):
                 mask[np.asarray(split[part], np.uint64), number] = True
-        return roles_from_masks(nodes, *masks)
+        return splits_from_masks(nodes, *masks)
 
 
 def read_heterophily(path: Path, name: str) -> Graph:
@@ -95,7 +95,7 @@ def read_heterophily(path: Path, name: str) -> Graph:
             undirected=True,
             features=arrays["node_features"],
             labels=labels,
-            roles=None if train is None else roles_from_masks(len(labels), train, val, test),
+            splits=None if train is None else splits_from_masks(len(labels), train, val, test),
         )
 
 

@@ -10,8 +10,7 @@ from pydantic import Field, model_validator
 
 from dist_dignn.graph.block import BLOCK_ELEMENTS, NodeBlock, offsets_of
 from dist_dignn.graph.info import Cleaning
-from dist_dignn.graph.splits import random_roles
-from dist_dignn.graph.spool import EdgeSpool
+from dist_dignn.graph.splits import random_splits
 from dist_dignn.graph.store import MAX_NODES, Graph
 from dist_dignn.settings import Settings
 
@@ -53,6 +52,41 @@ def generate(recipe: Recipe, name: str = "generated") -> Graph:
     return Graph(name, _blocks(recipe), [str(label) for label in range(recipe.classes)], True, Cleaning())
 
 
+class _EdgeSpool:
+    """An external sort of edges, kept on disk as keys ``row · nodes + column`` in one file for each span of rows."""
+
+    def __init__(self, folder: Path, nodes: int, buckets: int) -> None:
+        folder.mkdir()
+        self.nodes = nodes
+        self.span = -(-nodes // buckets)
+        self._files = [folder / str(bucket) for bucket in range(-(-nodes // self.span))]
+        for file in self._files:
+            file.touch()
+
+    def __len__(self) -> int:
+        return len(self._files)
+
+    def rows(self, bucket: int) -> range:
+        return range(bucket * self.span, min((bucket + 1) * self.span, self.nodes))
+
+    def add(self, rows: np.ndarray, columns: np.ndarray) -> None:
+        keys = np.sort(rows.astype(np.int64) * self.nodes + columns)
+        ends = np.searchsorted(keys, np.arange(1, len(self)) * self.span * self.nodes)
+        for path, part in zip(self._files, np.split(keys, ends), strict=True):
+            if len(part):
+                with path.open("ab") as file:
+                    part.tofile(file)
+
+    def distinct(self, bucket: int) -> np.ndarray:
+        """A bucket's keys in order, each once."""
+        keys = np.fromfile(self._files[bucket], np.int64)
+        keys.sort()
+        return keys[np.diff(keys, prepend=-1) != 0]
+
+    def edges(self, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return np.divmod(keys, self.nodes)
+
+
 class _EdgeModel:
     """A degree-corrected block model. A *cell* is one class of one community.
 
@@ -88,7 +122,7 @@ class _EdgeModel:
         return np.minimum(np.searchsorted(self.cumulative, mass, "right"), len(self.ids)) - 1
 
 
-def _draw_pairs(model: _EdgeModel, spool: EdgeSpool) -> np.ndarray:
+def _draw_pairs(model: _EdgeModel, spool: _EdgeSpool) -> np.ndarray:
     """Fill ``spool`` with at least the recipe's number of distinct pairs. Returns how many each bucket has."""
     wanted = model.recipe.edges
     counts = np.zeros(len(spool), np.int64)
@@ -111,7 +145,7 @@ def _blocks(recipe: Recipe) -> Iterator[NodeBlock]:
     model = _EdgeModel(recipe, rng)
     buckets = 1 + (2 * recipe.edges + recipe.nodes * recipe.features) // BLOCK_ELEMENTS
     with tempfile.TemporaryDirectory(prefix="dist-dignn-") as scratch:
-        pairs, entries = (EdgeSpool(Path(scratch, name), recipe.nodes, buckets) for name in ("pairs", "entries"))
+        pairs, entries = (_EdgeSpool(Path(scratch, name), recipe.nodes, buckets) for name in ("pairs", "entries"))
         counts = _draw_pairs(model, pairs)
         quotas = np.diff([int(end) * recipe.edges // max(int(counts.sum()), 1) for end in offsets_of(counts)])
         for bucket, quota in enumerate(quotas):
@@ -132,5 +166,5 @@ def _blocks(recipe: Recipe) -> Iterator[NodeBlock]:
                 means[labels] + rng.standard_normal((len(span), recipe.features), np.float32),
                 labels,
                 # NumPy ignores trailing zeros in a seed, and the stream of the bare seed has placed the classes.
-                random_roles(labels, (recipe.seed, bucket + 1)),
+                random_splits(labels, (recipe.seed, bucket + 1)),
             )

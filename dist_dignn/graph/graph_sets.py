@@ -1,6 +1,6 @@
-"""Sets of graphs. One is stored as a single graph with no edges between its members, and each node's graph number.
+"""Sets of graphs. A set is stored as one graph with no edges between its members, and with each node's graph index.
 
-A label or a role that belongs to a whole graph stands at that graph's first node.
+The label and the split of a whole graph are stored at that graph's first node.
 """
 
 import json
@@ -19,7 +19,7 @@ from dist_dignn.graph.edge_attributes import edge_data
 from dist_dignn.graph.encoding import LabelType
 from dist_dignn.graph.files import one_hot, reading
 from dist_dignn.graph.pyg import array_of, edges_of, with_edge_index
-from dist_dignn.graph.splits import roles_of
+from dist_dignn.graph.splits import splits_of
 from dist_dignn.graph.store import Graph
 
 DEGREES = 64
@@ -74,7 +74,7 @@ def graph_from_list(graphs: Sequence[Any], task: LabelType | None = None) -> Gra
         weights=joined("edge_weight"),
         features=degree_features(targets, sizes.sum()) if features is None else features,
         labels=labels,
-        roles=roles_of(joined, len(labels)),
+        splits=splits_of(joined, len(labels)),
         task=task,
         members=np.repeat(np.arange(len(graphs)), sizes),
     )
@@ -98,22 +98,29 @@ def read_tu(name: str, edges: Path, indicator: Path, labels: Path, node_labels: 
 
 
 def read_ppi(name: str, folder: Path) -> Graph:
-    """The layout of PPI in PyG: for each part of the split, its graphs as one."""
+    """Read PyG's layout of PPI, which stores the graphs of each split as one graph."""
     parts = list[tuple[np.ndarray, ...]]()
     nodes = 0
     with reading(folder, "PPI's raw files"):
-        for part, role in PPI_PARTS.items():
+        for part, split in PPI_PARTS.items():
             x, y, graph = (np.load(folder / f"{part}_{kind}.npy") for kind in ("feats", "labels", "graph_id"))
             links = json.loads((folder / f"{part}_graph.json").read_bytes())["links"]
             edges = np.array([(link["source"], link["target"]) for link in links], np.int64).reshape(-1, 2)
             first = parts[-1][3].max() + 1 if parts else 0
             members = first + np.unique(graph, return_inverse=True)[1]
             parts.append(
-                (x, y, nodes + edges[edges[:, 0] != edges[:, 1]], members, np.full((len(x), 1), role, np.int8))
+                (x, y, nodes + edges[edges[:, 0] != edges[:, 1]], members, np.full((len(x), 1), split, np.int8))
             )
             nodes += len(x)
-        x, y, edges, members, roles = map(np.concatenate, zip(*parts, strict=True))
+        x, y, edges, members, splits = map(np.concatenate, zip(*parts, strict=True))
         sources, targets = edges.T
         return graph_from_arrays(
-            name, sources=sources, targets=targets, undirected=True, features=x, labels=y, roles=roles, members=members
+            name,
+            sources=sources,
+            targets=targets,
+            undirected=True,
+            features=x,
+            labels=y,
+            splits=splits,
+            members=members,
         )

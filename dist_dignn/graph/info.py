@@ -120,12 +120,6 @@ class GraphInfo(Manifest):
         return self.encoding.cut_times if self.encoding else []
 
     @property
-    def label_type(self) -> str:
-        """What predicted classes are written as."""
-        described = self.edge_table if self.pair_task else self.encoding
-        return described.label_type if described else "integer"
-
-    @property
     def label_format(self) -> LabelFormat:
         return LABEL_FORMATS[self.task]
 
@@ -140,7 +134,7 @@ class GraphInfo(Manifest):
     @property
     def outputs(self) -> int:
         """The numbers that a model gives for each node."""
-        return max(len(self.classes), int(self.label_format.is_amount))
+        return max(len(self.classes), int(self.label_format.is_regression))
 
     @property
     def edges(self) -> int:
@@ -154,9 +148,9 @@ class GraphInfo(Manifest):
         content = self.checksums + self.id_checksums, self.features, self.classes, self.symmetric
         return xxhash.xxh3_64_hexdigest(repr(content).encode())
 
-    def identity(self, edge_features: bool) -> str:
+    def identity(self, reads_edge_table: bool) -> str:
         """The ``fingerprint``, of all that a run reads."""
-        if not ((edge_features or self.pair_task or self.cut_times) and self.edge_table):
+        if not ((reads_edge_table or self.cut_times) and self.edge_table):
             return self.fingerprint
         table = self.edge_table
         content = self.fingerprint, table.checksums, table.classes, [(c.name, c.values) for c in table.columns]

@@ -1,4 +1,4 @@
-"""The types of label: one class, several classes, or an amount. ``LABEL_FORMATS`` has all that tells them apart."""
+"""The types of label: one class, several classes, or a regression target. ``LABEL_FORMATS`` tells them apart."""
 
 import logging
 from collections.abc import Callable
@@ -19,8 +19,8 @@ class LabelFormat:
     blank: float
     """What an unlabelled node has."""
     is_matrix: bool
-    """Whether a node has a row, with a 0 or a 1 for each class or with several amounts."""
-    is_amount: bool
+    """Whether a node has a row, with a 0 or a 1 for each class or with several regression targets."""
+    is_regression: bool
     from_array: Callable[[np.ndarray], tuple[np.ndarray, list[str]]]
     """The values and the names of the classes, from a user's numbers."""
 
@@ -33,9 +33,9 @@ def _check_finite(labels: np.ndarray) -> None:
         raise InputError(f"Labels must be finite in float32, but row {huge.nonzero()[0][0]} has {labels[huge][0]:g}.")
 
 
-def _amounts(labels: np.ndarray) -> tuple[np.ndarray, list[str]]:
+def _targets(labels: np.ndarray) -> tuple[np.ndarray, list[str]]:
     _check_finite(labels)
-    return labels, [str(place) for place in range(labels.shape[1])] if labels.ndim == 2 else []
+    return labels, [str(index) for index in range(labels.shape[1])] if labels.ndim == 2 else []
 
 
 def _classes(labels: np.ndarray) -> tuple[np.ndarray, list[str]]:
@@ -54,32 +54,34 @@ def _classes(labels: np.ndarray) -> tuple[np.ndarray, list[str]]:
 def _flags(labels: np.ndarray) -> tuple[np.ndarray, list[str]]:
     known = labels >= 0
     if (bad := (known & ~np.isin(labels, (0, 1))).any(1)).any():
-        raise InputError(f"Row {bad.argmax()} has labels other than 0 and 1. For amounts, pass task='regression'.")
+        raise InputError(
+            f"Row {bad.argmax()} has labels other than 0 and 1. For regression targets, pass task='regression'."
+        )
     if (labels == -1).any() and not (labels == 0).any():
         log.warning("The labels are −1 and 1, so −1 is read as no. Otherwise it means unknown.")
         labels, known = labels.clip(min=0), ~np.isnan(labels)
-    return np.where(known, labels, UNLABELLED), [str(place) for place in range(labels.shape[1])]
+    return np.where(known, labels, UNLABELLED), [str(index) for index in range(labels.shape[1])]
 
 
 def _is_fractional(labels: np.ndarray) -> np.ndarray:
-    amounts = labels.astype(np.float64)
-    return amounts > np.floor(amounts)
+    numbers = labels.astype(np.float64)
+    return numbers > np.floor(numbers)
 
 
 LABEL_FORMATS: dict[LabelType, LabelFormat] = {
-    "classification": LabelFormat(np.int32, UNLABELLED, is_matrix=False, is_amount=False, from_array=_classes),
-    "multilabel": LabelFormat(np.int8, UNLABELLED, is_matrix=True, is_amount=False, from_array=_flags),
-    "regression": LabelFormat(np.float64, np.nan, is_matrix=False, is_amount=True, from_array=_amounts),
-    "multiregression": LabelFormat(np.float64, np.nan, is_matrix=True, is_amount=True, from_array=_amounts),
+    "classification": LabelFormat(np.int32, UNLABELLED, is_matrix=False, is_regression=False, from_array=_classes),
+    "multilabel": LabelFormat(np.int8, UNLABELLED, is_matrix=True, is_regression=False, from_array=_flags),
+    "regression": LabelFormat(np.float64, np.nan, is_matrix=False, is_regression=True, from_array=_targets),
+    "multiregression": LabelFormat(np.float64, np.nan, is_matrix=True, is_regression=True, from_array=_targets),
 }
 
 
 def labels_from_array(labels: np.ndarray, task: LabelType | None) -> tuple[LabelType, np.ndarray, list[str]]:
-    """Whole numbers are classes, fractions are amounts, and a matrix has a column for each class or amount."""
+    """Whole numbers are classes, fractions are regression targets, and a matrix has a column for each."""
     if labels.ndim == 2 and labels.shape[1] > 1 and labels.dtype.kind in "iuf":
-        amounts = LABEL_FORMATS[task].is_amount if task else _is_fractional(labels).any()
-        task = "multiregression" if amounts else task
-    elif task and LABEL_FORMATS[task].is_amount:
+        regression = LABEL_FORMATS[task].is_regression if task else _is_fractional(labels).any()
+        task = "multiregression" if regression else task
+    elif task and LABEL_FORMATS[task].is_regression:
         task = "regression"
     is_matrix = LABEL_FORMATS[task].is_matrix if task else labels.ndim == 2 and labels.shape[1] != 1
     labels = labels[:, 0] if labels.shape[1:] == (1,) and not is_matrix else labels

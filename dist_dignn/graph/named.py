@@ -44,7 +44,7 @@ class DataSet:
         return [root / self.folder / file for file in self.files]
 
     def pyg(self, root: Path) -> Any:
-        """PyG's object for this data set, kept from downloading, processing or saving until it is asked to."""
+        """Return PyG's object for this data set, with its automatic downloading, processing and saving turned off."""
         import torch_geometric.datasets
 
         def nothing(*arguments: object) -> None:
@@ -146,8 +146,8 @@ def find_root(dataset: DataSet, data_root: str | None) -> Path:
     if given and "://" in given:
         raise InputError(f"The data root must be a folder on this machine, but it is {given}.")
     roots: list[Path] = []
-    for place in (given, None) if given else (None,):  # A user with no home can still use the root that was given.
-        roots.append(Path(Location.of(place or home() / "data").uri))
+    for folder in (given, None) if given else (None,):  # A user with no home can still use the root that was given.
+        roots.append(Path(Location.of(folder or home() / "data").uri))
         if all(map(os.path.isfile, dataset.paths(roots[-1]))):
             return roots[-1]
     target = next((root for root in roots if not os.path.exists(root) or Location.of(root).is_writable()), roots[-1])
@@ -158,7 +158,7 @@ def find_root(dataset: DataSet, data_root: str | None) -> Path:
 
 
 def _fetch(url: str, folder: str, filename: str | None = None) -> str:
-    """In place of PyG's ``download_url``, which takes a response that is shorter than announced for the whole file."""
+    """Download a file. This replaces PyG's ``download_url``, which accepts a truncated response as the whole file."""
     os.makedirs(folder, exist_ok=True)
     return urlretrieve(url, os.path.join(folder, filename or os.path.basename(urlsplit(url).path)))[0]
 

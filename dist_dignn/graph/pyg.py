@@ -14,7 +14,7 @@ from dist_dignn.graph.block import UNLABELLED
 from dist_dignn.graph.edge_attributes import edge_data
 from dist_dignn.graph.encoding import LabelType
 from dist_dignn.graph.sparse_adjacency import as_edges, is_sparse
-from dist_dignn.graph.splits import roles_of
+from dist_dignn.graph.splits import splits_of
 from dist_dignn.graph.store import Graph
 
 
@@ -50,14 +50,14 @@ def graph_from_data(data: Any, name: str = "data", *, reverse: bool = False, tas
         weights=array_of(data, "edge_weight"),
         features=array_of(data, "x"),
         labels=labels,
-        roles=roles_of(partial(array_of, data), len(labels)),
+        splits=splits_of(partial(array_of, data), len(labels)),
         task=task,
     )
     return replace(graph, edges=edge_data(partial(array_of, data), sources, targets))
 
 
 def with_edge_index(data: Any) -> Any:
-    """``data``; or if it holds its edges as a sparse ``adj_t``, a copy that has them as an ``edge_index``."""
+    """Return ``data``, or if it holds its edges as a sparse ``adj_t``, a copy that has them as an ``edge_index``."""
     if getattr(data, "edge_index", None) is not None or not is_sparse(getattr(data, "adj_t", None)):
         return data
     data = copy.copy(data)

@@ -1,4 +1,4 @@
-"""The parts of a PyG object that go by other names than PyG's own, and those that nothing reads."""
+"""The attributes of a PyG object that have nonstandard names, and those that nothing reads."""
 
 import copy
 import logging
@@ -25,12 +25,12 @@ EDGE_NAMES = {
     "y": "edge_label",
     **{mask: f"edge_{mask}" for mask in MASKS},
 }
-"""What an attribute is, if it has a row for each edge."""
+"""The standard name of each of these attributes, if it has a row for each edge."""
 READ = {*OTHER_NAMES, *EDGE_NAMES.values(), "edge_index", "edge_attr", "edge_type", "adj_t", "num_nodes"}
 
 
 def _standard(data: Any, name: str, other: str) -> Any:
-    """The value of ``other`` as ``name`` must have it; or nothing, if it does not fit."""
+    """Convert the attribute ``other`` to the form of the standard attribute ``name``, or return ``None``."""
     value = data[other]
     if not isinstance(value, torch.Tensor | np.ndarray) or (
         isinstance(value, np.ndarray) and value.dtype.kind not in "biuf"
@@ -51,7 +51,7 @@ def _standard(data: Any, name: str, other: str) -> Any:
 
 
 def with_edge_names(data: Any) -> Any:
-    """A copy of one graph, in which what has a row for each edge is named as the edges' own."""
+    """Return a copy of one graph, in which the attributes with a row for each edge have their edge-level names."""
     data = copy.copy(data)
     for other, name in EDGE_NAMES.items():
         if other not in data or name in data or tuple(getattr(data[other], "shape", ()))[:1] != (data.num_edges,):
@@ -69,7 +69,7 @@ def with_edge_names(data: Any) -> Any:
 
 
 def with_standard_names(graphs: Sequence[Any]) -> list[Any]:
-    """Copies. It says once what it has taken for what, and what is left out."""
+    """Return copies with the standard names. It reports once which attributes it has renamed, and which it ignores."""
     graphs = [copy.copy(data) for data in graphs]
     taken = {}
     unused = set[str]()

@@ -10,7 +10,7 @@ from pydantic import Field, model_validator
 from dist_dignn.errors import InputError
 from dist_dignn.graph.block import BLOCK_ELEMENTS, NodeBlock, distinct
 from dist_dignn.graph.info import Cleaning
-from dist_dignn.graph.splits import random_roles
+from dist_dignn.graph.splits import random_splits
 from dist_dignn.graph.store import MAX_NODES, Graph
 from dist_dignn.settings import Settings
 
@@ -40,15 +40,15 @@ class RoadRecipe(Settings):
 
 
 def road_map(nodes: int, rng: np.random.Generator, edges: int | None = None) -> tuple[np.ndarray, np.ndarray]:
-    """Random places; and both directions of the shortest network that joins them, and of some short cuts."""
+    """Return random points, and both directions of the edges of their minimum spanning tree and of some short cuts."""
     from scipy.sparse.csgraph import minimum_spanning_tree
     from scipy.spatial import Delaunay
 
-    places = rng.random((nodes, 2))
-    corners = Delaunay(places).simplices.astype(np.int64)
+    points = rng.random((nodes, 2))
+    corners = Delaunay(points).simplices.astype(np.int64)
     low, high = np.sort(np.stack([corners.ravel(), np.roll(corners, 1, 1).ravel()]), 0)
     ends = np.stack(np.divmod(distinct(low * nodes + high), nodes))
-    lengths = np.linalg.norm(places[ends[0]] - places[ends[1]], axis=1)
+    lengths = np.linalg.norm(points[ends[0]] - points[ends[1]], axis=1)
     tree = minimum_spanning_tree(scipy.sparse.csr_array((lengths, tuple(ends)), (nodes, nodes)))
     short = ends[:, lengths < np.quantile(lengths, SHORT)]
     others = short[:, tree[short[0], short[1]] == 0]
@@ -56,7 +56,7 @@ def road_map(nodes: int, rng: np.random.Generator, edges: int | None = None) -> 
     if cuts > others.shape[1]:
         raise InputError(f"This map has room for {nodes - 1 + others.shape[1]} roads. Ask for fewer edges.")
     roads = np.hstack([np.stack(tree.nonzero()), rng.permutation(others, axis=1)[:, :cuts]])
-    return places, np.hstack([roads, roads[::-1]])
+    return points, np.hstack([roads, roads[::-1]])
 
 
 def generate_roads(recipe: RoadRecipe, name: str = "roads") -> Graph:
@@ -70,7 +70,7 @@ def _blocks(recipe: RoadRecipe) -> Iterator[NodeBlock]:
     nodes = recipe.nodes
     roads = road_map(nodes, rng, recipe.edges)[1].astype(np.int32)
     links = scipy.sparse.csr_array((np.ones(roads.shape[1]), tuple(roads)), (nodes, nodes))
-    # The places are in random order, so the first ones can be the depots.
+    # The points are in random order, so the first ones can be the depots.
     depots = max(recipe.classes, nodes // NODES_A_DEPOT)
     nearest = dijkstra(links, indices=np.arange(depots), min_only=True, return_predecessors=True)[2]
     labels = (nearest % recipe.classes).astype(np.int32)
@@ -81,5 +81,5 @@ def _blocks(recipe: RoadRecipe) -> Iterator[NodeBlock]:
         features = np.float32(NOISE) * rng.standard_normal((len(own), recipe.features), np.float32)
         marked = np.arange(min(depots - first, len(own)))
         features[marked, own[marked]] += 1
-        roles = random_roles(own, (recipe.seed, first + 1))
-        yield NodeBlock(rows.indptr.astype(np.int64), rows.indices, None, features, own, roles)
+        splits = random_splits(own, (recipe.seed, first + 1))
+        yield NodeBlock(rows.indptr.astype(np.int64), rows.indices, None, features, own, splits)

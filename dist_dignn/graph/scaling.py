@@ -1,4 +1,4 @@
-"""From numbers of any size and skew to features. NaN is a missing value."""
+"""The scaling that turns numbers of any size and skew into features. NaN is a missing value."""
 
 from collections.abc import Callable, Iterator
 
@@ -8,7 +8,7 @@ from dist_dignn.graph.block import BLOCK_ELEMENTS, SPARSE_BELOW
 from dist_dignn.graph.encoding import ColumnEncoding
 
 SKEWED = 3.0
-"""A column with more skewness than this is taken by its logarithm: else a few nodes would hold all its variance."""
+"""A column with more skewness than this is log-transformed, since a few nodes would otherwise hold all its variance."""
 CLIP_AT = 1e4
 """Standardized values are cut off here, so that an outlier in a later table cannot overflow the model."""
 
@@ -27,7 +27,7 @@ def fit_numbers(name: str, kind: str, matrix: np.ndarray) -> ColumnEncoding:
 
 
 def fit_columns(names: list[str], kind: str, matrix: np.ndarray) -> list[ColumnEncoding]:
-    """Columns of one kind and width, side by side. Each is fitted alone, but in a wide table one pass serves many."""
+    """Fit columns of one kind and width, given side by side. Each gets its own encoding, but all share one pass."""
 
     def total(terms: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         return sum((np.nansum(terms(rows), 0) for rows in _row_chunks(matrix)), np.zeros(matrix.shape[1]))

@@ -107,10 +107,8 @@ class GraphStore:
         """Each node's graph, in a set of graphs."""
         return np.concatenate([block.graphs for _, block in self.blocks() if block.graphs is not None])
 
-    def row_ids(self, graph_level: bool) -> pa.Array:
-        """For each node, what a prediction at that node is listed under: its own id, or its graph's."""
-        if not graph_level:
-            return self.ids()
+    def graph_ids(self) -> pa.Array:
+        """For each node, the user's id of its graph. In a set that was not imported, that is the graph's number."""
         column = self.info.encoding and self.info.encoding.graph_id
         return self.columns()[column].combine_chunks() if column else pa.array(self.members().astype(np.int64))
 

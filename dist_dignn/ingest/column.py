@@ -31,7 +31,7 @@ def listed(names: Sequence[str], most: int = 8) -> str:
 class Column:
     name: str
     values: pa.Array
-    """From a text file, ``TEXT`` with null for an empty cell. From any other, of the file's own type."""
+    """A text file gives ``TEXT``, with null for an empty cell. Any other file gives its own type."""
     where: Callable[[int], str]
     """The file and line of a row."""
     categorical: bool = False
@@ -45,7 +45,7 @@ class Column:
         return replace(self, values=values)
 
     def without(self, marked: pa.Array) -> "Column":
-        """With null in place of the ``marked`` values."""
+        """Return the column with the ``marked`` values replaced by null."""
         return (
             self.with_values(pc.if_else(marked.fill_null(False), pa.scalar(None, self.values.type), self.values))
             if marked.true_count
@@ -53,7 +53,7 @@ class Column:
         )
 
     def take(self, rows: np.ndarray) -> "Column":
-        """A row of −1 gives null."""
+        """Select rows. The index −1 gives null."""
         values = self.values.take(pa.array(rows, mask=rows < 0))
         return replace(self, values=values, where=lambda row: self.where(rows[row]))
 

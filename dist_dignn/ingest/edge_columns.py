@@ -35,7 +35,7 @@ class _Sample:
     name: str
     rows: int
     distinct: pa.Array
-    """As text. Empty if the column holds something that is no id, such as dates."""
+    """The distinct values, as text. It is empty if the column cannot hold ids, as one of dates cannot."""
 
     @classmethod
     def of(cls, column: Column) -> "_Sample":
@@ -64,7 +64,7 @@ def choose_columns(table: Table, options: ImportOptions, taken: Collection[int] 
         None if (name := getattr(options, option)) is None else names.find(header, name, table.name, f"--{option}")
         for option in ("source", "target", "weight")
     )
-    free = [place for place in range(len(header)) if place not in (source, target, weight, *taken)]
+    free = [index for index in range(len(header)) if index not in (source, target, weight, *taken)]
     needed = (source is None) + (target is None)
     if 0 < needed <= len(free):
         free = _by_name(table, free, source, target) or _by_position(table, free, needed)
@@ -85,8 +85,8 @@ def _by_name(table: Table, free: list[int], source: int | None, target: int | No
     given = {source, target} - {None}
     pairs = [pair for pair in names.end_pairs(table.names) if given <= set(pair) <= {*free, *given}]
     if len(pairs) > 1:
-        raise _question(table, sorted({place for pair in pairs for place in pair}))
-    return [place for pair in pairs for place in pair if place not in given]
+        raise _question(table, sorted({index for pair in pairs for index in pair}))
+    return [index for pair in pairs for index in pair if index not in given]
 
 
 def _by_position(table: Table, free: list[int], needed: int) -> list[int]:
@@ -95,20 +95,20 @@ def _by_position(table: Table, free: list[int], needed: int) -> list[int]:
     columns = dict(zip(free, next(table.batches(free), []), strict=False))
     if not columns or not len(columns[free[0]].values):
         return free
-    samples = {place: _Sample.of(column) for place, column in columns.items()}
+    samples = {index: _Sample.of(column) for index, column in columns.items()}
     has_header = not all(name.isdecimal() for name in table.names if name)
     if not has_header and len(table.names) >= max(samples[free[0]].rows, 5):
         raise InputError(
             f"{table.name} has {len(table.names):,} columns and no header, so it looks like a matrix and not like "
             f"a list with a row for each edge. Save it as such a list. If it is one: {ASK}"
         )
-    candidates = [place for place in free if _can_be_end(samples[place])]
+    candidates = [index for index in free if _can_be_end(samples[index])]
     if len(candidates) > needed and _is_own_key(samples[candidates[0]], table.names):
         candidates = candidates[1:]
     if len(candidates) < needed:
         raise _question(table, free)
-    ends = [samples[place] for place in candidates[:needed]]
-    if all(_is_attribute(samples[place], ends, has_header) for place in candidates[needed:]):
+    ends = [samples[index] for index in candidates[:needed]]
+    if all(_is_attribute(samples[index], ends, has_header) for index in candidates[needed:]):
         return candidates
     if not has_header and ends[0].is_key:
         cause = f" If it is an adjacency list, with a node and then all of its neighbors in a row: {ADJACENCY_REMEDY}"
@@ -117,7 +117,7 @@ def _by_position(table: Table, free: list[int], needed: int) -> list[int]:
 
 
 def _question(table: Table, candidates: list[int], more: str = "") -> InputError:
-    columns = listed([shown(table.names[place]) for place in candidates], 12)
+    columns = listed([shown(table.names[index]) for index in candidates], 12)
     return InputError(f"In {table.name}, any of the columns {columns} may be the ends of an edge. {ASK}{more}")
 
 

@@ -46,11 +46,12 @@ class EdgeTable:
         self._named = {
             name: names.find(self.header, name, self.file, option) for name, option in named_columns(options).items()
         }
-        self._places = choose_columns(self._table, options, self._named.values())
-        self.spelling = self._spelling = options.spelling(self._table.separator)
-        self.end_names = [self.header[place] for place in self._places[:2]]
+        self._column_indices = choose_columns(self._table, options, self._named.values())
+        self.spelling = options.spelling(self._table.separator)
+        self._spelling = self.spelling
+        self.end_names = [self.header[column] for column in self._column_indices[:2]]
         self.indexes = [NodeIndex(), NodeIndex()] if options.bipartite else [index, index]
-        """Those that number the sources and the targets."""
+        """The node indexes that number the sources and the targets."""
         self._renumbered: dict[str, np.ndarray] = {}
         self._scratch = tempfile.TemporaryFile()  # noqa: SIM115  # `close` closes it.
 
@@ -68,18 +69,18 @@ class EdgeTable:
 
     def describe(self) -> str:
         header = self.header
-        used = (*self._places, *self._named.values())
-        source, target, *weight = (header[place] for place in self._places)
+        used = (*self._column_indices, *self._named.values())
+        source, target, *weight = (header[column] for column in self._column_indices)
         facts = [f"{self.file} ({self._table.describe()}): {self.rows:,} rows"]
         facts += [f"{source} {'→' if self._options.directed else '–'} {target}", *(f"weight {name}" for name in weight)]
-        if unused := [name for place, name in enumerate(header) if place not in used and name]:
+        if unused := [name for column, name in enumerate(header) if column not in used and name]:
             hint = " (--edge-features would use one)" if weight else " (--weight or --edge-features would use one)"
             facts.append(f"left out: {', '.join(unused[:8])}{hint}")
         return ", ".join(facts)
 
     def read(self) -> None:
         waiting: list[tuple[pa.Array, pa.Array, np.ndarray | None]] = []
-        for source, target, *weight in self._table.batches(self._places):
+        for source, target, *weight in self._table.batches(self._column_indices):
             waiting.append((read_ids(source), read_ids(target), self._weights(*weight) if weight else None))
             self.typed_text |= source.is_text and self._table.separator is None
             if sum(len(batch[0]) for batch in waiting) >= max(MIN_BATCH_ROWS, 2 * max(map(len, self.indexes))):
@@ -98,7 +99,7 @@ class EdgeTable:
         waiting.clear()
 
     def merge_sides(self, sides: list[int]) -> None:
-        """After ``read``, hands these sides of a bipartite graph to the node table's index."""
+        """Move these sides of a bipartite graph into the node table's index. Call it after ``read``."""
         for side in sides:
             (self._renumbered[ENDS[side]],) = self._index.number([self.indexes[side].ids])
             self.indexes[side] = self._index
@@ -116,13 +117,13 @@ class EdgeTable:
         return weights
 
     def _ends(self) -> Iterator[list[Column]]:
-        return (ends for ends in self._table.batches(self._places[:2]) if len(ends[0].values))
+        return (ends for ends in self._table.batches(self._column_indices[:2]) if len(ends[0].values))
 
     def columns(self) -> dict[str, Column]:
-        """The ``named_columns``, whole."""
-        places = sorted(set(self._named.values()))
-        whole = dict(zip(places, read_whole(self._table, places), strict=True))
-        return {name: whole[place] for name, place in self._named.items()}
+        """Read the ``named_columns`` into memory."""
+        indices = sorted(set(self._named.values()))
+        whole = dict(zip(indices, read_whole(self._table, indices), strict=True))
+        return {name: whole[column] for name, column in self._named.items()}
 
     def _pieces(self) -> Iterator[np.ndarray]:
         self._scratch.seek(0)
@@ -140,7 +141,7 @@ class EdgeTable:
             yield edges
 
     def first_edge_with(self, index: NodeIndex, marked: np.ndarray) -> tuple[str, object, int]:
-        """Where the first edge with a ``marked`` node stands, that node, and how many such edges there are."""
+        """Return the file and line of the first edge with a ``marked`` node, that node, and the count of such edges."""
         sides = [end for end in (0, 1) if self.indexes[end] is index]
         count = sum(int(np.any([marked[edges[ENDS[end]]] for end in sides], 0).sum()) for edges in self._pieces())
         wanted = index.ids.filter(marked).cast(TEXT)

@@ -17,7 +17,7 @@ from dist_dignn.ingest.encode.features import Feature, dense_rows
 from dist_dignn.ingest.encode.labels import read_labels, without_minus_one
 from dist_dignn.ingest.encode.leaks import LeakTest
 from dist_dignn.ingest.encode.selection import select_features
-from dist_dignn.ingest.encode.splits import read_roles
+from dist_dignn.ingest.encode.splits import read_splits
 from dist_dignn.ingest.encode.values import ValueReader
 from dist_dignn.ingest.nodes import Nodes
 from dist_dignn.ingest.options import ImportOptions
@@ -32,7 +32,7 @@ def read_edge_data(
     node_times: NodeTimes | None,
     facts: dict[str, str],
 ) -> EdgeData | None:
-    """It adds what it has understood to ``facts``."""
+    """Read the edges' features, label, time and split, and add a summary of them to ``facts``."""
     if not (named_columns(options) or node_times):
         return None
     listed = np.concatenate([np.empty(0, EDGE), *edges.numbered()])
@@ -65,7 +65,7 @@ def read_edge_data(
         # An edge is no older than its ends.
         times = np.maximum(*node_times.times[[rows.sources, rows.targets]]) if times is None else times
         features = [_fitted_on(feature, times < node_times.cuts[0]) for feature in features]
-    rows = replace(rows, features=dense_rows(features, len(rows)), roles=read_roles(split) if split else None)
+    rows = replace(rows, features=dense_rows(features, len(rows)), roles=read_splits(split) if split else None)
     rows = replace(rows, times=times)
     named = {"label": label and label.name, "time": time and time.name, "split": split and split.name}
     encodings = [feature.encoding for feature in features]
@@ -83,7 +83,7 @@ def read_edge_data(
 
 
 def _fitted_on(feature: Feature, past: np.ndarray) -> Feature:
-    """So that not even the scale of later edges reaches the training."""
+    """Fit the scaling on the ``past`` edges only, so that the statistics of later ones do not leak into training."""
     matrix = feature.values.matrix
     encoding = feature.encoding
     if not (isinstance(matrix, np.ndarray) and (abs(matrix[past]) > 0).any()):
@@ -98,5 +98,5 @@ def _narrowed(feature: Feature) -> Feature:
         raise InputError(f"The column {encoding.name!r} holds sparse vectors, but edge features are dense. Convert it.")
     if len(encoding.values) <= MAX_CATEGORIES:
         return feature
-    words = [encoding.values[place] for place in commonest(values.matrix.sum(0))]
+    words = [encoding.values[index] for index in commonest(values.matrix.sum(0))]
     return Feature.of(encoding.model_copy(update={"values": words, "width": len(words)}), values, match_case=True)

@@ -28,25 +28,25 @@ FEATURES = "--features"
 """The name of the one column that a matrix or a JSON file gives, so that next month's file may have another name."""
 
 
-def read_features(place: Location, options: ImportOptions, nodes: NodeTable | None) -> NodeTable:
-    if not (is_folder(place) or is_parquet(place)):
-        if first_bytes(place).startswith((b"\x93NUMPY", b"PK\x03\x04")):
-            return _read_matrix(place)
-        start = next(read_pieces(place, options.encoding, 0), (0, ""))[1].lstrip()
+def read_features(location: Location, options: ImportOptions, nodes: NodeTable | None) -> NodeTable:
+    if not (is_folder(location) or is_parquet(location)):
+        if first_bytes(location).startswith((b"\x93NUMPY", b"PK\x03\x04")):
+            return _read_matrix(location)
+        start = next(read_pieces(location, options.encoding, 0), (0, ""))[1].lstrip()
         if start.startswith("%%MatrixMarket"):
-            return _read_matrix(place)
-        if start.startswith(("{", "[")) or ".json" in place.name.lower():
-            return _read_json(place, options)
+            return _read_matrix(location)
+        if start.startswith(("{", "[")) or ".json" in location.name.lower():
+            return _read_json(location, options)
     id_name = nodes.ids.name if nodes and nodes.ids else None
     wanted = [names.key(name) for name in (id_name, options.id) if name] + list(names.IDS)
-    table = open_table(place, options, Hints(usual=lambda cells: names.matching(cells, wanted) is not None))
+    table = open_table(location, options, Hints(usual=lambda cells: names.matching(cells, wanted) is not None))
     columns = read_whole(table)
     key = names.matching(table.names, wanted)
     if key is None and len(index_columns(table)) == 1:
         key = 0
-    holders = [place for place, column in enumerate(columns) if _holds_ids(column, nodes)] if key is None else [key]
-    if nodes and any(not columns[place].values.equals(columns[holders[0]].values) for place in holders):
-        candidates = listed([shown(columns[place].name) for place in holders])
+    holders = [index for index, column in enumerate(columns) if _holds_ids(column, nodes)] if key is None else [key]
+    if nodes and any(not columns[index].values.equals(columns[holders[0]].values) for index in holders):
+        candidates = listed([shown(columns[index].name) for index in holders])
         raise InputError(f"In {table.name}, any of the columns {candidates} may hold the ids. Name that one id.")
     ids = columns.pop(holders[0]) if holders else None
     read = NodeTable(table.name, table.describe(), ids, columns, list(table.names), table.separator)
@@ -54,7 +54,7 @@ def read_features(place: Location, options: ImportOptions, nodes: NodeTable | No
 
 
 def _holds_ids(column: Column, nodes: NodeTable | None) -> bool:
-    """Under whatever name. If such a table were taken row by row, its features would land on other nodes."""
+    """Tell whether a column of any name holds the node ids. Joined by row, such a table would mix up the nodes."""
     if not could_be_ids(column):
         return False
     if nodes is None:
@@ -63,20 +63,20 @@ def _holds_ids(column: Column, nodes: NodeTable | None) -> bool:
     return pc.mean(known).as_py() > 0.5
 
 
-def _read_matrix(place: Location) -> NodeTable:
+def _read_matrix(location: Location) -> NodeTable:
     remedy = "Save a matrix of numbers with numpy.save, scipy.sparse.save_npz or scipy.io.mmwrite."
-    with reading(place.name, remedy), place.open() as file:
-        if first_bytes(place).startswith(b"PK"):
+    with reading(location.name, remedy), location.open() as file:
+        if first_bytes(location).startswith(b"PK"):
             with np.load(file, allow_pickle=False) as archive:
                 only = archive[archive.files[0]] if len(archive.files) == 1 else None
             file.seek(0)
             matrix = scipy.sparse.csr_array(scipy.sparse.load_npz(file)) if only is None else only
-        elif not first_bytes(place).startswith(b"\x93NUMPY"):
-            with decompressed(place) as text:
+        elif not first_bytes(location).startswith(b"\x93NUMPY"):
+            with decompressed(location) as text:
                 matrix = scipy.io.mmread(io.BytesIO(text.read()), spmatrix=False)
             matrix = matrix if isinstance(matrix, np.ndarray) else matrix.tocsr()
         else:
-            matrix = np.load(place.uri, "r") if place.is_local else np.load(file)
+            matrix = np.load(location.uri, "r") if location.is_local else np.load(file)
         matrix = matrix[:, None] if matrix.ndim == 1 else matrix
         if matrix.ndim != 2 or matrix.dtype.kind not in "biuf" or 0 in matrix.shape:
             raise ValueError(f"it holds {matrix.dtype} of shape {matrix.shape}")
@@ -86,11 +86,11 @@ def _read_matrix(place: Location) -> NodeTable:
         else:
             matrix.check_format(full_check=True)
             values = sparse_column(matrix.astype(kind))
-    column = Column(FEATURES, values, lambda row: f"{place.name}, row {row} (from 0)")
-    return NodeTable(place.name, f"a matrix of {matrix.shape[0]:,} × {matrix.shape[1]:,}", None, [column])
+    column = Column(FEATURES, values, lambda row: f"{location.name}, row {row} (from 0)")
+    return NodeTable(location.name, f"a matrix of {matrix.shape[0]:,} × {matrix.shape[1]:,}", None, [column])
 
 
-def _read_json(place: Location, options: ImportOptions) -> NodeTable:
+def _read_json(location: Location, options: ImportOptions) -> NodeTable:
     form = 'It should map each id to a list, as in {"17": [3, 41]}.'
 
     def refuse_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -98,25 +98,26 @@ def _read_json(place: Location, options: ImportOptions) -> NodeTable:
         if len(mapping) < len(pairs) and options.repeated_nodes == "error":
             ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
             raise InputError(
-                f"{place.name}: node {shown(key)} is listed twice. Remove one, or pass --repeated-nodes first or last."
+                f"{location.name}: node {shown(key)} is listed twice. "
+                "Remove one, or pass --repeated-nodes first or last."
             )
         return mapping
 
-    text = "".join(piece for _, piece in read_pieces(place, options.encoding))
+    text = "".join(piece for _, piece in read_pieces(location, options.encoding))
     try:
         content = json.loads(text, object_pairs_hook=refuse_repeats)
     except json.JSONDecodeError as error:
-        raise InputError(f"{place.name}, line {error.lineno}, column {error.colno}: {error.msg}. {form}") from error
+        raise InputError(f"{location.name}, line {error.lineno}, column {error.colno}: {error.msg}. {form}") from error
     except RecursionError as error:
-        raise InputError(f"{place.name} is nested too deeply. {form}") from error
+        raise InputError(f"{location.name} is nested too deeply. {form}") from error
     keys = list(content) if isinstance(content, dict) else None
     rows = list(content.values()) if keys is not None else content
 
     def where(row: int) -> str:
-        return f"{place.name}, key {shown(keys[row])}" if keys else f"{place.name}, item {row} (from 0)"
+        return f"{location.name}, key {shown(keys[row])}" if keys else f"{location.name}, item {row} (from 0)"
 
     if not rows:
-        raise InputError(f"{place.name} is empty. {form}")
+        raise InputError(f"{location.name} is empty. {form}")
     for number, row in enumerate(rows):
         if row is not None and not (isinstance(row, list) and {list, dict}.isdisjoint(map(type, row))):
             raise InputError(f"{where(number)}: {str(row)[:60]} is not a list of numbers or of words. {form}")
@@ -125,4 +126,4 @@ def _read_json(place: Location, options: ImportOptions) -> NodeTable:
     except (pa.ArrowException, OverflowError):  # Words beside numbers, or numbers beyond 64 bits.
         values = pa.array([row and [None if x is None else str(x) for x in row] for row in rows], pa.large_list(TEXT))
     ids = None if keys is None else Column("keys", pa.array(keys, TEXT), where)
-    return NodeTable(place.name, "JSON", ids, [Column(FEATURES, values, where)])
+    return NodeTable(location.name, "JSON", ids, [Column(FEATURES, values, where)])

@@ -9,18 +9,18 @@ from dist_dignn.ingest.column import shown
 
 
 def graph_labels(labels: np.ndarray, members: np.ndarray) -> np.ndarray | None:
-    """One label for each graph, if the labelled nodes of every graph agree; else the labels are the nodes' own."""
+    """Return one label for each graph, or ``None`` if the labelled nodes of some graph disagree."""
     known = is_labelled(labels)
     shared = no_labels(labels, members.max() + 1)
     shared[members[known]] = labels[known]
     return shared if np.array_equal(shared[members[known]], labels[known], equal_nan=True) else None
 
 
-def graph_roles(roles: np.ndarray, members: np.ndarray) -> np.ndarray:
-    """Each node gets its graph's role, on whichever of its rows that stands."""
-    shared = np.zeros((members.max() + 1, roles.shape[1]), np.int8)
-    np.maximum.at(shared, members, roles)
-    if ((roles != UNUSED) & (roles != shared[members])).any():
+def graph_splits(splits: np.ndarray, members: np.ndarray) -> np.ndarray:
+    """Give each node the split of its graph, which any of the graph's rows may state."""
+    shared = np.zeros((members.max() + 1, splits.shape[1]), np.int8)
+    np.maximum.at(shared, members, splits)
+    if ((splits != UNUSED) & (splits != shared[members])).any():
         raise InputError("The nodes of one graph are in different splits. Give each graph one.")
     return shared[members]
 

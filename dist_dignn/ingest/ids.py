@@ -17,7 +17,7 @@ SPREADSHEET_DAMAGE = rf"^(\d([.,]\d+)?E\+\d\d|{CELL_ERROR})$"
 
 
 def read_ids(column: Column) -> pa.Array:
-    """As int64 if the file's type says so, and otherwise as text."""
+    """Read ids as int64 if the file's type says so, and otherwise as text."""
     values = column.values
     kind = column.values.type
     if values.null_count:
@@ -38,7 +38,7 @@ def read_ids(column: Column) -> pa.Array:
 
 
 class NodeIndex:
-    """Each new id gets the next number."""
+    """A mapping from ids to node indices, in which each new id gets the next index."""
 
     def __init__(self) -> None:
         self.ids = pa.array([], pa.int64())
@@ -47,7 +47,7 @@ class NodeIndex:
         return len(self.ids)
 
     def number(self, pieces: Sequence[pa.Array]) -> list[np.ndarray]:
-        """This hashes the known ids again, so a caller should bring about as many at once."""
+        """Return the ids' indices. Each call hashes all known ids again, so pass about as many ids at once."""
         pieces = [self.ids, *pieces]
         if any(piece.type == TEXT for piece in pieces):
             pieces = [piece.cast(TEXT) for piece in pieces]
@@ -60,7 +60,7 @@ class NodeIndex:
 
 
 def without_formatting(ids: pa.Array) -> pa.Array:
-    """If all ids are integers, but some were written like 7.0 or 1,234, their digits alone."""
+    """If all ids are integers, rewrite those like 7.0 or 1,234 as plain digits."""
     if ids.type != TEXT or pc.all(pc.ascii_is_decimal(ids)).as_py():
         return ids
     if pc.any(pc.match_substring(ids[-1:], "e+")).as_py():
@@ -74,12 +74,12 @@ def without_formatting(ids: pa.Array) -> pa.Array:
 
 
 def comparable(ids: pa.Array) -> pa.Array:
-    """As text that is the same for an id, whichever file it comes from."""
+    """Convert ids to text that is the same whichever file they come from."""
     return without_formatting(ids.cast(TEXT))
 
 
 def as_integers(ids: pa.Array) -> pa.Array:
-    """As int64, if that loses nothing."""
+    """Convert ids to int64, if that loses nothing."""
     try:
         numbers = ids.cast(pa.int64())
     except pa.ArrowInvalid:
@@ -112,5 +112,5 @@ def similar_id_hint(unknown: object, ids: pa.Array) -> str:
         plain = pc.utf8_lower(pc.utf8_normalize(texts.cast(TEXT), "NFKD"))
         return pc.replace_substring_regex(plain, r"^0+|[.,]0$|[^\pL\pN]", "")
 
-    place = pc.index(loose(ids), loose(pa.array([str(unknown)]))[0]).as_py()
-    return f" It has {shown(ids[place].as_py())}; ids must match exactly." if place >= 0 else ""
+    index = pc.index(loose(ids), loose(pa.array([str(unknown)]))[0]).as_py()
+    return f" It has {shown(ids[index].as_py())}; ids must match exactly." if index >= 0 else ""

@@ -16,7 +16,7 @@ from dist_dignn.graph.block import UNUSED, NodeBlock, at_first_nodes, is_labelle
 from dist_dignn.graph.edges import SortedEdges, cuts
 from dist_dignn.graph.encoding import ColumnEncoding, Encoding, Spelling
 from dist_dignn.graph.labels import without_unused_classes
-from dist_dignn.graph.splits import fold_roles, stratified_roles
+from dist_dignn.graph.splits import fold_splits, stratified_splits
 from dist_dignn.graph.store import Graph, GraphStore, check_store_target, publish_store
 from dist_dignn.ingest import names, summary
 from dist_dignn.ingest.column import Column
@@ -26,10 +26,10 @@ from dist_dignn.ingest.encode.features import Feature, FeatureMatrix
 from dist_dignn.ingest.encode.labels import Labels, mostly_single, read_labels, without_minus_one
 from dist_dignn.ingest.encode.leaks import without_leaks
 from dist_dignn.ingest.encode.selection import select_features
-from dist_dignn.ingest.encode.splits import read_roles
+from dist_dignn.ingest.encode.splits import read_splits
 from dist_dignn.ingest.encode.values import ValueReader
 from dist_dignn.ingest.feature_files import read_features
-from dist_dignn.ingest.graph_sets import check_edges, graph_labels, graph_roles
+from dist_dignn.ingest.graph_sets import check_edges, graph_labels, graph_splits
 from dist_dignn.ingest.ids import NodeIndex, as_integers, read_ids
 from dist_dignn.ingest.node_table import NodeTable, id_values, read_node_table
 from dist_dignn.ingest.nodes import Nodes, check_id_column, matrix_rows, resolve_nodes
@@ -103,10 +103,10 @@ def _with_declared_layout(options: ImportOptions) -> ImportOptions:
 
 
 def _with_column_names(options: ImportOptions, sources: list[NodeTable]) -> ImportOptions:
-    """With the columns named as the files name them, where the user gave another spelling or a number."""
+    """Replace each column that the options give by number or in another spelling with its name in the files."""
     header = [name for source in sources for name in source.header]
     ids = [source.ids.name for source in sources if source.ids and source.header]
-    header = [name for place, name in enumerate(header) if name not in ids or name not in header[:place]]
+    header = [name for position, name in enumerate(header) if name not in ids or name not in header[:position]]
     if repeated := [name for name, count in Counter(header).items() if count > 1]:
         raise InputError(f"Two of the columns are named {repeated[0]!r}. Rename or remove one.")
 
@@ -143,7 +143,7 @@ def _with_column_names(options: ImportOptions, sources: list[NodeTable]) -> Impo
 
 
 def _holds_names(column: Column) -> bool:
-    """As Gephi's ``Label`` does."""
+    """Tell whether a column holds the nodes' names and not their classes, as Gephi's ``Label`` does."""
     if not column.is_text or ValueReader([column], Spelling()).kind(column) != "category":
         return False
     return mostly_single(column.values.dictionary_encode().indices.fill_null(-1).to_numpy())
@@ -191,17 +191,17 @@ def _assemble(
             labels = replace(labels, values=at_first_nodes(shared, members))
     times = NodeTimes.of(by_name[options.node_time], reader, is_labelled(labels.values)) if options.node_time else None
     if times:
-        roles = times.roles[:, None]
+        splits = times.splits[:, None]
     elif options.split:
-        roles = np.stack([read_roles(by_name[split]) for split in options.split], axis=1)
-        roles = roles if members is None or shared is None else graph_roles(roles, members)
-        values, classes = without_unused_classes(labels.values, labels.classes, (roles != UNUSED).any(1))
+        splits = np.stack([read_splits(by_name[split]) for split in options.split], axis=1)
+        splits = splits if members is None or shared is None else graph_splits(splits, members)
+        values, classes = without_unused_classes(labels.values, labels.classes, (splits != UNUSED).any(1))
         labels = replace(labels, values=values, classes=classes)
-        roles[~is_labelled(labels.values)] = UNUSED
+        splits[~is_labelled(labels.values)] = UNUSED
     elif members is not None:
-        roles = fold_roles(labels.values, members, shared is not None, options.seed)
+        splits = fold_splits(labels.values, members, shared is not None, options.seed)
     else:
-        roles = stratified_roles(labels.values, options.seed)
+        splits = stratified_splits(labels.values, options.seed)
 
     purposes = {*options.label, *options.split, options.graph_id, options.node_time}
     candidates = [column for column in kept if column.name not in purposes]
@@ -229,7 +229,7 @@ def _assemble(
     )
     graph = Graph(
         name,
-        _blocks(adjacency, FeatureMatrix(features), labels, roles, members, nodes.ids),
+        _blocks(adjacency, FeatureMatrix(features), labels, splits, members, nodes.ids),
         labels.classes,
         adjacency.symmetric,
         adjacency.cleaning,
@@ -247,7 +247,7 @@ def _blocks(
     adjacency: SortedEdges,
     features: FeatureMatrix,
     labels: Labels,
-    roles: np.ndarray,
+    splits: np.ndarray,
     members: np.ndarray | None,
     ids: pa.Array,
 ) -> Iterator[NodeBlock]:
@@ -255,4 +255,4 @@ def _blocks(
         if members is not None:
             check_edges(span.start, offsets, neighbors, members, ids)
         graphs = None if members is None else members[span]
-        yield NodeBlock(offsets, neighbors, weights, features.rows(span), labels.values[span], roles[span], graphs)
+        yield NodeBlock(offsets, neighbors, weights, features.rows(span), labels.values[span], splits[span], graphs)

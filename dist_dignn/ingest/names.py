@@ -32,7 +32,7 @@ ATTRIBUTES = re.compile(
 """The last word in the name of a column that describes an edge."""
 PEERS = re.compile(r"parent|manager|friend|neighbou?r|follow\w*|cit(e|ed|ing)|reference|related|similar|other|reply")
 """A word in the name of a column that holds more nodes of the same kind."""
-ROLES = re.compile(r"seller|receiver|recipient|callee|payee|whom|loser|tail|end|right|second")
+TARGET_WORDS = re.compile(r"seller|receiver|recipient|callee|payee|whom|loser|tail|end|right|second")
 """A word in the name of a target that says what it does, and not what it is."""
 FILLERS = re.compile(
     r"[a-z]{0,2}|idx|index|key|code|name|num|number|node|vertex|from|src|dst|source|target|orig(in)?|dest(ination)?"
@@ -46,7 +46,7 @@ def key(name: str) -> str:
 
 
 def matching(names: list[str], wanted: Iterable[str]) -> int | None:
-    """The place of the first of ``wanted`` that is among ``names``."""
+    """The index of the first of ``wanted`` that is among ``names``."""
     keys = [key(name) for name in names]
     return next((keys.index(name) for name in wanted if name in keys), None)
 
@@ -57,7 +57,7 @@ def end_pairs(names: list[str]) -> list[tuple[int, int]]:
 
     def pairs(source: str, target: str) -> list[tuple[int, int]]:
         sources, targets = (
-            [place for place, name in enumerate(keys) if re.fullmatch(f"({end})(node|vertex)?(id)?", name)]
+            [index for index, name in enumerate(keys) if re.fullmatch(f"({end})(node|vertex)?(id)?", name)]
             for end in (source, target)
         )
         return list(itertools.product(sources, targets))
@@ -73,7 +73,7 @@ def edge_ends(names: list[str]) -> tuple[int, int] | None:
 
 
 def _words(name: str) -> list[str]:
-    """In lower case and in the singular, without a type such as RecBole's ``:token``."""
+    """Split a name into lower-case, singular words, without a type suffix such as RecBole's ``:token``."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|:(token|float)(_seq)?$", " ", name)
     return [re.sub(r"(?<=\w{3})(ids?|(?<![su])s)$", "", word) for word in re.findall(r"[^\W\d_]+", spaced.casefold())]
 
@@ -85,8 +85,8 @@ def nouns(name: str) -> set[str]:
 
 
 def with_same_nouns(names: Iterable[str], wanted: str) -> list[int]:
-    """The places of the names that mean what ``wanted`` does, as ``items`` and ``item_no`` mean ``item``."""
-    return [place for place, name in enumerate(names) if nouns(name) == nouns(wanted) != set()]
+    """The indices of the names that mean what ``wanted`` does, as ``items`` and ``item_no`` mean ``item``."""
+    return [index for index, name in enumerate(names) if nouns(name) == nouns(wanted) != set()]
 
 
 def names_an_attribute(name: str) -> bool:
@@ -100,16 +100,16 @@ def names_a_peer(name: str) -> bool:
 def name_two_kinds(source: str, target: str) -> bool:
     """Whether the ends may be different things, as ``user`` and ``item`` are, but not ``user`` and ``friend``."""
     first, second = map(nouns, (source, target))
-    related = any(PEERS.fullmatch(word) or ROLES.fullmatch(word) for word in first | second)
+    related = any(PEERS.fullmatch(word) or TARGET_WORDS.fullmatch(word) for word in first | second)
     return bool(first and second) and first.isdisjoint(second) and not related
 
 
 def lookup(names: list[str], wanted: str) -> list[int]:
-    """The places of the columns of that name: of its exact spelling, if there is one."""
+    """Return the indices of the columns of that name. If any has the exact spelling, only those count."""
     if re.fullmatch(r"-\d+", wanted) and wanted not in names:
         return []
-    exact = [place for place, name in enumerate(names) if name == wanted]
-    return exact or [place for place, name in enumerate(names) if key(name) == key(wanted)]
+    exact = [index for index, name in enumerate(names) if name == wanted]
+    return exact or [index for index, name in enumerate(names) if key(name) == key(wanted)]
 
 
 def find(names: list[str], wanted: str, file: str, option: str) -> int:
@@ -133,7 +133,7 @@ def find(names: list[str], wanted: str, file: str, option: str) -> int:
 
 def positions(count: int) -> list[str]:
     """The names of the columns of a file without a header."""
-    return [str(place + 1) for place in range(count)]
+    return [str(index + 1) for index in range(count)]
 
 
 def names_an_id(name: str) -> bool:

@@ -62,7 +62,7 @@ class NodeLookup:
         return " or ".join(f"--type {name!r}" for name in self.types)
 
     def _find(self, ids: pa.Array, side: int) -> np.ndarray:
-        """Each id's node, on that side if both have it; or −1."""
+        """Return each id's node, or −1. If both sides have the id, the node is on ``side``."""
         order = np.argsort(self.sides != side, kind="stable")
         known = self._ids.take(order)
         if ids.type != known.type:
@@ -71,13 +71,17 @@ class NodeLookup:
         return np.append(order, -1)[pc.index_in(ids, known).fill_null(-1).to_numpy()]
 
     def nodes(self, column: Column, sides: np.ndarray, *, strict: bool = False) -> np.ndarray:
-        """``sides`` has each row's. Where ids are unique, a node on the other side is taken too, unless ``strict``."""
+        """Look up each row's node on the side that ``sides`` gives for it.
+
+        Where ids are unique, a node on the other side is accepted too, unless ``strict`` is set.
+        """
         ids = node_ids.read_ids(column)
         nodes = np.full(len(ids), -1)
         for side in np.unique(sides):
             rows = np.flatnonzero(sides == side)
             nodes[rows] = self._find(ids.take(rows), side)
-            if len(rows := rows[nodes[rows] < 0]):
+            rows = rows[nodes[rows] < 0]
+            if len(rows):
                 nodes[rows] = self._find(node_ids.without_formatting(ids).take(rows), side)
         if (unknown := nodes < 0).any():
             hint = node_ids.similar_id_hint(ids[int(unknown.argmax())].as_py(), self._ids)

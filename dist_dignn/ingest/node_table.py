@@ -13,8 +13,7 @@ from dist_dignn.ingest.column import Column, shown
 from dist_dignn.ingest.ids import NodeIndex, read_ids
 from dist_dignn.ingest.options import ImportOptions
 from dist_dignn.ingest.read.layout import Hints
-from dist_dignn.ingest.read.pandas_index import UNNAMED_INDEX
-from dist_dignn.ingest.read.parquet_table import ParquetTable
+from dist_dignn.ingest.read.parquet_table import UNNAMED_INDEX, ParquetTable
 from dist_dignn.ingest.read.table import Table, index_columns, open_table, read_whole
 from dist_dignn.storage import Location
 
@@ -24,7 +23,7 @@ class NodeTable:
     file: str
     description: str
     ids: Column | None
-    """Nothing for a matrix whose rows stand for the nodes in some order."""
+    """It is ``None`` for a matrix, whose rows stand for the nodes in some order."""
     columns: list[Column]
     header: list[str] = field(default_factory=list)
     """The names by which the user may mean a column, the id's among them."""
@@ -32,7 +31,7 @@ class NodeTable:
     repeats: int = 0
     """Rows that were dropped, as their nodes were listed twice."""
     rivals: frozenset[str] = frozenset()
-    """If the ids were taken by position, the names of the other columns that have no role."""
+    """If the ids were taken by position, these are the names of the other columns that no option names."""
 
     @property
     def typed_text(self) -> bool:
@@ -64,7 +63,7 @@ def read_node_table(file: Location, options: ImportOptions) -> NodeTable:
 
 
 def _with_ids_by_position(table: Table, columns: list[Column], options: ImportOptions) -> tuple[list[Column], int]:
-    """The first column has the ids. Row labels without a name have them if no column can, and else count the rows."""
+    """Take the ids from the first column. An unnamed pandas index holds them only if no column can."""
     labels = columns[0].values.to_pylist() if not columns[0].name and len(columns) > 1 else []
     if labels and labels in ([str(k + one) for k in range(len(labels))] for one in (0, 1)):
         return columns, int(_is_like_ids(columns[1], options))
@@ -78,8 +77,8 @@ def _with_ids_by_position(table: Table, columns: list[Column], options: ImportOp
 
 
 def _is_like_ids(column: Column, options: ImportOptions) -> bool:
-    """A few repeats or gaps are mistakes among ids, which must be reported."""
-    if pa.types.is_nested(column.values.type) or column.categorical or _has_role(column.name, options):
+    """Tell whether a column looks like ids. A few repeats or gaps are allowed, so that they are reported as errors."""
+    if pa.types.is_nested(column.values.type) or column.categorical or _has_purpose(column.name, options):
         return False
     values = pc.unique(column.values).drop_null()
     if pa.types.is_floating(values.type) and pc.all(pc.equal(values, pc.floor(values))).as_py():
@@ -88,13 +87,13 @@ def _is_like_ids(column: Column, options: ImportOptions) -> bool:
     return few_repeats and could_be_ids(column.with_values(values))
 
 
-def _has_role(name: str, options: ImportOptions) -> bool:
+def _has_purpose(name: str, options: ImportOptions) -> bool:
     given = (*options.label, *options.split, *options.include, *options.exclude, options.node_time, options.graph_id)
     return names.key(name) in {*names.LABELS, *map(names.key, filter(None, given))}
 
 
 def with_rivals(table: NodeTable, options: ImportOptions) -> NodeTable:
-    return replace(table, rivals=frozenset(c.name for c in table.columns if not _has_role(c.name, options)))
+    return replace(table, rivals=frozenset(c.name for c in table.columns if not _has_purpose(c.name, options)))
 
 
 def could_be_ids(column: Column) -> bool:
@@ -106,7 +105,7 @@ def could_be_ids(column: Column) -> bool:
 
 
 def distinct(table: NodeTable, options: ImportOptions) -> NodeTable:
-    """With each node once, and its id as an integer or as text."""
+    """Return the table with each node once, and with its id as an integer or as text."""
     assert table.ids is not None
     ids = table.ids.with_values(read_ids(table.ids))
     (numbers,) = NodeIndex().number([ids.values])

@@ -22,14 +22,14 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True, eq=False)
 class Nodes:
     ids: pa.Array
-    """Those of the node table in its order, then any others in order of id."""
+    """The ids of the node table in its order, and then any others in sorted order."""
     numbers: np.ndarray
     """For each id of the index, its node; −1 if it was dropped."""
     listed: int
-    """How many come from the node table."""
+    """The number of nodes that come from the node table."""
 
     def align(self, columns: list[Column], numbers: np.ndarray) -> list[Column]:
-        """``columns`` have a row for each of the index's ``numbers``. Gives them a row for each node."""
+        """Reorder ``columns``, which have a row for each of the index's ``numbers``, to have a row for each node."""
         rows = np.full(len(self.ids), -1)
         nodes = self.numbers[numbers]
         rows[nodes[nodes >= 0]] = np.flatnonzero(nodes >= 0)
@@ -114,13 +114,13 @@ def _integers_if_kept(ids: pa.Array, listed: int, added: np.ndarray) -> pa.Array
 
 
 def _merge_spellings(ids: pa.Array, listed: int) -> tuple[pa.Array, np.ndarray]:
-    """7.0 is node 7, unless the node table lists both. Returns the ids, and each old one's place among them."""
+    """Merge ids like 7.0 and 7, unless the node table lists both. Return the ids, and each old one's new index."""
     plain = node_ids.without_formatting(ids)
     if not plain.equals(ids):
         encoded = plain.dictionary_encode()
         if not listed or encoded.indices[listed - 1].as_py() == listed - 1:
-            place = pc.index(pc.equal(plain, ids), False).as_py()
-            log.warning("The ids are whole numbers, so %r is read as %s.", ids[place].as_py(), plain[place].as_py())
+            first = pc.index(pc.equal(plain, ids), False).as_py()
+            log.warning("The ids are whole numbers, so %r is read as %s.", ids[first].as_py(), plain[first].as_py())
             return encoded.dictionary, encoded.indices.to_numpy()
     return ids, np.arange(len(ids))
 

@@ -1,4 +1,4 @@
-"""What ``import`` can be told."""
+"""The options of ``import``."""
 
 import codecs
 from typing import Literal, get_args

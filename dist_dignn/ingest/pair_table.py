@@ -62,10 +62,10 @@ def read_pairs(
     own = lookup.info.edge_table
     timed = names.lookup(table.names, own.time)[:1] if own and own.time and own.label else []
     described = list(dict.fromkeys([*featured, *timed]))
-    typed = [place for place in _type_column(table, lookup) if place not in described]
-    places = [*pair_columns(table, lookup, ends, described), *described, *typed]
+    typed = [index for index in _type_column(table, lookup) if index not in described]
+    indices = [*pair_columns(table, lookup, ends, described), *described, *typed]
     spelling = options.spelling(table.separator).model_copy(update={"date_format": wanted.spelling.date_format})
-    for sources, targets, *rest in _gathered(table, places, max(lookup.info.nodes, BLOCK_ELEMENTS // 16)):
+    for sources, targets, *rest in _gathered(table, indices, max(lookup.info.nodes, BLOCK_ELEMENTS // 16)):
         columns = rest[: len(described)]
         reader = model_reader(columns, spelling, wanted.spelling)
         features = encode_as(wanted.columns, columns, reader, "")
@@ -84,17 +84,17 @@ def read_pairs(
 
 
 def _times(column: Column, reader: ValueReader) -> np.ndarray:
-    """They only tell new rows from the graph's own, so a time that cannot be read counts as none."""
+    """Read the pairs' times. They only tell new rows from the graph's own, so an unreadable one counts as missing."""
     with suppress(InputError):
         return read_times(column, reader, False, "")
     return np.full(len(column.values), np.nan)
 
 
-def _gathered(table: Table, places: list[int], rows: int) -> Iterator[list[Column]]:
-    """Looking ids up hashes all of the graph's, so about as many are taken at once."""
+def _gathered(table: Table, indices: list[int], rows: int) -> Iterator[list[Column]]:
+    """Join batches into larger ones, since each lookup hashes all of the graph's ids."""
     waiting = list[Sequence[Column]]()
     any_rows = False
-    for batch in table.batches(places):
+    for batch in table.batches(indices):
         waiting += [batch] if len(batch[0].values) else []
         if sum(len(each[0].values) for each in waiting) >= rows:
             yield joined(table, waiting)
@@ -128,12 +128,12 @@ def read_nodes(file: Location, lookup: NodeLookup, column: str | None, side: int
 
 
 def _type_column(table: Table, lookup: NodeLookup) -> list[int]:
-    found = [place for title in TYPE_COLUMNS for place in names.lookup(table.names, title)]
+    found = [index for title in TYPE_COLUMNS for index in names.lookup(table.names, title)]
     return found[:1] if lookup.bipartite else []
 
 
 def _side_by_name(lookup: NodeLookup, column: Column) -> int | None:
-    """A column that is called ``source`` or ``target`` may hold either type, as in the output of ``--top-k``."""
+    """Return the side that a column is named after. ``source`` and ``target`` may hold either, as with ``--top-k``."""
     generic = any(same_name(column.name, end) for end in ENDS)
     return None if generic or not lookup.bipartite else lookup.side_named(column.name)
 
@@ -164,7 +164,7 @@ def _unknown_types(lookup: NodeLookup, types: Column, marked: np.ndarray) -> Inp
 
 
 def _sides(lookup: NodeLookup, ids: Column, stated: np.ndarray | None, named: int | None) -> np.ndarray:
-    """What the user has stated, which must agree with what the column is ``named`` after. Ids are else sources."""
+    """Return the sides that the user has stated, which must agree with the ``named`` one. The default is the source."""
     if stated is None:
         return np.full(len(ids.values), SOURCE_SIDE if named is None else named)
     if named is not None and (stated != named).any():

@@ -34,7 +34,7 @@ def named_ids(header: list[str], lookup: NodeLookup) -> list[int]:
     """The columns whose names make them the ids of ``--nodes``. Of a table of pairs, that is the source."""
     encoding = lookup.info.encoding
     titles = [*names.IDS, encoding.id_column] if encoding and encoding.id_column else names.IDS
-    ids = [place for title in titles for place in names.lookup(header, title)]
+    ids = [index for title in titles for index in names.lookup(header, title)]
     sources, targets = (
         [*_named(header, own), *_named(header, end)] for own, end in zip(lookup.types, ENDS, strict=True)
     )
@@ -48,8 +48,8 @@ def _free(table: Table, taken: Collection[int | None]) -> list[int]:
     return [k for k in unreserved if not names.names_an_attribute(table.names[k])]
 
 
-def _listed(table: Table, places: list[int]) -> str:
-    return listed([repr(table.names[place]) for place in places])
+def _listed(table: Table, indices: list[int]) -> str:
+    return listed([repr(table.names[index]) for index in indices])
 
 
 def pair_columns(table: Table, lookup: NodeLookup, given: list[str | None], taken: Collection[int]) -> list[int]:
@@ -59,9 +59,9 @@ def pair_columns(table: Table, lookup: NodeLookup, given: list[str | None], take
         for name, end in zip(given, ENDS, strict=True)
     ]
     named = named_ends(table.names, lookup)
-    for end, places in enumerate(named):
-        if ends[end] is None and len(places) == 1 and places[0] not in (*ends, *taken):
-            ends[end] = places[0]
+    for end, indices in enumerate(named):
+        if ends[end] is None and len(indices) == 1 and indices[0] not in (*ends, *taken):
+            ends[end] = indices[0]
     free = _free(table, [*ends, *taken])
     if len(free) < ends.count(None) or ends[0] == ends[1] is not None:
         raise InputError(
@@ -73,12 +73,12 @@ def pair_columns(table: Table, lookup: NodeLookup, given: list[str | None], take
     edges = lookup.info.edge_table
     ordered = lookup.shares_ids or not lookup.info.symmetric or bool(edges and edges.label)
     if None in ends and (len(free) > ends.count(None) or (len(free) == len(ENDS) and ordered and not unnamed)):
-        wanted = " and which the ".join(end for end, place in zip(ENDS, ends, strict=True) if place is None)
+        wanted = " and which the ".join(end for end, index in zip(ENDS, ends, strict=True) if index is None)
         raise InputError(
             f"In {table.name}, the names do not tell which of the columns {_listed(table, free)} is the {wanted}. "
             f"Pass --source and --target, or name the two {lookup.types[0]!r} and {lookup.types[1]!r}."
         )
-    return [free.pop(0) if place is None else place for place in ends]
+    return [free.pop(0) if index is None else index for index in ends]
 
 
 def id_column(table: Table, lookup: NodeLookup, given: str | None, side: int | None) -> int:

@@ -19,7 +19,7 @@ from dist_dignn.ingest.options import ImportOptions
 log = logging.getLogger(__name__)
 NEARLY_ALL = 0.9
 FEW_IDS = 10
-"""So few may count up from 1 by chance."""
+"""This few ids may count up from 1 by chance."""
 
 
 def described_sides(
@@ -55,8 +55,8 @@ def _sides_by_ids(index: NodeIndex, table: NodeTable, edges: EdgeTable, options:
     known = [pc.is_in(ids, listed).true_count for ids in ends]
     sides = [side for side in (SOURCE_SIDE, TARGET_SIDE) if known[side]]
     if len(sides) == 2 and not pc.is_in(*ends).true_count and min(known) > len(min(ends, key=len)) * NEARLY_ALL:
-        said = "%s lists the ids of %r, and also lists %s ids of %r. No id is on both sides, so it describes both."
-        log.warning(said, table.file, edges.end_names[1], f"{known[0]:,}", edges.end_names[0])
+        message = "%s lists the ids of %r, and also lists %s ids of %r. No id is on both sides, so it describes both."
+        log.warning(message, table.file, edges.end_names[1], f"{known[0]:,}", edges.end_names[0])
         return sides
     if len(sides) == 2 and options.unknown_nodes in (None, "error"):
         sides = [side for side in sides if known[side] >= NEARLY_ALL * len(ends[side])]

@@ -44,7 +44,7 @@ def of_files(
 
 
 def warn_of_lost_structure(store: GraphStore, file: str) -> None:
-    """Either is what ids that mean different nodes in different rows leave behind."""
+    """Warn if most nodes are isolated or most rows are merged. Both happen when ids restart in each graph of a set."""
     info = store.info
     joined = np.zeros(store.info.nodes, bool)
     for first, block in store.blocks():
@@ -80,7 +80,7 @@ def _use(encoding: ColumnEncoding) -> tuple[str, str]:
 
 
 def of_columns(features: list[Feature], left_out: dict[str, str], options: ImportOptions) -> dict[str, str]:
-    """It also warns of what looks wrong."""
+    """Summarize how each column is used, and warn of what looks wrong."""
     uses = defaultdict(list)
     reasons = defaultdict(list)
     for feature in features:

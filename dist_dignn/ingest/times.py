@@ -1,4 +1,4 @@
-"""Columns that say when: of the edges, and of the nodes that are split by one."""
+"""Time columns: those of the edges, and those by which the nodes are split."""
 
 from dataclasses import dataclass
 
@@ -37,9 +37,9 @@ class NodeTimes:
     name: str
     dated: bool
     times: np.ndarray
-    """A node without one has always been there."""
+    """A node without a time has −∞, so it exists from the start."""
     cuts: tuple[float, float]
-    roles: np.ndarray
+    splits: np.ndarray
 
     @classmethod
     def of(cls, column: Column, reader: ValueReader, labelled: np.ndarray) -> "NodeTimes":
@@ -49,11 +49,11 @@ class NodeTimes:
                 f"The labelled nodes have fewer than three different times in {column.name!r}, so they cannot be split "
                 "by it. Leave --node-time out, or check --label."
             )
-        roles = np.select([~labelled, times >= cuts[1], times >= cuts[0]], [UNUSED, TEST, VAL], TRAIN).astype(np.int8)
-        return cls(column.name, reader.kind(column) == "date", np.where(np.isnan(times), -np.inf, times), cuts, roles)
+        splits = np.select([~labelled, times >= cuts[1], times >= cuts[0]], [UNUSED, TEST, VAL], TRAIN).astype(np.int8)
+        return cls(column.name, reader.kind(column) == "date", np.where(np.isnan(times), -np.inf, times), cuts, splits)
 
     def check_edge_times(self, name: str, times: np.ndarray, *, dated: bool) -> None:
-        """In different units, the training would see no edge, or every edge of the test period."""
+        """Refuse edge times in another unit, since training would see no edge, or those of the test period too."""
         if dated != self.dated:
             raise InputError(f"Only one of {name!r} and {self.name!r} holds dates. Write both alike.")
         own = self.times[np.isfinite(self.times)]
@@ -78,13 +78,14 @@ class NodeTimes:
         raise InputError(f"The edges' times in {name!r} run {edges}, but the nodes' in {self.name!r} {nodes}. {remedy}")
 
     def check_first_appearance(self, edges: EdgeRows, times: np.ndarray, ids: pa.Array, edge_column: str) -> None:
-        """Refuses the date of a label. A node sees its edges until the next cut, so also those after that date."""
+        """Refuse a node time that is the date of its label, since the node would see edges from after that date."""
         first = np.full(len(self.times), np.inf)
         np.minimum.at(first, edges.sources, times)
         np.minimum.at(first, edges.targets, times)
         # An edge that has a day but no hour may be from any time of that day.
         latest = first + (DAY - 1e-3) if self.dated and not (times % DAY).any() else first
-        if len(early := np.flatnonzero((latest < self.times) & (self.roles != UNUSED))):
+        early = np.flatnonzero((latest < self.times) & (self.splits != UNUSED))
+        if len(early):
             node = int(early[0])
             raise InputError(
                 f"Node {ids[node].as_py()!r} has an edge at {self._shown(first[node])} ({edge_column!r}), before its "

@@ -1,4 +1,4 @@
-"""The passes over the edges that carry the cost, behind one interface. A backend is a module."""
+"""The interface of the passes over the edges, which take most of the time. Each backend is a module."""
 
 import os
 import warnings
@@ -21,62 +21,147 @@ INSTALL = {
 
 
 class Kernels(Protocol):
-    """Entry ``e`` of a ``Csr`` joins row ``i`` to column ``j``. A ``weight`` of ``None`` means all ones.
+    """The operations that a backend provides.
 
-    No kernel is differentiable, and none allocates a tensor of entries × channels.
+    Entry ``e`` of a ``Csr`` joins row ``i`` to column ``j``. In the shapes below, *rows*, *width* and *entries* are
+    those of the ``csr``. A ``weight`` has the shape (entries,), and ``None`` means all ones. No kernel is
+    differentiable, and none allocates a tensor of entries × channels.
     """
 
     def row_sums(self, csr: Csr, weight: Tensor) -> Tensor:
-        """``Σ_j w_ij``."""
+        """Return ``Σ_j w_ij``, of shape (rows,)."""
 
-    def take(self, values: Tensor, places: Tensor, factor: Tensor | None = None) -> Tensor:
-        """``values[places]``, times ``factor``. All three are vectors."""
+    def take(self, values: Tensor, indices: Tensor, factor: Tensor | None = None) -> Tensor:
+        """Gather ``values[indices] · factor``.
+
+        Args:
+            values: A vector.
+            indices: (count,).
+            factor: (count,), or ``None`` for all ones.
+
+        Returns:
+            (count,).
+        """
 
     def aggregate(self, csr: Csr, weight: Tensor | None, x: Tensor) -> Tensor:
-        """``Σ_j w_ij x_j``."""
+        """Compute the sparse product ``Σ_j w_ij x_j``.
+
+        Args:
+            x: (width, channels).
+
+        Returns:
+            (rows, channels).
+        """
 
     def relax(
         self, csr: Csr, weight: Tensor | None, z: Tensor, start: Tensor, scale: Tensor, omega: float, out: Tensor
     ) -> None:
-        """``out_i ← (1 − ω) out_i + ω (start_i + scale_i Σ_j w_ij z_j)``."""
+        """Run one sweep in place: ``out_i ← (1 − ω) out_i + ω (start_i + scale_i Σ_j w_ij z_j)``.
+
+        Args:
+            z: (width, channels), the current iterate.
+            start: (rows, channels).
+            scale: (rows,).
+            omega: The relaxation factor ω.
+            out: (rows, channels), which is read and overwritten.
+        """
 
     def measure_edges(self, csr: Csr, p: Tensor, q: Tensor, measures: Tensor) -> None:
-        """Add ``s = p_i·p_j`` to ``measures[0]``, and ``r² = ‖q_i − q_j‖²`` to ``measures[1]``."""
+        """Accumulate ``s = p_i·p_j`` and ``r² = ‖q_i − q_j‖²`` for each entry.
+
+        Args:
+            p: (width, channels).
+            q: (width, channels).
+            measures: (2, entries). s is added to its first row, and r² to its second.
+        """
 
     def edge_scores(self, measures: Tensor) -> Tensor:
-        """``tanh|s| · tanh(1 / (r + ε))``. The measures are replaced by the *slopes* ``∂/∂s`` and ``(∂/∂r) / r``."""
+        """Compute the scores ``tanh|s| · tanh(1 / (r + ε))``.
+
+        Args:
+            measures: (2, entries), from ``measure_edges``. They are overwritten with the *slopes* of the scores,
+                ``∂/∂s`` and ``(∂/∂r) / r``.
+
+        Returns:
+            (entries,).
+        """
 
     def score_gradients(self, csr: Csr, a: Tensor, b: Tensor, p: Tensor, q: Tensor) -> tuple[Tensor, Tensor]:
-        """What each score sends to its row: ``Σ_j a_ij p_j`` and ``Σ_j b_ij (q_i − q_j)``.
+        """Compute the gradients that the scores send to their rows.
 
-        ``a`` and ``b`` are the slopes, times the gradient of the score.
+        Args:
+            a: (entries,), the slope ``∂/∂s`` times the gradient of the score.
+            b: (entries,), the slope ``(∂/∂r) / r`` times the gradient of the score.
+            p: (width, channels).
+            q: (width, channels).
+
+        Returns:
+            ``Σ_j a_ij p_j`` and ``Σ_j b_ij (q_i − q_j)``, each (rows, channels).
         """
 
     def weight_gradients(self, csr: Csr, u: Tensor, z: Tensor, tied: bool) -> Tensor:
-        """``u_i·(z_j − z_i)``; if ``tied``, its mean over both directions, ``(u_i − u_j)·(z_j − z_i) / 2``."""
+        """Compute the gradient of each W_ij, which is ``u_i·(z_j − z_i)``.
+
+        Args:
+            u: The adjoint solution, (rows, channels), or (width, channels) if ``tied``.
+            z: The solution, (width, channels).
+            tied: Whether to take the mean over both directions instead, ``(u_i − u_j)·(z_j − z_i) / 2``.
+
+        Returns:
+            (entries,).
+        """
 
     def tanh_flows(self, csr: Csr, weight: Tensor | None, h: Tensor) -> tuple[Tensor, Tensor]:
-        """``Σ_j w_ij t_ij`` and ``Σ_j w_ij t_ij²``, with ``t_ij = tanh(h_i − h_j)``."""
+        """Sum GIND's flows ``t_ij = tanh(h_i − h_j)`` over each row.
+
+        Args:
+            h: (width, channels).
+
+        Returns:
+            ``Σ_j w_ij t_ij`` and ``Σ_j w_ij t_ij²``, each (rows, channels).
+        """
 
     def tanh_flow_gradients(
         self, csr: Csr, weight: Tensor | None, h: Tensor, g: Tensor, a: Tensor, b: Tensor
     ) -> Tensor:
-        """``Σ_j w_ij (1 − t_ij²) (g_i − g_j + a_i t_ij + b_i)``. ``a`` and ``b`` may have one row for all."""
+        """Compute ``Σ_j w_ij (1 − t_ij²) (g_i − g_j + a_i t_ij + b_i)``, the backward pass of ``tanh_flows``.
+
+        Args:
+            h: (width, channels).
+            g: (width, channels).
+            a: (rows, channels), or (1, channels) for all rows.
+            b: The same shape as ``a``.
+
+        Returns:
+            (rows, channels).
+        """
 
     def column_sums(self, a: Tensor, b: Tensor) -> Tensor:
-        """``Σ_i a_i`` and ``Σ_i a_i b_i`` for each channel, of shape (2, channels).
+        """Compute ``Σ_i a_i`` and ``Σ_i a_i b_i`` for each channel.
 
-        They are float64, so that how the rows are shared among workers does not show in float32.
+        Args:
+            a: (rows, channels).
+            b: (rows, channels).
+
+        Returns:
+            (2, channels). The sums are float64, so that the partition does not change their value in float32.
         """
 
     def dropout(self, x: Tensor, row_keys: Tensor, rate: float, affine: Tensor | None = None) -> Tensor:
-        """Zero element (i, c) where ``counter_rng.bits(row_keys[i], c)`` falls under ``rate``; scale up the rest.
+        """Zero element (i, c) where ``counter_rng.bits(row_keys[i], c)`` falls under ``rate``, and scale up the rest.
 
-        With ``affine``, the elements are those of ``affine[0] + affine[1] · x``.
+        Args:
+            x: (rows, channels).
+            row_keys: (rows,), the key of each row's random stream.
+            rate: The probability that an element is zeroed.
+            affine: (2, channels). If it is given, dropout is applied to ``affine[0] + affine[1] · x``.
+
+        Returns:
+            (rows, channels).
         """
 
     def sparse_dropout(self, csr: Csr, values: Tensor, row_keys: Tensor, rate: float) -> Tensor:
-        """``dropout`` on the stored entries of a sparse matrix."""
+        """Apply ``dropout`` to the ``values`` of a sparse matrix. They and the result have the shape (entries,)."""
 
 
 def check_backend(backend: str) -> None:
@@ -96,6 +181,7 @@ def _triton_fault(device: torch.device) -> str | None:
 
 
 def select_kernels(backend: str, device: torch.device) -> Kernels:
+    """Return the backend of this name, or for ``"auto"`` the fastest one that runs on ``device``."""
     check_backend(backend)
     if backend in ("auto", "triton") and device.type == "cuda":
         if (fault := _triton_fault(device)) and backend == "triton":

@@ -22,7 +22,7 @@ def factorize(
     entry_slots: Array,
     given: Array | None,
 ) -> None:
-    """It leaves the pivots' inverse diagonal, their weights divided by it, and the core's weights and mass."""
+    """Compute, in place, the pivots' inverse diagonal, their weights divided by it, and the core's weights and mass."""
     for k in range(len(entries)):
         weight[np.uint64(entry_slots[k])] += 1 if given is None else given[np.uint64(entries[k])]
     pair = np.uint64(0)

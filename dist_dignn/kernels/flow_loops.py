@@ -20,7 +20,7 @@ from dist_dignn.kernels.simd import clamp, load, sqrt, store, total, zeros
 
 
 def _tanh(x: Any) -> Any:
-    """Of a vector, exact to the rounding of float64."""
+    """Compute tanh of a SIMD vector, exact to the rounding of float64."""
     # Lambert's continued fraction at x / 16, as p / q; then tanh 2y = 2 tanh y / (1 + tanh² y), four times.
     y = (1 / 16) * clamp(x, -20, 20)
     s = y * y
@@ -110,7 +110,7 @@ def _normalized_flows(
     h: Array,
     flow: Array,
 ) -> None:
-    """Of one graph, whose rows start at ``first`` in ``ends``, and at 0 in ``h`` and ``flow``."""
+    """Compute the flows of one graph, whose rows start at ``first`` in ``ends``, and at 0 in ``h`` and ``flow``."""
     for tile in range(h.shape[1]):
         sums = zeros(h)
         square = zeros(h)

@@ -61,10 +61,10 @@ def row_sums(csr: Csr, weight: Tensor) -> Tensor:
     return out
 
 
-def take(values: Tensor, places: Tensor, factor: Tensor | None = None) -> Tensor:
+def take(values: Tensor, indices: Tensor, factor: Tensor | None = None) -> Tensor:
     use_threads()
-    out = values.new_empty(len(places))
-    loops.take(_array(values), _array(places), _optional(factor), out.numpy())
+    out = values.new_empty(len(indices))
+    loops.take(_array(values), _array(indices), _optional(factor), out.numpy())
     return out
 
 

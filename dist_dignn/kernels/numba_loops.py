@@ -23,9 +23,9 @@ threaded = cached_njit(parallel=True, **OPTIONS)
 _bits = inlined(counter_rng.bits)
 
 ROW_COST = 8
-"""What starting a row costs, in entries."""
+"""Starting a row costs as much as this many entries."""
 LOOKAHEAD = 16
-"""How many entries ahead a neighbor's row is asked for."""
+"""A neighbor's row is prefetched this many entries ahead."""
 TANH_IS_ONE = 8.5
 
 
@@ -81,9 +81,9 @@ def row_sums(spans: Array, offsets: Array, weight: Array, out: Array) -> None:
 
 
 @threaded
-def take(values: Array, places: Array, factor: Array | None, out: Array) -> None:
-    for e in prange(len(places)):
-        value = values[np.uint64(places[e])]
+def take(values: Array, indices: Array, factor: Array | None, out: Array) -> None:
+    for e in prange(len(indices)):
+        value = values[np.uint64(indices[e])]
         out[e] = value if factor is None else value * factor[e]
 
 

@@ -27,8 +27,8 @@ def row_sums(csr: Csr, weight: Tensor) -> Tensor:
     return sums.index_add_(0, csr.entry_rows(), weight.double()).to(weight.dtype)
 
 
-def take(values: Tensor, places: Tensor, factor: Tensor | None = None) -> Tensor:
-    taken = values.index_select(0, places)
+def take(values: Tensor, indices: Tensor, factor: Tensor | None = None) -> Tensor:
+    taken = values.index_select(0, indices)
     return taken if factor is None else taken.mul_(factor)
 
 

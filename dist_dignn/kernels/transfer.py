@@ -8,7 +8,7 @@ MAX_PINNED_BYTES = 2**26
 
 
 def upload(tensor: Tensor, device: torch.device) -> Tensor:
-    """The host does not wait for the work that is queued on the device. A batch goes through pinned memory."""
+    """Copy to ``device`` without waiting for the work that is queued there. A batch goes through pinned memory."""
     if device.type == "cuda" and tensor.is_cpu and 0 < tensor.nbytes <= MAX_PINNED_BYTES:
         with torch.cuda.device(device):  # A new thread, such as the sampler's, would pin through the first GPU.
             tensor = tensor.pin_memory()

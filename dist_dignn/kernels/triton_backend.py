@@ -19,14 +19,14 @@ _WINDOW_ROWS: WeakKeyDictionary[Csr, Tensor] = WeakKeyDictionary()
 
 
 def _launch(program: Any, grid: tuple[int, ...], first: Tensor, *arguments: Any) -> None:
-    """What a program writes to must be contiguous already."""
+    """Launch a program. The tensors that it writes to must be contiguous already."""
     if all(grid):
         with torch.cuda.device_of(first):  # Triton launches on the current device, wherever the tensors are.
             program[grid](*(a.detach().contiguous() if isinstance(a, Tensor) else a for a in (first, *arguments)))
 
 
 def _over_entries(program: Any, csr: Csr, tiles: int, *arguments: Any) -> None:
-    """The windows' programs, and then the rows'."""
+    """Launch the programs of the windows, and then those of the rows."""
     if csr not in _WINDOW_ROWS:
         starts = torch.arange(0, csr.entries // WINDOW * WINDOW, WINDOW, device=csr.offsets.device)
         _WINDOW_ROWS[csr] = torch.searchsorted(csr.offsets, starts, right=True) - 1
@@ -49,7 +49,7 @@ def _sum(
     update: tuple[Tensor | None, Tensor | None, float] = (None, None, 0.0),
     gradient: tuple[Tensor | None, Tensor | None, Tensor | None, int] = (None, None, None, 0),
 ) -> Tensor:
-    (tiles, lanes) = _column_tiles(x)
+    tiles, lanes = _column_tiles(x)
     channels = x.shape[1]
     out = x.new_empty(csr.rows, channels) if out is None else out
     window_sums = x.new_empty(csr.entries // WINDOW, channels)
@@ -102,7 +102,7 @@ def column_sums(a: Tensor, b: Tensor) -> Tensor:
 
 
 def dropout(x: Tensor, row_keys: Tensor, rate: float, affine: Tensor | None = None) -> Tensor:
-    (tiles, lanes) = _column_tiles(x)
+    tiles, lanes = _column_tiles(x)
     out = x.new_empty(x.shape)
     mask = (counter_rng.threshold(rate), 1 / (1 - rate))
     _launch(programs.dropout, (triton.cdiv(len(x), BLOCK), tiles), x, row_keys, affine, *x.shape, *mask, out, lanes)

@@ -111,8 +111,8 @@ def sum_entries(
         done = count * 0
         while done < windows:
             k = done + tl.arange(0, BLOCK)
-            places = (window + k)[:, None] * channels + c[None, :]
-            sums += tl.load(window_sums + places, (k < windows)[:, None] & lanes[None, :], 0)
+            sum_indices = (window + k)[:, None] * channels + c[None, :]
+            sums += tl.load(window_sums + sum_indices, (k < windows)[:, None] & lanes[None, :], 0)
             done += BLOCK
         total = tl.sum(sums, 0)
         if start is not None:

@@ -27,24 +27,31 @@ class SparseRows:
         return SparseRows(csr, self.values[entries], None if self.dense is None else self.dense[rows])
 
     def to_dense(self) -> Tensor:
-        places = self.csr.entry_rows(), self.csr.columns.long()
-        x = self.values.new_zeros(self.csr.rows, self.csr.width).index_put_(places, self.values)
+        indices = self.csr.entry_rows(), self.csr.columns.long()
+        x = self.values.new_zeros(self.csr.rows, self.csr.width).index_put_(indices, self.values)
         return x if self.dense is None else torch.cat([x, self.dense], 1)
 
 
 Features = Tensor | SparseRows
 
 
+def with_columns(x: Features, columns: Tensor) -> Features:
+    """``x`` with more dense ``columns`` after its own."""
+    if isinstance(x, Tensor):
+        return torch.cat([x, columns], 1)
+    return replace(x, dense=columns if x.dense is None else torch.cat([x.dense, columns], 1))
+
+
 @dataclass(frozen=True, eq=False)
-class TableRows:
-    """What a sampled batch reads of a per-node table."""
+class EmbeddingRows:
+    """What a sampled batch reads of the node embeddings."""
 
     rows: Tensor
     """Distinct."""
     linked: Tensor
-    """The places among them that the columns of ``Batch.links`` stand for."""
+    """The indices among them that the columns of ``Batch.links`` stand for."""
     own: Tensor
-    """The places of the batch's own nodes."""
+    """The indices of the batch's own nodes."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,13 +66,38 @@ class EdgeInputs:
 
 
 @dataclass(frozen=True, eq=False)
+class LabelInputs:
+    """The labels that a model may read. No other label ever enters a batch.
+
+    Attributes:
+        values: (rows,) class indices, with −1 where none is known; or (rows, outputs) centered targets, with NaN.
+        keys: (rows,) int64, which follow a node's id onto any graph. Out-of-fold statistics take their folds from them.
+        weights: (rows,), how much each label counts, if not fully.
+        counts: (rows, columns), what the stage ``LabelCounts`` has counted around each node.
+    """
+
+    values: Tensor
+    keys: Tensor
+    weights: Tensor | None = None
+    counts: Tensor | None = None
+
+    def __getitem__(self, rows: slice | Tensor) -> "LabelInputs":
+        return LabelInputs(*(None if column is None else column[rows] for column in vars(self).values()))  # type: ignore[arg-type]
+
+    @property
+    def known(self) -> Tensor:
+        """(rows,), whether each has a label."""
+        return self.values >= 0 if self.values.dim() == 1 else ~self.values.isnan().all(1)
+
+
+@dataclass(frozen=True, eq=False)
 class PairInputs:
     """Pairs of nodes that one worker scores."""
 
     features: Tensor
     """What is known of each without the node model."""
     log_q: Tensor
-    """The logarithm of how much likelier than a uniform one it was drawn as a negative."""
+    """The log-Q correction: the logarithm of how much likelier than a uniform pair it was drawn as a negative."""
     halo: Halo | None = None
     """It brings the embeddings of other workers' nodes."""
     ends: Tensor | None = None
@@ -85,12 +117,7 @@ class Batch:
     bfloat16: bool = False
     rng_key: tuple[int, ...] = ()
     """What sets this pass's dropout apart from any other's: seed, split and step."""
-    input_labels: Tensor | None = None
-    """The class of each training node, and -1 for every other."""
-    label_weights: Tensor | None = None
-    """How much each of those counts, if not fully. An explanation varies them."""
-    known_labels: Tensor | None = None
-    """What a model has counted of them on the whole graph."""
+    labels: LabelInputs | None = None
     edge_rows: EdgeInputs | None = None
     pairs: PairInputs | None = None
     """If the model scores these, and not its nodes."""
@@ -102,7 +129,7 @@ class Batch:
     """What a one-hop encoder multiplies by, if not by ``graph``."""
     linked: "Batch | None" = None
     """The nodes that the columns of ``links`` stand for."""
-    table: TableRows | None = None
+    table: EmbeddingRows | None = None
 
     # Of a set of graphs
     graph_index: Tensor | None = None
@@ -134,10 +161,11 @@ class Batch:
 
     def per_graph(self) -> "Batch":
         """A row for each graph, for a head that follows the pooling."""
-        return replace(self, ids=self.ids[self.first_rows], rows=self.first_rows)
+        norm_rows = None if self.norm_rows is None else self.norm_rows[self.first_rows]
+        return replace(self, ids=self.ids[self.first_rows], rows=self.first_rows, norm_rows=norm_rows)
 
     def row_chunk(self, rows: slice) -> "Batch":
         """Some consecutive rows, for work that looks at no edge."""
-        names = "ids", "features", "neighbor_scale", "self_loop_scale", "input_labels", "known_labels", "norm_rows"
+        names = "ids", "features", "neighbor_scale", "self_loop_scale", "labels", "norm_rows"
         chunks = {name: getattr(self, name)[rows] for name in names if getattr(self, name) is not None}
         return replace(self, **chunks, rows=self.rows[rows] if isinstance(self.rows, Tensor) else rows)

@@ -23,10 +23,10 @@ def draw_entries(starts: np.ndarray, degrees: np.ndarray, counts: np.ndarray, ke
         count = counts[row]
         first = end
         for last in range(degree - count, degree):
-            place = last if count == degree else _bits(keys[row], last) * (last + 1) >> 32
-            place = last if taken[place] else place
-            taken[place] = True
-            entries[end] = starts[row] + place
+            index = last if count == degree else _bits(keys[row], last) * (last + 1) >> 32
+            index = last if taken[index] else index
+            taken[index] = True
+            entries[end] = starts[row] + index
             end += 1
         for entry in entries[first:end]:
             taken[entry - starts[row]] = False

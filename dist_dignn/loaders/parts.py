@@ -20,14 +20,14 @@ UNSEEN = -1
 
 
 class _ByPart:
-    """The places in an array that hold each part."""
+    """The indices in an array that hold each part."""
 
     def __init__(self, parts: np.ndarray, count: int) -> None:
-        self._places = np.argsort(parts, kind="stable")
+        self._indices = np.argsort(parts, kind="stable")
         self._offsets = offsets_of(np.bincount(parts, minlength=count))
 
     def __getitem__(self, parts: np.ndarray) -> np.ndarray:
-        return np.sort(np.concatenate([self._places[self._offsets[k] : self._offsets[k + 1]] for k in parts]))
+        return np.sort(np.concatenate([self._indices[self._offsets[k] : self._offsets[k + 1]] for k in parts]))
 
 
 class PartSampler:
@@ -106,9 +106,9 @@ class PartSampler:
         return rows, replace(graph, layout=None, boundary=boundary)
 
 
-def _counts(places: np.ndarray, counts: list[int]) -> list[int]:
-    """How many of the ascending ``places`` fall into each run of ``counts``."""
-    return np.diff(np.searchsorted(places, np.cumsum([0, *counts]))).tolist()
+def _counts(indices: np.ndarray, counts: list[int]) -> list[int]:
+    """How many of the ascending ``indices`` fall into each run of ``counts``."""
+    return np.diff(np.searchsorted(indices, np.cumsum([0, *counts]))).tolist()
 
 
 @cached_njit(nogil=True)
@@ -126,7 +126,7 @@ def _split_entries(
     entries = np.empty((2, total * weighted), np.int64)
     outside = np.empty(min(total, len(number)), np.int64)
     inner = cut = found = 0
-    for place, row in enumerate(rows):
+    for index, row in enumerate(rows):
         for entry in range(offsets[row], offsets[row + 1]):
             node = neighbors[entry]
             if number[node] >= 0:
@@ -146,6 +146,6 @@ def _split_entries(
             columns[side, end] = column
             if weighted:
                 entries[side, end] = entry
-        ends[0, place + 1] = inner
-        ends[1, place + 1] = cut
+        ends[0, index + 1] = inner
+        ends[1, index + 1] = cut
     return ends, columns, entries, outside[:found]

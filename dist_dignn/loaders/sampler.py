@@ -26,7 +26,7 @@ class Subgraph:
     graph: LocalGraph
     """Directed. The last hop's rows are empty, and every node keeps its true degree."""
     table_rows: np.ndarray | None = None
-    """The rows of the shard that ``links`` reads, for a model with a per-node table."""
+    """The rows of the shard that ``links`` reads, for a model with a one-hop encoder."""
     links: LocalGraph | None = None
     """One more hop, from each of ``rows`` to ``table_rows`` and their halo."""
 
@@ -104,8 +104,8 @@ class NeighborSampler:
 
     def _whereabouts(self, halo: np.ndarray) -> tuple[torch.Tensor, torch.Tensor]:
         shard = self._shard
-        places = halo - self._owned
-        return torch.from_numpy(shard.halo_owners[places]), torch.from_numpy(shard.halo_rows[places])
+        indices = halo - self._owned
+        return torch.from_numpy(shard.halo_owners[indices]), torch.from_numpy(shard.halo_rows[indices])
 
     def _assemble(self, rows: np.ndarray, edges: list[_Edges], owned: np.ndarray, halo: np.ndarray) -> LocalGraph:
         """The graph of ``edges``, with its columns renumbered as ``owned`` and then ``halo``. It resets the scratch."""

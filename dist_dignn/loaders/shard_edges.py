@@ -48,11 +48,11 @@ class ShardEdges:
         counted = ~outgoing | (graph.symmetric & (ids[nodes] != others))
         return cls(nodes, outgoing & graph.directed_rows, numbers, np.where(counted, entries, -1), features, weights)
 
-    def __getitem__(self, places: np.ndarray) -> "ShardEdges":
-        return ShardEdges(*(column[places] for column in vars(self).values()))
+    def __getitem__(self, indices: np.ndarray) -> "ShardEdges":
+        return ShardEdges(*(column[indices] for column in vars(self).values()))
 
     def of_nodes(self, rows: np.ndarray) -> "ShardEdges":
-        """Those of some rows of the shard, whose nodes are numbered by their place in ``rows``."""
+        """Those of some rows of the shard, whose nodes are numbered by their index in ``rows``."""
         starts, ends = (np.searchsorted(self.nodes, rows.astype(self.nodes.dtype), side) for side in ("left", "right"))
         offsets = offsets_of(ends - starts)
         taken = self[np.repeat(starts - offsets[:-1], ends - starts) + np.arange(offsets[-1])]

@@ -10,11 +10,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dist_dignn.config import ONE_HOP, TABLES, Plan
+from dist_dignn.config import Plan
 from dist_dignn.distributed.meter import Meter
 from dist_dignn.graph.block import TRAIN
 from dist_dignn.kernels import counter_rng
-from dist_dignn.loaders.batch import Batch, TableRows
+from dist_dignn.loaders.batch import Batch, EmbeddingRows
+from dist_dignn.loaders.config import LoaderConfig
 from dist_dignn.loaders.parts import PartSampler
 from dist_dignn.loaders.sampler import NeighborSampler, Subgraph
 from dist_dignn.loaders.seeds import seed_batches
@@ -52,6 +53,8 @@ class Evaluated:
     labels: Tensor
     frozen_norms: bool = False
     """Whether BatchNorm uses the statistics of the batch before, so that this graph's are never stored."""
+    stage_scores: tuple[Tensor, ...] = ()
+    """Each stage's, with a row for each of ``roles``."""
 
 
 def training_units(data: WorkerData, split: int) -> np.ndarray:
@@ -60,7 +63,7 @@ def training_units(data: WorkerData, split: int) -> np.ndarray:
     return np.flatnonzero(training if data.graphs is None else data.graphs.having(training))
 
 
-def steps_per_epoch(data: WorkerData, config: Plan, units: int) -> int:
+def steps_per_epoch(data: WorkerData, config: LoaderConfig, units: int) -> int:
     steps = 1 if config.batch_size is None else -(-units // config.batch_size)
     return min(steps, data.regions.info.count) if data.regions else steps
 
@@ -77,36 +80,35 @@ def labeled_batches(
         return _prefetched(_in_parts(data, PartSampler(data, split, steps), config, split, steps, first_step))
     if config.batch_size is not None:
         return _prefetched(_sampled(data, make_sampler(data, config), config, split, units, first_step, pooled))
-    whole = LabeledBatch.of(data.for_split(split), data, slice(None), split, units, config.label_inputs)
+    whole = LabeledBatch.of(data.whole, data, slice(None), split, units, config.label_inputs)
     return (
         replace(whole, batch=replace(whole.batch, rng_key=(config.seed, split, step))) for step in count(first_step)
     )
 
 
-def make_sampler(data: WorkerData, config: Plan) -> NeighborSampler:
-    table_fanout = config.table_fanout if config.encoder in ONE_HOP else None
+def make_sampler(data: WorkerData, config: LoaderConfig) -> NeighborSampler:
+    table_fanout = config.table_fanout if data.samples_extra_hop else None
     return NeighborSampler(data.shard, data.whole.graph, data.side_group, config.fanout, table_fanout)
 
 
-def subgraph_batch(
-    data: WorkerData, config: Plan, part: Subgraph, seeds: int, split: int, rng_key: tuple[int, ...]
-) -> Batch:
+def subgraph_batch(data: WorkerData, part: Subgraph, seeds: int, rng_key: tuple[int, ...]) -> Batch:
     """The model scores the first ``seeds`` rows of ``part``."""
-    batch = replace(data.batch(part.graph, part.rows, split, rng_key), outputs=seeds, links=part.links)
-    if part.table_rows is not None:
-        linked = data.batch(part.graph, part.table_rows, split, rng_key, featured=config.encoder not in TABLES)
-        batch = replace(batch, linked=linked)
-    if part.table_rows is not None and config.encoder in TABLES:
-        own = part.rows if config.encoder == "table" else part.rows[:0]
-        read, places = np.unique(np.concatenate([part.table_rows, own]), return_inverse=True)
-        batch = replace(batch, table=TableRows(*map(data.upload, (read, *np.split(places, [len(part.table_rows)])))))
-    return batch
+    batch = replace(data.batch(part.graph, part.rows, rng_key), outputs=seeds, links=part.links)
+    if part.table_rows is None:
+        return batch
+    linked = data.batch(part.graph, part.table_rows, rng_key, featured="neighbors" in data.encoders)
+    if not data.has_embeddings:
+        return replace(batch, linked=linked)
+    own = part.rows if "table" in data.encoders else part.rows[:0]
+    read, indices = np.unique(np.concatenate([part.table_rows, own]), return_inverse=True)
+    rows = EmbeddingRows(*map(data.upload, (read, *np.split(indices, [len(part.table_rows)]))))
+    return replace(batch, linked=linked, table=rows)
 
 
 def sampled_batch(
     data: WorkerData, config: Plan, part: Subgraph, seeds: int, split: int, rng_key: tuple[int, ...], count: int
 ) -> LabeledBatch:
-    batch = subgraph_batch(data, config, part, seeds, split, rng_key)
+    batch = subgraph_batch(data, part, seeds, rng_key)
     return LabeledBatch.of(batch, data, part.rows[:seeds], split, count, config.label_inputs)
 
 
@@ -117,7 +119,7 @@ def graphs_batch(
     rows, sizes, graph = data.graphs.take(graphs, data.whole.graph)
     first_rows = np.cumsum(sizes) - sizes
     graph_index = np.repeat(np.arange(len(sizes)), sizes)
-    batch = data.batch(graph, rows, split, rng_key)
+    batch = data.batch(graph, rows, rng_key)
     batch = replace(batch, graph_index=data.upload(graph_index), first_rows=data.upload(first_rows))
     labeled = LabeledBatch.of(batch, data, rows[first_rows] if pooled else rows, split, 0, 0)
     return replace(labeled, count=int(data.side_group.sum(torch.tensor(len(labeled.rows)))))
@@ -153,11 +155,12 @@ def _in_parts(
         batches = sampler.epoch(counter_rng.stream(config.seed, split, epoch, "order"))
         for number in range(max(first_step - epoch * steps, 0), steps):
             rows, graph = sampler.sample(batches[number])
-            batch = data.batch(graph, rows, split, (config.seed, split, epoch * steps + number))
-            if config.encoder in TABLES:
-                places = data.upload(np.arange(len(rows)))
-                batch = replace(batch, table=TableRows(data.upload(rows), places, places))
-            yield LabeledBatch.of(batch, data, rows, split, int(sampler.training_nodes[batches[number]].sum()), 0)
+            batch = data.batch(graph, rows, (config.seed, split, epoch * steps + number))
+            if data.has_embeddings:
+                indices = data.upload(np.arange(len(rows)))
+                batch = replace(batch, table=EmbeddingRows(data.upload(rows), indices, indices))
+            total = int(sampler.training_nodes[batches[number]].sum())
+            yield LabeledBatch.of(batch, data, rows, split, total, config.label_inputs)
 
 
 def _prefetched(source: Iterator[LabeledBatch]) -> Generator[LabeledBatch]:

@@ -1,6 +1,7 @@
 """A worker's shard as tensors on its device."""
 
 import warnings
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,7 +9,7 @@ import scipy.sparse
 import torch
 from torch import Tensor
 
-from dist_dignn.config import Plan, reads_labels
+from dist_dignn.config import Plan
 from dist_dignn.distributed import Group, Halo, LocalGraph
 from dist_dignn.distributed.history import History
 from dist_dignn.distributed.layout import ChannelLayout, PartSizes
@@ -16,9 +17,10 @@ from dist_dignn.graph.block import SPARSE_BELOW, TRAIN, Matrix, NodeBlock
 from dist_dignn.graph.info import GraphInfo
 from dist_dignn.kernels import Csr, Kernels, select_kernels
 from dist_dignn.kernels.transfer import upload
-from dist_dignn.loaders.batch import Batch, EdgeInputs, Features, SparseRows
+from dist_dignn.loaders.batch import Batch, EdgeInputs, Features, LabelInputs, SparseRows
 from dist_dignn.loaders.graph_batches import ShardGraphs
 from dist_dignn.loaders.shard_edges import ShardEdges
+from dist_dignn.models.config import ONE_HOP, WITH_EMBEDDINGS
 from dist_dignn.partition import Partition, Shard
 from dist_dignn.partition.regions import Regions
 
@@ -41,7 +43,10 @@ class WorkerData:
     """It stays empty unless batches are made of parts."""
     graphs: ShardGraphs | None = None
     """Of a set of graphs."""
-    label_inputs: bool = False
+    encoders: frozenset[str] = frozenset()
+    """Those of the model, which decide what a sampled batch must hold."""
+    raw_features: Matrix | None = None
+    """X, if ``features`` is ``A X`` and the task hides edges."""
     regions: Regions | None = None
     """If batches are made of parts."""
     edges: ShardEdges | None = None
@@ -51,56 +56,59 @@ class WorkerData:
     def device(self) -> torch.device:
         return self.labels.device
 
+    @property
+    def samples_extra_hop(self) -> bool:
+        """Whether an encoder reads one more hop around each node of a batch."""
+        return not self.encoders.isdisjoint(ONE_HOP)
+
+    @property
+    def has_embeddings(self) -> bool:
+        return not self.encoders.isdisjoint(WITH_EMBEDDINGS)
+
     def upload(self, array: np.ndarray) -> Tensor:
         return upload(torch.from_numpy(array), self.device)
 
-    def batch(
-        self, graph: LocalGraph, rows: np.ndarray, split: int, rng_key: tuple[int, ...], *, featured: bool = True
-    ) -> Batch:
+    def batch(self, graph: LocalGraph, rows: np.ndarray, rng_key: tuple[int, ...], *, featured: bool = True) -> Batch:
         """Of some of the shard's rows."""
-        block = self.shard.block
         whole = self.whole
-        places = self.upload(rows)
+        indices = self.upload(rows)
         features = features_on(self.device, self.features[rows if featured else rows[:0]])
-        scales = whole.neighbor_scale[places], whole.self_loop_scale[places]
-        batch = Batch(graph, whole.ids[places], features, *scales, whole.bfloat16, rng_key)
+        scales = whole.neighbor_scale[indices], whole.self_loop_scale[indices]
+        batch = Batch(graph, whole.ids[indices], features, *scales, whole.bfloat16, rng_key)
         if self.edges and whole.edge_rows and featured:
             batch = replace(batch, edge_rows=_edge_inputs(self.edges.of_nodes(rows), self.device, whole.dtype))
-        if whole.known_labels is not None:
-            return replace(batch, known_labels=whole.known_labels[places])
-        if not self.label_inputs:
-            return batch
-        return replace(
-            batch, input_labels=self.upload(np.where(block.roles[rows, split] == TRAIN, block.labels[rows], -1)).long()
-        )
+        return replace(batch, labels=whole.labels[indices]) if whole.labels else batch
+
+    def with_labels(self, labels: LabelInputs | None) -> "WorkerData":
+        """With the labels that the network reads."""
+        return replace(self, whole=replace(self.whole, labels=labels))
 
     def restricted(self, visible: np.ndarray, info: GraphInfo) -> "WorkerData":
         """With only the ``visible`` rows of the edge table.
 
-        The stand-in features of a featureless graph are made anew, since a degree would count the hidden edges.
+        All that is computed from the edges is made anew: ``A X``, and the degrees that stand in for missing features.
         """
         assert self.edges is not None
         edges, block = self.edges.restricted(visible, self.shard.block)
         whole = self.whole
-        features = self.features
-        x = self.whole.features
         read = edges if whole.edge_rows else None
+        graph = _local_graph(block, read, whole.graph.halo, whole.graph.kernels, info, whole.dtype, often=True)
+        if (layout := whole.graph.layout) and layout.always:
+            sizes = replace(layout.sizes, entries=whole.group.gather(graph.csr.entries))
+            graph = replace(graph, layout=replace(layout, csr=graph.csr, weight=graph.weight, sizes=sizes))
+        features = self.features if self.raw_features is None else self.raw_features
         if info.featureless:
-            x = self.upload(features := np.log1p(block.degrees)[:, None].astype(features.dtype))
-        graph = _local_graph(block, read, whole.graph.halo, whole.graph.kernels, info, whole.dtype)
+            features = np.log1p(block.degrees)[:, None].astype(features.dtype)
+        if self.raw_features is not None:
+            features = _aggregate(graph, features, max(whole.group.gather(graph.csr.width)))
+        x = whole.features if features is self.features else features_on(self.device, features)
         whole = _whole_batch(graph, whole.ids, x, read, whole.bfloat16)
         return replace(self, whole=whole, shard=replace(self.shard, block=block), features=features, edges=edges)
 
-    def for_split(self, split: int) -> Batch:
-        """``whole``, with the labels that the model may see. No other label ever enters a batch."""
-        if not self.label_inputs:
-            return self.whole
-        return replace(self.whole, input_labels=torch.where(self.roles[:, split] == TRAIN, self.labels.long(), -1))
-
     def for_evaluation(self, split: int) -> Batch:
-        """In a set of graphs, those that are held out must not shape the normalization."""
+        """``whole``. In a set of graphs, those that are held out must not shape the normalization."""
         if self.graphs is None:
-            return self.for_split(split)
+            return self.whole
         training = self.graphs.having(self.shard.block.roles[:, split] == TRAIN)[self.graphs.members]
         return replace(self.whole, norm_rows=self.upload(training))
 
@@ -111,12 +119,19 @@ def _edge_inputs(edges: ShardEdges, device: torch.device, dtype: torch.dtype) ->
 
 
 def _local_graph(
-    block: NodeBlock, edges: ShardEdges | None, halo: Halo, kernels: Kernels, info: GraphInfo, dtype: torch.dtype
+    block: NodeBlock,
+    edges: ShardEdges | None,
+    halo: Halo,
+    kernels: Kernels,
+    info: GraphInfo,
+    dtype: torch.dtype,
+    *,
+    often: bool = False,
 ) -> LocalGraph:
     """On the device of ``halo``. ``edges`` are given if the model reads their features."""
     device = halo.send_rows.device
     csr = Csr(_tensor(block.offsets), _tensor(block.neighbors), halo.owned + halo.size)
-    if info.pair_task and device.type != "cpu":  # Every fold has a new pattern, whose sizes must not be read back.
+    if often and device.type != "cpu":  # A step may have a new pattern, whose sizes must not be read back.
         _ = info.symmetric and csr.half, halo.codec and csr.remote
     csr = csr.to(device)
     weight = None if block.weights is None else upload(_tensor(block.weights).to(dtype), device)
@@ -133,7 +148,21 @@ def _whole_batch(graph: LocalGraph, ids: Tensor, features: Features, edges: Shar
     return replace(batch, edge_rows=_edge_inputs(edges, degree.device, degree.dtype) if edges else None)
 
 
-def load_worker_data(partition: Partition, config: Plan, group: Group, device: torch.device) -> WorkerData:
+def load_worker_data(
+    partition: Partition,
+    config: Plan,
+    group: Group,
+    device: torch.device,
+    *,
+    hides_edges: bool = False,
+    encoders: Collection[str] = (),
+) -> WorkerData:
+    """Load the shard of worker ``group.rank``.
+
+    Args:
+        hides_edges: Whether ``restricted`` will be called.
+        encoders: Those that the model has beside ``config.encoder``.
+    """
     shard = partition.load(group.rank)
     dtype = getattr(torch, config.dtype)
     info = partition.info.graph
@@ -142,7 +171,7 @@ def load_worker_data(partition: Partition, config: Plan, group: Group, device: t
     halo = Halo.plan(group, len(block), _tensor(shard.halo_owners), _tensor(shard.halo_rows))
     halo = replace(halo, needed=any(part.halo for part in partition.info.shards), exchange=config.exchange)
     edges = None
-    if config.embeddings and (config.edge_features or info.pair_task or info.cut_times):
+    if config.embeddings and (config.edge_features or hides_edges):
         assert partition.store is not None
         edges = ShardEdges.of(partition.store.edge_pieces(), info, block, halo.extend(_tensor(shard.ids)).numpy())
     halo = halo.to(device)
@@ -156,10 +185,9 @@ def load_worker_data(partition: Partition, config: Plan, group: Group, device: t
     features = block.features.astype(config.dtype, copy=False)
     if config.normalize_features:
         features = _normalize_rows(features)
+    raw_features = features if config.encoder == "ax" and hides_edges else None
     if config.encoder == "ax":
-        features = _aggregate(
-            graph, features, columns_at_a_time=max(8, AX_ELEMENTS // partition.info.most_rows // 32 * 32)
-        )
+        features = _aggregate(graph, features, partition.info.most_rows)
     ids = _tensor(shard.ids).to(device)
     whole = _whole_batch(graph, ids, features_on(device, features), read, config.matmul == "bfloat16")
     graphs = None if block.graphs is None else ShardGraphs(shard)
@@ -177,7 +205,8 @@ def load_worker_data(partition: Partition, config: Plan, group: Group, device: t
         side_group,
         History(halo),
         graphs,
-        reads_labels(config),
+        frozenset({config.encoder, *encoders}),
+        raw_features,
         partition.regions if config.sampler == "parts" else None,
         edges,
     )
@@ -203,8 +232,9 @@ def _normalize_rows(features: Matrix) -> Matrix:
     return scipy.sparse.diags_array(1 / np.where(sums > 0, sums, 1)) @ features
 
 
-def _aggregate(graph: LocalGraph, features: Matrix, columns_at_a_time: int) -> Matrix:
+def _aggregate(graph: LocalGraph, features: Matrix, most_rows: int) -> Matrix:
     """``A X``. Sparse features stay sparse if, over the whole graph, the product is."""
+    columns_at_a_time = max(8, AX_ELEMENTS // most_rows // 32 * 32)
     sparse = not isinstance(features, np.ndarray)
     pieces = []
     for first in range(0, features.shape[1], columns_at_a_time):

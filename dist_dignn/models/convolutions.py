@@ -6,8 +6,8 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from dist_dignn.config import Plan
 from dist_dignn.loaders.batch import Batch, Features
+from dist_dignn.models.config import ModelConfig
 from dist_dignn.models.heads import LinearHead
 from dist_dignn.models.spec import ModelSpec, Shape
 from dist_dignn.models.stack import Block, Mixer, Stack, Tiling
@@ -17,17 +17,17 @@ from dist_dignn.nn.linear import FeatureLinear
 from dist_dignn.nn.norm import BatchNorm
 from dist_dignn.nn.ops.propagation import attend, average, propagate
 
-SETTINGS = frozenset({"layers", "residual", "norm", "head"})
+SETTINGS = frozenset({"layers", "residual", "norm"})
 
 
 class Convolution(nn.Module):
     """``dropout(relu(norm(hop(message(h)) + own(h))))``. The first block's h is the features.
 
     GraphSAGE always has ``own``, and the others if they are ``residual``. h itself is not added: on a path that has no
-    dropout, a deep stack learns its training nodes by heart.
+    dropout, a deep stack overfits.
     """
 
-    def __init__(self, kind: str, number: int, config: Plan, shape: Shape) -> None:
+    def __init__(self, kind: str, number: int, config: ModelConfig, shape: Shape) -> None:
         super().__init__()
         width = config.hidden
         inputs = config.hidden if number else shape.features
@@ -67,7 +67,9 @@ class Convolution(nn.Module):
 class ConvolutionStack(Stack):
     """``layers`` blocks, and a Linear."""
 
-    def __init__(self, make: Callable[[int, Plan, Shape], Convolution], config: Plan, shape: Shape) -> None:
+    def __init__(
+        self, make: Callable[[int, ModelConfig, Shape], Convolution], config: ModelConfig, shape: Shape
+    ) -> None:
         super().__init__()
         self.width = config.hidden
         self.layers = nn.ModuleList(make(number, config, shape) for number in range(config.layers or 2))
@@ -77,7 +79,7 @@ class ConvolutionStack(Stack):
         return [layer.block() for layer in self.layers if isinstance(layer, Convolution)]
 
 
-def search_space(config: Plan) -> dict[str, Any]:
+def search_space(config: ModelConfig) -> dict[str, Any]:
     """It holds the published recipes."""
     return {
         "hidden": [32, 64, 256, 512],
@@ -88,6 +90,11 @@ def search_space(config: Plan) -> dict[str, Any]:
     }
 
 
+def reads_labels(config: ModelConfig) -> bool:
+    """They travel with the first block's messages."""
+    return config.label_inputs > 0
+
+
 def baseline(kind: str) -> ModelSpec:
     build = partial(ConvolutionStack, partial(Convolution, kind))
-    return ModelSpec(build=build, settings=SETTINGS, takes_labels=True, search_space=search_space)
+    return ModelSpec(build=build, settings=SETTINGS, reads_labels=reads_labels, search_space=search_space)

@@ -1,23 +1,27 @@
-"""A user's own module as the model."""
+"""A user's own module as the model, or as its head."""
 
 import importlib
 import math
 import os
 import sys
+from typing import TypeVar
 
 from torch import Tensor, nn
 
 from dist_dignn.config import Plan
 from dist_dignn.errors import InputError, first_line
-from dist_dignn.graph.info import GraphInfo
 from dist_dignn.loaders.batch import Batch, SparseRows
 from dist_dignn.models.spec import ModelSpec, Shape, implicit_group
 from dist_dignn.models.stack import Block, Stack
+from dist_dignn.needs import Need
 from dist_dignn.nn.equilibrium import SolveLog
 from dist_dignn.nn.worker_graph import WorkerGraph
 
+T = TypeVar("T", bound=nn.Module)
+BASE_NAMES = {"model": "torch.nn.Module", "head": "torch.nn.Module", "stage": "dist_dignn.stages.Stage"}
 
-def find_class(address: str) -> type[nn.Module]:
+
+def find_class(address: str, kind: str = "model", base: type[T] = nn.Module) -> type[T]:  # type: ignore[assignment]
     """``package:Class``. As with ``python -m``, the working directory is searched too."""
     module, _, name = address.partition(":")
     if os.getcwd() not in sys.path:
@@ -26,12 +30,44 @@ def find_class(address: str) -> type[nn.Module]:
         found = getattr(importlib.import_module(module), name)
     except (ImportError, AttributeError, SyntaxError) as error:
         raise InputError(
-            f"Cannot find the model {address}: {first_line(error)}. Define the class at the top of a module that is "
+            f"Cannot find the {kind} {address}: {first_line(error)}. Define the class at the top of a module that is "
             "in the working directory or on PYTHONPATH, on every node."
         ) from error
-    if not (isinstance(found, type) and issubclass(found, nn.Module)):
-        raise InputError(f"The model {address} must be a subclass of torch.nn.Module.")
+    if not (isinstance(found, type) and issubclass(found, base)):
+        raise InputError(f"The {kind} {address} must be a subclass of {BASE_NAMES[kind]}.")
     return found
+
+
+def instantiate(found: type[T], inputs: int, outputs: int, config: Plan) -> T:
+    """A user's class, which is made as ``Class(inputs, outputs, settings)``."""
+    try:
+        return found(inputs, outputs, config)
+    except TypeError as error:
+        address = f"{found.__module__}:{found.__qualname__}"
+        raise InputError(f"{address} must take (features, outputs, settings): {first_line(error)}.") from error
+
+
+def checked_shape(outputs: object, shape: tuple[int, int], address: str) -> Tensor:
+    """What a user's module has returned."""
+    if not isinstance(outputs, Tensor) or outputs.shape != shape:
+        found = tuple(outputs.shape) if isinstance(outputs, Tensor) else type(outputs).__name__
+        raise InputError(f"{address} must return a tensor of shape {shape}, but gave {found}.")
+    return outputs
+
+
+class CustomHead(nn.Module):
+    """The module is made as ``Class(width, outputs, settings)``, and called on (examples, nodes of each, width)."""
+
+    def __init__(self, config: Plan, width: int, outputs: int) -> None:
+        super().__init__()
+        self._address = config.head
+        self._outputs = outputs
+        self.module: nn.Module = instantiate(find_class(config.head, "head"), width, outputs, config)
+
+    def forward(self, z: Tensor, batch: Batch | None = None) -> Tensor:
+        """``z`` is (examples, width) for nodes and graphs, and (examples, 2, width) for pairs."""
+        outputs = self.module(z[:, None] if z.dim() == 2 else z)
+        return checked_shape(outputs, (len(z), self._outputs), self._address)
 
 
 class Custom(Stack):
@@ -42,10 +78,7 @@ class Custom(Stack):
         self.width = config.hidden if shape.new_head else shape.outputs
         self.solves = SolveLog()
         self._address = config.model
-        try:
-            self.module = find_class(config.model)(shape.features, self.width, config)
-        except TypeError as error:
-            raise InputError(f"{config.model} must take (features, outputs, settings): {first_line(error)}.") from error
+        self.module: nn.Module = instantiate(find_class(config.model), shape.features, self.width, config)
 
     def blocks(self) -> list[Block]:
         return [Block(mixer=lambda h, batch, tiling: lambda _: self._call(batch), hops=math.inf, channelwise=False)]
@@ -59,30 +92,16 @@ class Custom(Stack):
         with batch.autocast():
             outputs = self.module(x, graph)
         graph._recomputing.append(True)
-        if not isinstance(outputs, Tensor) or outputs.shape != shape:
-            found = tuple(outputs.shape) if isinstance(outputs, Tensor) else type(outputs).__name__
-            raise InputError(f"{self._address} must return a tensor of shape {shape}, but gave {found}.")
-        return outputs.to(batch.dtype)
+        return checked_shape(outputs, shape, self._address).to(batch.dtype)
 
     def classify(self, z: Tensor, batch: Batch) -> Tensor:
         return z
 
 
-def check_importable(config: Plan, on_ray: bool) -> None:
-    if on_ray and config.model.startswith("__main__:"):
-        raise InputError("Ray's workers cannot import a class from the running script. Move it to a module.")
-
-
-def _check(config: Plan, graph: GraphInfo) -> None:
-    find_class(config.model)
-    check_importable(config, config.workers > 1 or bool(config.address))
-
-
 SPEC = ModelSpec(
     build=Custom,
     settings=Plan.model_fields.keys(),
-    takes_parts=False,
+    lacks={Need.HISTORY: "your own model mixes over the edges itself, and so reads no historical embeddings"},
     edge_features="attribute",
-    check=_check,
     parameter_groups=implicit_group,
 )

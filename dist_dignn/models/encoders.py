@@ -1,17 +1,21 @@
-"""First blocks that several models have."""
+"""Encoders: what a network makes of a node's features, its neighbors' and their labels, before its backbone."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import torch
 from torch import Tensor, nn
 
-from dist_dignn.loaders.batch import Batch
+from dist_dignn.loaders.batch import Batch, with_columns
+from dist_dignn.models.config import ModelConfig
+from dist_dignn.models.spec import Shape
 from dist_dignn.models.stack import Block
 from dist_dignn.nn.dropout import NodeDropout
+from dist_dignn.nn.labels import LabelLinear
 from dist_dignn.nn.linear import FeatureLinear
 from dist_dignn.nn.norm import BatchNorm
-from dist_dignn.nn.one_hop import OneHop
+from dist_dignn.nn.one_hop import AdjacencyLinear, NeighborLinear, OneHop, TableLinear
 from dist_dignn.nn.ops.edges import product
 
 MIXER_DROPOUT = 0.5
@@ -24,6 +28,41 @@ def one_hop_block(layer: OneHop, then: Callable[[Tensor, Batch], Tensor]) -> Blo
         after=lambda received, h, batch: then(layer.update(received, batch), batch),
         hops=1,
     )
+
+
+def one_hop_layer(config: ModelConfig, shape: Shape, dropout: float, labels: LabelLinear | None) -> OneHop | None:
+    """That of ``config.encoder``, if it multiplies by A. The ``linkx`` encoder does not read the ``labels``."""
+    match config.encoder:
+        case "linkx":
+            return AdjacencyLinear(shape.ids, shape.nodes, config.hidden)
+        case "neighbors":
+            return NeighborLinear(shape.features, config.hidden, dropout, labels)
+        case "table":
+            return TableLinear(shape.ids, config.hidden, labels)
+    return None
+
+
+class NeighborInputs(nn.Module):
+    """Gives any backbone an encoder or label inputs that it does not have itself, as more columns of its features.
+
+    Args:
+        layer: The encoder's hop.
+        labels: What the neighbors' labels send along the edges.
+    """
+
+    def __init__(self, layer: OneHop | None, labels: LabelLinear | None) -> None:
+        super().__init__()
+        self.layer = layer
+        self.labels = labels
+
+    def forward(self, batch: Batch) -> Batch:
+        graph = batch.links or batch.graph
+        columns = []
+        if self.layer:
+            columns.append(self.layer.update(product(graph, self.layer.message(batch)), batch))
+        if self.labels:
+            columns.append(product(graph, self.labels(batch.linked or batch)) * batch.neighbor_scale[:, None])
+        return replace(batch, features=with_columns(batch.features, torch.cat(columns, 1)))
 
 
 class LinkxEncoder(nn.Module):

@@ -1,6 +1,7 @@
-"""What follows a model's blocks."""
+"""Heads, or decoders: what turns the embedding of a node or a graph into outputs. ``pair_head.py`` has a pair's."""
 
 from collections.abc import Callable
+from functools import partial
 
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -9,6 +10,7 @@ from dist_dignn.loaders.batch import Batch
 from dist_dignn.models.stack import Block, Stack
 from dist_dignn.nn.dropout import NodeDropout
 from dist_dignn.nn.norm import BatchNorm
+from dist_dignn.nn.ops.propagation import average
 
 
 def dense_layers(width: int, layers: int, activation: Callable[..., nn.Module]) -> nn.Sequential:
@@ -51,14 +53,29 @@ class DeepHead(nn.Module):
         return self.last(self.layers(z), batch)
 
 
-class WithHead(Stack):
-    """The blocks of ``body``, with another head."""
+class Contrast(nn.Module):
+    """``relu(Linear(Z) + Linear(Z − X))``, for an X that tells how a node stands out from its neighbors.
 
-    def __init__(self, body: Stack, head: nn.Module) -> None:
+    In DIGNN, X is the implicit layer's input, and the difference is ``−ΔZ/μ``.
+    """
+
+    def __init__(self, width: int) -> None:
         super().__init__()
-        body.head = nn.Identity()
+        self.level = nn.Linear(width, width)
+        self.difference = nn.Linear(width, width, bias=False)
+
+    def forward(self, z: Tensor, x: Tensor, batch: Batch) -> Tensor:
+        z = z[: batch.outputs]
+        x = x[: batch.outputs]
+        return (self.level(z) + self.difference(z - x)).relu_()
+
+
+class Wrapped(Stack):
+    """A network that has the blocks of ``body``."""
+
+    def __init__(self, body: Stack) -> None:
+        super().__init__()
         self.body = body
-        self.head = head
         self.width = body.width
 
     def blocks(self) -> list[Block]:
@@ -75,3 +92,41 @@ class WithHead(Stack):
 
     def constrain(self) -> None:
         self.body.constrain()
+
+
+class WithHead(Wrapped):
+    """``body`` with another head."""
+
+    def __init__(self, body: Stack, head: nn.Module) -> None:
+        super().__init__(body)
+        body.head = nn.Identity()
+        self.head = head
+
+
+class WithContrast(WithHead):
+    """The contrast head for any backbone: X is the mean of the neighbors' embeddings, so ``Z − X`` is ``ΔZ``."""
+
+    def __init__(self, body: Stack, outputs: int, dropout: float) -> None:
+        super().__init__(body, LinearHead(body.width, outputs, dropout))
+        self.contrast = Contrast(body.width)
+
+    def blocks(self) -> list[Block]:
+        contrast = Block(
+            mixer=lambda z, batch, tiling: partial(average, batch.graph),
+            after=lambda mean, z, batch: self.contrast(z, mean, batch),
+            hops=1,
+            skip=True,
+        )
+        return [*super().blocks(), contrast]
+
+
+class WithLabelCounts(Wrapped):
+    """Adds an MLP of the label counts to the outputs. Before any mixing, they would carry a node's label back to it."""
+
+    def __init__(self, body: Stack, counts: int, hidden: int, outputs: int) -> None:
+        super().__init__(body)
+        self.from_counts = nn.Sequential(nn.Linear(counts, hidden), nn.ReLU(), nn.Linear(hidden, outputs))
+
+    def classify(self, z: Tensor, batch: Batch) -> Tensor:
+        assert batch.labels is not None and batch.labels.counts is not None
+        return self.body.classify(z, batch) + self.from_counts(batch.labels.counts[: len(z)])

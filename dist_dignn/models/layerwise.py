@@ -113,22 +113,19 @@ def _cut(length: int, step: int) -> list[slice]:
 
 
 @torch.no_grad()
-def infer(
-    model: Stack, batch: Batch, budget: int, most_rows: int, *, embeddings: bool = False, blended: bool = True
-) -> Iterator[Piece]:
-    """The outputs for chunks of ``batch``. ``most_rows`` is the most nodes, halo included, on any worker.
+def infer(model: Stack, batch: Batch, budget: int, most_rows: int, *, embeddings: bool = False) -> Iterator[Piece]:
+    """The network's outputs for chunks of ``batch``.
 
-    Unless ``embeddings`` are asked for, a piece may lack them. Asking changes no bit of the outputs. Unless they
-    are ``blended``, label propagation is left out.
+    Args:
+        budget: The working memory, in bytes.
+        most_rows: The most nodes, halo included, on any worker.
+        embeddings: Whether each piece must have them. Asking changes no bit of the outputs.
     """
     plan = plan_evaluation(model.eval(), most_rows, batch.dtype.itemsize, budget)
     unfrozen = [norm for norm in model.norms() if not norm.frozen]
     tiling = _Chunked(plan, (len(batch.ids), model.width), unfrozen) if plan else WHOLE
     try:
-        for piece in _pieces(model, batch, tiling, embeddings):
-            for path in filter(None, (model.ridge, model.propagation if blended else None)):
-                piece = piece._replace(outputs=path(piece.outputs, piece.rows))
-            yield piece
+        yield from _pieces(model, batch, tiling, embeddings)
     finally:
         for norm in unfrozen:
             norm.frozen = False
@@ -137,7 +134,7 @@ def infer(
 def _pieces(model: Stack, batch: Batch, tiling: Tiling, embeddings: bool) -> Iterator[Piece]:
     scored = model.head_rows(batch)
     z = None
-    if not model.edge_encoder and (folded := model.folded_head()):
+    if not model.input_layers() and (folded := model.folded_head()):
         *earlier, last = model.blocks()
         assert last.mixer and last.channelwise and not (last.before or last.after)
         x = model.represent(batch, tiling, earlier)

@@ -8,9 +8,11 @@ from torch import Tensor, nn
 from dist_dignn.config import Plan
 from dist_dignn.distributed.functions import extended
 from dist_dignn.loaders.batch import Batch
-from dist_dignn.models.heads import WithHead
+from dist_dignn.models.custom import CustomHead
+from dist_dignn.models.heads import ResidualHead, WithHead
 from dist_dignn.models.stack import WHOLE, Block, Stack, Tiling
 from dist_dignn.nn.dropout import NodeDropout
+from dist_dignn.spellings import is_address
 
 
 class PairHead(nn.Module):
@@ -27,6 +29,8 @@ class PairHead(nn.Module):
         self.rest = nn.Sequential(nn.SiLU(), nn.Linear(hidden, hidden), nn.SiLU(), nn.Linear(hidden, outputs))
         self.project = nn.Linear(embedding, hidden) if embedding else None
         self.ends = nn.Linear(3 * hidden, hidden, bias=False) if embedding else None
+        self.decoder: CustomHead | None = None
+        """A user's own, on the two projected embeddings. Its result is added to the outputs."""
         if self.ends:
             nn.init.zeros_(self.ends.weight)  # It starts from the structure alone.
 
@@ -35,10 +39,16 @@ class PairHead(nn.Module):
         self.center.copy_(mean)
         self.gain.copy_(torch.where(spread > 1e-6 * mean.abs(), 1 / spread, 0))
 
+    def standardized(self, features: Tensor) -> Tensor:
+        return (features - self.center) * self.gain
+
     def forward(self, features: Tensor, first: Tensor, second: Tensor) -> Tensor:
-        """``first`` and ``second`` are projected embeddings."""
-        h = self.first((features - self.center) * self.gain)
-        return self.rest(h + self.ends(torch.cat([first, second, first * second], 1)) if self.ends else h)
+        """(pairs, outputs), from (pairs, features) and the two ends' projected embeddings, each (pairs, hidden)."""
+        h = self.first(self.standardized(features))
+        if self.ends:
+            h = h + self.ends(torch.cat([first, second, first * second], 1))
+        outputs = self.rest(h)
+        return outputs + self.decoder(torch.stack([first, second], 1)) if self.decoder else outputs
 
 
 class NoEmbeddings(Stack):
@@ -57,9 +67,15 @@ class PairModel(WithHead):
         super().__init__(body, PairHead(features, body.width, config.hidden, outputs))
         self.dropout = NodeDropout(config.dropout, "ends")
         self._features = features
+        self.residual = None
+        if body.width and config.head == "residual":
+            self.residual = ResidualHead(body.width, body.width, config.dropout)
+        if body.width and is_address(config.head):
+            self.head.decoder = CustomHead(config, config.hidden, outputs)
 
     def _projected(self, z: Tensor, batch: Batch) -> Tensor:
         assert self.head.project is not None
+        z = self.residual(z, batch) if self.residual else z
         return self.head.project(self.dropout(z, batch))
 
     def represent(self, batch: Batch, tiling: Tiling = WHOLE, blocks: list[Block] | None = None) -> Tensor:

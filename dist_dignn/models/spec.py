@@ -1,44 +1,60 @@
 """All that the trainer knows of a model."""
 
 from collections.abc import Callable, Mapping, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from torch import Tensor, nn
 
-from dist_dignn.config import Plan
+from dist_dignn.config import Plan, Request
 from dist_dignn.graph.info import GraphInfo
+from dist_dignn.models.config import ModelConfig
 from dist_dignn.models.stack import Stack
+from dist_dignn.needs import Lacks, Need
+from dist_dignn.training.config import OptimizerConfig
 
 
 @dataclass(frozen=True, eq=False)
 class Shape:
+    """The sizes that a network is built for.
+
+    Attributes:
+        nodes: Those of the whole graph.
+        ids: (rows,), the nodes that this worker owns.
+        features: The columns that the first block reads.
+        outputs: The classes or the regression targets.
+        regression: Whether the outputs are regression targets, and not logits.
+        new_head: Whether another head will take the place of the model's own.
+        label_counts: The columns of ``batch.labels.counts``, or 0.
+    """
+
     nodes: int
     ids: Tensor
-    """Those that this worker owns."""
     features: int
     outputs: int
-    amounts: bool
-    """Whether the outputs are amounts, and not scores of classes."""
-    new_head: bool
-    """Whether another head will take the place of the model's own."""
+    regression: bool
+    new_head: bool = False
+    label_counts: int = 0
 
 
 @dataclass(frozen=True, kw_only=True)
 class ModelSpec:
-    """
+    """A backbone, and what it has built in. ``assembly.py`` adds any encoder, input or head that it does not have.
+
     Attributes:
+        build: Makes the network from the settings and the sizes.
         settings: Those that it takes, of the ones that only some models take.
-        encoders: Those that it can have.
-        default_encoder: What ``auto`` stands for; without it, the first.
         defaults: Its own, for settings that are not given.
-        takes_labels: Whether it reads ``label_inputs`` with any encoder.
-        counts_labels: Whether it reads ``known_labels``.
-        takes_parts: Whether its mixing reads the boundary of a batch of parts.
-        edge_features: What it makes of them: nothing; the ``attribute`` of its graph alone; ``messages`` to the
-            edges' ends; or those and learned ``weights``.
-        check: Raises an ``InputError`` for settings that cannot work.
-        heads: The values of the setting `head` that it can have.
+        needs: What it needs of the task.
+        lacks: What it cannot give other components, and why.
+        check: Raises an ``InputError`` for values of its own settings that cannot work.
+        encoders: The one-hop encoders that it builds itself.
+        own_encoder: One that it has whatever ``encoder`` says.
+        reads_labels: Whether it reads the ``label_inputs`` of these settings itself.
+        reads_label_counts: Whether it reads those of ``known_labels`` itself.
+        has_contrast: Whether it builds the contrast head itself.
+        edge_features: What it makes of them: the ``attribute`` of its graph alone; ``messages`` to the edges' ends; or
+            those and learned ``weights``.
         parameter_groups: Parameters with a rate and a weight decay of their own, as ``torch.optim`` takes them.
         search_space: What a sweep varies by default, beyond what all models have.
         for_graphs: The variant for labels of whole graphs, if it has one.
@@ -47,25 +63,26 @@ class ModelSpec:
 
     build: Callable[[Plan, Shape], Stack]
     settings: Set[str] = frozenset()
-    encoders: tuple[str, ...] = ("mlp", "ax")
-    default_encoder: Callable[[Plan, GraphInfo], str] | None = None
-    defaults: Callable[[Plan, GraphInfo], Mapping[str, Any]] = lambda config, graph: {}
-    takes_labels: bool = False
-    counts_labels: bool = False
-    takes_parts: bool = True
-    edge_features: Literal["attribute", "messages", "weights"] | None = "weights"
+    defaults: Callable[[Request, GraphInfo], Mapping[str, Any]] = lambda request, graph: {}
+    needs: frozenset[Need] = frozenset()
+    lacks: Lacks = field(default_factory=dict)
     check: Callable[[Plan, GraphInfo], None] = lambda config, graph: None
-    heads: tuple[str, ...] = ("linear", "residual")
-    parameter_groups: Callable[[Plan, nn.Module], list[dict[str, Any]]] = lambda config, model: []
+    encoders: tuple[str, ...] = ()
+    own_encoder: str | None = None
+    reads_labels: Callable[[ModelConfig], bool] = lambda config: False
+    reads_label_counts: bool = False
+    has_contrast: bool = False
+    edge_features: Literal["attribute", "messages", "weights"] = "weights"
+    parameter_groups: Callable[[OptimizerConfig, nn.Module], list[dict[str, Any]]] = lambda config, model: []
     search_space: Callable[[Plan], Mapping[str, Any]] = lambda config: {}
     for_graphs: "ModelSpec | None" = None
-    graph_head: Callable[[Plan, Shape], nn.Module] | None = None
+    graph_head: Callable[[ModelConfig, Shape], nn.Module] | None = None
 
 
 IMPLICIT_RATES = frozenset({"implicit_lr", "implicit_weight_decay"})
 
 
-def implicit_group(config: Plan, model: nn.Module) -> list[dict[str, Any]]:
+def implicit_group(config: OptimizerConfig, model: nn.Module) -> list[dict[str, Any]]:
     """The parameters of every module that is named ``implicit``."""
     decay = config.weight_decay if config.implicit_weight_decay is None else config.implicit_weight_decay
     members = [parameter for name, parameter in model.named_parameters() if "implicit" in name.split(".")]

@@ -7,8 +7,6 @@ from typing import Any
 from torch import Tensor, nn
 
 from dist_dignn.loaders.batch import Batch
-from dist_dignn.models.linear_path import LinearPath
-from dist_dignn.models.propagation import LabelPropagation
 from dist_dignn.nn.edge_features import EdgeEncoder
 from dist_dignn.nn.norm import BatchNorm
 
@@ -76,18 +74,25 @@ class Block:
 
 
 class Stack(nn.Module):
+    """A network: input layers, blocks and a head. A model subclasses it, and implements ``blocks``.
+
+    Attributes:
+        width: The columns of the embedding, which the last block gives.
+        outputs: The columns of the head's result.
+        head: Called as ``head(z, batch)``, from (rows, width) to (rows, outputs).
+        edge_encoder: With ``neighbor_inputs``, what adds columns to the features before the first block.
+    """
+
     width: int
-    """Of the embedding."""
-    head: nn.Module
     outputs: int
-    ridge: LinearPath | None
-    """The linear path. It has this name in stored models."""
-    propagation: LabelPropagation | None
+    head: nn.Module
     edge_encoder: EdgeEncoder | None
+    neighbor_inputs: nn.Module | None
 
     def __init__(self) -> None:
         super().__init__()
-        self.ridge = self.propagation = self.edge_encoder = None
+        self.edge_encoder = None
+        self.neighbor_inputs = None
 
     def blocks(self) -> list[Block]:
         """What leads from the features to the embedding."""
@@ -96,30 +101,31 @@ class Stack(nn.Module):
     def start_from(self, shares: Tensor) -> None:
         """Called before training, with each class's share of the training labels, if there is one class each."""
 
-    def prepared(self, batch: Batch) -> Batch:
-        """A worker's whole graph, with what is computed once for all steps."""
-        return batch
-
     def penalty(self) -> Tensor | float:
         """It is added to the loss."""
         return 0.0
 
     def forward(self, batch: Batch) -> Tensor:
+        """(examples, outputs): logits, or standardized regression targets."""
         if batch.graph.boundary:
             batch.graph.boundary.rewind()
         return WHOLE.by_rows(self.classify, self.head_rows(batch), self.represent(batch))
 
     def reach(self) -> float:
         """In hops."""
-        return sum(block.hops for block in self.blocks())
+        return sum(block.hops for block in self.blocks()) + (self.neighbor_inputs is not None)
 
     def represent(self, batch: Batch, tiling: Tiling = WHOLE, blocks: list[Block] | None = None) -> Tensor:
         """The embedding of each row that is scored; or, given ``blocks``, their output."""
         h: Any = None
-        batch = self.edge_encoder(batch) if self.edge_encoder else batch
+        for layer in self.input_layers():
+            batch = layer(batch)
         for block in blocks or self.blocks():
             h = block.forward(h, batch, tiling)
         return h[: batch.outputs]
+
+    def input_layers(self) -> list[nn.Module]:
+        return [layer for layer in (self.edge_encoder, self.neighbor_inputs) if layer is not None]
 
     def head_rows(self, batch: Batch) -> Batch:
         """What the embedding's rows stand for."""

@@ -4,7 +4,6 @@ import warnings
 from dataclasses import replace
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from dist_dignn.distributed import Group, LocalGraph
@@ -42,19 +41,23 @@ class _ConstrainedSystem:
 
 
 @torch.no_grad()
-def propagate_labels(graph: LocalGraph, labels: Tensor, classes: int) -> tuple[Tensor, Tensor]:
-    """``labels`` are -1 where not held. Returns each node's class shares less those of all held labels; and those."""
+def propagate_labels(graph: LocalGraph, targets: Tensor, held: Tensor) -> Tensor:
+    """The smoothest function that is near the ``targets`` at the ``held`` nodes.
+
+    Args:
+        targets: (nodes, outputs), centered, since a node that no label reaches gets zero.
+        held: (nodes,) bool.
+
+    Returns:
+        (nodes, outputs).
+    """
     dtype = graph.degree.dtype
-    held = labels >= 0
     # The error bound divides by the small mass, and so needs float64.
     graph = replace(graph, weight=None if graph.weight is None else graph.weight.double())
-    wanted = held[:, None] * F.one_hot(labels.clamp(min=0), classes).double()
-    sizes = graph.halo.group.sum(wanted.sum(0))
-    shares = sizes / sizes.sum().clamp(min=1)
     system = _ConstrainedSystem(graph, held.double() * (HELD - FREE) + FREE)
-    rhs = (held * system.mass)[:, None] * (wanted - shares)
+    rhs = (held * system.mass)[:, None] * targets.double()
     solution = conjugate_gradient(system, rhs, tol=1e-2 if dtype == torch.float32 else 1e-11, max_sweeps=MAX_STEPS)
     if solution.stats.sweeps >= MAX_STEPS:
         text = f"Label propagation stopped at a relative error of up to {solution.stats.error:.2g}."
         warnings.warn(f"{text} Nodes far from every label may be affected.", ConvergenceWarning, stacklevel=2)
-    return solution.z.to(dtype), shares.to(dtype)
+    return solution.z.to(dtype)

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from dist_dignn.distributed import LocalGraph
-from dist_dignn.loaders.batch import Batch, Features, SparseRows
+from dist_dignn.loaders.batch import Batch, Features, with_columns
 
 HIDDEN = 16
 CHANNELS = 8
@@ -72,7 +72,7 @@ class EdgeEncoder(nn.Module):
 
         columns = [column for column in vars(edges).values() if column is not None]
         pooled = reduce(torch.add, _in_chunks(pool, *columns)).log1p().view(nodes, POOLED)
-        return replace(x, dense=pooled) if isinstance(x, SparseRows) else torch.cat([x, pooled], 1)
+        return with_columns(x, pooled)
 
     def _weighed(self, graph: Graph) -> Graph:
         if self.factor is None or graph.edge_attr is None:

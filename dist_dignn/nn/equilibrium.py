@@ -10,8 +10,10 @@ import torch
 from torch import Tensor
 
 from dist_dignn.distributed import LocalGraph
+from dist_dignn.distributed.graph import Boundary
 from dist_dignn.errors import ConvergenceWarning
 from dist_dignn.nn.higher_order import gradients_through, plain_equilibrium
+from dist_dignn.nn.ops.edges import weighted_sum
 from dist_dignn.solvers import DiffusionSystem, Solver, SolveStats
 
 
@@ -67,8 +69,26 @@ def equilibrium(
     return _Equilibrium.apply(x.to(dtype), weight, mass.to(dtype), system, solver, log).to(x.dtype)
 
 
+def solve_within(
+    boundary: Boundary, weight: Tensor, solve: Callable[[Tensor, Tensor], Tensor], x: Tensor, mass: Tensor
+) -> Tensor:
+    """Run ``solve(x, mass)`` on a Cluster-GCN batch, with the nodes outside fixed at their historical embeddings.
+
+    This is one step of block Gauss-Seidel, whose fixed point is that of the whole graph. ``weight`` is W on the
+    boundary. An edge to a fixed node adds to the mass, and that node's value adds to the input, so the system stays
+    symmetric.
+    """
+    visit = boundary.visit(x)
+    outflow = torch.zeros_like(mass).index_add(0, boundary.csr.entry_rows(), weight)
+    pull = torch.addcmul(weighted_sum(boundary, weight, visit.read()), outflow[:, None], x, value=-1)
+    mass = mass + outflow
+    z = solve(torch.addcdiv(x, pull, torch.where(mass > 0, mass, 1)[:, None]), mass)
+    visit.write(z)
+    return z
+
+
 class _Equilibrium(torch.autograd.Function):
-    """``system`` is made of ``weight`` and ``mass``, which are passed to get their gradients."""
+    """The solve. ``system`` is built from ``weight`` and ``mass``, which are passed only to receive gradients."""
 
     @staticmethod
     def forward(

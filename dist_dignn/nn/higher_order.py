@@ -15,13 +15,13 @@ from dist_dignn.distributed.graph import Boundary
 from dist_dignn.kernels.csr import DISTANCE_EPSILON
 
 Solve = Callable[[Tensor, bool], Tensor]
-"""``M⁻¹ b``; or if the flag is set, ``M⁻ᵀ b``."""
+"""It returns ``M⁻¹ b``, or ``M⁻ᵀ b`` if the flag is set."""
 
 
 def gradients_through(
     function: Callable[..., Tensor], inputs: Sequence[Tensor | None], grad: Tensor, graph: LocalGraph
 ) -> list[Tensor | None]:
-    """Each input's own, though one may have been computed from another."""
+    """Return the partial gradient for each input, even if one input has been computed from another."""
     if graph.halo.group.size > 1 or graph.boundary or isinstance(graph, Boundary):
         raise second_order_refusal()
     aliases = [None if given is None else given.view_as(given) for given in inputs]
@@ -41,7 +41,7 @@ def plain_scores(graph: LocalGraph, p: Tensor, q: Tensor) -> Tensor:
 def plain_equilibrium(
     graph: LocalGraph, solve: Solve, held_mass: Tensor, x: Tensor, weight: Tensor | None, mass: Tensor
 ) -> Tensor:
-    """``held_mass`` is the one that ``solve`` has, which differs in a row without an equation."""
+    """Solve ``M z = mass ⊙ x``. ``held_mass`` is the mass inside ``solve``, which is 1 in a row without an equation."""
     if weight is not None and graph.tied:  # What made the weights expects one gradient for both directions.
         weight = (weight + weight[graph.csr.transpose[1]]) / 2
     mass = torch.where(mass == held_mass, mass, held_mass)

@@ -13,18 +13,17 @@ from dist_dignn.distributed import LocalGraph
 from dist_dignn.errors import InputError, suggest
 from dist_dignn.kernels import check_backend
 from dist_dignn.kernels.transfer import upload
-from dist_dignn.nn.equilibrium import SolveLog, equilibrium
+from dist_dignn.nn.equilibrium import SolveLog, equilibrium, solve_within
 from dist_dignn.nn.laplacians import LAPLACIANS, Geometry, neural_in_chunks, neural_of_kinds
 from dist_dignn.nn.ops.adjacency import graph_from_edges
-from dist_dignn.nn.ops.boundary import solve_within
 from dist_dignn.solvers import Solver, spectral_gaps
 
 LEEWAY = 10
-"""A learned μ stays within this factor of its start, which bounds what a solve can come to cost."""
+"""A learned μ stays within this factor of its initial value, which bounds the cost of a solve."""
 
 
 def range_in_hops(mu: float) -> float:
-    """Over how many hops a node's influence falls to 1/e, on a road-like graph with the random-walk Laplacian."""
+    """Return the hops over which influence falls to 1/e, on a road-like graph with the random-walk Laplacian."""
     return (2 * mu) ** -0.5
 
 
@@ -54,8 +53,8 @@ class ImplicitDiffusion(nn.Module):
         backend: The kernels: ``"auto"``, ``"numba"``, ``"triton"``, ``"torch"`` or ``"torch_sparse"``.
 
     Attributes:
-        solves: ``solves.forward`` and ``solves.backward`` hold the statistics of the latest solves; of several groups,
-            those of the slowest.
+        solves: ``solves.forward`` and ``solves.backward`` hold the statistics of the latest solves. With several
+            groups, they are those of the slowest.
     """
 
     def __init__(
@@ -100,7 +99,10 @@ class ImplicitDiffusion(nn.Module):
         self._edge_mask()
 
     def _edge_mask(self) -> Any:
-        """It is added once PyG's layers are loaded, since no explainer exists before, and loading takes seconds."""
+        """Return the module that takes an explainer's edge mask, or ``None`` if PyG's layers are not loaded yet.
+
+        No explainer can exist before they are, and loading them takes seconds.
+        """
         if "edge_mask" not in self._modules and "torch_geometric.nn" in sys.modules:
             from dist_dignn.nn.edge_masks import EdgeMask
 
@@ -108,6 +110,7 @@ class ImplicitDiffusion(nn.Module):
         return self._modules.get("edge_mask")
 
     def reset_parameters(self) -> None:
+        """Initialize the three Θ again, and reset a learned μ to its initial value."""
         for theta in self.children():
             if isinstance(theta, nn.Linear):
                 theta.reset_parameters()
@@ -115,7 +118,13 @@ class ImplicitDiffusion(nn.Module):
             nn.init.zeros_(self.mu_shift)
 
     def current_mu(self) -> Tensor:
-        """Each group's μ: the given ``mu``, or what has been learned from it."""
+        """Return the μ of each group of channels.
+
+        A learned μ is ``mu · exp(b · tanh(mu_shift / b))`` with ``b = ln 10``. Otherwise it is the given ``mu``.
+
+        Returns:
+            (groups,), in float64.
+        """
         starts = torch.as_tensor(self.mu, dtype=torch.float64, device="cpu").reshape(-1)
         _check_mu(starts)
         if self.mu_shift is None:
@@ -124,18 +133,22 @@ class ImplicitDiffusion(nn.Module):
         return upload(starts, self.mu_shift.device) * torch.exp(bound * torch.tanh(self.mu_shift.double() / bound))
 
     def mean_steps(self) -> float:
-        """The solve averages over random walks. This is their mean length, at the smallest μ that was given."""
+        """Return ``1 / μ`` for the smallest given μ: the mean length of the random walks that the solve averages."""
         return 1 / float(torch.as_tensor(self.mu, dtype=torch.float64, device="cpu").min())
 
     def forward(self, x: Tensor, edge_index: Tensor | LocalGraph, edge_weight: Tensor | None = None) -> Tensor:
-        """
+        """Diffuse ``x`` over the graph, by solving ``(diag(μχ + d) − W) Z = μχ ⊙ X`` with ``d_i = Σ_j W_ij``.
+
         Args:
             x: (nodes, channels), float32 or float64.
             edge_index: (2, edges). Messages flow from ``edge_index[0]`` to ``edge_index[1]``, and repeated edges add
-                up. Or PyG's ``adj_t``, as a sparse tensor of PyTorch or of torch-sparse. In the trainer, a model
-                passes its ``WorkerGraph`` instead.
+                up. It may also be PyG's ``adj_t``, as a sparse tensor of PyTorch or of torch-sparse. In the trainer, a
+                model passes its ``WorkerGraph`` instead.
             edge_weight: (edges,), finite and not negative. It may require a gradient. The edge mask of a PyG
                 ``Explainer`` multiplies it.
+
+        Returns:
+            The node embeddings Z, (nodes, channels).
         """
         if x.dim() != 2 or x.shape[1] != self.channels:
             raise InputError(f"x must have shape (nodes, {self.channels}), but it has {tuple(x.shape)}.")
@@ -160,7 +173,17 @@ class ImplicitDiffusion(nn.Module):
     def geometry(
         self, x: Tensor, edge_index: Tensor, edge_weight: Tensor | None = None
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """What the layer diffuses ``x`` with: ``edge_index`` sorted and without repeats, W on those edges, and χ."""
+        """Return the W and χ with which the layer would diffuse ``x``.
+
+        Args:
+            x: (nodes, channels).
+            edge_index: (2, edges), as in ``forward``.
+            edge_weight: (edges,), as in ``forward``.
+
+        Returns:
+            The ``edge_index`` sorted and without repeats, (2, distinct edges); W on those edges, (distinct edges,); and
+            χ, (nodes,).
+        """
         graph = graph_from_edges(x, edge_index, edge_weight, self.backend)
         found = LAPLACIANS[self.laplacian](self, graph, x)
         assert found.weight is not None
@@ -174,10 +197,18 @@ class ImplicitDiffusion(nn.Module):
         gaps: Sequence[float] | None = None,
         kinds: Tensor | None = None,
     ) -> Callable[[Tensor], Tensor]:
-        """The solve with the W and χ that ``x`` gives. With one group, it serves any number of channels.
+        """Compute W and χ from ``x`` once, and return the function that diffuses an input with them.
 
-        ``chunks`` of x bound the memory. ``gaps`` are the groups' ``spectral_gaps``, if they have been read already.
-        With ``kinds``, node i has the row ``x[kinds[i]]``.
+        Args:
+            x: (nodes, channels), or (kinds, channels) if ``kinds`` is given.
+            graph: This worker's rows of the graph.
+            chunks: Slices of the rows and of the channels of ``x``. The neural Laplacian is computed one slice at a
+                time, in bounded memory and without gradients.
+            gaps: Each group's ``spectral_gaps``, if they have been read from the device already.
+            kinds: (nodes,), for nodes that share their features: node i has the row ``x[kinds[i]]``.
+
+        Returns:
+            A function from X to Z, both (nodes, channels). With a single μ, it takes any number of channels.
         """
         if kinds is not None and self.laplacian == "neural":
             geometry = neural_of_kinds(self, graph, x, kinds)

@@ -23,6 +23,8 @@ class Thetas(Protocol):
 
 @dataclass(frozen=True)
 class Geometry:
+    """The edge weights W and the node measure χ that define a Laplacian."""
+
     weight: Tensor | None
     """W_ij for each entry of the graph; ``None`` means all ones."""
     chi: Tensor
@@ -33,20 +35,26 @@ class Geometry:
 
 
 def unnormalized(thetas: Thetas, graph: LocalGraph, x: Tensor) -> Geometry:
+    """``Δ = D − A``, which has W = A and χ = 1."""
     return Geometry(graph.weight, torch.ones_like(graph.degree))
 
 
 def random_walk(thetas: Thetas, graph: LocalGraph, x: Tensor) -> Geometry:
+    """``Δ = I − D⁻¹ A``, which has W = A and χ = D."""
     return Geometry(graph.weight, graph.degree)
 
 
 def normalized(thetas: Thetas, graph: LocalGraph, x: Tensor) -> Geometry:
-    """Equation 36, which is ``D^½ Δ_rw D^-½``."""
+    """``Δ = I − D^-½ A D^-½`` (equation 36), which is computed as ``D^½ Δ_rw D^-½``."""
     return Geometry(graph.weight, graph.degree, scale=torch.where(graph.degree > 0, graph.degree, 1).sqrt())
 
 
 def neural(thetas: Thetas, graph: LocalGraph, x: Tensor) -> Geometry:
-    """Equations 8 to 11."""
+    """The learned Laplacian of equations 8 to 11.
+
+    With ``p = Θ_ϕ Θ_χ x`` and ``q = Θ_φ x``, it has ``W_ij = A_ij tanh|p_i·p_j| · tanh(1 / (‖q_i − q_j‖ + ε))`` and
+    ``χ_i = D_i tanh‖Θ_χ x_i‖``.
+    """
     projected = thetas.theta_chi(x)
     p = thetas.theta_phi(projected)
     q = thetas.theta_varphi(x)
@@ -66,7 +74,10 @@ def _projections(thetas: Thetas, x: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def neural_in_chunks(thetas: Thetas, graph: LocalGraph, x: Tensor, rows: list[slice], columns: list[slice]) -> Geometry:
-    """``neural`` without gradients, in bounded memory. Dot products and squared distances add up over the columns."""
+    """Compute ``neural`` without gradients, in bounded memory.
+
+    Dot products and squared distances are sums over the channels, so they are accumulated one chunk at a time.
+    """
     chi = torch.cat([neural_chi(graph.degree[chunk], thetas.theta_chi(x[chunk])) for chunk in rows])
     projections = thetas.theta_phi.weight @ thetas.theta_chi.weight, thetas.theta_varphi.weight
     # Both directions of each edge, since the pattern of one direction would have to be kept.
@@ -80,13 +91,13 @@ def neural_in_chunks(thetas: Thetas, graph: LocalGraph, x: Tensor, rows: list[sl
 
 
 def neural_of_kinds(thetas: Thetas, graph: LocalGraph, table: Tensor, kinds: Tensor) -> Geometry:
-    """``neural`` of ``table[kinds]``, for a graph without a halo, from one score for each pair of kinds."""
+    """Compute ``neural`` of ``table[kinds]`` from one score for each pair of kinds. The graph must have no halo."""
     count = len(table)
     projected = thetas.theta_chi(table)
     pairs = replace(graph, csr=_complete(count), weight=None, symmetric=graph.tied, halo=Halo.empty(count))
     scores = edge_scores(pairs, thetas.theta_phi(projected), thetas.theta_varphi(table), table[:0], table[:0])
-    places = count * kinds.index_select(0, graph.csr.entry_rows()) + kinds.index_select(0, graph.csr.columns)
-    scores = scores.index_select(0, places)
+    indices = count * kinds.index_select(0, graph.csr.entry_rows()) + kinds.index_select(0, graph.csr.columns)
+    scores = scores.index_select(0, indices)
     chi_per_degree = neural_chi(table.new_ones(count), projected).index_select(0, kinds)
     return Geometry(scores if graph.weight is None else graph.weight * scores, graph.degree * chi_per_degree)
 

@@ -25,7 +25,16 @@ def multiply_transposed(x: Features, matrix: Tensor, kernels: Kernels) -> Tensor
 
 
 class FeatureLinear(nn.Module):
-    """``x W + b`` for dense or sparse ``x``. W is (inputs, outputs), so that a feature's weights are one row."""
+    """The linear layer ``y = x W + b``, for dense or sparse node features.
+
+    Args:
+        inputs: The number of features.
+        outputs: The width of the output.
+
+    Attributes:
+        weight: W, (inputs, outputs). It is the transpose of ``nn.Linear``'s, so that a feature's weights are one row.
+        bias: b, (outputs,).
+    """
 
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
@@ -34,6 +43,15 @@ class FeatureLinear(nn.Module):
         self.bias = nn.Parameter(torch.empty(outputs).uniform_(-bound, bound))
 
     def forward(self, x: Features, graph: WorkerGraph | Batch) -> Tensor:
+        """Apply the layer.
+
+        Args:
+            x: (nodes, inputs), a dense tensor or the sparse features that the model was given.
+            graph: The graph that the trainer gave to the model.
+
+        Returns:
+            A dense tensor, (nodes, outputs).
+        """
         if isinstance(x, Tensor):
             return torch.addmm(self.bias, x, self.weight)
         kernels = batch_of(graph).graph.kernels

@@ -15,11 +15,18 @@ EPSILON = 1e-5
 
 
 class BatchNorm(nn.Module):
-    """Normalizes by the statistics of the pass itself, in evaluation too. Use each one once in a pass.
+    """Batch normalization over the nodes of all workers: ``y = weight ⊙ (x − mean) / √(variance + ε) + bias``.
 
-    Running averages lag by a hundred epochs on row-normalized features, which misleads early stopping. So an evaluation
-    pass, being free of dropout, takes its own statistics, and leaves them in ``mean`` and ``variance`` to be stored
-    with the model.
+    It uses the statistics of the current pass, in evaluation too, so call each instance only once in a pass. Running
+    averages would lag by a hundred epochs on row-normalized features, which misleads early stopping. An evaluation pass
+    is free of dropout, so it leaves its statistics in the buffers, to be stored with the model.
+
+    Args:
+        channels: The width of the input and the output.
+
+    Attributes:
+        mean: (channels,), from the latest evaluation pass.
+        variance: (channels,), the biased variance of that pass.
     """
 
     mean: Tensor
@@ -32,10 +39,19 @@ class BatchNorm(nn.Module):
         self.register_buffer("mean", torch.zeros(channels))
         self.register_buffer("variance", torch.ones(channels))
         self.frozen = False
-        """Whether to use the stored statistics instead."""
+        """Whether to use the stored statistics instead of those of the pass."""
 
     def forward(self, x: Tensor, graph: WorkerGraph | Batch, *, then: NodeDropout | None = None) -> Tensor:
-        """``then`` is a dropout to apply in the same pass."""
+        """Normalize each channel.
+
+        Args:
+            x: (nodes, channels).
+            graph: The graph that the trainer gave to the model.
+            then: A dropout to apply to the result, fused into the same pass over x.
+
+        Returns:
+            (nodes, channels).
+        """
         batch = batch_of(graph)
         x = x.to(batch.dtype)
         if self.frozen:
@@ -48,7 +64,16 @@ class BatchNorm(nn.Module):
         return _Normalize.apply(x, self.weight, self.bias, mean, (variance + EPSILON).rsqrt(), rows, batch, mask, None)
 
     def of_kinds(self, table: Tensor, kinds: Tensor, batch: Batch) -> Tensor:
-        """``forward`` of ``table[kinds]``, as a table again."""
+        """Compute ``forward`` of ``table[kinds]`` without making a row for each node.
+
+        Args:
+            table: (kinds, channels), the distinct rows.
+            kinds: (nodes,), each node's index in ``table``.
+            batch: The batch that the nodes belong to.
+
+        Returns:
+            The normalized distinct rows, (kinds, channels).
+        """
         if self.frozen:
             return self(table, batch)
         counts = (kinds if batch.norm_rows is None else kinds[batch.norm_rows]).bincount(minlength=len(table))
@@ -60,18 +85,37 @@ class BatchNorm(nn.Module):
         )
 
     def stored_map(self) -> tuple[Tensor, Tensor]:
-        """Each channel's factor and shift under the stored statistics."""
+        """Express the normalization with the stored statistics as ``y = scale ⊙ x + shift``.
+
+        Returns:
+            The scale and the shift, each (channels,).
+        """
         gain = self.weight * (self.variance + EPSILON).rsqrt()
         return gain, self.bias - self.mean * gain
 
     def local_sums(self, x: Tensor, batch: Batch) -> Tensor:
-        """For each channel, the sum, the sum of squares and the number of rows."""
+        """Compute this worker's share of the statistics.
+
+        Args:
+            x: (nodes, channels).
+            batch: The batch, whose ``norm_rows`` selects the rows that count.
+
+        Returns:
+            (3, channels), in float64: the sum, the sum of squares and the number of rows.
+        """
         x = (x if batch.norm_rows is None else x[batch.norm_rows]).detach().to(batch.dtype)
         sums = batch.graph.kernels.column_sums(x, x)
         return torch.cat([sums, torch.full_like(sums[:1], len(x))])
 
     def statistics(self, sums: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The number of rows, the mean and the biased variance. In evaluation, they are stored."""
+        """Turn sums into statistics. In evaluation, they are also stored in the buffers.
+
+        Args:
+            sums: (3, channels), the ``local_sums`` added up over all workers.
+
+        Returns:
+            The number of rows, the mean and the biased variance, each (channels,).
+        """
         rows = sums[2].clamp(min=1)
         mean = sums[0] / rows
         variance = (sums[1] / rows - mean**2).clamp(min=0)
@@ -82,9 +126,9 @@ class BatchNorm(nn.Module):
 
 
 class _Normalize(torch.autograd.Function):
-    """The statistics are float64, and are folded into one factor and one shift for each channel.
+    """The statistics are float64, and are folded into one scale and one shift for each channel.
 
-    ``counts`` are how many rows each of x stands for.
+    ``counts`` holds the number of nodes that each row of x stands for.
     """
 
     @staticmethod

@@ -13,10 +13,11 @@ from dist_dignn.nn.linear import FeatureLinear
 
 TABLE_BOUND = 0.1 * math.sqrt(3)
 """The rows of the ``table`` encoder start with a standard deviation of 0.1."""
+OWN_ROW_DROPOUT = 0.2
 
 
 class ShardedEmbedding(nn.Module):
-    """A module whose ``table`` has a row for each node. A worker holds its own nodes' rows."""
+    """Node embeddings, sharded like the graph: ``table`` is (this worker's nodes, outputs)."""
 
     def __init__(self, ids: Tensor, outputs: int, bound: float) -> None:
         """It draws for a node what any other worker would."""
@@ -45,7 +46,7 @@ class ShardedEmbedding(nn.Module):
 
 
 class AdjacencyLinear(ShardedEmbedding):
-    """LINKX's ``Linear(A)``. Its weight is a table with a row for each node."""
+    """LINKX's ``Linear(A)``. Its weight is an embedding for each node."""
 
     def __init__(self, ids: Tensor, nodes: int, outputs: int) -> None:
         bound = 1 / math.sqrt(nodes)
@@ -79,13 +80,15 @@ class NeighborLinear(nn.Module):
 
 
 class TableLinear(ShardedEmbedding):
-    """``D^-½ (A + I) T``, for a table T with a row for each node.
+    """``D^-½ (A + I) T``, for node embeddings T.
 
-    With its own row, a node is told the classes of its neighbors, and not only those of their neighbors.
+    With its own row, a node is told the classes of its neighbors, and not only those of their neighbors. A node that is
+    new on another graph has a row of zeros, so training hides a node's own row as often as ``OWN_ROW_DROPOUT`` says.
     """
 
     def __init__(self, ids: Tensor, outputs: int, labels: LabelLinear | None) -> None:
         super().__init__(ids, outputs, TABLE_BOUND)
+        self.own_dropout = NodeDropout(OWN_ROW_DROPOUT, "own embedding")
         self.labels = labels
 
     def message(self, batch: Batch) -> Tensor:
@@ -93,7 +96,13 @@ class TableLinear(ShardedEmbedding):
 
     def update(self, received: Tensor, batch: Batch) -> Tensor:
         own = self._read(batch, own=True)
-        return (received * batch.neighbor_scale[:, None]).addcmul_(own, batch.self_loop_scale[:, None])
+        scale = self.own_dropout(batch.self_loop_scale[:, None], batch)
+        return (received * batch.neighbor_scale[:, None]).addcmul_(own, scale)
+
+
+def sharded_embeddings(model: nn.Module) -> dict[str, ShardedEmbedding]:
+    """By the names of their parameters in ``model``."""
+    return {f"{name}.table": part for name, part in model.named_modules() if isinstance(part, ShardedEmbedding)}
 
 
 OneHop = AdjacencyLinear | NeighborLinear | TableLinear

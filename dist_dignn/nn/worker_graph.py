@@ -1,4 +1,4 @@
-"""What a user's own model is given, and the solve for any W and χ."""
+"""The graph that a user's own model is given, and the diffusion for any W and χ."""
 
 import math
 from dataclasses import dataclass, field, replace
@@ -20,15 +20,17 @@ from dist_dignn.solvers import Solver
 
 @dataclass(frozen=True, eq=False)
 class WorkerGraph(LocalGraph):
-    """One worker's nodes, and the edges that point at them. A model that sees other nodes only through this, and
-    draws random numbers only through it, is the same on any number of workers.
+    """One worker's nodes, and the edges that point at them.
+
+    A model that reads other nodes and draws random numbers only through this object gives the same results on any
+    number of workers. In the shapes below, *nodes* and *edges* are this worker's.
 
     Attributes:
         degree: (nodes,), the sum of each node's edge weights.
         edge_weight: (edges,).
-        edge_attr: (edges, features + 1), if the edges have features: their mean over an edge's repeats, and the
-            logarithm of the number of those.
-        edge_index: (2, edges). Sources are rows of ``with_halo(x)``, and targets rows of x.
+        edge_attr: (edges, features + 1), if the edges have features. It holds their mean over an edge's repeats, and
+            the logarithm of the number of repeats.
+        edge_index: (2, edges). Sources are rows of ``with_halo(x)``, and targets are rows of x.
     """
 
     _batch: Batch
@@ -36,28 +38,49 @@ class WorkerGraph(LocalGraph):
     _training: bool
     _sites: dict[int, int] = field(default_factory=dict)
     _recomputing: list[bool] = field(default_factory=list)
-    """Marked once the module has returned. A call after that comes from ``torch.utils.checkpoint``."""
+    """It is marked once the module has returned. A call after that comes from ``torch.utils.checkpoint``."""
 
     @property
     def edge_weight(self) -> Tensor:
+        """The weight of each edge, (edges,). In an unweighted graph, all are 1."""
         return self.degree.new_ones(self.csr.entries) if self.weight is None else self.weight
 
     @cached_property
     def edge_index(self) -> Tensor:
+        """The source and the target of each edge, (2, edges), sorted by target."""
         return torch.stack([self.csr.columns.long(), self.csr.entry_rows()])
 
     def with_halo(self, x: Tensor) -> Tensor:
-        """The rows of ``x``, and then those of the other workers' nodes that send to this worker's."""
+        """Append the rows of the halo: the other workers' nodes that send messages to this worker's.
+
+        Args:
+            x: (nodes, ...).
+
+        Returns:
+            (nodes + halo, ...). The gradients of the halo's rows go back to their owners.
+        """
         return extended(self.halo, self._of_nodes(x, "with_halo"))
 
     def ends(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """For each edge, the row of ``x`` at its target i, and that at its source j, whichever worker owns j."""
+        """Gather the features at both ends of each edge, whichever worker owns its source.
+
+        Args:
+            x: (nodes, ...).
+
+        Returns:
+            ``x_i`` of the targets and ``x_j`` of the sources, each (edges, ...).
+        """
         return x[self.edge_index[1]], self.with_halo(x)[self.edge_index[0]]
 
     def aggregate(self, x: Tensor, weight: Tensor | None = None) -> Tensor:
-        """``Σ_j w_ij x_j``, by default with the graph's own weights, and without a tensor of edges × channels.
+        """Compute ``Σ_j w_ij x_j`` for each node i, without a tensor of edges × channels.
 
-        With x of shape (nodes, heads, channels), ``weight`` may be (edges, heads).
+        Args:
+            x: (nodes, channels) or (nodes, heads, channels).
+            weight: (edges,), or (edges, heads) if x has heads. The default is the graph's own weights.
+
+        Returns:
+            The sums, in the shape of ``x``.
         """
         x = self._of_nodes(x, "aggregate")
         if weight is None:
@@ -75,7 +98,15 @@ class WorkerGraph(LocalGraph):
         return torch.stack([edges.weighted_sum(self, *head) for head in heads], dim=1)
 
     def edge_dot(self, a: Tensor, b: Tensor) -> Tensor:
-        """For each edge, ``a_i·b_j`` of its target i and its source j; with heads, one for each."""
+        """Compute ``a_i·b_j`` for each edge, where i is its target and j is its source.
+
+        Args:
+            a: (nodes, channels) or (nodes, heads, channels).
+            b: The same shape as ``a``.
+
+        Returns:
+            (edges,) or (edges, heads).
+        """
         if a.shape != b.shape or a.dim() not in (2, 3):
             raise InputError(
                 f"graph.edge_dot takes two matrices of one shape, but got {tuple(a.shape)} and {tuple(b.shape)}."
@@ -87,7 +118,14 @@ class WorkerGraph(LocalGraph):
         return torch.stack([edges.edge_dot(self, *head) for head in zip(a.unbind(1), b.unbind(1), strict=True)], dim=1)
 
     def edge_softmax(self, scores: Tensor) -> Tensor:
-        """Over the edges that point at each node. ``scores`` is (edges,) or (edges, heads)."""
+        """Compute ``exp(s_ij) / Σ_k exp(s_ik)``, the softmax over the edges that point at each node i.
+
+        Args:
+            scores: (edges,) or (edges, heads).
+
+        Returns:
+            The attention coefficients, in the shape of ``scores``.
+        """
         from torch_geometric.utils import softmax
 
         if len(scores) != self.csr.entries:
@@ -97,7 +135,15 @@ class WorkerGraph(LocalGraph):
         return softmax(scores.to(self.degree.dtype), self.edge_index[1], num_nodes=self.csr.rows)
 
     def dropout(self, x: Features, rate: float) -> Features:
-        """Dropout on a matrix with a row for each node, or on sparse features. It does nothing in evaluation."""
+        """Apply dropout with a mask that does not depend on the number of workers. It does nothing in evaluation.
+
+        Args:
+            x: (nodes, channels), or the sparse features that the model was given.
+            rate: The probability that an element is zeroed. The others are scaled by ``1 / (1 − rate)``.
+
+        Returns:
+            Features of the same shape and type as ``x``.
+        """
         if isinstance(x, Tensor) and (x.dim() != 2 or len(x) != self.csr.rows):
             raise InputError(f"graph.dropout takes a matrix of {self.csr.rows} rows, but got shape {tuple(x.shape)}.")
         if not self._training:
@@ -120,7 +166,7 @@ def _matrix(x: Tensor) -> Tensor:
 
 
 def batch_of(graph: WorkerGraph | Batch) -> Batch:
-    """A layer gets the one from a user's model, and the other from ours."""
+    """Return the batch. A layer gets a ``WorkerGraph`` from a user's model, and a ``Batch`` from a built-in one."""
     return graph._batch if isinstance(graph, WorkerGraph) else graph
 
 
@@ -138,12 +184,18 @@ def diffuse(
     """The fixed point ``Z = X − ΔZ / μ`` of ``(Δf)_i = Σ_j W_ij (f_i − f_j) / χ_i``, differentiable in X, W and χ.
 
     Args:
-        x: (nodes, channels).
-        graph: An ``edge_index``, or the ``WorkerGraph`` that the trainer gives to a model.
-        weight: W, one number for each edge, not negative.
-        chi: χ, one number for each node, not negative.
+        x: (nodes, channels), float32 or float64.
+        graph: An ``edge_index`` of shape (2, edges), or the ``WorkerGraph`` that the trainer gives to a model.
+        weight: W, (edges,), not negative.
+        chi: χ, (nodes,), not negative.
+        mu: Any positive number. The smaller it is, the farther features spread.
+        tol: The relative error at which the forward and the backward solve stop.
+        max_sweeps: The cap on a solve. Reaching it raises a ``ConvergenceWarning``.
         symmetric: A promise that W is the same function of an edge's two ends in both directions. On an undirected
-            ``WorkerGraph`` it allows the faster solvers. Of an ``edge_index``, symmetry is found by looking.
+            ``WorkerGraph`` it allows the faster solvers. For an ``edge_index``, symmetry is detected.
+
+    Returns:
+        The node embeddings Z, (nodes, channels).
     """
     if x.dtype == torch.bfloat16 and torch.is_autocast_enabled(x.device.type):
         x = x.float()

@@ -19,6 +19,8 @@ class Adjacency:
     """int32, ascending in each row, without the node itself."""
     directions: np.ndarray
     """int8."""
+    ignored: int = 0
+    """Isolated nodes that must not count in the mean degree, by which a solver is chosen."""
 
     @classmethod
     def of(cls, nodes: int, sources: np.ndarray, targets: np.ndarray) -> "Adjacency":
@@ -36,6 +38,12 @@ class Adjacency:
     @cached_property
     def degrees(self) -> np.ndarray:
         return np.diff(self.offsets)
+
+    def renumbered(self, order: np.ndarray) -> "Adjacency":
+        """Node ``order[k]`` becomes node k."""
+        moved = self.matrix(self.directions)[order][:, order]
+        moved.sort_indices()
+        return Adjacency(moved.indptr.astype(np.int64), moved.indices.astype(np.int32), moved.data)
 
     def matrix(self, values: np.ndarray | None = None) -> scipy.sparse.csr_array:
         values = np.ones(len(self.neighbors)) if values is None else values

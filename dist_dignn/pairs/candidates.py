@@ -13,48 +13,53 @@ from dist_dignn.pairs.structure import Structure
 BY_WALKS = 10
 BY_FEATURES = 5
 BY_DEGREE = 2
-"""The candidates of each kind, for each place in the list."""
-MIN_PLACES = 10
+"""The candidates of each kind, for each rank in the list."""
+MIN_LENGTH = 10
 MAX_HOPS = 8
 CELL = 2**13
 """Features are compared within cells of about so many nodes."""
 
 
 class Candidates:
+    """It works on the nodes in the graph's ``order``, so that no tie depends on their rows."""
+
     def __init__(self, links: Links, structure: Structure, k: int) -> None:
         self._links = links
-        self._graph = structure.graph
-        self._places = max(k, MIN_PLACES)
-        self._sides = np.full(links.nodes, NO_SIDE, np.int8) if links.sides is None else links.sides
-        self.each = (BY_WALKS + BY_FEATURES + BY_DEGREE) * self._places
+        self._graph = structure.graph.renumbered(links.order) if links.match else structure.graph
+        self._length = max(k, MIN_LENGTH)
+        self._sides = np.full(links.nodes, NO_SIDE, np.int8) if links.sides is None else links.sides[links.order]
+        self.each = (BY_WALKS + BY_FEATURES + BY_DEGREE) * self._length
         """About so many for a source."""
         self._few = links.nodes <= 2 * self.each
         by_degree = np.argsort(-self._graph.degrees, kind="stable")
         self._popular = {side: by_degree[self._sides[by_degree] == side] for side in np.unique(self._sides)}
         self._alike = None
         if structure.attributes and not self._few:
-            self._alike = _Alike(structure.attributes.rows.sum(1), self._sides, BY_FEATURES * self._places)
+            self._alike = _Alike(structure.attributes.rows.sum(1)[links.order], self._sides, BY_FEATURES * self._length)
 
     def of(self, sources: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For each candidate, the place of its source, and itself. The first ascends."""
+        """For each candidate, the index of its source, and itself. The first ascends."""
         graph = self._graph
-        places = np.arange(len(sources))
+        given = sources
+        sources = self._links.positions[given]
+        indices = np.arange(len(sources))
         if self._few:
             found = [np.broadcast_to(np.arange(graph.nodes), (len(sources), graph.nodes))]
         else:
-            found = [_by_walks(graph.offsets, graph.neighbors, self._sides, sources, BY_WALKS * self._places)]
+            found = [_by_walks(graph.offsets, graph.neighbors, self._sides, sources, BY_WALKS * self._length)]
             found += [self._alike.of(sources)] if self._alike else []
-        keys = [(places[:, None] * graph.nodes + nodes)[nodes >= 0] for nodes in found]
+        keys = [(indices[:, None] * graph.nodes + nodes)[nodes >= 0] for nodes in found]
         for side, popular in self._popular.items():
             # So many that enough are left when a source's own neighbors are taken out.
-            asking = places[(self._sides[sources] != side) | (self._links.sides is None)]
-            counts = np.minimum(BY_DEGREE * self._places + graph.degrees[sources[asking]], len(popular))
+            asking = indices[(self._sides[sources] != side) | (self._links.sides is None)]
+            counts = np.minimum(BY_DEGREE * self._length + graph.degrees[sources[asking]], len(popular))
             ranks = np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)
             keys.append(np.repeat(asking, counts) * graph.nodes + popular[ranks])
-        places, targets = np.divmod(distinct(np.concatenate(keys)), graph.nodes)
-        new = self._links.are_new(sources[places], targets)
-        new &= self._links.sides_are_comparable(sources[places], targets)
-        return places[new], targets[new]
+        indices, targets = np.divmod(distinct(np.concatenate(keys)), graph.nodes)
+        targets = self._links.order[targets]
+        new = self._links.are_new(given[indices], targets)
+        new &= self._links.sides_are_comparable(given[indices], targets)
+        return indices[new], targets[new]
 
 
 class _Alike:
@@ -74,13 +79,13 @@ class _Alike:
         found = torch.full((len(sources), self._count), -1)
         for cell in self._cells[asking].unique().tolist():
             # Nodes with equal features all fall into one cell.
-            places = torch.nonzero(self._cells[asking] == cell)[:, 0]
+            indices = torch.nonzero(self._cells[asking] == cell)[:, 0]
             members = self._members[cell][: 8 * CELL]
-            cosines = self._rows[asking[places]] @ self._rows[members].T
-            sides = self._sides[asking[places], None]
+            cosines = self._rows[asking[indices]] @ self._rows[members].T
+            sides = self._sides[asking[indices], None]
             cosines.masked_fill_((sides == self._sides[members]) & (sides != NO_SIDE), -2)
             best = cosines.topk(min(self._count, len(members)), sorted=False).indices
-            found[places, : best.shape[1]] = members[best]
+            found[indices, : best.shape[1]] = members[best]
         return found.numpy()
 
 
@@ -98,7 +103,7 @@ def _by_walks(
     arriving = np.zeros(nodes)
     seen = np.empty(nodes, np.int64)
     reached = np.empty(nodes, np.int64)
-    for place, source in enumerate(sources):
+    for index, source in enumerate(sources):
         frontier = neighbors[offsets[source] : offsets[source + 1]].astype(np.int64)
         mass = np.ones(len(frontier))
         total = len(frontier) + 1
@@ -130,6 +135,6 @@ def _by_walks(
         met = seen[:total]
         met = met[(visits[met] > 0) & ((sides[met] != sides[source]) | (sides[source] == NO_SIDE))]
         best = met if len(met) <= count else met[np.argpartition(visits[met], -count)[-count:]]
-        found[place, : len(best)] = best
+        found[index, : len(best)] = best
         visits[seen[:total]] = 0
     return found

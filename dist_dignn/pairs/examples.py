@@ -4,7 +4,7 @@ Workers take turns at describing a whole fold, and then each keeps every K-th pa
 """
 
 from collections.abc import Generator, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import count
 
 import numpy as np
@@ -13,6 +13,7 @@ from torch import Tensor
 
 from dist_dignn.distributed import Group, Halo
 from dist_dignn.graph.block import TRAIN, UNUSED
+from dist_dignn.graph.examples import Examples
 from dist_dignn.loaders.batch import Batch, PairInputs
 from dist_dignn.loaders.sampler import NeighborSampler
 from dist_dignn.loaders.steps import Evaluated, LabeledBatch, make_sampler, subgraph_batch
@@ -25,53 +26,51 @@ MAX_CUTS = 4
 """A graph with fewer training edges is cut into folds several times, and the epochs take turns among the cuts."""
 
 
-@dataclass(frozen=True, eq=False)
-class PairShare:
-    """One worker's share of ``LabeledPairs``."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class PairShare(Examples):
+    """One worker's share of ``LabeledPairs``. The ``nodes`` are in the order in which the features have them."""
 
+    labels: np.ndarray = field()
+    roles: np.ndarray = field()
     features: np.ndarray
-    ends: np.ndarray
-    """(pairs, 2)."""
-    labels: np.ndarray
-    roles: np.ndarray
     log_q: np.ndarray
     paths: np.ndarray
     """Only of held-out pairs."""
 
     @classmethod
-    def of(cls, questions: LabeledPairs, with_paths: bool) -> "PairShare":
-        pairs = questions.pairs
-        (features, ends, paths) = questions.described
+    def of(cls, labeled: LabeledPairs, with_paths: bool) -> "PairShare":
+        pairs = labeled.pairs
+        features, ends, paths = labeled.described
         assert pairs.labels is not None and pairs.roles is not None
-        paths = paths if with_paths else paths[:, :0].copy()
-        return cls(features, ends.T, pairs.labels, pairs.roles.astype(np.int8), questions.log_q, paths)
-
-    def __getitem__(self, places: np.ndarray | slice) -> "PairShare":
-        return PairShare(*(column[places] for column in vars(self).values()))
-
-    def __len__(self) -> int:
-        return len(self.labels)
+        return cls(
+            ends.T,
+            labels=pairs.labels,
+            roles=pairs.roles.astype(np.int8),
+            features=features,
+            log_q=labeled.log_q,
+            paths=paths if with_paths else paths[:, :0].copy(),
+        )
 
 
 def _scatter(whole: PairShare | None, src: int, group: Group) -> tuple[PairShare, int]:
-    """This worker's share of what the ``src`` has, and the number of all pairs."""
+    """This worker's share of what worker ``src`` has, and the number of all pairs."""
     whole = whole if group.rank == src else None
-    layout = [] if whole is None else [(column.shape, column.dtype.name) for column in vars(whole).values()]
+    layout = {} if whole is None else {name: (column.shape, column.dtype.name) for name, column in whole.columns()}
     layout = group.gather(layout)[src]
-    total = layout[0][0][0]
+    total = layout["nodes"][0][0]
     if whole is None:
-        whole = PairShare(*(np.empty((0, *shape[1:]), dtype) for shape, dtype in layout))
+        whole = PairShare(**{name: np.empty((0, *shape[1:]), dtype) for name, (shape, dtype) in layout.items()})
     if group.size == 1:
         return whole, total
     shares = [np.arange(rank, len(whole), group.size) for rank in range(group.size)]
-    columns = []
-    for column in vars(whole[np.concatenate(shares)]).values():
+    columns = {}
+    for name, column in whole[np.concatenate(shares)].columns():
         sent = torch.from_numpy(np.ascontiguousarray(column))
         if column.shape[1:] == (0,):
-            columns.append(np.empty((len(range(group.rank, total, group.size)), 0)))
+            columns[name] = np.empty((len(range(group.rank, total, group.size)), 0))
         else:
-            columns.append(group.route(sent, list(map(len, shares)))[0].numpy())
-    return PairShare(*columns), total
+            columns[name] = group.route(sent, list(map(len, shares)))[0].numpy()
+    return PairShare(**columns), total
 
 
 class PairExamples:
@@ -90,10 +89,10 @@ class PairExamples:
         self.steps = FOLDS * self._steps_a_fold
         *self._folds, (self.held_out, _) = self._described(training)
         if self._config.embeddings:
-            places = np.zeros((graph.nodes, 2), np.int64)
-            places[data.shard.ids, 0] = self._group.rank
-            places[data.shard.ids, 1] = np.arange(len(data.shard.ids))
-            self._owners, self._rows = self._group.sum(torch.from_numpy(places)).numpy().T
+            indices = np.zeros((graph.nodes, 2), np.int64)
+            indices[data.shard.ids, 0] = self._group.rank
+            indices[data.shard.ids, 1] = np.arange(len(data.shard.ids))
+            self._owners, self._rows = self._group.sum(torch.from_numpy(indices)).numpy().T
 
     def _visible(self, fold: int) -> np.ndarray:
         return self.split.visible & (self._cuts[fold // FOLDS] != fold % FOLDS)
@@ -122,6 +121,12 @@ class PairExamples:
     def labels(self) -> Tensor:
         """Of this worker's training pairs."""
         return self._data.upload(np.concatenate([pairs.labels for pairs, _ in self._folds[:FOLDS]]))
+
+    def unbiased(self) -> tuple[Tensor, Tensor]:
+        """The features and the labels of this worker's training pairs, without the hard negatives."""
+        folds = [pairs[pairs.roles == TRAIN] for pairs, _ in self._folds[:FOLDS]]
+        features = np.concatenate([pairs.features for pairs in folds]).astype(self._config.dtype)
+        return self._data.upload(features), self._data.upload(np.concatenate([pairs.labels for pairs in folds]))
 
     def statistics(self) -> tuple[Tensor, Tensor]:
         """The mean and the standard deviation of each feature, over the training pairs of all workers."""
@@ -171,7 +176,7 @@ class PairExamples:
         batch = replace(data.whole, rng_key=rng_key)
         if not self._config.embeddings:
             return replace(batch, pairs=inputs)
-        nodes, places = np.unique(pairs.ends.T, return_inverse=True)
+        nodes, indices = np.unique(pairs.nodes.T, return_inverse=True)
         owners = self._owners[nodes]
         rows = self._rows[nodes]
         own = owners == self._group.rank
@@ -181,7 +186,7 @@ class PairExamples:
             seeds, numbers = np.unique(np.concatenate([rows[own], halo.send_rows.numpy()]), return_inverse=True)
             rows[own], sent = np.split(numbers, [own.sum()])
             halo = replace(halo, owned=len(seeds), send_rows=torch.from_numpy(sent))
-            batch = subgraph_batch(data, self._config, sampler.sample(seeds, rng_key), len(seeds), 0, rng_key)
+            batch = subgraph_batch(data, sampler.sample(seeds, rng_key), len(seeds), rng_key)
         rows[remote] = halo.owned + np.arange(len(remote))
-        ends = data.upload(rows[places].reshape(2, -1))
+        ends = data.upload(rows[indices].reshape(2, -1))
         return replace(batch, pairs=replace(inputs, halo=halo.to(data.device), ends=ends))

@@ -10,11 +10,16 @@ from dist_dignn.config import Plan
 from dist_dignn.graph.edge_rows import EdgeRows
 from dist_dignn.graph.info import GraphInfo
 from dist_dignn.graph.store import GraphStore
+from dist_dignn.graph.training_graph import Match
 from dist_dignn.kernels import counter_rng
 from dist_dignn.pairs.adjacency import Adjacency
-from dist_dignn.pairs.attributes import read_attributes
+from dist_dignn.pairs.attributes import feature_sums, read_attributes
+from dist_dignn.pairs.signatures import random_signs, signs_by_id
 from dist_dignn.pairs.splits import NO_FOLD, EdgeSplit
 from dist_dignn.pairs.structure import PairFeatures, Structure, structure_width
+
+HASH_FACTOR = 0x2545F4914F6CDD1D
+"""Odd, so that a product with it, which wraps around, loses no bit."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +34,7 @@ class LabeledPairs:
 
 
 @dataclass(frozen=True, eq=False)
-class View:
+class PairView:
     """A graph with some of its edges hidden. Nothing here depends on those."""
 
     visible: np.ndarray
@@ -48,12 +53,17 @@ class PairGraph:
     HELD_OUT: ClassVar[tuple[float, float]]
     """The shares that validate and test."""
 
-    def __init__(self, store: GraphStore, trained: GraphInfo, config: Plan) -> None:
-        """``trained`` is the model's graph, which decides what features a pair has."""
+    def __init__(self, store: GraphStore, trained: GraphInfo, config: Plan, match: Match | None = None) -> None:
+        """``trained`` is the model's graph, which decides a pair's features. Any other comes with a ``match``."""
         self.store = store
         self.trained = trained
         self.config = config
+        self.match = match
         self.nodes = store.info.nodes
+        self.order = np.arange(self.nodes) if match is None else np.argsort(match.keys, kind="stable")
+        """The nodes in an order that follows their ids, and not their rows. It decides every tie and every draw."""
+        self.positions = np.argsort(self.order)
+        """Each node's index in ``order``."""
         self.edges = store.edges()
         if not (store.info.edge_table and store.info.edge_table.time):
             # Times that an import has derived from --node-time serve the split of the nodes only.
@@ -69,6 +79,9 @@ class PairGraph:
 
     def keys(self, sources: np.ndarray, targets: np.ndarray, *, ordered: bool = False) -> np.ndarray:
         """A number for each pair."""
+        if self.match:
+            sources = self.positions[sources]
+            targets = self.positions[targets]
         first, second = (sources, targets) if ordered else (np.minimum(sources, targets), np.maximum(sources, targets))
         return first.astype(np.int64) * self.nodes + second
 
@@ -82,20 +95,44 @@ class PairGraph:
         raise NotImplementedError
 
     def split(self, number: int) -> EdgeSplit:
+        """On another graph, a row that the model was trained or validated on is no example."""
+        split = self._split(number)
+        if self.match is None or self.match.trained_pairs is None:
+            return split
+        trained_on = np.isin(self.row_hashes(), self.match.trained_pairs)
+        return replace(split, asked=split.asked & ~trained_on)
+
+    def _split(self, number: int) -> EdgeSplit:
         return EdgeSplit.of(self.edges, self.groups, self.asked(), self.HELD_OUT, number)
+
+    def row_hashes(self, *, ordered: bool = False) -> np.ndarray:
+        """For each row of the edge table, an int64 that is the same for the same example in any graph."""
+        ends = np.stack([self.edges.sources, self.edges.targets]).astype(np.int64)
+        ends = ends if self.match is None else self.match.keys[ends]
+        ends = ends if ordered else np.sort(ends, 0)
+        return ends[0] * HASH_FACTOR + ends[1]
 
     @cached_property
     def _attributes(self) -> np.ndarray | None:
         if self.trained.featureless:
             return None
-        return read_attributes(self.store, self.config.signatures, self.random("attributes"))
+        trained = self.trained
+        if self.match is None or (sums := self.match.feature_sums) is None:
+            trained = self.store.info
+            sums = feature_sums(self.store)
+        return read_attributes(self.store, trained, sums, self.config.signatures, self.random("attributes"))
 
     def _structure(self, visible: np.ndarray, labels: tuple[int, ...]) -> Structure:
         graph = Adjacency.of(self.nodes, self.edges.sources[visible], self.edges.targets[visible])
         random = self.random(*labels, "signatures")
-        return Structure(graph, self.config.signatures, self._attributes, not self.trained.symmetric, random)
+        if self.match is None:
+            signs = random_signs(self.nodes, self.config.signatures, random)
+        else:
+            signs = signs_by_id(self.match, self.config.signatures, random)
+            graph = replace(graph, ignored=int((~self.match.shared & (graph.degrees == 0)).sum()))
+        return Structure(graph, signs, self._attributes, not self.trained.symmetric)
 
-    def view(self, visible: np.ndarray, *labels: int) -> View:
+    def view(self, visible: np.ndarray, *labels: int) -> PairView:
         """Other ``labels`` give other random signatures, so that a model cannot learn their noise."""
         raise NotImplementedError
 
@@ -111,6 +148,8 @@ class PairGraph:
         """The validation and the test pairs of the split of that number, with their labels and roles."""
         raise NotImplementedError
 
-    def training(self, view: View, rows: np.ndarray, held_out: EdgeRows, random: np.random.Generator) -> LabeledPairs:
+    def training(
+        self, view: PairView, rows: np.ndarray, held_out: EdgeRows, random: np.random.Generator
+    ) -> LabeledPairs:
         """For ``rows`` of the edge table that ``view`` hides."""
         raise NotImplementedError

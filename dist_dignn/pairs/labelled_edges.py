@@ -10,7 +10,9 @@ from dist_dignn.config import Plan
 from dist_dignn.graph.block import TEST, TRAIN, VAL, is_labelled
 from dist_dignn.graph.edge_rows import EdgeRows
 from dist_dignn.graph.info import GraphInfo
-from dist_dignn.pairs.graph import LabeledPairs, PairGraph, View
+from dist_dignn.graph.store import GraphStore
+from dist_dignn.graph.training_graph import Match
+from dist_dignn.pairs.graph import HASH_FACTOR, LabeledPairs, PairGraph, PairView
 from dist_dignn.pairs.splits import NO_FOLD, EdgeSplit, draw_folds
 from dist_dignn.pairs.structure import PairFeatures
 
@@ -26,7 +28,7 @@ def _means(groups: np.ndarray, count: int, values: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
-class _EdgeView(View):
+class _EdgeView(PairView):
     graph: "LabelledEdges"
     of_nodes: np.ndarray
     joined: np.ndarray
@@ -35,10 +37,13 @@ class _EdgeView(View):
 
     def describe(self, pairs: EdgeRows) -> PairFeatures:
         described = super().describe(pairs)
-        columns = [described.features, *self.of_nodes[described.ends]]
-        for ends in (described.ends, described.ends[::-1]):
-            places = np.searchsorted(self.joined, keys := self.graph.keys(*ends, ordered=True))
-            columns.append(self.of_pairs[np.where(self.joined[places] == keys, places, -1)])
+        columns = [described.features]
+        if self.graph.config.known_labels:
+            columns += [*self.of_nodes[described.ends]]
+            for ends in (described.ends, described.ends[::-1]):
+                keys = self.graph.keys(*ends, ordered=True)
+                indices = np.searchsorted(self.joined, keys)
+                columns.append(self.of_pairs[np.where(self.joined[indices] == keys, indices, -1)])
         columns += [pairs.features] if self.graph.config.edge_features else []
         return described._replace(features=np.hstack(columns))
 
@@ -46,11 +51,33 @@ class _EdgeView(View):
 class LabelledEdges(PairGraph):
     HELD_OUT = 0.1, 0.1
 
+    def __init__(self, store: GraphStore, trained: GraphInfo, config: Plan, match: Match | None = None) -> None:
+        """On another graph, an edge without a label gets the one that it had in the training graph."""
+        super().__init__(store, trained, config, match)
+        if match is None or match.labelled_pairs is None or match.pair_labels is None or not len(match.labelled_pairs):
+            return
+        assert self.edges.labels is not None
+        hashes = self.row_hashes(ordered=trained.directed_rows)
+        indices = np.searchsorted(match.labelled_pairs, hashes).clip(max=len(match.labelled_pairs) - 1)
+        remembered = (match.labelled_pairs[indices] == hashes) & ~self.asked()
+        labels = self.edges.labels.copy()
+        labels[remembered] = match.pair_labels[indices[remembered]]
+        self.edges = replace(self.edges, labels=labels)
+
+    def labels_by_hash(self) -> tuple[np.ndarray, np.ndarray]:
+        """The ascending hashes of the labelled rows, and their labels. Rows that nothing tells apart are left out."""
+        assert self.edges.labels is not None
+        hashes = self.row_hashes(ordered=self.trained.directed_rows)
+        hashes, rows, counts = np.unique(hashes, return_index=True, return_counts=True)
+        kept = (counts == 1) & self.asked()[rows]
+        return hashes[kept], self.edges.labels[rows[kept]]
+
     @classmethod
     def width(cls, trained: GraphInfo, config: Plan) -> int:
         labels = min(trained.outputs, MAX_CLASSES)
         own = trained.edge_features * config.edge_features
-        return super().width(trained, config) + 2 * (4 * labels + 2) + 2 * (labels + 1) + own
+        known = 2 * (4 * labels + 2) + 2 * (labels + 1)
+        return super().width(trained, config) + known * config.known_labels + own
 
     def _pair_keys(self, rows: EdgeRows) -> np.ndarray:
         """An edge and its reverse are one pair, if either this graph or the model's is undirected."""
@@ -109,18 +136,23 @@ class LabelledEdges(PairGraph):
     def without_fold(self, fold: int) -> np.ndarray:
         return self._pair_folds[self._pairs[1]] != fold
 
+    def row_hashes(self, *, ordered: bool = False) -> np.ndarray:
+        """A later edge between the same nodes is another example."""
+        hashes = super().row_hashes(ordered=ordered)
+        return hashes if self.edges.times is None else hashes * HASH_FACTOR + self.edges.times.view(np.int64)
+
     def asked(self) -> np.ndarray:
         assert self.edges.labels is not None
         return is_labelled(self.edges.labels)
 
-    def split(self, number: int) -> EdgeSplit:
+    def _split(self, number: int) -> EdgeSplit:
         """A row that is held out with its group, but that the user has marked otherwise, is no example."""
-        split = super().split(number)
+        split = super()._split(number)
         own = self.edges.roles
         return split if own is None else replace(split, asked=split.asked & (own == split.roles))
 
     def _as_inputs(self, labels: np.ndarray) -> np.ndarray:
-        if self.trained.label_format.is_amount:
+        if self.trained.label_format.is_regression:
             rows = labels.reshape(len(labels), self.trained.outputs)[:, :MAX_CLASSES]
             values = np.where(np.isnan(rows), np.nansum(rows, 0) / (~np.isnan(rows)).sum(0).clip(min=1), rows)
         else:
@@ -128,7 +160,7 @@ class LabelledEdges(PairGraph):
             values = labels[:, largest] > 0 if labels.ndim == 2 else labels[:, None] == largest
         return values - values.sum(0) / max(len(values), 1)
 
-    def view(self, visible: np.ndarray, *labels: int) -> View:
+    def view(self, visible: np.ndarray, *labels: int) -> PairView:
         """A node has the mean label of its edges in each direction, and by how much their other ends' differ.
 
         An undirected edge counts in both directions.
@@ -138,7 +170,7 @@ class LabelledEdges(PairGraph):
         rank = None
         if not self.trained.directed_rows:
             known = EdgeRows.join([known, replace(known, sources=known.targets, targets=known.sources)])
-            rank = structure.graph.degrees * self.nodes + np.arange(self.nodes)
+            rank = structure.graph.degrees * self.nodes + self.positions
         assert known.labels is not None
         values = self._as_inputs(known.labels)
         ends = (known.sources, known.targets)
@@ -154,6 +186,8 @@ class LabelledEdges(PairGraph):
         rows = np.sort(np.concatenate([split.examples(VAL), split.examples(TEST)]))
         return replace(self.edges[rows], roles=split.roles[rows])
 
-    def training(self, view: View, rows: np.ndarray, held_out: EdgeRows, random: np.random.Generator) -> LabeledPairs:
+    def training(
+        self, view: PairView, rows: np.ndarray, held_out: EdgeRows, random: np.random.Generator
+    ) -> LabeledPairs:
         pairs = replace(self.edges[rows], roles=np.full(len(rows), TRAIN))
         return LabeledPairs(pairs, view.describe(pairs), np.zeros(len(rows)))

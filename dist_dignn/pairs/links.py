@@ -12,7 +12,7 @@ from dist_dignn.graph.edge_rows import EdgeRows
 from dist_dignn.graph.store import NO_SIDE, SOURCE_SIDE, TARGET_SIDE
 from dist_dignn.pairs import paths
 from dist_dignn.pairs.adjacency import Adjacency
-from dist_dignn.pairs.graph import LabeledPairs, PairGraph, View
+from dist_dignn.pairs.graph import LabeledPairs, PairGraph, PairView
 from dist_dignn.pairs.negatives import Strata, draw_matched
 from dist_dignn.pairs.splits import EdgeSplit
 
@@ -33,9 +33,9 @@ class Links(PairGraph):
         asked[order[np.unique(keys[order], return_index=True)[1]]] = True
         return asked & (edges.sources != edges.targets)
 
-    def split(self, number: int) -> EdgeSplit:
+    def _split(self, number: int) -> EdgeSplit:
         """A pair that was joined in the past is no link of the future, but its later rows are hidden all the same."""
-        split = super().split(number)
+        split = super()._split(number)
         times = self.edges.times
         if times is None or self.edges.roles is not None or split.visible.all():
             return split
@@ -47,14 +47,16 @@ class Links(PairGraph):
         """Those of the import; or of any graph that has cycles, and none of odd length."""
         if (stored := self.store.sides()) is not None:
             return stored
-        graph = Adjacency.of(self.nodes, self.edges.sources, self.edges.targets)
+        graph = Adjacency.of(self.nodes, self.positions[self.edges.sources], self.positions[self.edges.targets])
         # In the double cover, a node's two copies are joined only by a cycle of odd length.
         cover = scipy.sparse.block_array([[None, graph.matrix()], [graph.matrix(), None]], format="csr")
-        own, other = connected_components(cover, directed=False)[1].reshape(2, -1)
+        own, other = connected_components(cover, directed=False)[1].reshape(2, -1)[:, self.positions]
         if (own == other).any() or len(graph.neighbors) <= 2 * np.count_nonzero(graph.degrees):
             return None
         is_source = np.bincount(self.edges.sources, minlength=self.nodes) > 0 if self._one_way else own < other
-        return np.select([graph.degrees == 0, is_source], [NO_SIDE, SOURCE_SIDE], TARGET_SIDE).astype(np.int8)
+        return np.select([graph.degrees[self.positions] == 0, is_source], [NO_SIDE, SOURCE_SIDE], TARGET_SIDE).astype(
+            np.int8
+        )
 
     @cached_property
     def _one_way(self) -> bool:
@@ -121,12 +123,12 @@ class Links(PairGraph):
         links = EdgeRows.plain(self.edges.sources[rows], self.edges.targets[rows])
         return replace(links, labels=np.ones(len(rows), np.int32))
 
-    def view(self, visible: np.ndarray, *labels: int) -> View:
+    def view(self, visible: np.ndarray, *labels: int) -> PairView:
         structure = self._structure(visible, labels)
         if not self.trained.symmetric:
-            return View(visible, structure, None)
+            return PairView(visible, structure, None)
         first = structure.graph.degrees if self.sides is None else self.sides == SOURCE_SIDE
-        return View(visible, structure, first * self.nodes + np.arange(self.nodes))
+        return PairView(visible, structure, first * self.nodes + self.positions)
 
     def held_out(self, split: EdgeSplit, number: int) -> EdgeRows:
         """Each link comes with one pair that is none. Like the split, those do not follow the seed."""
@@ -167,11 +169,13 @@ class Links(PairGraph):
         roles = split.roles[rows[np.linspace(0, len(rows), len(new), endpoint=False).astype(np.int64)]]
         return replace(self._negatives(sources[new], targets[new], random), roles=roles)
 
-    def training(self, view: View, rows: np.ndarray, held_out: EdgeRows, random: np.random.Generator) -> LabeledPairs:
+    def training(
+        self, view: PairView, rows: np.ndarray, held_out: EdgeRows, random: np.random.Generator
+    ) -> LabeledPairs:
         """The hard negatives are the ends of short walks.
 
-        They would teach that nearness speaks against a link. But the chance of each is known, and with it as the
-        log_q, the model's output is the log-odds against a uniform pair whatever their share.
+        A log-Q correction keeps them from biasing the scores: whatever their share, the model's output is the log-odds
+        against a uniform pair.
         """
         graph = view.structure.graph
         drawn = len(rows) * self.config.negatives

@@ -12,8 +12,9 @@ import torch
 from torch import Tensor
 
 from dist_dignn.distributed import Halo, LocalGraph
+from dist_dignn.graph.training_graph import Match
 from dist_dignn.jit import cached_njit
-from dist_dignn.kernels import Csr, select_kernels
+from dist_dignn.kernels import Csr, counter_rng, select_kernels
 from dist_dignn.nn.implicit import ImplicitDiffusion
 from dist_dignn.pairs.adjacency import Adjacency
 
@@ -47,8 +48,8 @@ class Signatures:
             columns = slice(first, first + CHANNELS_AT_ONCE)
             x = torch.from_numpy(start[:, columns].astype(np.float32))
             x = x if own else hop(x)
-            for place, z in enumerate([x, hop(x), *(layer.solver_for(x, local)(x) for layer in layers)]):
-                rows[:, place, columns] = z
+            for index, z in enumerate([x, hop(x), *(layer.solver_for(x, local)(x) for layer in layers)]):
+                rows[:, index, columns] = z
         lengths = rows.norm(dim=2)
         return cls(rows.div_(lengths.clamp(min=1e-30)[:, :, None]).numpy(), lengths.numpy())
 
@@ -61,11 +62,22 @@ def random_signs(rows: int, width: int, random: np.random.Generator) -> np.ndarr
     return 2 * random.integers(2, size=(rows, width), dtype=np.int8) - 1
 
 
+def signs_by_id(match: Match, width: int, random: np.random.Generator) -> np.ndarray:
+    """``random_signs`` on another graph: a node keeps the row that it had in training, and a new one hashes its id."""
+    signs = random_signs(match.trained_nodes, width, random)[match.origins]
+    keys = match.keys[~match.shared]
+    streams = counter_rng.bits(counter_rng.row_keys(int(random.integers(2**63)), keys), keys >> 32)
+    words = counter_rng.bits(streams[:, None], np.arange(-(-width // 32))).astype("<u4")
+    signs[~match.shared] = 2 * np.unpackbits(words.view(np.uint8), 1, width).astype(np.int8) - 1
+    return signs
+
+
 def _local_graph(graph: Adjacency) -> LocalGraph:
     csr = Csr(torch.from_numpy(graph.offsets), torch.from_numpy(graph.neighbors), graph.nodes)
     degree = torch.from_numpy(graph.degrees).float()
     kernels = select_kernels("numba", torch.device("cpu"))
-    return LocalGraph(csr, None, degree, True, Halo.empty(graph.nodes), kernels, mean_degree=csr.entries / csr.rows)
+    mean_degree = csr.entries / max(csr.rows - graph.ignored, 1)
+    return LocalGraph(csr, None, degree, True, Halo.empty(graph.nodes), kernels, mean_degree=mean_degree)
 
 
 @cached_njit(nogil=True, fastmath=True)
@@ -74,12 +86,12 @@ def _cosines(rows: np.ndarray, sources: np.ndarray, targets: np.ndarray) -> np.n
     for pair in range(len(sources)):
         ours = rows[sources[pair]]
         theirs = rows[targets[pair]]
-        place = 0
+        index = 0
         for a in range(RANGES):
             for b in range(a, RANGES):
                 total = np.float32(0)
                 for channel in range(rows.shape[2]):
                     total += ours[a, channel] * theirs[b, channel] + ours[b, channel] * theirs[a, channel]
-                cosines[pair, place] = total / 2
-                place += 1
+                cosines[pair, index] = total / 2
+                index += 1
     return cosines

@@ -7,7 +7,7 @@ from scipy.sparse.csgraph import connected_components
 
 from dist_dignn.pairs import paths
 from dist_dignn.pairs.adjacency import IN, OUT, Adjacency
-from dist_dignn.pairs.signatures import COSINES, RANGES, Signatures, random_signs
+from dist_dignn.pairs.signatures import COSINES, RANGES, Signatures
 
 SMALL_COSINE = 0.05
 SMALL_CHANCE = 0.01
@@ -29,13 +29,12 @@ def structure_width(directed: bool, attributed: bool) -> int:
 
 
 class Structure:
-    def __init__(
-        self, graph: Adjacency, width: int, attributes: np.ndarray | None, directed: bool, random: np.random.Generator
-    ) -> None:
-        """``width`` is that of the random signatures. ``attributes`` are diffused as they are."""
+    def __init__(self, graph: Adjacency, signs: np.ndarray, attributes: np.ndarray | None, directed: bool) -> None:
+        """``signs`` are the random signatures, (nodes, width). ``attributes`` are diffused as they are."""
+        width = signs.shape[1]
         self.graph = graph
         self._directed = directed
-        self._signatures = Signatures.diffused(graph, random_signs(graph.nodes, width, random), own=False)
+        self._signatures = Signatures.diffused(graph, signs, own=False)
         self.attributes = None if attributes is None else Signatures.diffused(graph, attributes, own=True)
         matrix = graph.matrix()
         degrees = graph.degrees

@@ -11,5 +11,5 @@ def whole_graphs(store: GraphStore, parts: int) -> np.ndarray:
     sizes = np.zeros(store.info.graphs)
     for first, block in store.blocks():
         sizes += np.bincount(members[first : first + len(block)], block.degrees + 1, len(sizes))
-    rounds, places = np.divmod(np.argsort(np.argsort(-sizes, kind="stable")), parts)
-    return np.where(rounds % 2, parts - 1 - places, places)[members]
+    rounds, indices = np.divmod(np.argsort(np.argsort(-sizes, kind="stable")), parts)
+    return np.where(rounds % 2, parts - 1 - indices, indices)[members]

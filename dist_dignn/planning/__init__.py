@@ -1,1 +1,1 @@
-"""What is decided before the first step: defaults, checks, the choice of encoder, and memory."""
+"""What is decided before the first step: the model, the settings that depend on the graph, checks and memory."""

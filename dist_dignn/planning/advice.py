@@ -4,7 +4,6 @@ from dist_dignn.config import Plan
 from dist_dignn.distributed.layout import MAX_ENTRIES, PartSizes
 from dist_dignn.graph.store import GraphStore
 from dist_dignn.partition.build import part_counts
-from dist_dignn.planning.defaults import fit_to_graph
 from dist_dignn.planning.memory import FLOAT, Share, step_bytes, workers_needed
 from dist_dignn.solvers.chebyshev import rate_at
 from dist_dignn.solvers.solution import sweeps_needed
@@ -26,7 +25,6 @@ def feature_bytes(store: GraphStore) -> float:
 def advise(store: GraphStore, config: Plan, memory_gib: float) -> dict[str, str]:
     """Sets of graphs are trained in batches, and get no advice."""
     graph = store.info
-    config = fit_to_graph(config, store.info)
     if graph.graphs:
         return {}
     model = config.hidden, config.encoder, feature_bytes(store), graph.features
@@ -46,7 +44,6 @@ def advise(store: GraphStore, config: Plan, memory_gib: float) -> dict[str, str]
 def advise_layout(store: GraphStore, config: Plan, workers: int | None, cache: Location) -> dict[str, str]:
     """What ``layout=auto`` does with DIGNN's solve. Without ``workers``, it is for two."""
     graph = store.info
-    config = fit_to_graph(config, store.info)
     if graph.graphs or workers == 1 or graph.nodes == 1:
         return {}
     if workers is None and graph.nodes + graph.entries > QUICKLY_SPLIT:

@@ -5,25 +5,24 @@ from typing import Any
 
 import torch
 
-from dist_dignn.config import LOWER_IS_BETTER, Plan
+from dist_dignn.config import Plan, Request
 from dist_dignn.distributed import Group
 from dist_dignn.graph.info import GraphInfo
 from dist_dignn.job import Job, Reporter
-from dist_dignn.loaders.worker_data import load_worker_data
-from dist_dignn.prediction.model_store import INDUCTIVE_FOLDER, MODEL_FOLDER, ModelInfo
+from dist_dignn.planning.plan import make_plan
+from dist_dignn.tasks.config import LOWER_IS_BETTER
+from dist_dignn.tasks.registry import task_of
 from dist_dignn.training.loop import SplitTrainer
 from dist_dignn.training.progress import Progress
 from dist_dignn.training.worker import working
 
 LENGTH = {"epochs": 100, "patience": 30}
 MARGIN = 0.01
-"""The challenger must win by this share of the other's score. A table, for one, ties a model to its graph."""
+"""The challenger must win by this share of the other's score. Node embeddings, for one, tie a model to its nodes."""
 MIN_READERS = 12
-"""A row of the table is learned from the training nodes that have its node as a neighbor. So many must, on average."""
-LARGEST_TABLE = 2**24
-"""In numbers. With its gradient, Adam's state and the best epoch's copy, that is 320 MiB."""
-RACE_FOLDER = ".race"
-"""In the run's folder. It is hidden, so that a run that is killed in the race can start there again."""
+"""A node's embedding is learned from the training nodes that have it as a neighbor. So many must, on average."""
+MAX_EMBEDDING_NUMBERS = 2**24
+"""With their gradient, Adam's state and the best epoch's copy, that is 320 MiB."""
 
 
 @dataclass(frozen=True)
@@ -38,43 +37,39 @@ class Race:
         return lead > MARGIN * abs(self.default)
 
 
-def can_race(config: Plan, graph: GraphInfo) -> bool:
-    return not config.batch_size and config.epochs >= LENGTH["epochs"] and graph.splits[0].val > 0
+def challenger(request: Request, plan: Plan, rival: Request | None, graph: GraphInfo) -> dict[str, Any]:
+    """The changes that ``plan`` gets if they win a race against it; none if no race is worth its time.
+
+    Args:
+        request: What ``plan`` was made from.
+        rival: The request for another model that might have been chosen.
+    """
+    if plan.batch_size or plan.epochs < LENGTH["epochs"] or not graph.splits[0].val:
+        return {}
+    if rival is None and "encoder" not in request and _embeddings_may_pay(plan, graph):
+        rival = request.suggest({"encoder": "table"})
+    return {key: value for key, value in make_plan(rival, graph) if value != getattr(plan, key)} if rival else {}
 
 
-def worth_a_race(config: Plan, graph: GraphInfo) -> bool:
-    """With a table. ``config`` is one whose encoder was left to the defaults."""
+def _embeddings_may_pay(plan: Plan, graph: GraphInfo) -> bool:
     return (
-        config.encoder == "neighbors"
-        and can_race(config, graph)
-        and not (graph.pair_task or config.inductive or config.label_inputs)
+        plan.encoder == "neighbors"
+        and task_of(graph).chooses_model
+        and not plan.inductive
         and graph.entries * graph.splits[0].train >= MIN_READERS * graph.nodes**2
-        and graph.nodes * max(config.hidden, graph.outputs) <= LARGEST_TABLE
+        and graph.nodes * max(plan.hidden, graph.outputs) <= MAX_EMBEDDING_NUMBERS
     )
 
 
 def run_race(changes: dict[str, Any], job: Job, group: Group, device: torch.device, reporter: Reporter) -> Race | None:
-    """``job`` against itself with ``changes``. Returns nothing if it was stopped on request.
-
-    It leaves the model of the first in ``job.out``.
-    """
+    """``job`` against itself with ``changes``. Returns nothing if it was stopped on request."""
     scores = []
+    task = task_of(job.partition.info.graph)
     with working(job, reporter), torch.enable_grad():
-        for own, folder in (({}, job.out / MODEL_FOLDER), (changes, None)):
+        for own in ({}, changes):
             short = replace(job, config=job.config.model_copy(update=LENGTH | own))
-            data = load_worker_data(job.partition, short.config, group, device)
             progress = Progress()
-            if not SplitTrainer(short, data, progress, None, reporter, folder).run():
+            if not SplitTrainer(short, task.load(short, group, device), progress, None, reporter).run():
                 return None
             scores.append(progress.runs[0].val or 0.0)
     return Race(scores[0], scores[1], job.config.metric)
-
-
-def keep_runner_up(job: Job) -> None:
-    """A table cannot serve another graph, so a model that won with one takes the other along."""
-    waiting = job.out / RACE_FOLDER / MODEL_FOLDER
-    if job.config.encoder == "table" and ModelInfo.is_in(waiting):
-        for name in (*ModelInfo.read(waiting).files, ModelInfo.FILE):
-            (job.out / MODEL_FOLDER / INDUCTIVE_FOLDER / name).write_bytes((waiting / name).read_bytes())
-        (waiting / ModelInfo.FILE).remove()
-    waiting.parent.remove()

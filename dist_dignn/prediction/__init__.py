@@ -1,1 +1,1 @@
-"""Stored models, their evaluation layer by layer, and their predictions."""
+"""Stored models and their predictions, on the training graph or on any other. Start with ``predictor.py``."""

@@ -15,7 +15,7 @@ from torch.func import functional_call
 
 from dist_dignn.loaders.batch import Batch, SparseRows
 from dist_dignn.models.stack import Stack
-from dist_dignn.nn.one_hop import ShardedEmbedding
+from dist_dignn.nn.one_hop import sharded_embeddings
 from dist_dignn.nn.ops.edges import product
 
 POINTS = (16, 64)
@@ -61,20 +61,32 @@ def with_sums(batch: Batch) -> Batch:
     return replace(batch, features=product(batch.graph, x.to_dense() if isinstance(x, SparseRows) else x))
 
 
-def attribute(model: Stack, batch: Batch, score_of: Callable[[Tensor], Tensor], *, aggregated: bool) -> Attribution:
-    """An ``aggregated`` model reads ``A X``. A typical input is the median, and zero if it is sparse or a label."""
+def attribute(
+    model: Stack,
+    batch: Batch,
+    score_of: Callable[[Tensor], Tensor],
+    *,
+    aggregated: bool,
+    prepare: Callable[[Batch], Batch] = lambda batch: batch,
+) -> Attribution:
+    """A typical input is the median, and zero if it is sparse or a label.
+
+    Args:
+        score_of: From the network's outputs to the one number that is explained.
+        aggregated: Whether the network reads ``A X``.
+        prepare: Runs the input stages on a batch.
+    """
     x = batch.features
     graph = batch.graph
     zero = batch.graph.degree.new_zeros(())
     paths = {"features": (zero, x.values) if isinstance(x, SparseRows) else (_typical(x), x)}
-    tables = {
-        f"{name}.table": module.table for name, module in model.named_modules() if isinstance(module, ShardedEmbedding)
-    }
-    keys = dict.fromkeys(tables, "table")  # A model has at most one.
-    paths |= {keys[name]: (zero, table.detach()) for name, table in tables.items()}
-    if batch.input_labels is not None:
-        known = (batch.input_labels >= 0).to(batch.dtype)
-        paths["labels"] = zero, known if batch.label_weights is None else known * batch.label_weights
+    tables = {name: part.table.detach() for name, part in sharded_embeddings(model).items()}
+    widths = [table.shape[1] for table in tables.values()]
+    if tables:
+        paths["table"] = zero, torch.cat(list(tables.values()), 1)
+    if batch.labels:
+        known = batch.labels.known.to(batch.dtype)
+        paths["labels"] = zero, known if batch.labels.weights is None else known * batch.labels.weights
     if batch.edge_rows and graph.edge_attr is not None:
         paths["edge_rows"] = _typical(batch.edge_rows.features), batch.edge_rows.features
         presence = _typical_presence(batch.edge_rows.groups, batch.edge_rows.features.dtype)
@@ -85,11 +97,11 @@ def attribute(model: Stack, batch: Batch, score_of: Callable[[Tensor], Tensor], 
         features = replace(x, values=inputs["features"]) if isinstance(x, SparseRows) else inputs["features"]
         own = replace(graph, weight=weight, edge_attr=inputs.get("edge_attr"))
         rows = batch.edge_rows and replace(batch.edge_rows, features=inputs["edge_rows"], presence=inputs["presence"])
-        varied = replace(batch, graph=own, features=features, label_weights=inputs.get("labels"), edge_rows=rows)
+        labels = batch.labels and replace(batch.labels, weights=inputs["labels"])
+        varied = replace(batch, graph=own, features=features, labels=labels, edge_rows=rows)
         varied = with_sums(varied) if aggregated else varied
-        return score_of(
-            functional_call(model, {name: inputs[key] for name, key in keys.items()}, model.prepared(varied))
-        )
+        embeddings = dict(zip(tables, inputs["table"].split(widths, 1), strict=True)) if tables else {}
+        return score_of(functional_call(model, embeddings, prepare(varied)))
 
     def at(way: float) -> dict[str, Tensor]:
         return {name: torch.lerp(*ends, way).requires_grad_() for name, ends in paths.items()}

@@ -9,13 +9,11 @@ import numpy as np
 import pyarrow as pa
 
 from dist_dignn.errors import InputError
-from dist_dignn.prediction.curves import Curve, Thresholds
-from dist_dignn.prediction.model_store import ModelInfo
-from dist_dignn.storage import Location
+from dist_dignn.prediction.predictor import Predictor
+from dist_dignn.stages.thresholds import Curve, Thresholds
 from dist_dignn.tasks.classification import Classes
 
 log = logging.getLogger(__name__)
-RULES = ("threshold", "precision", "recall", "flag")
 
 
 @dataclass(frozen=True)
@@ -23,13 +21,14 @@ class Decision:
     """Rows are flagged from a ``threshold`` on; or, without one, the ``count`` likeliest."""
 
     objective: Classes
-    place: int
+    index: int
     threshold: float | None
     count: int = 0
 
     @classmethod
-    def of(cls, rules: dict[str, float | None], name: object, model: ModelInfo, folder: Location) -> "Decision | None":
-        """``rules`` has what was given for each of ``RULES``, and ``name`` is that of the class."""
+    def of(cls, rules: dict[str, float | None], name: object, predictor: Predictor) -> "Decision | None":
+        """``rules`` has the ``threshold``, ``precision``, ``recall`` or ``flag``, and ``name`` is that of the class."""
+        model = predictor.info
         given = [(rule, value) for rule, value in rules.items() if value is not None]
         if len(given) > 1 or (name is not None and not given):
             raise InputError("Give one of --threshold, --precision, --recall and --flag, to say what is flagged.")
@@ -39,26 +38,26 @@ class Decision:
         objective = model.objective
         if not isinstance(objective, Classes):
             raise InputError(f"--{rule} flags the rows of a class, but this model has no classes. Leave it out.")
-        if (place := objective.positive_class() if name is None else objective.place_of(name)) is None:
+        if (index := objective.positive_class() if name is None else objective.index_of(name)) is None:
             raise InputError(f"Say with --class which is flagged, such as {model.graph.classes[0]!r}.")
         if rule == "flag":
             if not (isinstance(value, Integral) and int(value) > 0):
                 raise InputError(f"--flag is {value!r}, but it should be a whole number from 1.")
-            return cls(objective, place, None, int(value))
+            return cls(objective, index, None, int(value))
         if not (isinstance(value, Real) and 0 < float(value) <= 1):
             raise InputError(f"--{rule} is {value!r}, but it should be above 0 and at most 1, such as 0.8.")
         if rule == "threshold":
-            return cls(objective, place, value)
-        curves = Thresholds.read(folder).curves if Thresholds.is_in(folder) else {}
-        name = model.graph.classes[place]
+            return cls(objective, index, value)
+        curves = predictor.curves()
+        name = model.graph.classes[index]
         if name not in curves:
             raise InputError(f"The model keeps no validation scores of {name!r}. {Thresholds.REMEDY}")
-        return cls(objective, place, _threshold_for(rule, value, curves[name]))
+        return cls(objective, index, _threshold_for(rule, value, curves[name]))
 
     def applied(self, batches: Callable[[], Iterator[pa.RecordBatch]]) -> Iterator[pa.RecordBatch]:
         """With the column ``flagged``. Of two classes, the prediction follows it. For a count, it reads twice."""
         classes = self.objective.graph.classes
-        column = f"probability_{classes[self.place]}"
+        column = f"probability_{classes[self.index]}"
         threshold = self.threshold
         ties = np.inf
         flagged = 0
@@ -75,10 +74,10 @@ class Decision:
             ties = ties - level.sum()
             flagged = flagged + flags.sum()
             if self.objective.positive_class() is not None:
-                said = self.objective.named(np.where(flags, self.place, 1 - self.place))
-                batch = batch.set_column(batch.schema.get_field_index("prediction"), "prediction", said)
+                predicted = self.objective.named(np.where(flags, self.index, 1 - self.index))
+                batch = batch.set_column(batch.schema.get_field_index("prediction"), "prediction", predicted)
             yield batch.append_column("flagged", pa.array(flags))
-        log.info("Flagged %s as %s, from a probability of %.4g on", f"{flagged:,}", classes[self.place], threshold)
+        log.info("Flagged %s as %s, from a probability of %.4g on", f"{flagged:,}", classes[self.index], threshold)
 
 
 def _least(shares: np.ndarray, counts: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Why a node has its score: the nodes, edges and columns behind it, under the user's ids and names."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,18 +11,16 @@ import torch
 from scipy.sparse.csgraph import dijkstra
 from torch import Tensor
 
-from dist_dignn.config import Plan
-from dist_dignn.distributed import Group
 from dist_dignn.graph.encoding import ColumnEncoding
 from dist_dignn.graph.info import GraphInfo
 from dist_dignn.graph.node_types import TYPE, NodeTypes
-from dist_dignn.loaders.worker_data import WorkerData, load_worker_data
+from dist_dignn.loaders.batch import Batch
+from dist_dignn.loaders.worker_data import WorkerData
 from dist_dignn.partition import Partition
-from dist_dignn.prediction.attribution import Attribution, attribute, with_sums
-from dist_dignn.prediction.model_store import ModelInfo, load_model
-from dist_dignn.prediction.outputs import model_inputs
-from dist_dignn.storage import Location
+from dist_dignn.prediction.attribution import Attribution, attribute
 from dist_dignn.tasks.classification import Classes
+from dist_dignn.tasks.node import EveryNode
+from dist_dignn.tasks.query import Inference
 
 NEGLIGIBLE = 1e-6
 """Of the largest effect."""
@@ -39,56 +37,65 @@ class Explanation:
 
 
 def explain(
-    folder: Location,
-    config: Plan,
-    partition: Partition,
+    question: EveryNode,
+    inference: Inference,
     ids: pa.Array,
     types: NodeTypes | None,
-    shown: np.ndarray | None,
     node: int,
-    place: int | None,
+    index: int | None,
     top: int,
 ) -> Explanation:
-    """``partition`` has one part. ``place`` is that of the class: by default the rare one, or the predicted."""
-    info = ModelInfo.read(folder).of_network()
-    aggregated = config.encoder == "ax"
-    unaggregated = config.model_copy(update={"encoder": "mlp"} if aggregated else {})
-    data = load_worker_data(partition, unaggregated, Group(), torch.device("cpu"))
-    objective = info.objective
-    model = load_model(folder, data.whole.ids, own_graph=False).requires_grad_(False)
+    """``inference`` is on the whole graph. ``index`` is that of the class: by default the rare one, or the predicted.
+
+    The score is the pipeline's. The causes are those of the network's share in it, with the stages' held fixed.
+    """
+    pipeline = inference.pipeline.requires_grad_(False)
+    objective = inference.objective
+    job = inference.job
+    trained = objective.graph
+    data = inference.data
     row = int(np.flatnonzero(data.shard.ids == node)[0])
-    batch = model_inputs(model, data, shown)
-    answers = objective.answers(model(with_sums(batch) if aggregated else batch)[[row]].detach()).numpy()
-    if objective.amounts:
-        place = place or 0
-    if place is None and isinstance(objective, Classes) and objective.rare():
-        place = objective.positive_class()
-    chosen = int(answers.argmax()) if place is None else place
+    batch, view = question.inputs(inference, data)
+    stage_scores = inference.stage_scores or pipeline.stage_scores(view)
+
+    def blended(outputs: Tensor) -> Tensor:
+        return pipeline.blend(outputs[row : row + 1], stage_scores, slice(row, row + 1))
+
+    answers = objective.answers(blended(pipeline.network(batch))).detach().numpy()
+    if objective.regression:
+        index = index or 0
+    if index is None and isinstance(objective, Classes) and objective.rare():
+        index = objective.positive_class()
+    chosen = int(answers.argmax()) if index is None else index
     name = _name_of(node, ids, types)
-    gain = (
-        objective.calibration.gain
-        if objective.calibration
-        else float(np.ravel(objective.scale)[chosen * objective.amounts])
-    )
+    scale = float(np.ravel(objective.scale)[chosen * objective.regression])
+    gain = objective.calibration.gain if objective.calibration else scale
 
     def score_of(outputs: Tensor) -> Tensor:
-        own = outputs[row]
+        own = blended(outputs)[0]
         rest = own[torch.arange(len(own)) != chosen].logsumexp(0) if objective.one_class_each else 0
         return gain * (own[chosen] - rest)
 
-    found = attribute(model, batch, score_of, aggregated=aggregated)
+    def with_counts(varied: Batch) -> Batch:
+        return replace(varied, labels=pipeline.label_inputs(question.task.view(varied, varied.labels, objective)))
+
+    aggregated = job.config.encoder == "ax"
+    if aggregated:
+        unaggregated = replace(job, config=job.config.model_copy(update={"encoder": "mlp"}))
+        data = question.task.load(unaggregated, data.whole.group, data.device)
+        batch = replace(batch, features=data.whole.features)
+    found = attribute(pipeline.network, batch, score_of, aggregated=aggregated, prepare=with_counts)
     if isinstance(objective, Classes):
         unit = "log-odds"
-        said = (
-            f"is {info.graph.classes[chosen]} with a probability of {objective.probabilities(answers)[0, chosen]:.4f}"
+        verdict = (
+            f"is {trained.classes[chosen]} with a probability of {objective.probabilities(answers)[0, chosen]:.4f}"
         )
     else:
-        said = f"is predicted as {answers[0, chosen]:.6g}"
-        unit = "amount"
-    summary = (
-        f"{name} {said}. Beside typical inputs, its own add {found.score - found.typical_score:+.3g} to the {unit}."
-    )
-    causes = _Causes(found, data, partition, info.graph, ids, types, node)
+        verdict = f"is predicted as {answers[0, chosen]:.6g}"
+        unit = "prediction"
+    change = found.score - found.typical_score
+    summary = f"{name} {verdict}. Compared with typical inputs, the real ones add {change:+.3g} to the {unit}."
+    causes = _Causes(found, data, job.partition, trained, ids, types, node)
     rows = [*causes.nodes(top), *causes.edges(top), *causes.columns(top)]
     largest = max((abs(cause["effect"]) for cause in rows), default=0)
     fields = {"kind": pa.string(), "cause": pa.string(), "effect": pa.float64(), "hops": pa.int32()}
@@ -109,7 +116,7 @@ def _name_of(node: int, ids: pa.Array, types: NodeTypes | None) -> str:
 
 def _largest(effects: np.ndarray, top: int) -> list[int]:
     """By size, and then those that raise the score first."""
-    return sorted(np.argsort(-abs(effects), kind="stable")[:top].tolist(), key=lambda place: -effects[place])
+    return sorted(np.argsort(-abs(effects), kind="stable")[:top].tolist(), key=lambda index: -effects[index])
 
 
 def _names(columns: list[ColumnEncoding]) -> list[str]:
@@ -183,13 +190,13 @@ class _Causes:
     def edges(self, top: int) -> list[Cause]:
         edges = self._edges
         rows = []
-        for place in _largest(edges.data, top):
-            ends = edges.row[place], edges.col[place]
+        for index in _largest(edges.data, top):
+            ends = edges.row[index], edges.col[index]
             if (hops := self._hops[[*ends]].max()) < np.inf:
                 source, target = map(self._id, ends)
                 named = {"cause": " – ".join(map(self._name, ends)), "id": source, "to": target}
                 named[TYPE] = _type_of(ends[0], self._types)
-                rows.append({"kind": "edge", **named, "effect": edges.data[place], "hops": int(hops)})
+                rows.append({"kind": "edge", **named, "effect": edges.data[index], "hops": int(hops)})
         return rows
 
     def columns(self, top: int) -> list[Cause]:

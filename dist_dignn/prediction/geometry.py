@@ -5,31 +5,27 @@ import pyarrow as pa
 import torch
 from torch import Tensor
 
-from dist_dignn.config import Plan
-from dist_dignn.distributed import Group
 from dist_dignn.errors import InputError
 from dist_dignn.graph.node_types import NodeTypes, with_types
-from dist_dignn.loaders.worker_data import load_worker_data
 from dist_dignn.nn.equilibrium import SolveLog
-from dist_dignn.partition import Partition
-from dist_dignn.prediction.model_store import load_model
-from dist_dignn.storage import Location
+from dist_dignn.tasks.node import EveryNode
+from dist_dignn.tasks.query import Inference
 
 
 @torch.no_grad()
 def learned_geometry(
-    folder: Location, config: Plan, partition: Partition, ids: pa.Array, types: NodeTypes | None
+    question: EveryNode, inference: Inference, ids: pa.Array, types: NodeTypes | None
 ) -> tuple[pa.Table, pa.Table]:
-    """``partition`` has one part, and ``ids`` are the user's ids of its nodes."""
-    batch = load_worker_data(partition, config, Group(), torch.device("cpu")).for_split(0)
-    model = load_model(folder, batch.ids, own_graph=False)
+    """``inference`` is on the whole graph, and ``ids`` are the user's ids of its nodes."""
+    model = inference.pipeline.network
+    batch = question.inputs(inference, inference.data)[0]
     seen = list[tuple[Tensor | None, Tensor]]()
     for module in model.modules():
         if isinstance(log := getattr(module, "solves", None), SolveLog):
             log._observer = lambda weight, chi: seen.append((weight, chi))
-    model.represent(model.prepared(batch))
+    model.represent(batch)
     if not seen:
-        raise InputError(f"{config.model} has no linear implicit layer, and so neither W nor χ.")
+        raise InputError(f"{inference.job.config.model} has no linear implicit layer, and so neither W nor χ.")
     (weight, chi) = seen[0]
     csr = batch.graph.csr
     weight = chi.new_ones(csr.entries) if weight is None else weight

@@ -9,9 +9,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from dist_dignn.prediction.curves import Curve, Reliability
 from dist_dignn.prediction.details import Confusion, Part
 from dist_dignn.prediction.explanation import Explanation
+from dist_dignn.stages.thresholds import Curve, Reliability
 from dist_dignn.training.result import TrialResult
 
 BLUE = "#0072b2"
@@ -102,9 +102,13 @@ def precision_recall(curve: Curve) -> bytes:
 def reliability(bins: Reliability) -> bytes:
     def draw(axes: Axes) -> None:
         axes.plot([0, 1], [0, 1], ":", color=GREY)
-        axes.plot(bins.said, bins.true, "o-", color=BLUE, clip_on=False)
-        for said, true, count in zip(bins.said, bins.true, bins.counts, strict=True):
-            axes.annotate(f"{count:,}", (said, true), (0, 6), textcoords="offset points", ha="center", size=8)
+        axes.plot(bins.mean_confidence, bins.observed_frequency, "o-", color=BLUE, clip_on=False)
+        for confidence, frequency, count in zip(
+            bins.mean_confidence, bins.observed_frequency, bins.counts, strict=True
+        ):
+            axes.annotate(
+                f"{count:,}", (confidence, frequency), (0, 6), textcoords="offset points", ha="center", size=8
+            )
         axes.set(xlabel="probability", ylabel="share that was true", xlim=(0, 1), ylim=(0, 1.08))
 
     return render(draw)

@@ -3,22 +3,32 @@
 import json
 import platform
 from pathlib import Path
+from typing import NamedTuple
 
 import mlflow
 import pyarrow.parquet
 import yaml
 
 from dist_dignn.graph.store import GraphStore
-from dist_dignn.prediction.model_store import ModelInfo
-from dist_dignn.prediction.predictions import PREDICTIONS_FILE
+from dist_dignn.prediction.model_store import PREDICTIONS_FILE, ModelInfo
 from dist_dignn.report.signature import lookup_inputs, signature_of
 from dist_dignn.storage import Location
 
+
+class Loader(NamedTuple):
+    """A module that is copied into the model's folder, the data that it gets, and the package that it needs."""
+
+    name: str
+    source: str
+    data: str
+    requirement: str
+
+
 LOADERS = {
-    False: ("dist_dignn_lookup_3", "lookup.py", PREDICTIONS_FILE),
-    True: ("dist_dignn_pairs_2", "pair_pyfunc.py", "."),
+    1: Loader("dist_dignn_lookup_3", "lookup.py", PREDICTIONS_FILE, "pyarrow"),
+    2: Loader("dist_dignn_pairs_2", "pair_pyfunc.py", ".", "dist-dignn"),
 }
-"""For nodes and for pairs: its name, source and data.
+"""By the ids that name an example. The predictions for single ids can all be stored, and are looked up.
 
 A process imports it once for all models, so a loader that changes needs a new name.
 """
@@ -31,21 +41,20 @@ def add_pyfunc(folder: Location, run_id: str, store: GraphStore) -> None:
     working directory, which a job may no longer have.
     """
     info = ModelInfo.read(folder)
-    of_pairs = info.graph.pair_task is not None
+    loader = LOADERS[info.task.nodes_an_example]
     with (folder / PREDICTIONS_FILE).open() as predictions:
         signature = signature_of(info, store.ids(), pyarrow.parquet.read_schema(predictions))
     model = mlflow.models.Model(run_id=run_id, signature=signature)
     python = platform.python_version()
-    loader, source, data = LOADERS[of_pairs]
-    mlflow.pyfunc.add_to_model(model, loader, data, "code", "conda.yaml", "python_env.yaml")
-    requirements = [f"mlflow=={mlflow.__version__}", "pandas", "dist-dignn" if of_pairs else "pyarrow"]
+    mlflow.pyfunc.add_to_model(model, loader.name, loader.data, "code", "conda.yaml", "python_env.yaml")
+    requirements = [f"mlflow=={mlflow.__version__}", "pandas", loader.requirement]
     conda = {"channels": ["conda-forge"], "dependencies": [f"python={python}", "pip", {"pip": requirements}]}
     files = {
-        f"code/{loader}.py": Path(__file__).with_name(source).read_text("utf-8"),
+        f"code/{loader.name}.py": Path(__file__).with_name(loader.source).read_text("utf-8"),
         "requirements.txt": "\n".join(requirements) + "\n",
         "python_env.yaml": yaml.safe_dump({"python": python, "dependencies": ["-r requirements.txt"]}),
         "conda.yaml": yaml.safe_dump(conda),
-        **({} if of_pairs else {"inputs.json": json.dumps(lookup_inputs(info))}),
+        "inputs.json": json.dumps(lookup_inputs(info)),
         "MLmodel": model.to_yaml(),
     }
     for name, content in files.items():

@@ -3,13 +3,14 @@
 import logging
 from collections.abc import Callable
 
-from dist_dignn.config import LOWER_IS_BETTER
 from dist_dignn.job import Epoch, Event, Job, Started, Step, WarningEvent
 from dist_dignn.prediction.model_store import MODEL_FOLDER
 from dist_dignn.report.display import ProgressDisplay
 from dist_dignn.report.journal import METRICS_FILE, MetricsFile
 from dist_dignn.report.mlflow_run import MlflowRun
 from dist_dignn.report.pyfunc import add_pyfunc
+from dist_dignn.tasks.config import LOWER_IS_BETTER
+from dist_dignn.tasks.registry import task_of
 from dist_dignn.training.result import RESULT_FILE, R, Result
 from dist_dignn.training.run_folder import RunInfo
 
@@ -50,7 +51,7 @@ class Recorder:
         mlflow.artifacts += [job.out / RunInfo.FILE, job.out / METRICS_FILE]
         # A run that is being made longer is no longer finished.
         (job.out / RESULT_FILE).remove()
-        identity = graph.identity(config.edge_features)
+        identity = task_of(graph).identity(config)
         RunInfo(config=config, graph=graph.name, fingerprint=identity, mlflow_run_id=mlflow.id).write(job.out)
 
     def stop_requested(self) -> bool:

@@ -24,8 +24,8 @@ USUAL_ENDS = (*ENDS, "from", "to", "src", "dst")
 def lookup_inputs(model: ModelInfo) -> dict[str, list[str]]:
     """The names that the pyfunc of a node model knows: of the id columns, the node types, and the features."""
     graph = model.graph
-    types = list(type_names(graph)) if graph.side_checksums and not graph.graph_level else []
-    imported = graph.encoding and (graph.encoding.graph_id if graph.graph_level else graph.encoding.id_column)
+    types = list(type_names(graph)) if model.task.has_node_types else []
+    imported = model.task.id_column
     features = [column.name for column in _features(model)] + ([] if graph.encoding else ["x", "features"])
     ids = dict.fromkeys([imported or "id", "id", *types])
     return {"ids": list(ids), "types": types, "features": features}
@@ -33,10 +33,13 @@ def lookup_inputs(model: ModelInfo) -> dict[str, list[str]]:
 
 def signature_of(model: ModelInfo, ids: pa.Array, predictions: pa.Schema) -> ModelSignature:
     """``ids`` are those of the model's graph, and ``predictions`` the columns that the model has stored for it."""
-    held_out_only = ("label", "split") if model.graph.pair_task else ()
-    outputs = [ColSpec(_mlflow_type(f.type), f.name) for f in predictions if f.name not in held_out_only]
-    if not model.graph.pair_task:
+    if "id" in predictions.names:
+        outputs = [ColSpec(_mlflow_type(field.type), field.name) for field in predictions]
         return ModelSignature(_node_inputs(model, predictions.field("id").type), Schema([*outputs]))
+    held_out_only = "label", "split"
+    outputs = [
+        ColSpec(_mlflow_type(field.type), field.name) for field in predictions if field.name not in held_out_only
+    ]
     params = ParamSchema([ParamSpec("allow_drift", DataType.boolean, False)])
     return ModelSignature(_pair_inputs(model, ids), Schema([*outputs]), params)
 
@@ -59,9 +62,9 @@ def _node_inputs(model: ModelInfo, id_type: pa.DataType) -> Schema | None:
 
 
 def _pair_inputs(model: ModelInfo, ids: pa.Array) -> Schema | None:
-    edges = model.graph.edge_table if model.graph.pair_task == "edge" else None
-    features = _edge_features(model) if edges else []
-    times = [edges.time] if edges and edges.time else []
+    edges = model.task.query_columns()
+    features = edges.columns if model.config.edge_features else []
+    times = [edges.time] if edges.time else []
     if pa.types.is_integer(ids.type):
         return None
     # MLflow refuses integers where a signature says double. So columns are declared only if the ids need a signature.

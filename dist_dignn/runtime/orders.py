@@ -4,6 +4,7 @@ An order passes through an unauthenticated port. So it is JSON, and names its fu
 """
 
 import json
+from collections.abc import Collection
 from functools import partial
 from typing import Any
 
@@ -13,7 +14,7 @@ from dist_dignn.config import Plan
 from dist_dignn.errors import TrainingError, first_line
 from dist_dignn.job import Job, Work
 from dist_dignn.planning.race import run_race
-from dist_dignn.spellings import MODELS
+from dist_dignn.spellings import HEADS, MODELS
 from dist_dignn.training.worker import run_worker
 
 WORKS: dict[str, Any] = {work.__name__: work for work in (run_worker, run_race)}
@@ -58,8 +59,8 @@ def encode(order: Order) -> str:
     return json.dumps(order.model_dump(mode="json"))
 
 
-def decode(text: str | bytes, own_model: str) -> Order:
-    """``own_model`` is this process's own setting. An order cannot make it import any other ``package:Class``."""
+def decode(text: str | bytes, own_classes: Collection[str]) -> Order:
+    """``own_classes`` are in this process's own settings. An order cannot make it import another ``package:Class``."""
     remedy = "Give every node the same command and release, and keep torchrun's network private."
     try:
         order: Order = TypeAdapter(Order).validate_python(json.loads(text))
@@ -68,7 +69,9 @@ def decode(text: str | bytes, own_model: str) -> Order:
     if isinstance(order, RunWork):
         if order.name not in WORKS:
             raise TrainingError(f"The first worker asks for the unknown function {order.name!r}. {remedy}")
-        for model in (order.config.model, *(changes["model"] for changes in order.arguments if "model" in changes)):
-            if model not in (*MODELS, own_model):
-                raise TrainingError(f"The first worker asks for the model {model!r}, unlike this command. {remedy}")
+        plans = [order.config, *(order.config.model_copy(update=changes) for changes in order.arguments)]
+        for plan in plans:
+            for name in (plan.model, plan.head, *plan.stages):
+                if name not in (*MODELS, *HEADS, *own_classes):
+                    raise TrainingError(f"The first worker asks for {name!r}, unlike this command. {remedy}")
     return order

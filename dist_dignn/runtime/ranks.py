@@ -3,7 +3,7 @@
 import os
 from dataclasses import dataclass
 
-from dist_dignn.config import Plan
+from dist_dignn.config import Plan, Request
 from dist_dignn.errors import InputError
 from dist_dignn.runtime.launcher import cluster_address
 
@@ -27,9 +27,10 @@ class Ranks:
             raise InputError(f"{', '.join(names)} must be whole numbers ({error}). Let torchrun set them.") from None
         return ranks if ranks.size > 1 else None
 
-    def serve(self, config: Plan) -> bool:
+    def serve(self, request: Request) -> bool:
         """Whether they are the run's workers. If one worker or a Ray cluster is asked for, each has its own run."""
-        given = "workers" in config.model_fields_set
+        given = "workers" in request
+        config = request.as_plan()
         if cluster_address(config) or (given and config.workers == 1):
             return False
         if given and config.workers != self.size:

@@ -6,7 +6,7 @@ torchrun's store carries the orders and says how the run has ended, since writin
 import json
 import socket
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from datetime import timedelta
 from typing import Any
@@ -68,9 +68,9 @@ class _Member:
             self._group = Group(dist.group.WORLD if self._owns else dist.new_group(None, timeout, backend))
         return self._group
 
-    def obey(self, own_model: str, listener: Listener) -> Any:
+    def obey(self, own_classes: Collection[str], listener: Listener) -> Any:
         """Carry out the next order. The first process, too, reads it from the store."""
-        order = decode(self.meeting.store.get(self.next_order), own_model)
+        order = decode(self.meeting.store.get(self.next_order), own_classes)
         self._orders += 1
         try:
             group = self.group(order.config)
@@ -170,7 +170,7 @@ def leading(ranks: Ranks, out: Location) -> Iterator[Launch]:
         member.close()
 
 
-def follow(ranks: Ranks, own_model: str) -> Location:
+def follow(ranks: Ranks, own_classes: Collection[str]) -> Location:
     """For every other process. Returns the folder of the finished run."""
     member = _Member(ranks)
     meeting = member.meeting
@@ -182,7 +182,7 @@ def follow(ranks: Ranks, own_model: str) -> Location:
                         "The first worker has been restarted. Give torchrun --max-restarts on all nodes."
                     )
                 if member.has(member.next_order):
-                    member.obey(own_model, SilentListener(stop.__bool__))
+                    member.obey(own_classes, SilentListener(stop.__bool__))
                 else:
                     time.sleep(POLL_S)
             if stop:

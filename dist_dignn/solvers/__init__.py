@@ -23,15 +23,21 @@ CHEBYSHEV_LIMIT = 64
 """Past this many sweeps, the reductions in a step of conjugate gradients pay for themselves."""
 FEW_NEIGHBORS = 10
 SPARSE_CHEBYSHEV_LIMIT = 1024
-"""Up to that mean degree, the reductions cost several sweeps, and the limit is this."""
+"""Up to a mean degree of ``FEW_NEIGHBORS``, the reductions cost several sweeps, so this limit applies instead."""
 ROAD_LIKE = 3.5
 ELIMINATION_SWEEPS = 24
-"""Up to that mean degree, elimination leaves little of a graph, and costs about so many sweeps."""
+"""Up to a mean degree of ``ROAD_LIKE``, elimination leaves a small core, and costs about this many sweeps."""
 
 
 @dataclass(frozen=True)
 class Solver:
-    """A method and when it stops."""
+    """A method for ``M z = rhs``, and the rule by which it stops.
+
+    Attributes:
+        name: One of ``NAMES``. ``"auto"`` chooses by the graph's symmetry, its mean degree and the spectral gap.
+        tol: The relative error at which a solve stops.
+        max_sweeps: The cap on the products with W.
+    """
 
     name: str
     tol: float
@@ -46,6 +52,7 @@ class Solver:
             raise InputError(f"max_sweeps must be at least 1, but it is {self.max_sweeps}.")
 
     def check_graph(self, symmetric: bool) -> None:
+        """Raise an ``InputError`` if the method needs a symmetric graph and this one is not."""
         if self.name in SYMMETRIC_ONLY and not symmetric:
             raise InputError(
                 f"The {self.name} solver can diverge on a directed graph, and this graph's adjacency is not symmetric "
@@ -53,6 +60,15 @@ class Solver:
             )
 
     def __call__(self, system: DiffusionSystem, rhs: Tensor) -> Solution:
+        """Solve ``M z = rhs``. Every worker must make the call.
+
+        Args:
+            system: The matrix M.
+            rhs: (owned, channels), this worker's rows of the right-hand side.
+
+        Returns:
+            z, (owned, channels), and the statistics of the solve, which say whether it reached ``tol``.
+        """
         self.check_graph(system.symmetric)
         if math.isnan(system.rate):
             return Solution(torch.full_like(rhs, math.nan), SolveStats(self.name, 0, math.nan, "NaN weights", False))
@@ -61,7 +77,7 @@ class Solver:
         return self._iterate(system, rhs, self.tol)
 
     def _eliminates(self, system: DiffusionSystem) -> bool:
-        """Elimination is sequential, so a GPU iterates instead."""
+        """Tell whether to solve by elimination. It is sequential, so a GPU iterates instead."""
         if self.name == "auto" and system.symmetric and system.graph.mean_degree <= ROAD_LIKE:
             return system.mass.is_cpu and chebyshev_sweeps(system, self.tol, self.max_sweeps) > ELIMINATION_SWEEPS
         return system.mass.is_cpu and self.name == "elimination"
@@ -76,7 +92,7 @@ class Solver:
         return Solution(layout.to_rows(solution.z, rhs.shape[1]), solution.stats)
 
     def _sweeps(self, system: DiffusionSystem, tol: float) -> int:
-        """Chebyshev's count also stands for that of conjugate gradients, which is not known before."""
+        """Estimate the sweeps. Chebyshev's count stands in for that of conjugate gradients, which is not known."""
         if system.symmetric and self.name != "jacobi":
             return chebyshev_sweeps(system, tol, self.max_sweeps)
         return sweeps_needed(system.rate, system.rate, tol, self.max_sweeps)

@@ -7,7 +7,7 @@ from dist_dignn.solvers.system import DiffusionSystem
 
 
 def rate_at(gap: float) -> float:
-    """``r = ρ / (1 + √(1 − ρ²))``."""
+    """Return Chebyshev's convergence rate ``r = ρ / (1 + √(1 − ρ²))``, where ``ρ = 1 − gap``."""
     return (1 - gap) / (1 + math.sqrt(gap * (2 - gap)))
 
 
@@ -20,7 +20,10 @@ def chebyshev_sweeps(system: DiffusionSystem, tol: float, max_sweeps: int) -> in
 
 
 def chebyshev(system: DiffusionSystem, rhs: Tensor, *, tol: float, max_sweeps: int) -> Solution:
-    """Jacobi sweeps, each extrapolated from the iterate before last. The error is at most ``2ρ rᵏ``. W is symmetric."""
+    """Run Jacobi sweeps with Chebyshev acceleration. W must be symmetric.
+
+    Each sweep is extrapolated from the iterate before last. After k sweeps, the error is at most ``2ρ rᵏ``.
+    """
     sweeps = chebyshev_sweeps(system, tol, max_sweeps)
     start = system.precondition(rhs)
     z = system.iterate(start)

@@ -22,7 +22,7 @@ class SymmetricSystem(Protocol):
 
 
 def conjugate_gradient(system: SymmetricSystem, rhs: Tensor, *, tol: float, max_sweeps: int) -> Solution:
-    """Preconditioned conjugate gradients, on each channel."""
+    """Run conjugate gradients with the Jacobi preconditioner, on each channel separately."""
     # The residual of a tiny gradient would underflow in float32, so each channel is brought to order one.
     size = system.dots(rhs, rhs).sqrt().to(rhs.dtype)
     size = torch.where(size > 0, size, 1)
@@ -37,15 +37,16 @@ def conjugate_gradient(system: SymmetricSystem, rhs: Tensor, *, tol: float, max_
     residual = rhs - system.apply(z)
     direction = system.precondition(residual)
     energy = system.dots(residual, direction)
-    sweeps = least = 1
+    sweeps = 1
+    min_sweeps = 1
     stride = 1 if z.is_cpu else DEVICE_STRIDE
     while True:
-        if sweeps + 1 >= max_sweeps or not (
-            sweeps < least or (sweeps - 1) % stride or error_bound(z, residual) > tol / 2
-        ):
+        check_due = sweeps >= min_sweeps and (sweeps - 1) % stride == 0
+        if sweeps + 1 >= max_sweeps or (check_due and not error_bound(z, residual) > tol / 2):
             # Workers that share the channels end where one would: at the first step that is enough for all.
             counts = system.sharing.gather(sweeps)
-            if min(counts) == (least := max(counts)):
+            min_sweeps = max(counts)
+            if min(counts) == min_sweeps:
                 break
             continue
         image = system.apply(direction)
@@ -53,7 +54,8 @@ def conjugate_gradient(system: SymmetricSystem, rhs: Tensor, *, tol: float, max_
         z.addcmul_(step, direction)
         residual.addcmul_(step, image, value=-1)
         correction = system.precondition(residual)
-        energy, previous_energy = system.dots(residual, correction), energy
+        previous_energy = energy
+        energy = system.dots(residual, correction)
         direction = correction.addcmul_(_ratio(energy, previous_energy).to(z.dtype), direction)
         sweeps += 1
 
@@ -64,5 +66,5 @@ def conjugate_gradient(system: SymmetricSystem, rhs: Tensor, *, tol: float, max_
 
 
 def _ratio(numerator: Tensor, denominator: Tensor) -> Tensor:
-    """A channel that is solved already gives 0 / 0, and must stay where it is."""
+    """Divide, with 0 / 0 = 0, so that a channel that is solved already stays as it is."""
     return torch.where(denominator == 0, 0, numerator / denominator)

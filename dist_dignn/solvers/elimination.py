@@ -24,7 +24,7 @@ from dist_dignn.solvers.system import DiffusionSystem
 SMALL_CORE = 1024
 """Up to this many nodes in all, every worker solves the whole core as a dense matrix."""
 BOUND_STEPS = 12
-"""Nodes at a part's rim gather little mass. By them alone, a core would seem to need six times its sweeps."""
+"""The steps of ``tighten``. Boundary nodes gather little mass, so without it the sweeps are six times too many."""
 EXACT = SolveStats("elimination", 0, 0.0, "exact but for rounding", True)
 Iteration = Callable[[DiffusionSystem, Tensor, float], Solution]
 
@@ -33,7 +33,8 @@ class _Pattern:
     """What all systems on one graph share."""
 
     def __init__(self, graph: LocalGraph) -> None:
-        self.order = order = elimination_order(graph.csr)
+        order = elimination_order(graph.csr)
+        self.order = order
         self.nodes = torch.from_numpy(order.core_nodes)
         group = graph.halo.group
         sent = torch.searchsorted(self.nodes, graph.halo.send_rows)
@@ -41,7 +42,7 @@ class _Pattern:
         sizes = group.gather(len(self.nodes))
         self.size = sum(sizes)
         self.numbers = sum(sizes[: group.rank]) + torch.arange(len(self.nodes))
-        self.places = self.numbers[order.core.entry_rows()], self.halo.extend(self.numbers)[order.core.columns]
+        self.entry_indices = self.numbers[order.core.entry_rows()], self.halo.extend(self.numbers)[order.core.columns]
 
 
 _patterns: WeakKeyDictionary[Csr, _Pattern] = WeakKeyDictionary()
@@ -55,7 +56,8 @@ class _Factors:
         mass = system.mass.numpy().copy()
         if graph.csr not in _patterns:
             _patterns[graph.csr] = _Pattern(graph)
-        self.pattern = pattern = _patterns[graph.csr]
+        pattern = _patterns[graph.csr]
+        self.pattern = pattern
         order = pattern.order
         given = None if system.weight is None else system.weight.detach().numpy()
         weight = np.zeros(order.slots, mass.dtype)
@@ -67,7 +69,7 @@ class _Factors:
         self._core: Tensor | DiffusionSystem
         if pattern.size <= SMALL_CORE:
             matrix = torch.zeros(pattern.size, pattern.size, dtype=torch.float64)
-            matrix[pattern.places] = -core_weight.double()
+            matrix[pattern.entry_indices] = -core_weight.double()
             matrix[pattern.numbers, pattern.numbers] = core_mass - matrix[pattern.numbers].sum(1)
             self._core = torch.linalg.cholesky_ex(pattern.halo.group.sum(matrix)).L
         else:
@@ -77,7 +79,7 @@ class _Factors:
             self._core.tighten(BOUND_STEPS)
 
     def solve_core(self, rhs: Tensor, tol: float, iterate: Iteration) -> Solution:
-        """The core depends on the partition. So that the result does not, it is solved to near rounding."""
+        """Solve the core to near rounding error, so that the result does not depend on the partition."""
         pattern = self.pattern
         if isinstance(self._core, Tensor):
             whole = self._core.new_zeros(pattern.size, rhs.shape[1]).index_copy_(0, pattern.numbers, rhs.double())
@@ -89,7 +91,8 @@ class _Factors:
 
 
 def eliminate(system: DiffusionSystem, rhs: Tensor, *, tol: float, iterate: Iteration) -> Solution:
-    system.factors = factors = system.factors or _Factors(system)
+    factors = system.factors or _Factors(system)
+    system.factors = factors
     z = padded(rhs).clone()
     nodes = factors.pattern.nodes
     loops.substitute_forward(*factors.lower, factors.inverse, as_tiles(z.numpy()))

@@ -12,9 +12,9 @@ from dist_dignn.graph.block import distinct, offsets_of
 from dist_dignn.kernels import Csr
 
 MAX_NEIGHBORS = 128
-"""Taking a node out costs the square of their number."""
+"""Eliminating a node costs the square of its number of neighbors."""
 MAX_GROWTH = 1.25
-"""Of the edges that remain, over the fewest that there have been. On an expander they soon grow."""
+"""Elimination stops when fill-in grows the edges by this factor over their minimum, as it soon does on an expander."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +46,7 @@ class EliminationOrder:
 
 
 def elimination_order(csr: Csr) -> EliminationOrder:
-    """Of a symmetric pattern. Each round takes the nodes that have fewer neighbors than their neighbors have."""
+    """Order a symmetric pattern. Each round eliminates the nodes whose degree is below that of their neighbors."""
     rows = csr.entry_rows().numpy()
     columns = csr.columns.numpy().astype(np.int64)
     width = csr.width
@@ -88,9 +88,9 @@ def elimination_order(csr: Csr) -> EliminationOrder:
     sorter = np.argsort(by_slot)
     pair_slots, entry_slots = (sorter[np.searchsorted(by_slot[sorter], found)] for found in (joined, entry_edges))
     core_nodes = np.flatnonzero(remains[: csr.rows])
-    core, places = _both_ways((np.cumsum(remains) - 1)[ends], len(core_nodes), int(remains.sum()))
+    core, indices = _both_ways((np.cumsum(remains) - 1)[ends], len(core_nodes), int(remains.sum()))
     kept = pivots, offsets_of(counts), neighbors, pair_slots, entries, entry_slots, core_nodes
-    return EliminationOrder(*kept, core, len(neighbors) + places, len(by_slot))
+    return EliminationOrder(*kept, core, len(neighbors) + indices, len(by_slot))
 
 
 def _edge(a: np.ndarray, b: np.ndarray, width: int) -> np.ndarray:

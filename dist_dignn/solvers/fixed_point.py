@@ -38,9 +38,10 @@ class FixedPoint:
     stride: float = 1.0
 
     def __call__(self, f: Map, start: Tensor, group: Group, budget: int | None = None) -> tuple[Tensor, Tensor]:
-        """The last iterate; and as one tensor its number, its residual, and whether the ``budget`` ended too soon.
+        """Iterate f from ``start``. Given a ``budget`` of iterations, nothing is read back from the device.
 
-        Given a budget of iterations, nothing is read back from the device.
+        Returns:
+            The last iterate, and a tensor of three numbers: the iterations, the residual, and 1 if the budget ran out.
         """
         iterates = {"damped": damped, "anderson": anderson}[self.name](f, start, group)
         z = start
@@ -56,7 +57,7 @@ class FixedPoint:
         return z, torch.cat([outcome, (going & (outcome[0] < self.iterations)).double()[None]])
 
     def residual(self, lengths: Tensor, group: Group) -> Tensor:
-        """From this worker's ``squares``."""
+        """Compute the relative residual of the whole graph from this worker's ``squares``."""
         moved, size = group.sum(lengths).sqrt()
         return moved / self.stride / torch.where(size == 0, 1, size)
 
@@ -65,7 +66,7 @@ class FixedPoint:
 
 
 def damped(f: Map, z: Tensor, group: Group) -> Iterator[tuple[Tensor, Tensor]]:
-    """Each image of f, which brings its own damping, and its ``squares``."""
+    """Yield each iterate and its ``squares``. Any damping is part of f."""
     measured = f.measured if isinstance(f, MeasuredMap) else lambda z: (image := f(z), squares(image - z, image))
     while True:
         z, lengths = measured(z)
@@ -73,14 +74,14 @@ def damped(f: Map, z: Tensor, group: Group) -> Iterator[tuple[Tensor, Tensor]]:
 
 
 def anderson(f: Map, z: Tensor, group: Group) -> Iterator[tuple[Tensor, Tensor]]:
-    """Go on from the mixture of the last few images whose steps, mixed alike, are shortest (Anderson, 1965)."""
+    """Anderson acceleration (1965): continue from the combination of recent images whose residual is smallest."""
     images, steps = z.new_zeros(2, HISTORY, z.numel())
     products = z.new_zeros(HISTORY, HISTORY, dtype=torch.float64)
     count = 0
     while True:
         image = f(z)
         slot = count % HISTORY
-        count = count + 1
+        count += 1
         images[slot] = image.reshape(-1)
         steps[slot] = (image - z).reshape(-1)
         yield image, squares(steps[slot], image)

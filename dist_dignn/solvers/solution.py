@@ -13,9 +13,9 @@ DEVICE_STRIDE = 8
 class SolveStats:
     solver: str
     sweeps: int
-    """Products with W."""
+    """The number of products with W."""
     error: float
-    """The figure that was held against the tolerance."""
+    """The figure that was compared with the tolerance."""
     measure: str
     """What ``error`` is, and in which norm."""
     converged: bool

@@ -21,7 +21,7 @@ def _outflow(graph: LocalGraph, weight: Tensor | None, dtype: torch.dtype) -> Te
 
 @torch.no_grad()
 def spectral_gaps(graph: LocalGraph, weight: Tensor | None, chi: Tensor, mus: Tensor) -> list[float]:
-    """For each μ, ``min_i μχ_i / (μχ_i + d_i)`` over all workers; NaN if an entry is. The host reads them at once."""
+    """Return ``min_i μχ_i / (μχ_i + d_i)`` over all workers, for each μ, in one read. It is NaN if any term is."""
     outflow = _outflow(graph, weight, chi.dtype)
     shares = chi.double() / (chi.double() + outflow.double())
     # A minimum across workers does not carry NaN reliably, so NaN travels as −1.
@@ -33,9 +33,19 @@ def spectral_gaps(graph: LocalGraph, weight: Tensor | None, chi: Tensor, mus: Te
 
 
 class DiffusionSystem:
-    """``M = diag(mass + d) − W``, with ``mass = μχ`` and ``d_i = Σ_j W_ij``.
+    """The matrix ``M = diag(mass + d) − W``, with ``mass = μχ`` and ``d_i = Σ_j W_ij``.
 
-    ``gap`` is what ``spectral_gaps`` gives, and ``rate`` is ``ρ = 1 − gap``.
+    The methods take and return this worker's rows, (owned, channels), unless they say otherwise.
+
+    Args:
+        graph: The pattern of W, and its halo.
+        weight: W, (entries,). ``None`` means all ones.
+        mass: μχ, (owned,).
+        gap: The result of ``spectral_gaps``, if it is known already.
+
+    Attributes:
+        diagonal: ``mass + d``, (owned,).
+        rate: ``ρ = 1 − gap``, a bound on the factor by which a Jacobi sweep shrinks the error.
     """
 
     def __init__(self, graph: LocalGraph, weight: Tensor | None, mass: Tensor, gap: float | None = None) -> None:
@@ -49,9 +59,9 @@ class DiffusionSystem:
         self.gap = spectral_gaps(graph, weight, mass, mass.new_ones(1))[0] if gap is None else gap
         self.rate = 1 - self.gap
         self.factors: Any = None
-        """What a direct solver keeps for the adjoint solve."""
+        """The factorization, which a direct solver keeps for the adjoint solve."""
         self.whole: DiffusionSystem | None = None
-        """What ``gather`` has made, for the adjoint solve."""
+        """The result of ``gather``, which is kept for the adjoint solve."""
         self.sharing = Group()
         """The workers that solve this same system for other channels."""
         self._deltas: DeltaStream | None = None
@@ -62,7 +72,7 @@ class DiffusionSystem:
         return self.graph.symmetric
 
     def precise_to(self, tol: float) -> "DiffusionSystem":
-        """This system, in float64 if a small μ would keep float32 from ``tol``. Rounding errs by about ε / gap."""
+        """Return this system, in float64 if float32 could not reach ``tol``. The rounding error is about ε / gap."""
         if self.mass.dtype == torch.float64 or not self.gap < min(SMALL_GAP, 2 * torch.finfo(torch.float32).eps / tol):
             return self
         weight = None if self.weight is None else self.weight.double()
@@ -71,8 +81,11 @@ class DiffusionSystem:
     def tighten(self, steps: int) -> None:
         """Lower ``rate`` towards the spectral radius of ``P = W / diagonal``, which is at most ``max (P v / v)``.
 
-        That holds for any positive v (Collatz and Wielandt). With v = 1, one row of little mass decides it. Here v is
-        what some lazy steps of P make of that.
+        That holds for any positive v (Collatz and Wielandt). With v = 1, one row of little mass decides the bound, so v
+        is first improved by power iteration with ``I + P``.
+
+        Args:
+            steps: The number of power iterations.
         """
         v = self.mass.new_ones(len(self.mass), 1, dtype=torch.float64)
         weight = None if self.weight is None else self.weight.double()
@@ -86,13 +99,14 @@ class DiffusionSystem:
         self.rate = 1 - self.gap
 
     def adjoint(self) -> "DiffusionSystem":
+        """Return the system of ``Mᵀ``, which the backward pass solves."""
         adjoint = copy.copy(self) if self.symmetric else _TransposedSystem(self)
         adjoint._deltas = None
         adjoint.whole = self.whole and self.whole.adjoint()
         return adjoint
 
     def gather(self) -> "DiffusionSystem":
-        """The system of all workers' rows."""
+        """Return the system of all workers' rows, for a solve that is divided by channels."""
         if self.whole is None:
             layout = self.graph.layout
             assert layout is not None
@@ -105,34 +119,41 @@ class DiffusionSystem:
         return self.whole
 
     def slowed(self, rate: float) -> float:
-        """What becomes of a solver's ``rate`` when the halo is rounded on its way."""
+        """Return the convergence rate that a solver's ``rate`` becomes when the halo exchange is compressed."""
         codec = self.graph.halo.codec
         return rate + codec.loss * (1 - rate) if codec else rate
 
     def precondition(self, x: Tensor) -> Tensor:
-        """``x / diagonal``. Of the right-hand side, this is the first iterate: its relative error is at most ρ."""
+        """Return ``x / diagonal``. For the right-hand side, this is the first iterate, with an error of at most ρ."""
         return x * self._inverse_diagonal[:, None]
 
     def apply(self, z: Tensor) -> Tensor:
-        """``M z``."""
+        """Return ``M z``."""
         return self._neighbors(z).neg_().addcmul_(self.diagonal[:, None], z)
 
     def dots(self, a: Tensor, b: Tensor) -> Tensor:
-        """For each channel, ``Σ_i a_i b_i`` over the whole graph, in float64."""
+        """Return ``Σ_i a_i b_i`` over the whole graph, of shape (channels,), in float64."""
         return self.graph.halo.group.sum(self.graph.kernels.column_sums(a, b)[1])
 
     def iterate(self, z: Tensor) -> Tensor:
-        """A copy of ``z`` for ``relax`` to work on; ``finish`` reads it."""
+        """Return a copy of ``z`` for ``relax`` to work on, with room for the halo. ``finish`` converts it back."""
         return self.graph.halo.with_room(z)
 
     def finish(self, iterate: Tensor) -> Tensor:
-        """The owned rows of the last iterate. What the sweeps needed is let go."""
+        """Return the owned rows of the last iterate, and free the buffers of the sweeps."""
         self._outbox = None
         vars(self).pop("_remote_weight", None)
         return iterate[: self.graph.csr.rows]
 
     def relax(self, z: Tensor, start: Tensor, out: Tensor, omega: float = 1.0) -> None:
-        """Move the iterate ``out`` by the fraction ``omega`` to ``start + W z / diagonal``."""
+        """Run one sweep in place: ``out ← (1 − ω) out + ω (start + W z / diagonal)``.
+
+        Args:
+            z: The current iterate, made by ``iterate``. Its halo is updated.
+            start: ``precondition(rhs)``, (owned, channels).
+            out: Another buffer made by ``iterate``, which receives the next iterate.
+            omega: The relaxation factor ω. At 1, this is a Jacobi sweep.
+        """
         graph = self.graph
         halo = self.graph.halo
         out = out[: self.graph.csr.rows]
@@ -152,7 +173,7 @@ class DiffusionSystem:
         graph.kernels.relax(graph.csr.remote[0], self._remote_weight, change, out, scale, 1.0, out)
 
     def extend(self, z: Tensor) -> Tensor:
-        """The solution ``z`` and its halo."""
+        """Return the solution ``z`` with its halo appended, (owned + halo, channels)."""
         halo = self.graph.halo
         deltas = self._deltas
         self._deltas = None

@@ -1,7 +1,7 @@
 """One class for each node or graph, or any number of them."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -15,7 +15,9 @@ from dist_dignn.config import Plan
 from dist_dignn.distributed import Group
 from dist_dignn.errors import InputError, suggest
 from dist_dignn.graph.block import offsets_of
-from dist_dignn.tasks.calibration import fit_calibration
+from dist_dignn.kernels.transfer import upload
+from dist_dignn.loaders.batch import LabelInputs
+from dist_dignn.stages.calibration import fit_calibration
 from dist_dignn.tasks.metrics import RANKED, ClassScorer, Scorer
 from dist_dignn.tasks.objective import Objective
 
@@ -25,10 +27,12 @@ YES = ("1", "true", "t", "yes", "y", "positive")
 NO = ("0", "-1", "false", "f", "no", "n", "negative")
 
 
-@dataclass(frozen=True, eq=False)
-class Classes(Objective):
-    weights: Tensor | None = None
+LOGITS_AN_ESTIMATE = 3
+"""What an estimated share of 1 is worth as a logit."""
+SUREST_ESTIMATE = 0.02
 
+
+class Classes(Objective):
     def check(self, config: Plan) -> None:
         for name in config.class_weights if isinstance(config.class_weights, dict) else ():
             if name not in (classes := self.graph.classes):
@@ -55,24 +59,31 @@ class Classes(Objective):
         """It must not change the score that chose the epoch, nor undo what class weights do to the predictions."""
         weighted = self.weights is not None
         ranked = self.positive_class() is not None and config.metric in RANKED
-        found = fit_calibration(outputs, labels, group, shifted=weighted or ranked, predicts=ranked and not weighted)
+        offsets = self._weight_offsets(outputs).double()
+        found = fit_calibration(
+            outputs, labels, group, offsets=offsets, shifted=weighted or ranked, predicts=ranked and not weighted
+        )
         return replace(self, calibration=found)
+
+    def _weight_offsets(self, like: Tensor) -> Tensor:
+        """(classes,), what the class weights add to the best logits."""
+        return like.new_zeros(like.shape[1]) if self.weights is None else self.weights.to(like).log()
 
     def answers(self, outputs: Tensor) -> Tensor:
         # In float32, confident nodes would all tie at 1, and lose their ranking.
         logits = outputs.double()
         calibration = self.calibration
-        return self._probabilities(calibration(logits) if calibration and calibration.predicts else logits)
+        return self.expected(calibration(logits) if calibration and calibration.predicts else logits)
 
-    def _probabilities(self, logits: Tensor) -> Tensor:
-        return logits.softmax(1) if self.one_class_each else logits.sigmoid()
+    def expected(self, outputs: Tensor) -> Tensor:
+        return outputs.softmax(1) if self.one_class_each else outputs.sigmoid()
 
     def probabilities(self, answers: np.ndarray) -> np.ndarray:
         """Calibrated."""
         if not self.calibration or self.calibration.predicts:
             return answers
         given = torch.tensor(answers).clamp(1e-300, 1 - 2**-53)
-        return self._probabilities(self.calibration(given.log() if self.one_class_each else given.logit())).numpy()
+        return self.expected(self.calibration(given.log() if self.one_class_each else given.logit())).numpy()
 
     def positive_class(self) -> int | None:
         """Of two that exclude each other, the one that PR-AUC is about: the one that says yes, or else the rarer."""
@@ -80,8 +91,10 @@ class Classes(Objective):
         sizes = self.graph.class_sizes
         if not self.one_class_each or len(classes) != 2:
             return None
-        said = (place for place, name in enumerate(classes) if name.lower() in YES and classes[1 - place].lower() in NO)
-        return next(said, int(sizes[1] <= sizes[0]))
+        predicted = (
+            index for index, name in enumerate(classes) if name.lower() in YES and classes[1 - index].lower() in NO
+        )
+        return next(predicted, int(sizes[1] <= sizes[0]))
 
     def scorer(self, metrics: Iterable[str], device: torch.device, classes: int = 0) -> Scorer:
         return ClassScorer(metrics, device, max(self.graph.outputs, classes), self.positive_class())
@@ -97,7 +110,7 @@ class Classes(Objective):
     def _names(self) -> pa.Array:
         """Of the type that the labels had."""
         names = pa.array(self.graph.classes, pa.string())
-        kind = self.graph.label_type
+        kind = self.label_type
         try:
             return {"text": names, "boolean": pc.equal(names, "true")}.get(kind) or names.cast(pa.int64())
         except pa.ArrowInvalid:  # Beyond 64 bits.
@@ -119,6 +132,16 @@ class Classification(Classes):
         for number, split in enumerate(self.graph.splits[: config.splits]):
             if split.train and len(classes) - split.untrained_classes < 2:
                 raise InputError(f"The training nodes of split {number} are all of one class. Add some of another.")
+
+    def label_inputs(self, labels: Tensor, readable: Tensor, keys: Tensor, dtype: torch.dtype) -> LabelInputs:
+        return LabelInputs(torch.where(readable, labels.long(), -1), keys)
+
+    def targets(self, values: Tensor, dtype: torch.dtype, columns: Tensor | None = None) -> Tensor:
+        columns = torch.arange(self.graph.outputs, device=values.device) if columns is None else columns
+        return torch.where(values[:, None] < 0, torch.nan, (values[:, None] == columns).to(dtype))
+
+    def from_estimates(self, estimates: Tensor) -> Tensor:
+        return LOGITS_AN_ESTIMATE * estimates + self._weight_offsets(estimates)
 
     def losses(self, outputs: Tensor, labels: Tensor) -> Tensor:
         return F.cross_entropy(outputs, labels.long(), self.weights, reduction="none")
@@ -149,6 +172,22 @@ class MultiLabel(Classes):
         if not sum(self.graph.class_sizes):
             raise InputError(f"No node of {self.graph.name} has any class. Check the labels.")
         super().check(config)
+
+    def fitted(self, config: Plan, labels: Tensor, group: Group) -> Self:
+        return replace(super().fitted(config, labels, group), center=self.trivial(labels, group).tolist())
+
+    def _shares(self, like: Tensor, dtype: torch.dtype) -> Tensor:
+        return upload(torch.tensor(self.center, dtype=dtype), like.device)
+
+    def label_inputs(self, labels: Tensor, readable: Tensor, keys: Tensor, dtype: torch.dtype) -> LabelInputs:
+        centered = labels.to(dtype) - self._shares(labels, dtype)
+        return LabelInputs(torch.where(readable[:, None] & (labels >= 0), centered, torch.nan), keys)
+
+    def targets(self, values: Tensor, dtype: torch.dtype, columns: Tensor | None = None) -> Tensor:
+        return super().targets((values + self._shares(values, dtype)).round(), dtype, columns)
+
+    def from_estimates(self, estimates: Tensor) -> Tensor:
+        return estimates.logit(SUREST_ESTIMATE) + self._weight_offsets(estimates)
 
     def losses(self, outputs: Tensor, labels: Tensor) -> Tensor:
         wanted = (labels > 0).to(outputs.dtype)

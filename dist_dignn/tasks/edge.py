@@ -1,20 +1,39 @@
-"""A class or an amount for each edge."""
+"""A class or a regression target for each edge."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from dist_dignn.config import Plan, Request
 from dist_dignn.errors import InputError
 from dist_dignn.graph.block import TRAIN
-from dist_dignn.graph.info import GraphInfo
+from dist_dignn.graph.edge_rows import EdgeData
+from dist_dignn.graph.info import EdgeInfo, GraphInfo
+from dist_dignn.graph.store import GraphStore
+from dist_dignn.graph.training_graph import TrainingGraph
+from dist_dignn.ingest.converter import Converter
+from dist_dignn.ingest.node_lookup import NodeLookup
 from dist_dignn.pairs.graph import PairGraph
 from dist_dignn.pairs.labelled_edges import LabelledEdges
 from dist_dignn.pairs.splits import EdgeSplit
+from dist_dignn.storage import Location
+from dist_dignn.tasks.objective import Objective
 from dist_dignn.tasks.pair import PairTask
+from dist_dignn.tasks.pair_questions import EveryEdge
+from dist_dignn.tasks.query import Query, Question
+from dist_dignn.tasks.task import OBJECTIVES
 
 
 class EdgeTask(PairTask):
     GRAPH = LabelledEdges
+
+    def _objective(self) -> Objective:
+        assert self.graph.edge_table is not None
+        return OBJECTIVES[self.graph.task](self.graph, self.graph.edge_table.label_type)
+
+    def defaults(self, request: Request) -> dict[str, Any]:
+        return super().defaults(request) | {"known_labels": True}
 
     @property
     def default_metric(self) -> str:
@@ -34,3 +53,25 @@ class EdgeTask(PairTask):
         assert graph.edges.labels is not None
         if len(np.unique(graph.edges.labels[split.examples(TRAIN)], axis=0)) < 2:
             raise InputError(f"The training edges of {graph.store.info.name} all have one label. Add some of another.")
+
+    def query_columns(self) -> EdgeInfo:
+        assert self.graph.edge_table is not None
+        return self.graph.edge_table
+
+    def training_graph(self, store: GraphStore, config: Plan) -> TrainingGraph:
+        training = super().training_graph(store, config)
+        if not config.known_labels:
+            return training
+        hashes, labels = LabelledEdges(store, self.graph, config).labels_by_hash()
+        return replace(training, labelled_pairs=hashes, pair_labels=labels)
+
+    def check_query(self, query: Query) -> None:
+        if query.top_k is not None:
+            raise InputError("--top-k lists new links, but this model predicts labels. Train one with --task link.")
+        super().check_query(query)
+
+    def _convert_edges(self, store: GraphStore, config: Plan, converter: Converter) -> EdgeData:
+        return converter.edges(store, features=config.edge_features, labels=True)
+
+    def _without_pairs(self, query: Query, lookup: NodeLookup, side: int | None, scratch: Location) -> Question:
+        return EveryEdge(self.GRAPH, self.graph)

@@ -9,20 +9,31 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from dist_dignn.config import Plan
+from dist_dignn.config import Plan, Request
 from dist_dignn.distributed import Group
 from dist_dignn.errors import InputError
 from dist_dignn.graph.block import TEST, TRAIN
 from dist_dignn.graph.info import GraphInfo
+from dist_dignn.graph.store import TARGET_SIDE
+from dist_dignn.ingest.node_lookup import NodeLookup
+from dist_dignn.ingest.pair_table import read_nodes
+from dist_dignn.ingest.query_tables import as_file, nodes_table
+from dist_dignn.loaders.batch import LabelInputs
 from dist_dignn.loaders.worker_data import WorkerData
+from dist_dignn.needs import Lacks, Need
 from dist_dignn.pairs import paths
+from dist_dignn.pairs.config import NegativeConfig
 from dist_dignn.pairs.examples import PairExamples
 from dist_dignn.pairs.graph import PairGraph
 from dist_dignn.pairs.links import Links
 from dist_dignn.pairs.splits import EdgeSplit
+from dist_dignn.storage import Location
+from dist_dignn.tasks.classification import SUREST_ESTIMATE
 from dist_dignn.tasks.metrics import HITS, LinkScorer, Scorer
 from dist_dignn.tasks.objective import Objective
 from dist_dignn.tasks.pair import PairTask
+from dist_dignn.tasks.pair_questions import TopK
+from dist_dignn.tasks.query import Query, Question
 
 MANY_LINKS = 2**18
 """Beyond it, each link gets half of the negatives by default."""
@@ -33,14 +44,25 @@ class LinkObjective(Objective):
 
     metrics = ("roc_auc", "pr_auc", *HITS, "mrr")
 
+    @property
+    def lacks(self) -> Lacks:
+        return {Need.CLASSES: "links have no classes, and the log-Q correction already sets their odds"}
+
     def check(self, config: Plan) -> None:
-        if config.class_weights != "none":
-            raise InputError("Links have no classes, so class_weights does not apply. Set negatives instead.")
         if 0 < (val := self.graph.splits[0].val) < HITS.get(config.metric, 0):
             raise InputError(f"{config.metric} is undefined for {val} validation links. Choose another --metric.")
 
     def fitted(self, config: Plan, labels: Tensor, group: Group) -> Self:
         return self
+
+    def label_inputs(self, labels: Tensor, readable: Tensor, keys: Tensor, dtype: torch.dtype) -> LabelInputs:
+        return LabelInputs(torch.where(readable, labels.to(dtype), torch.nan)[:, None], keys)
+
+    def expected(self, outputs: Tensor) -> Tensor:
+        return outputs.sigmoid()
+
+    def from_estimates(self, estimates: Tensor) -> Tensor:
+        return estimates.logit(SUREST_ESTIMATE)
 
     def losses(self, outputs: Tensor, labels: Tensor) -> Tensor:
         return F.binary_cross_entropy_with_logits(outputs[:, 0], labels.to(outputs.dtype), reduction="none")
@@ -58,9 +80,11 @@ class LinkObjective(Objective):
 class LinkTask(PairTask):
     GRAPH = Links
 
-    def __init__(self, graph: GraphInfo) -> None:
-        self.graph = graph
-        self.objective = LinkObjective(graph)
+    examples = "links"
+    settings = PairTask.settings.union(NegativeConfig.model_fields)
+
+    def _objective(self) -> Objective:
+        return LinkObjective(self.graph)
 
     @classmethod
     def _labels(cls, graph: GraphInfo) -> dict[str, Any]:
@@ -75,8 +99,27 @@ class LinkTask(PairTask):
                 "which is too few to tell links from. Leave the weakest edges out, or predict theirs with --task edge."
             )
 
-    def _defaults(self, config: Plan) -> dict[str, Any]:
-        return super()._defaults(config) | ({"negatives": 2} if self.graph.splits[0].train > MANY_LINKS else {})
+    def defaults(self, request: Request) -> dict[str, Any]:
+        fewer = {"negatives": 2} if self.graph.splits[0].train > MANY_LINKS else {}
+        return super().defaults(request) | {"matched_negatives": True} | fewer
+
+    def lacks(self, config: Plan) -> Lacks:
+        edges = "the known labels of links are the edges themselves, which every pair's features count"
+        return {**super().lacks(config), Need.LABELLED_NEIGHBORS: edges}
+
+    def check_query(self, query: Query) -> None:
+        super().check_query(query)
+        if query.pairs is None and query.top_k is None and not query.scores_only:
+            raise InputError("This model predicts links. Give --pairs FILE to score some, or --top-k K for the best.")
+
+    def _without_pairs(self, query: Query, lookup: NodeLookup, side: int | None, scratch: Location) -> Question:
+        assert query.top_k is not None
+        if query.nodes is None:
+            sources = np.flatnonzero((lookup.sides == TARGET_SIDE) == (side == TARGET_SIDE))
+        else:
+            file = as_file(query.nodes, scratch / "nodes.parquet", nodes_table)
+            sources = read_nodes(file, lookup, query.id_column, side)
+        return TopK(self.GRAPH, self.graph, query.top_k, sources)
 
     def _subsets(self, graph: PairGraph, pairs: PairExamples) -> dict[str, np.ndarray]:
         """A new node has no training edge, so its links are a different problem: the cold start."""
@@ -85,7 +128,7 @@ class LinkTask(PairTask):
         tested = graph.edges[pairs.split.examples(TEST)]
         if not (new[tested.sources] | new[tested.targets]).any():
             return {}
-        has_new_end = new[pairs.held_out.ends].any(1)
+        has_new_end = new[pairs.held_out.nodes].any(axis=1)
         return {"seen_nodes": ~has_new_end, "new_nodes": has_new_end}
 
     def _rivals(self, graph: PairGraph, pairs: PairExamples, data: WorkerData) -> dict[str, dict[str, float]]:

@@ -38,11 +38,11 @@ class Scorer:
         raise NotImplementedError
 
 
-class AmountScorer(Scorer):
-    """Of several amounts, each is scored where it is known, and the scores are averaged."""
+class RegressionScorer(Scorer):
+    """Of several regression targets, each is scored where it is known, and the scores are averaged."""
 
-    def __init__(self, metrics: Iterable[str], device: torch.device, amounts: int = 1) -> None:
-        super().__init__(metrics, device, 4 * amounts)
+    def __init__(self, metrics: Iterable[str], device: torch.device, targets: int = 1) -> None:
+        super().__init__(metrics, device, 4 * targets)
         self._kept: list[Tensor] = []
 
     def _summed(self, answers: Tensor, labels: Tensor) -> Tensor:
@@ -55,8 +55,8 @@ class AmountScorer(Scorer):
         squares, distances, totals, counts = torch.tensor(sums, dtype=torch.float64).view(4, -1)
         scores = {"rmse": float((squares / counts).sqrt().nanmean()), "mae": float((distances / counts).nanmean())}
         if "r2" in self._metrics:
-            # Around the mean itself, since the sum of squares cancels for amounts such as timestamps.
-            own = ((amounts.cpu() - totals / counts).square().nansum(0) for amounts in self._kept)
+            # Around the mean itself, since the sum of squares cancels for targets such as timestamps.
+            own = ((kept.cpu() - totals / counts).square().nansum(0) for kept in self._kept)
             if (spread := group.sum(sum(own, torch.zeros_like(totals)))).any():
                 scores["r2"] = float((1 - squares / spread)[spread > 0].mean())
         return scores
@@ -77,15 +77,15 @@ class ClassScorer(Scorer):
         answers = torch.nn.functional.pad(answers, (0, classes - answers.shape[1]))
         if labels.dim() == 2:
             answers = torch.where(labels < 0, torch.nan, answers)  # A gap counts for nothing.
-            said = answers > 0.5
+            predicted = answers > 0.5
             true = labels > 0
-            right = (said == true).all(1)
-            counts = [(said & true).sum(0), said.sum(0), true.sum(0)]
+            right = (predicted == true).all(1)
+            counts = [(predicted & true).sum(0), predicted.sum(0), true.sum(0)]
         else:
-            said = answers.argmax(1)
+            predicted = answers.argmax(1)
             true = labels.long()
-            right = said == true
-            counts = [torch.bincount(some, minlength=classes) for some in (true[right], said, true)]
+            right = predicted == true
+            counts = [torch.bincount(some, minlength=classes) for some in (true[right], predicted, true)]
         if self._ranked:
             true = true if true.dim() == 2 else true[:, None] == torch.arange(classes, device=true.device)
             columns = slice(None) if self._positive is None else slice(self._positive, self._positive + 1)
@@ -93,10 +93,13 @@ class ClassScorer(Scorer):
         return torch.cat([right.sum()[None], *counts])
 
     def _scores(self, nodes: float, sums: list[float], group: Group) -> dict[str, float]:
-        right, said, true = torch.tensor(sums[1:], dtype=torch.float64).view(3, -1)
-        seen = said + true > 0
-        scores = {"accuracy": sums[0] / nodes, "micro_f1": float(2 * right.sum() / (said + true).sum().clamp(min=1))}
-        scores["macro_f1"] = float((2 * right / (said + true))[seen].sum() / seen.sum().clamp(min=1))
+        right, predicted, true = torch.tensor(sums[1:], dtype=torch.float64).view(3, -1)
+        seen = predicted + true > 0
+        scores = {
+            "accuracy": sums[0] / nodes,
+            "micro_f1": float(2 * right.sum() / (predicted + true).sum().clamp(min=1)),
+        }
+        scores["macro_f1"] = float((2 * right / (predicted + true))[seen].sum() / seen.sum().clamp(min=1))
         return scores | self._areas(group) if self._ranked else scores
 
     def _areas(self, group: Group) -> dict[str, float]:

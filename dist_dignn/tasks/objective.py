@@ -13,22 +13,34 @@ from dist_dignn.config import Plan
 from dist_dignn.distributed import Group
 from dist_dignn.errors import InputError, suggest
 from dist_dignn.graph.info import GraphInfo
-from dist_dignn.tasks.calibration import Calibration
+from dist_dignn.loaders.batch import LabelInputs
+from dist_dignn.needs import Lacks
+from dist_dignn.stages.calibration import Calibration
 from dist_dignn.tasks.metrics import Scorer
 
 
 @dataclass(frozen=True, eq=False)
 class Objective:
+    """The loss, the metrics and the prediction columns for one kind of label. ``fitted`` gives one that can be used."""
+
     metrics: ClassVar[tuple[str, ...]]
     """With the default first."""
-    amounts: ClassVar[bool] = False
+    regression: ClassVar[bool] = False
     one_class_each: ClassVar[bool] = False
 
     graph: GraphInfo
+    label_type: str = "integer"
+    """What predicted classes are written as."""
     center: float | list[float] = 0.0
     scale: float | list[float] = 1.0
-    """With ``center``, what turns an output into an amount. A stored model keeps the two."""
+    """With ``center``, what standardizes the targets."""
+    weights: Tensor | None = None
+    """(classes,), if there are class weights."""
     calibration: Calibration | None = None
+
+    @property
+    def lacks(self) -> Lacks:
+        return {}
 
     def check(self, config: Plan) -> None:
         """Raises an ``InputError`` if the labels cannot be learned with these settings."""
@@ -37,12 +49,32 @@ class Objective:
         """With weights and scales from ``labels``, which are this worker's of the training nodes."""
         raise NotImplementedError
 
-    def place_of(self, name: object) -> int:
-        """Of a class, or of one of several amounts, in any letter case."""
+    def label_inputs(self, labels: Tensor, readable: Tensor, keys: Tensor, dtype: torch.dtype) -> LabelInputs:
+        """The ``readable`` ones of ``labels``, as the network and the stages get them."""
+        raise NotImplementedError
+
+    def targets(self, values: Tensor, dtype: torch.dtype, columns: Tensor | None = None) -> Tensor:
+        """(rows, outputs) or only those ``columns``, with NaN for a gap, from the values of ``label_inputs``."""
+        return values if columns is None else values[:, columns]
+
+    def expected(self, outputs: Tensor) -> Tensor:
+        """The expected ``targets`` under these outputs, which is the inverse link of a generalized linear model."""
+        return outputs
+
+    def from_estimates(self, estimates: Tensor) -> Tensor:
+        """Outputs, from least-squares estimates of the ``targets``."""
+        return estimates
+
+    def index_of(self, name: object) -> int:
+        """Of a class, or of one of several regression targets, in any letter case."""
         classes = self.graph.classes
-        found = [place for place, own in enumerate(classes) if own.lower() == str(name).lower()]
+        found = [index for index, own in enumerate(classes) if own.lower() == str(name).lower()]
         if str(name) not in classes and len(found) != 1:
-            remedy = suggest(str(name), classes[:100]) if classes else "It predicts one amount, so leave --class out."
+            remedy = (
+                suggest(str(name), classes[:100])
+                if classes
+                else "It predicts one regression target, so leave --class out."
+            )
             raise InputError(f"{name!r} is no class of the model. {remedy}")
         return classes.index(str(name)) if found[1:] else found[0]
 
@@ -53,7 +85,7 @@ class Objective:
     def trivial(self, labels: Tensor, group: Group) -> Tensor:
         """The best answer for all nodes at once, by the training ``labels``: the classes' shares, or the mean."""
         rows = labels.double().reshape(len(labels), self.graph.outputs)
-        known = ~rows.isnan() if self.amounts else rows >= 0
+        known = ~rows.isnan() if self.regression else rows >= 0
         totals, counts = group.sum(torch.stack([torch.where(known, rows, 0).sum(0), known.sum(0).double()]))
         return totals / counts.clamp(min=1)
 
@@ -66,7 +98,7 @@ class Objective:
         raise NotImplementedError
 
     def answers(self, outputs: Tensor) -> Tensor:
-        """For each node, the probability of each class, or one column with the amount."""
+        """For each node, the probability of each class, or one column with the regression target."""
         raise NotImplementedError
 
     def scorer(self, metrics: Iterable[str], device: torch.device, classes: int = 0) -> Scorer:

@@ -4,24 +4,42 @@ from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
-from torch import Tensor
+import torch
 
-from dist_dignn.config import Plan
+from dist_dignn.config import Plan, Request
 from dist_dignn.distributed.layout import MAX_ENTRIES
 from dist_dignn.errors import InputError
-from dist_dignn.graph.block import TEST, TRAIN, UNUSED, VAL
-from dist_dignn.graph.info import GraphInfo, SplitSizes
+from dist_dignn.graph.block import TEST, TRAIN, UNUSED, VAL, distinct
+from dist_dignn.graph.edge_rows import EdgeData, EdgeRows
+from dist_dignn.graph.info import EdgeInfo, GraphInfo, SplitSizes
+from dist_dignn.graph.node_types import NodeTypes
 from dist_dignn.graph.splits import RANDOM_SPLITS
 from dist_dignn.graph.store import GraphStore
+from dist_dignn.graph.training_graph import TrainingGraph
+from dist_dignn.ingest.converter import Converter
+from dist_dignn.ingest.encode.labels import Labels
+from dist_dignn.ingest.node_lookup import NodeLookup
+from dist_dignn.ingest.pair_table import read_pairs
+from dist_dignn.ingest.query_tables import as_file, pairs_table
 from dist_dignn.job import Job
+from dist_dignn.loaders.steps import Evaluated
 from dist_dignn.loaders.worker_data import WorkerData
+from dist_dignn.models.assembly import assemble
 from dist_dignn.models.pair_head import NoEmbeddings, PairModel
-from dist_dignn.models.spec import ModelSpec
+from dist_dignn.models.spec import Shape
 from dist_dignn.models.stack import Stack
+from dist_dignn.needs import Lacks, Need
+from dist_dignn.pairs.attributes import feature_sums
+from dist_dignn.pairs.config import PairConfig
 from dist_dignn.pairs.examples import PairExamples
 from dist_dignn.pairs.graph import PairGraph
 from dist_dignn.pairs.splits import FOLDS, EdgeSplit
-from dist_dignn.tasks.task import Examples, Task
+from dist_dignn.stages.pipeline import Pipeline
+from dist_dignn.stages.stage import View
+from dist_dignn.storage import Location
+from dist_dignn.tasks.pair_questions import GivenPairs, HeldOut, PairListing
+from dist_dignn.tasks.query import Listing, OpenedGraph, Query, Question
+from dist_dignn.tasks.task import Task, TrainingSet
 
 MIN_EDGES = 20
 SLOW_START = 10**5
@@ -39,7 +57,10 @@ PATIENT_STEPS = 400
 
 class PairTask(Task):
     GRAPH: ClassVar[type[PairGraph]]
-    labels_nodes = False
+    examples = "edges"
+    nodes_an_example = 2
+    settings = frozenset(PairConfig.model_fields)
+    chooses_model = False
 
     @classmethod
     def _labels(cls, graph: GraphInfo) -> dict[str, Any]:
@@ -84,55 +105,109 @@ class PairTask(Task):
         labelled = {"labelled_nodes": int(split.asked.sum()), "splits": [sizes] * (1 if by else RANDOM_SPLITS)}
         return info.model_copy(update=task | labelled)
 
-    def spec(self, config: Plan) -> ModelSpec:
-        """``A X`` is computed once, and so would keep the hidden edges."""
-        spec = super().spec(config)
-        encoders = tuple(encoder for encoder in spec.encoders if encoder != "ax")
-        return replace(
-            spec,
-            settings=spec.settings - {"head"} if config.embeddings else frozenset(),
-            encoders=encoders,
-            default_encoder=lambda config, graph: "neighbors" if "neighbors" in encoders else encoders[0],
-            defaults=lambda config, graph: {**spec.defaults(config, graph), **self._defaults(config)},
-            heads=("linear",),
-            takes_parts=False,
-            edge_features=spec.edge_features or "messages",
-            search_space=spec.search_space if config.embeddings else lambda config: {},
-        )
-
-    def _defaults(self, config: Plan) -> dict[str, Any]:
+    def defaults(self, request: Request) -> dict[str, Any]:
         graph = self.graph
-        given = config.model_fields_set
-        inputs = not graph.featureless or graph.weighted or graph.edge_features > 0
-        embeddings = config.embeddings if "embeddings" in given else inputs or bool(given & {"model", "encoder"})
+        has_inputs = not graph.featureless or graph.weighted or graph.edge_features > 0
+        names_network = "model" in request or "encoder" in request or request["head"] != "linear"
+        embeddings = request.suggest({"embeddings": has_inputs or names_network})["embeddings"]
         fold = -(-graph.splits[0].train // FOLDS)
         batch = BATCH_WITH_EMBEDDINGS if embeddings else BATCH
-        steps = FOLDS * -(-fold // (config.batch_size or batch))
+        steps = FOLDS * -(-fold // (request["batch_size"] or batch))
         room = min(WIDEST, SIGNATURE_NUMBERS // graph.nodes, SIGNATURE_WORK // max(graph.entries, 1))
-        return {
+        defaults = {
             "embeddings": embeddings,
+            "edge_features": graph.edge_features > 0,
             "signatures": 2 ** (max(room, NARROWEST).bit_length() - 1),
             "batch_size": batch if fold > batch else None,
             "epochs": max(STEPS // steps, 5),
             "patience": max(PATIENT_STEPS // steps, 2),
         }
+        if "neighbors" in self.spec(request["model"]).encoders:
+            defaults["encoder"] = "neighbors"
+        return super().defaults(request) | defaults
 
-    def _with_head(self, config: Plan, ids: Tensor) -> Stack:
-        body = self.spec(config).build(config, self._shape(config, ids, True)) if config.embeddings else NoEmbeddings()
-        return PairModel(body, config, self.GRAPH.width(self.graph, config), self.graph.outputs)
+    def lacks(self, config: Plan) -> Lacks:
+        return {
+            Need.LABELLED_NODES: f"the labels of --task {config.task} belong to pairs, and no node has one to send",
+            Need.LOCAL_EXAMPLES: "the two ends of a pair may lie in any two parts",
+        }
 
-    def examples(self, job: Job, data: WorkerData, split: int, model: Stack) -> Examples:
-        assert job.partition.store is not None and isinstance(model, PairModel)
+    def check(self, config: Plan) -> None:
+        graph = self.graph
+        if config.splits > len(graph.splits):
+            why = f", by the column {self._split_column!r}" if self._split_column else ""
+            raise InputError(
+                f"splits is {config.splits}, but {graph.name} has {len(graph.splits)}{why}. Ask for at most that."
+            )
+
+    @property
+    def _split_column(self) -> str | None:
+        table = self.graph.edge_table
+        return (table.split or table.time) if table else None
+
+    def note(self) -> str | None:
+        split = self.graph.splits[0]
+        how = f"by {self._split_column!r}" if self._split_column else "at random"
+        sizes = f"{split.train:,} to train, {split.val:,} to validate, {split.test:,} to test"
+        wait = ". Diffusing each fold's signatures comes before the first step" if split.train > SLOW_START else ""
+        return f"The edges are split {how}: {sizes}{wait}"
+
+    def reads_edge_table(self, config: Plan) -> bool:
+        return True
+
+    @property
+    def hides_edges(self) -> bool:
+        return True
+
+    def _pipeline(self, config: Plan, shape: Shape) -> Pipeline:
+        width = self.GRAPH.width(self.graph, config)
+
+        def decode(body: Stack) -> Stack:
+            return PairModel(body, config, width, shape.outputs)
+
+        if config.embeddings:
+            network = assemble(config, self.spec(config.model), shape, self.graph.edge_features, decode)
+        else:
+            network = decode(NoEmbeddings())
+            network.outputs = shape.outputs
+        return Pipeline(network, None, width, shape.outputs, config)
+
+    def training_set(self, job: Job, data: WorkerData, split: int, pipeline: Pipeline) -> TrainingSet:
+        network = pipeline.network
+        assert job.partition.store is not None and isinstance(network, PairModel)
+        group = data.whole.group
         graph = self.GRAPH(job.partition.store, self.graph, job.config)
         pairs = PairExamples(graph, data, split)
-        model.head.standardize(*(values.to(data.device) for values in pairs.statistics()))
-        evaluated = pairs.evaluated()
-        rivals = self._rivals(graph, pairs, data)
+        labels = pairs.labels()
+        objective = self.objective.fitted(job.config, labels, group)
+        head = network.head
+        head.standardize(*(values.to(data.device) for values in pairs.statistics()))
+        if pipeline.blended:
+            features, targets = pairs.unbiased()
+            keys = torch.arange(len(targets), device=data.device)
+            known = objective.label_inputs(targets, keys >= 0, keys, features.dtype)
+            pipeline.fit_transform(View(lambda: head.standardized(features), known, objective, group))
+
+        def with_scores(evaluated: Evaluated) -> Evaluated:
+            inputs = evaluated.batch.pairs
+            assert inputs is not None
+            view = View(lambda: head.standardized(inputs.features), None, objective, group)
+            return replace(evaluated, stage_scores=pipeline.stage_scores(view))
+
+        evaluated = [with_scores(each) for each in pairs.evaluated()]
         subsets = {
             name: replace(evaluated[-1], roles=data.upload(np.where(chosen, pairs.held_out.roles, UNUSED)))
             for name, chosen in self._subsets(graph, pairs).items()
         }
-        return Examples(pairs.steps, pairs.labels(), pairs.batches, evaluated, rivals, subsets)
+        return TrainingSet(
+            objective=objective,
+            steps=pairs.steps,
+            labels=labels,
+            batches=pairs.batches,
+            evaluated=evaluated,
+            rivals=self._rivals(graph, pairs, data),
+            subsets=subsets,
+        )
 
     def _subsets(self, graph: PairGraph, pairs: PairExamples) -> dict[str, np.ndarray]:
         """Masks of this worker's held-out pairs. Every worker gives the same names."""
@@ -141,10 +216,55 @@ class PairTask(Task):
     def _rivals(self, graph: PairGraph, pairs: PairExamples, data: WorkerData) -> dict[str, dict[str, float]]:
         return {}
 
-    def note(self) -> str | None:
-        table = self.graph.edge_table
-        split = self.graph.splits[0]
-        how = f"by {table.split or table.time!r}" if table and (table.split or table.time) else "at random"
-        sizes = f"{split.train:,} to train, {split.val:,} to validate, {split.test:,} to test"
-        wait = ". Diffusing each fold's signatures comes before the first step" if split.train > SLOW_START else ""
-        return f"The edges are split {how}: {sizes}{wait}"
+    def training_graph(self, store: GraphStore, config: Plan) -> TrainingGraph:
+        graph = self.GRAPH(store, self.graph, config)
+        split = graph.split(0)
+        return replace(
+            TrainingGraph.of(store, store.ids(), keeps_labels=False),
+            roles=None,
+            feature_sums=None if self.graph.featureless else feature_sums(store),
+            trained_pairs=distinct(graph.row_hashes()[np.isin(split.roles, (TRAIN, VAL))]),
+        )
+
+    def check_query(self, query: Query) -> None:
+        if query.unlabelled:
+            raise InputError("--unlabelled chooses among nodes, but this model answers for pairs. Give --pairs.")
+        if query.embeddings:
+            task = self.graph.pair_task
+            raise InputError(f"A model of --task {task} answers for pairs, and has no --embeddings. Leave it out.")
+        if query.node_type is not None and query.pairs is None and query.top_k is None:
+            raise InputError("--type chooses among nodes, but these rows are edges or whole graphs. Leave it out.")
+
+    def convert(self, store: GraphStore, config: Plan, converter: Converter) -> GraphStore:
+        info = store.info
+        converter.check(info, reads_edge_table=True)
+        self.check_size(info, config)
+        if converter.has_same_features(info) and converter.has_same_edge_columns(info):
+            return store
+        labels = Labels.none(info.nodes, self.graph.task, self.graph.classes)
+        return converter.write(store, converter.features(store), labels, self._convert_edges(store, config, converter))
+
+    def _convert_edges(self, store: GraphStore, config: Plan, converter: Converter) -> EdgeData:
+        return converter.edges(store, features=config.edge_features)
+
+    def ask(self, query: Query, opened: OpenedGraph, config: Plan, scratch: Location) -> tuple[Question, Listing]:
+        listing = PairListing(opened.given.ids(), NodeTypes.of(opened.given))
+        if query.scores_only:
+            if opened.match:
+                self.described(opened.store, config)  # It refuses a graph that is too small to split.
+            return self.own_question(), listing
+        lookup = NodeLookup(opened.given)
+        side = None if query.node_type is None else lookup.side_of(query.node_type)
+        if query.pairs is None:
+            return self._without_pairs(query, lookup, side, scratch), listing
+        file = as_file(query.pairs, scratch / "pairs.parquet", pairs_table)
+        ends = [query.source, query.target]
+        columns = self.query_columns() if config.edge_features else EdgeInfo()
+        pairs = EdgeRows.join(read_pairs(file, lookup, columns, ends, side, allow_drift=query.allow_drift))
+        return GivenPairs(self.GRAPH, self.graph, pairs), listing
+
+    def _without_pairs(self, query: Query, lookup: NodeLookup, side: int | None, scratch: Location) -> Question:
+        raise NotImplementedError
+
+    def own_question(self) -> Question:
+        return HeldOut(self.GRAPH, self.graph)

@@ -1,33 +1,37 @@
-"""All that the trainer knows of a task."""
+"""All that planning, training and prediction know of a task."""
 
-from collections.abc import Callable, Generator, Iterator
-from dataclasses import dataclass, field, replace
-from functools import partial
+from collections.abc import Callable, Generator
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
 
 import pyarrow as pa
 import torch
 from torch import Tensor
 
-from dist_dignn.config import Plan
-from dist_dignn.graph.block import TEST, TRAIN, UNUSED, VAL
-from dist_dignn.graph.info import GraphInfo
+from dist_dignn.config import Plan, Request
+from dist_dignn.distributed import Group
+from dist_dignn.errors import InputError
+from dist_dignn.graph.encoding import LabelType
+from dist_dignn.graph.info import EdgeInfo, GraphInfo
 from dist_dignn.graph.store import GraphStore
+from dist_dignn.graph.training_graph import TrainingGraph
+from dist_dignn.ingest.converter import Converter
 from dist_dignn.job import Job
 from dist_dignn.kernels import counter_rng
-from dist_dignn.loaders.steps import Evaluated, LabeledBatch, labeled_batches, steps_per_epoch, training_units
-from dist_dignn.loaders.worker_data import WorkerData
-from dist_dignn.models.linear_path import LinearPath
-from dist_dignn.models.propagation import LabelPropagation
+from dist_dignn.loaders.steps import Evaluated, LabeledBatch
+from dist_dignn.loaders.worker_data import WorkerData, load_worker_data
+from dist_dignn.models.config import WITH_EMBEDDINGS
 from dist_dignn.models.registry import find_spec
 from dist_dignn.models.spec import ModelSpec, Shape
-from dist_dignn.models.stack import Stack
-from dist_dignn.nn.edge_features import POOLED, EdgeEncoder
+from dist_dignn.needs import Lacks
+from dist_dignn.stages.pipeline import Pipeline
+from dist_dignn.storage import Location
 from dist_dignn.tasks.classification import Classification, MultiLabel
 from dist_dignn.tasks.objective import Objective
+from dist_dignn.tasks.query import Listing, OpenedGraph, Query, Question
 from dist_dignn.tasks.regression import Regression
 
-LEAST_SHARE = 1e-6
-OBJECTIVES: dict[str, type[Objective]] = {
+OBJECTIVES: dict[LabelType, type[Objective]] = {
     "classification": Classification,
     "multilabel": MultiLabel,
     "regression": Regression,
@@ -35,103 +39,184 @@ OBJECTIVES: dict[str, type[Objective]] = {
 }
 
 
-@dataclass(frozen=True, eq=False)
-class Examples:
-    """One worker's share of a split."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class TrainingSet:
+    """One worker's share of a split, as the training loop takes it.
 
+    Attributes:
+        objective: Fitted to the training labels.
+        steps: In an epoch.
+        labels: Those of this worker's training examples.
+        batches: Gives one for each step from that number on, without end.
+        evaluated: The examples that are scored, on each graph that they may see.
+        node_scores: Each stage's for this worker's nodes, if the examples are nodes. They are stored with the model.
+        rivals: The test scores of methods that need no training.
+        subsets: Subsets of the test set, whose scores are reported apart.
+    """
+
+    objective: Objective
     steps: int
-    """In an epoch."""
     labels: Tensor
-    """Those that train."""
     batches: Callable[[int], Generator[LabeledBatch]]
-    """From the step of that number on, without end."""
     evaluated: list[Evaluated]
+    node_scores: tuple[Tensor, ...] = ()
     rivals: dict[str, dict[str, float]] = field(default_factory=dict)
-    """The test scores of methods that need no training."""
     subsets: dict[str, Evaluated] = field(default_factory=dict)
-    """Parts of the test set, whose scores are reported apart."""
 
 
 class Task:
-    """The head and the batches are its own. The loss, the scorer and the prediction columns are its objective's."""
+    """What the examples are. The loss, the metrics and the prediction columns belong to its ``objective``.
 
-    keeps_test_curves = False
-    """Only to give the papers' figures beside ours."""
-    labels_nodes = True
+    Args:
+        graph: The manifest of the training graph, with the labels and the splits of the task's examples.
+
+    Attributes:
+        examples: Their name in messages.
+        nodes_an_example: How many ids name one.
+        settings: Those that only some tasks take.
+        chooses_model: Whether a preset or the graph's shape chooses the model.
+        keeps_test_curves: Only to give the papers' figures beside ours.
+    """
+
+    examples: ClassVar[str]
+    nodes_an_example: ClassVar[int] = 1
+    settings: ClassVar[frozenset[str]] = frozenset()
+    chooses_model: ClassVar[bool] = True
+    keeps_test_curves: ClassVar[bool] = False
 
     def __init__(self, graph: GraphInfo) -> None:
         self.graph = graph
-        self.objective = OBJECTIVES[graph.task](graph)
+        self.objective = self._objective()
+
+    def _objective(self) -> Objective:
+        raise NotImplementedError
+
+    # Planning
 
     @property
     def default_metric(self) -> str:
         return "pr_auc" if self.objective.rare() else self.objective.metrics[0]
 
-    def spec(self, config: Plan) -> ModelSpec:
-        return find_spec(config.model)
+    def defaults(self, request: Request) -> dict[str, Any]:
+        """Its own, which win over the model's."""
+        return {"metric": self.default_metric}
 
-    def build_model(self, config: Plan, ids: Tensor, split: int) -> Stack:
-        """For a worker that owns the nodes ``ids``. The first weights depend on the seed and the split alone."""
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(counter_rng.stream(config.seed, split, "weights"))
-            model = self._with_head(config, ids)
-            if self._encodes_edges(config):
-                model.edge_encoder = EdgeEncoder(self.graph.edge_features, self.spec(config).edge_features == "weights")
-        model.outputs = self.graph.outputs
-        if config.linear_path:
-            model.ridge = LinearPath(len(ids), self.graph.outputs, config.linear_path)
-        if config.label_propagation:
-            model.propagation = LabelPropagation(len(ids), self.graph.outputs)
-        return model.to(ids.device, getattr(torch, config.dtype))
-
-    def _shape(self, config: Plan, ids: Tensor, new_head: bool) -> Shape:
-        graph = self.graph
-        features = self.graph.features + POOLED * self._encodes_edges(config)
-        return Shape(graph.nodes, ids, features, graph.outputs, self.objective.amounts, new_head)
-
-    def _encodes_edges(self, config: Plan) -> bool:
-        return config.edge_features and config.embeddings and self.spec(config).edge_features != "attribute"
-
-    def _with_head(self, config: Plan, ids: Tensor) -> Stack:
+    def lacks(self, config: Plan) -> Lacks:
+        """What it cannot give other components, and why."""
         raise NotImplementedError
 
-    def examples(self, job: Job, data: WorkerData, split: int, model: Stack) -> Examples:
-        """What ``model`` is about to be trained on."""
-        config = job.config
-        roles = data.roles[:, split]
-        labels = data.labels[roles == TRAIN]
-        if self.objective.one_class_each:
-            model.start_from(self.objective.trivial(labels, data.whole.group).clamp(min=LEAST_SHARE))
-        evaluated = []
-        trained_on = None
-        for view, scored in scoring_views(job, data):
-            view = replace(view, whole=model.prepared(view.for_split(split)))
-            own = roles if scored is None else torch.where(roles == scored, roles, UNUSED)
-            evaluated.append(Evaluated(view.for_evaluation(split), own, data.labels, frozen_norms=scored == TEST))
-            trained_on = trained_on or view
-        assert trained_on is not None
-        units = int(data.whole.group.sum(torch.tensor(len(training_units(data, split)))))
-        batches = partial(labeled_batches, trained_on, config, split, units, pooled=self.graph.graph_level)
-        return Examples(steps_per_epoch(data, config, units), labels, batches, evaluated)
-
-    def ids(self, store: GraphStore) -> pa.Array:
-        """For each node of the store, the user's id of what is predicted there."""
-        return store.row_ids(self.graph.graph_level)
+    def check(self, config: Plan) -> None:
+        """Raises an ``InputError`` if the graph cannot be trained on with these settings."""
+        raise NotImplementedError
 
     def note(self) -> str | None:
         """What the user should know of the labels."""
         raise NotImplementedError
 
+    def spec(self, model: str) -> ModelSpec:
+        return find_spec(model)
 
-def scoring_views(job: Job, data: WorkerData) -> Iterator[tuple[WorkerData, int | None]]:
-    """The graph that each role is scored on, from training to test; or the one graph of all roles."""
-    info = job.partition.info.graph
-    if not info.cut_times:
-        yield data, None
-        return
-    assert job.partition.store is not None
-    times = job.partition.store.edges().times
-    assert times is not None
-    for role, end in zip((TRAIN, VAL), info.cut_times, strict=True):
-        yield data.restricted(times < end, info), role
-    yield data, TEST
+    def reads_edge_table(self, config: Plan) -> bool:
+        """Whether what is learned depends on more of the edges than the adjacency."""
+        return config.edge_features
+
+    def identity(self, config: Plan, graph: GraphInfo | None = None) -> str:
+        """A fingerprint of all that a run reads of the graph, by default of the task's own."""
+        return (graph or self.graph).identity(self.reads_edge_table(config))
+
+    def has_embeddings(self, config: Plan) -> bool:
+        """Whether the network learns one for each node."""
+        encoders = config.encoder, self.spec(config.model).own_encoder
+        return config.embeddings and any(encoder in WITH_EMBEDDINGS for encoder in encoders)
+
+    def clustered_graph(self, store: GraphStore, cache: Location) -> GraphStore:
+        """The graph that ``sampler=parts`` cuts into regions."""
+        return store
+
+    # Training
+
+    @property
+    def has_feature_baseline(self) -> bool:
+        """Whether an MLP on the features alone can be scored beside the model."""
+        return False
+
+    @property
+    def hides_edges(self) -> bool:
+        """Whether some examples are seen on a graph that lacks some of the edges."""
+        raise NotImplementedError
+
+    def load(self, job: Job, group: Group, device: torch.device) -> WorkerData:
+        """This worker's shard."""
+        encoders = filter(None, [self.spec(job.config.model).own_encoder])
+        return load_worker_data(
+            job.partition, job.config, group, device, hides_edges=self.hides_edges, encoders=list(encoders)
+        )
+
+    def build(self, config: Plan, ids: Tensor, split: int = 0) -> Pipeline:
+        """For a worker that owns the nodes ``ids``. The first weights depend on the seed and the split alone."""
+        graph = self.graph
+        shape = Shape(graph.nodes, ids, graph.features, graph.outputs, self.objective.regression)
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(counter_rng.stream(config.seed, split, "weights"))
+            pipeline = self._pipeline(config, shape)
+        return pipeline.to(ids.device, getattr(torch, config.dtype))
+
+    def _pipeline(self, config: Plan, shape: Shape) -> Pipeline:
+        raise NotImplementedError
+
+    def training_set(self, job: Job, data: WorkerData, split: int, pipeline: Pipeline) -> TrainingSet:
+        """Fit the objective and the stages of ``pipeline``, and give what its network is about to be trained on."""
+        raise NotImplementedError
+
+    # Prediction
+
+    def ids(self, store: GraphStore) -> pa.Array:
+        """For each node of the store, the user's id that an example is listed under."""
+        return store.ids()
+
+    @property
+    def id_column(self) -> str | None:
+        """The imported column of those ids."""
+        return self.graph.encoding.id_column if self.graph.encoding else None
+
+    @property
+    def has_node_types(self) -> bool:
+        """Whether an id comes with a type."""
+        return bool(self.graph.side_checksums)
+
+    @property
+    def reads_numbers_at_nodes(self) -> bool:
+        """Whether the nodes' labels are regression targets, also if they are whole numbers."""
+        return False
+
+    def reads_labels(self, config: Plan) -> bool:
+        """Whether a prediction depends on the labels of other nodes."""
+        return False
+
+    def query_columns(self) -> EdgeInfo:
+        """The columns that an example of a query has beside its ids."""
+        return EdgeInfo()
+
+    def training_graph(self, store: GraphStore, config: Plan) -> TrainingGraph:
+        """What the model keeps of ``store``, which it was trained on."""
+        raise NotImplementedError
+
+    def check_query(self, query: Query) -> None:
+        """Raises an ``InputError`` for an argument of ``predict`` that is not for this task."""
+        raise NotImplementedError
+
+    def check_single_node(self, command: str) -> None:
+        """Raises an ``InputError`` unless each node has a score of its own."""
+        raise InputError(f"{command} takes a node's score, but this model scores {self.examples}.")
+
+    def convert(self, store: GraphStore, config: Plan, converter: Converter) -> GraphStore:
+        """Another graph, with the model's features and classes."""
+        raise NotImplementedError
+
+    def ask(self, query: Query, opened: OpenedGraph, config: Plan, scratch: Location) -> tuple[Question, Listing]:
+        """It reads the user's tables whole, so that a mistake in them shows before any work."""
+        raise NotImplementedError
+
+    def own_question(self) -> Question:
+        """What a model answers for its training graph, to be stored with it. ``ask`` lists it under ``scores_only``."""
+        raise NotImplementedError

@@ -1,6 +1,7 @@
 """Checkpoints. Each is a folder of its own whose manifest is written last, so a kill can only cost the newest."""
 
 import re
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -11,6 +12,7 @@ from dist_dignn.distributed import Group
 from dist_dignn.errors import DamagedError, TrainingError
 from dist_dignn.job import Reporter, SilentListener, WarningEvent
 from dist_dignn.manifest import Manifest
+from dist_dignn.migrations.tensors import upgraded_checkpoint
 from dist_dignn.prediction.tensor_files import load_tensors, save_tensors
 from dist_dignn.storage import Location
 from dist_dignn.training.lease import holders
@@ -21,10 +23,11 @@ CHECKPOINTS = "checkpoints"
 
 class CheckpointInfo(Manifest):
     KIND = "checkpoint"
-    VERSION = 1
+    VERSION = 2
     FILE = "checkpoint.json"
     REMEDY = "Delete that folder to resume from before it."
 
+    version: int = VERSION
     progress: Progress
     files: dict[str, str]
 
@@ -83,9 +86,8 @@ class Checkpoints:
             damage = None
             try:
                 info = CheckpointInfo.read(self._path(number))
-                restored = Restored(
-                    info.progress, load_tensors(self._path(number), info.files, self._ids, CheckpointInfo)
-                )
+                tensors = load_tensors(self._path(number), info.files, self._ids, CheckpointInfo)
+                restored = Restored(info.progress, upgraded_checkpoint(tensors) if info.version == 1 else tensors)
             except DamagedError as error:
                 damage = str(error)
             # If any worker cannot read it, none may use it.
@@ -100,10 +102,11 @@ class Checkpoints:
             )
         return None
 
-    def save(self, progress: Progress, tensors: dict[str, Tensor]) -> None:
+    def save(self, progress: Progress, tensors: dict[str, Tensor], sharded: Collection[str] = ()) -> None:
+        """``sharded`` names the tensors that have a row for each of this worker's nodes."""
         self._require_lease()
         folder = self._path(self._next)
-        files = save_tensors(folder, tensors, self._ids, self._group)
+        files = save_tensors(folder, tensors, sharded, self._ids, self._group)
         if self._group.rank == 0:
             CheckpointInfo(progress=progress, files=files).write(folder)
             for number in set(_list_checkpoints(self._out)) - {self._previous, self._next}:

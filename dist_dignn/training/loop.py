@@ -8,18 +8,15 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from dist_dignn.config import sampled_hops
 from dist_dignn.distributed.meter import Meter, Stopwatch
 from dist_dignn.distributed.readback import Later
 from dist_dignn.errors import TrainingError
 from dist_dignn.job import Job, Listener, Step, WarningEvent
 from dist_dignn.loaders.steps import LabeledBatch
 from dist_dignn.loaders.worker_data import WorkerData
-from dist_dignn.models.linear_path import ridge_logits
-from dist_dignn.models.propagation import propagated_logits
 from dist_dignn.prediction.model_store import save_model
 from dist_dignn.storage import Location
-from dist_dignn.tasks import task_of
+from dist_dignn.tasks.registry import task_of
 from dist_dignn.training.checkpoint import Checkpoints
 from dist_dignn.training.optimizer import ShardedAdam
 from dist_dignn.training.progress import Best, Progress, StepRecord, solve_costs, step_costs
@@ -60,17 +57,13 @@ class SplitTrainer:
         split = progress.split
         self.group = data.whole.group
         self.task = task_of(job.partition.info.graph)
-        self.model = self.task.build_model(config, data.whole.ids, split)
-        if self.model.ridge:
-            self.model.ridge.table.copy_(ridge_logits(data, split, self.model.outputs, config.linear_features))
-        if self.model.propagation and not progress.step:
-            self.model.propagation.table.copy_(propagated_logits(data, split, self.model.outputs))
-        self.examples = self.task.examples(job, data, split, self.model)
+        self.pipeline = self.task.build(config, data.whole.ids, split)
+        self.model = self.pipeline.network
+        self.examples = self.task.training_set(job, data, split, self.pipeline)
         self.steps = self.examples.steps
-        self.objective = self.task.objective.fitted(config, self.examples.labels, self.group)
-        self.optimizer = ShardedAdam(
-            self.model, config, self.group, self.task.spec(config).parameter_groups(config, self.model)
-        )
+        self.objective = self.examples.objective
+        groups = self.task.spec(config.model).parameter_groups(config, self.model)
+        self.optimizer = ShardedAdam(self.model, config, self.group, groups, lazy=bool(config.batch_size))
         data.history.clear()
         self._warn_of_reach()
         self._folder = folder
@@ -83,7 +76,7 @@ class SplitTrainer:
     def _warn_of_reach(self) -> None:
         config = self.config
         reach = self.model.reach()
-        sampled = sampled_hops(self.config)
+        sampled = len(config.fanout) + self.data.samples_extra_hop
         if config.batch_size and config.sampler == "neighbors" and self.data.graphs is None and sampled < reach:
             hops = "any number of" if math.isinf(reach) else f"{math.ceil(reach):,}"
             remedy = "Give --fanout more of them" if reach <= MAX_SAMPLED_HOPS else "Without --batch-size it has all"
@@ -114,11 +107,11 @@ class SplitTrainer:
     def _finish(self) -> dict[str, dict[str, float]]:
         """Calibrate and store the best epoch's model. Returns every test metric, of it and of its rivals."""
         assert self.progress.best is not None
-        self.model.load_state_dict(self.best_weights)
+        self.pipeline.load_fitted(self.best_weights)
         self._require_storable()
         for norm in self.model.norms():
             norm.frozen = True
-        objective, scores = calibrate_and_test(self.model, self.objective, self.examples.evaluated, self.job)
+        objective, scores = calibrate_and_test(self.pipeline, self.objective, self.examples.evaluated, self.job)
         best = self.progress.best
         stored = scores.get(self.config.metric)
         if best.test is not None and stored is not None and not math.isclose(stored, best.test, rel_tol=SAME_SCORE):
@@ -130,9 +123,11 @@ class SplitTrainer:
         if self._folder:
             epoch = self.progress.best.epoch
             ids = self.data.whole.ids
-            save_model(self._folder, self.job, objective, self.best_weights, epoch, ids, self.group)
+            save_model(
+                self._folder, self.job, self.pipeline, objective, self.examples.node_scores, epoch, ids, self.group
+            )
         trivial = trivial_scores(objective, self.examples.labels, self.examples.evaluated)
-        subsets = subset_scores(self.model, objective, self.examples.subsets, self.job)
+        subsets = subset_scores(self.pipeline, objective, self.examples.subsets, self.job)
         return {"model": scores, **subsets, **self.examples.rivals, "trivial": trivial} if scores else {}
 
     def _done(self) -> bool:
@@ -183,12 +178,14 @@ class SplitTrainer:
     def _save(self) -> None:
         self._record()
         if self.checkpoints:
-            self.checkpoints.save(self.progress, self._state())
+            self.checkpoints.save(self.progress, self._state(), self._sharded_names())
         self._saved_at = time.monotonic()
 
     def _evaluate(self) -> dict[str, float]:
         with Stopwatch(self.data.device) as stopwatch:
-            scores = evaluate(self.model, self.objective, self.examples.evaluated, self._metrics, self.job)
+            scores = evaluate(
+                self.pipeline, self.objective, self.examples.evaluated, self._metrics, self.job, chooses_blend=True
+            )
         if self.progress.best is None and math.isfinite(scores["train_loss"]):
             self._require_storable()
         return scores | {"eval_seconds": stopwatch.seconds}
@@ -216,7 +213,7 @@ class SplitTrainer:
             self.progress.best = Best(epoch=epoch, val=val, test=test)
             if self._folder or self.checkpoints:
                 self.best_weights.clear()
-                self.best_weights.update({name: tensor.clone() for name, tensor in self.model.state_dict().items()})
+                self.best_weights.update({name: tensor.clone() for name, tensor in self.pipeline.state_dict().items()})
         # No test curve is published, so that nobody is tempted to choose by it.
         return {name: score for name, score in scores.items() if not name.startswith("test_")}
 
@@ -228,9 +225,13 @@ class SplitTrainer:
             )
 
     def _state(self) -> dict[str, Tensor]:
-        parts = {"model": self.model.state_dict(), "adam": self.optimizer.state_dict(), "best": self.best_weights}
+        parts = {"model": self.pipeline.state_dict(), "adam": self.optimizer.state_dict(), "best": self.best_weights}
         parts["history"] = self.data.history.state_dict()
         return {f"{part}.{name}": tensor for part, tensors in parts.items() for name, tensor in tensors.items()}
+
+    def _sharded_names(self) -> list[str]:
+        parts = {"model": self.pipeline, "best": self.pipeline, "adam": self.optimizer, "history": self.data.history}
+        return [f"{part}.{name}" for part, owner in parts.items() for name in owner.sharded_names()]  # type: ignore[attr-defined]
 
     def restore(self, tensors: dict[str, Tensor]) -> None:
         """Take over, and empty, what ``_state`` gave a checkpoint."""
@@ -238,6 +239,6 @@ class SplitTrainer:
             {name.removeprefix(part): tensors.pop(name) for name in list(tensors) if name.startswith(part)}
             for part in ("model.", "adam.", "best.", "history.")
         )
-        self.model.load_state_dict(model)
+        self.pipeline.load_fitted(model)
         self.optimizer.load_state_dict(adam)
         self.data.history.load_state_dict(history)

@@ -1,4 +1,4 @@
-"""Adam across workers: replicated weights move together, and a per-node table moves with its owner."""
+"""Adam across workers: replicated weights move together, and node embeddings with their owner."""
 
 import math
 from collections.abc import Sequence
@@ -10,9 +10,9 @@ from torch import Tensor, nn
 # The functional form, since the class loads PyTorch's compiler, which costs each worker seconds.
 from torch.optim.adam import adam
 
-from dist_dignn.config import Plan
 from dist_dignn.distributed import Group
-from dist_dignn.nn.one_hop import ShardedEmbedding
+from dist_dignn.nn.one_hop import sharded_embeddings
+from dist_dignn.training.config import OptimizerConfig
 
 BETA1 = 0.9
 BETA2 = 0.999
@@ -20,20 +20,28 @@ EPSILON = 1e-8
 
 
 class ShardedAdam:
-    """PyTorch's Adam or AdamW, except that under sampling a table is *lazy*: a step moves only the rows that it read.
+    """PyTorch's Adam or AdamW, on the summed gradients of all workers.
 
-    Each row counts its own steps, so a row that is rarely sampled gets the same bias correction as any other.
-    ``groups`` are parameters with a rate and a decay of their own.
+    Args:
+        groups: Parameters with a rate and a decay of their own.
+        lazy: Whether a step moves only the node embeddings that its batch has read, as ``SparseAdam`` does. Each row
+            counts its own steps, so one that is rarely sampled gets the same bias correction as any other.
     """
 
-    def __init__(self, model: nn.Module, config: Plan, group: Group, groups: Sequence[dict[str, Any]] = ()) -> None:
+    def __init__(
+        self,
+        model: nn.Module,
+        config: OptimizerConfig,
+        group: Group,
+        groups: Sequence[dict[str, Any]] = (),
+        *,
+        lazy: bool = False,
+    ) -> None:
         self._config = config
         self._group = group
         self._parameters = {name: tensor for name, tensor in model.named_parameters() if tensor.requires_grad}
-        self._tables = {
-            f"{name}.table": part for name, part in model.named_modules() if isinstance(part, ShardedEmbedding)
-        }
-        self._lazy = self._tables if config.batch_size else {}
+        self._tables = sharded_embeddings(model)
+        self._lazy = self._tables if lazy else {}
         special = {tensor: (own["lr"], own["weight_decay"]) for own in groups for tensor in own["params"]}
         self._by_rates: dict[tuple[float, float], list[str]] = {}
         self._state: dict[str, list[Tensor]] = {}
@@ -106,8 +114,12 @@ class ShardedAdam:
             tensor.index_copy_(0, rows, updated)
         self._lazy[name].sampled = None
 
+    def sharded_names(self) -> list[str]:
+        """Those of the ``state_dict`` whose tensors have a row for each of this worker's nodes."""
+        return [f"{name}.{part}" for name in self._tables for part in ("mean", "square", "steps")]
+
     def state_dict(self) -> dict[str, Tensor]:
-        """As a checkpoint has it: a table's steps are counted by row, lazy or not."""
+        """As a checkpoint has it: the steps of node embeddings are counted by row, lazy or not."""
         state: dict[str, Tensor] = {}
         for name, (mean, square, steps) in self._state.items():
             steps = steps.expand(len(mean), 1) if name in self._tables else steps

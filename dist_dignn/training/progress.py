@@ -5,10 +5,10 @@ import statistics
 import torch
 from pydantic import BaseModel
 
-from dist_dignn.config import LOWER_IS_BETTER
 from dist_dignn.distributed import Group
 from dist_dignn.distributed.meter import Meter
 from dist_dignn.job import Epoch
+from dist_dignn.tasks.config import LOWER_IS_BETTER
 from dist_dignn.training.result import SplitResult, TestSelected
 
 

@@ -10,6 +10,7 @@ from dist_dignn.errors import InputError
 from dist_dignn.graph.info import GraphInfo
 from dist_dignn.manifest import Manifest
 from dist_dignn.storage import Location
+from dist_dignn.tasks.registry import task_of
 from dist_dignn.training.checkpoint import CHECKPOINTS, saved_progress
 from dist_dignn.training.lease import leased
 from dist_dignn.training.result import RESULT_FILE
@@ -19,15 +20,17 @@ LENGTH = frozenset({"epochs", "patience"})
 
 def changed_settings(before: Plan, now: Plan) -> list[str]:
     """Those that decide what is learned, and differ."""
-    return [key for key, value in now if key not in PLACEMENT and value != getattr(before, key)]
+    free = PLACEMENT - {"preset"}
+    return [key for key, value in now if key not in free and value != getattr(before, key)]
 
 
 class RunInfo(Manifest):
     KIND = "run"
-    VERSION = 2
+    VERSION = 3
     FILE = "run.json"
     REMEDY = "Start again with another --out."
 
+    version: int = VERSION
     config: Plan
     graph: str
     fingerprint: str
@@ -38,7 +41,7 @@ class RunInfo(Manifest):
 
     def check_resumable(self, out: Location, config: Plan, graph: GraphInfo) -> None:
         remedy = "Repeat the run's own graph and settings, or choose another --out."
-        if graph.identity(self.config.edge_features) != self.fingerprint:
+        if task_of(graph).identity(self.config) != self.fingerprint:
             other = "other content under that name" if graph.name == self.graph else graph.name
             raise InputError(f"The run in {out} was started on the graph {self.graph}, but this is {other}. {remedy}")
         reached = saved_progress(out)

@@ -1,6 +1,6 @@
 """One training step and one evaluation. Sums are local and counts global, so K workers compute what one would."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 import torch
 from torch import Tensor
@@ -9,9 +9,9 @@ from dist_dignn.graph.block import ROLE_NAMES, TEST, VAL
 from dist_dignn.job import Job
 from dist_dignn.loaders.steps import Evaluated, LabeledBatch
 from dist_dignn.models.layerwise import Piece, infer
-from dist_dignn.models.propagation import LabelPropagation
 from dist_dignn.models.stack import Stack
 from dist_dignn.nn.labels import shown
+from dist_dignn.stages.pipeline import Pipeline
 from dist_dignn.tasks.objective import Objective
 from dist_dignn.training.optimizer import ShardedAdam
 
@@ -44,18 +44,30 @@ def train_step(
 
 
 def evaluate(
-    model: Stack,
+    pipeline: Pipeline,
     objective: Objective,
     evaluated: Sequence[Evaluated],
     metrics: Collection[str],
     job: Job,
+    *,
+    chooses_blend: bool = False,
     validated: Callable[[Tensor, Tensor], None] | None = None,
 ) -> dict[str, float]:
-    """``<role>_loss`` and ``<role>_<metric>``, on the full graph. ``validated`` gets those outputs and labels."""
+    """Score the pipeline on the full graph.
+
+    Args:
+        chooses_blend: Whether the stages' factors are first chosen anew, on the validation examples.
+        validated: Is called with the outputs and the labels of those.
+
+    Returns:
+        ``<set>_loss`` and ``<set>_<metric>``, for each of ``train``, ``val`` and ``test`` that has examples.
+    """
     scorers = {role: objective.scorer(metrics, evaluated[0].labels.device) for role in ROLE_NAMES}
     for each in evaluated:
-        pieces = _inferred(model, each, job)
-        for piece in _blended(model.propagation, pieces, each) if model.propagation else pieces:
+        pieces = _inferred(pipeline.network, each, job)
+        if chooses_blend and pipeline.chooses_blend:
+            pieces = _after_choosing_blend(pipeline, objective, pieces, each)
+        for piece in pipeline.blend_pieces(pieces, each.stage_scores):
             roles = each.roles[piece.rows]
             for role, scorer in scorers.items():
                 chosen = torch.nonzero(roles == role)[:, 0]
@@ -71,19 +83,34 @@ def evaluate(
     }
 
 
+def _after_choosing_blend(
+    pipeline: Pipeline, objective: Objective, pieces: Iterator[Piece], examples: Evaluated
+) -> Iterator[Piece]:
+    """The same pieces. The choice needs the outputs of all of them first."""
+    kept = [piece._replace(embedding=None) for piece in pieces]
+    every_row = torch.arange(len(examples.roles), device=examples.roles.device)
+    rows = torch.cat([every_row[piece.rows] for piece in kept])
+    validating = torch.nonzero(examples.roles[rows] == VAL)[:, 0]
+    outputs = torch.cat([piece.outputs for piece in kept])[validating]
+    rows = rows[validating]
+    scores = [each[rows] for each in examples.stage_scores]
+    pipeline.choose_blend(outputs, scores, examples.labels[rows], objective, examples.batch.group)
+    return iter(kept)
+
+
 def _inferred(model: Stack, evaluated: Evaluated, job: Job) -> Iterator[Piece]:
     frozen_here = [norm for norm in model.norms() if evaluated.frozen_norms and not norm.frozen]
     for norm in frozen_here:
         norm.frozen = True
     try:
-        yield from infer(model, evaluated.batch, job.eval_budget, job.partition.info.most_rows, blended=False)
+        yield from infer(model, evaluated.batch, job.eval_budget, job.partition.info.most_rows)
     finally:
         for norm in frozen_here:
             norm.frozen = False
 
 
 def calibrate_and_test(
-    model: Stack, objective: Objective, evaluated: Sequence[Evaluated], job: Job
+    pipeline: Pipeline, objective: Objective, evaluated: Sequence[Evaluated], job: Job
 ) -> tuple[Objective, dict[str, float]]:
     """The objective with its calibration, and every metric on the test nodes."""
     graph = job.partition.info.graph
@@ -95,19 +122,19 @@ def calibrate_and_test(
         for kept, new in zip((outputs, labels), some, strict=True):
             kept.append(new[::step].cpu().clone())
 
-    scores = evaluate(model, objective, evaluated, objective.metrics, job, keep)
+    scores = evaluate(pipeline, objective, evaluated, objective.metrics, job, validated=keep)
     objective = objective.calibrated(job.config, torch.cat(outputs), torch.cat(labels), evaluated[0].batch.group)
     if objective.calibration and objective.calibration.predicts:
-        scores = evaluate(model, objective, evaluated, objective.metrics, job)
+        scores = evaluate(pipeline, objective, evaluated, objective.metrics, job)
     return objective, _of_test_set(objective, scores)
 
 
 def subset_scores(
-    model: Stack, objective: Objective, subsets: dict[str, Evaluated], job: Job
+    pipeline: Pipeline, objective: Objective, subsets: dict[str, Evaluated], job: Job
 ) -> dict[str, dict[str, float]]:
     """Every test metric of each subset that has any."""
     scores = {
-        name: _of_test_set(objective, evaluate(model, objective, [subset], objective.metrics, job))
+        name: _of_test_set(objective, evaluate(pipeline, objective, [subset], objective.metrics, job))
         for name, subset in subsets.items()
     }
     return {name: own for name, own in scores.items() if own}
@@ -126,12 +153,3 @@ def trivial_scores(objective: Objective, trained: Tensor, evaluated: Sequence[Ev
         for labels in each.labels[each.roles == TEST].split(max(1, CALIBRATED_OUTPUTS // len(answer))):
             scorer.add(answer.expand(len(labels), -1), labels)
     return {name: score for name, score in scorer.finish(group).items() if name != "loss"}
-
-
-def _blended(propagation: LabelPropagation, pieces: Iterable[Piece], nodes: Evaluated) -> Iterator[Piece]:
-    """The blend is chosen anew, on the validation nodes, so all outputs must be known first."""
-    pieces = [piece._replace(embedding=None) for piece in pieces]
-    outputs = torch.cat([piece.outputs for piece in pieces])
-    rows = torch.nonzero(nodes.roles == VAL)[:, 0]
-    propagation.choose_blend(outputs[rows], rows, nodes.labels[rows].long(), nodes.batch.group)
-    return (piece._replace(outputs=propagation(piece.outputs, piece.rows)) for piece in pieces)

@@ -1,7 +1,7 @@
 """A worker's whole life: load the shard, restore a checkpoint if there is one, and train the remaining splits."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -10,12 +10,13 @@ import torch
 from dist_dignn.allocation import peak_rss_mib
 from dist_dignn.distributed import Group
 from dist_dignn.errors import ConvergenceWarning, SlowBackendWarning, TrainingError, first_line
+from dist_dignn.graph.training_graph import Match
 from dist_dignn.job import Job, Reporter, Started, WarningEvent
-from dist_dignn.loaders.worker_data import WorkerData, load_worker_data
-from dist_dignn.prediction.model_store import MODEL_FOLDER, load_model
-from dist_dignn.prediction.outputs import write_outputs
-from dist_dignn.prediction.pair_outputs import write_pair_outputs
-from dist_dignn.prediction.pair_requests import HeldOut
+from dist_dignn.prediction.model_store import MODEL_FOLDER
+from dist_dignn.prediction.outputs import write_answers
+from dist_dignn.prediction.predictor import Predictor
+from dist_dignn.tasks.query import Question
+from dist_dignn.tasks.registry import task_of
 from dist_dignn.training.checkpoint import Checkpoints
 from dist_dignn.training.features_alone import features_alone
 from dist_dignn.training.loop import SplitTrainer
@@ -26,7 +27,8 @@ from dist_dignn.training.result import Result, mean_and_std, mean_scores
 def run_worker(job: Job, group: Group, device: torch.device, reporter: Reporter) -> Result | None:
     """Returns nothing if the run was stopped on request."""
     with working(job, reporter), torch.enable_grad():
-        data = load_worker_data(job.partition, job.config, group, device)
+        task = task_of(job.partition.info.graph)
+        data = task.load(job, group, device)
         checkpoints = Checkpoints(job.out, data.whole.ids, group, reporter)
         restored = checkpoints.restore()
         progress = restored.progress if restored else Progress()
@@ -40,12 +42,11 @@ def run_worker(job: Job, group: Group, device: torch.device, reporter: Reporter)
             if not trainer.run():
                 return None
             del trainer  # Before the next split's model is built.
-        if job.partition.info.graph.pair_task:
-            write_pair_outputs(job, data, job.out / MODEL_FOLDER, HeldOut())
-        else:
-            write_outputs(job, data, job.out / MODEL_FOLDER, embeddings=False)
-        ranges = load_model(job.out / MODEL_FOLDER, data.whole.ids).ranges()
-        del data
+        predictor = Predictor.load(job.out / MODEL_FOLDER)
+        inference = predictor.inference(job, data)
+        write_answers(job, group, predictor.answer(task.own_question(), inference))
+        ranges = inference.pipeline.network.ranges()
+        del data, inference
         alone = features_alone(job, len(progress.runs[0].loss), group, device, reporter)
     test, test_std = mean_and_std([run.test for run in progress.runs])
     return Result(
@@ -68,14 +69,23 @@ def run_worker(job: Job, group: Group, device: torch.device, reporter: Reporter)
 def run_trial(job: Job, group: Group, device: torch.device, reporter: Reporter) -> None:
     """Train on the first split, and keep nothing: all that a sweep needs is reported."""
     with working(job, reporter), torch.enable_grad():
-        SplitTrainer(job, load_worker_data(job.partition, job.config, group, device), Progress(), None, reporter).run()
+        data = task_of(job.partition.info.graph).load(job, group, device)
+        SplitTrainer(job, data, Progress(), None, reporter).run()
 
 
 def run_prediction(
-    write: Callable[[Job, WorkerData], None], job: Job, group: Group, device: torch.device, reporter: Reporter
+    predictor: Predictor,
+    question: Question,
+    match: Match | None,
+    job: Job,
+    group: Group,
+    device: torch.device,
+    reporter: Reporter,
 ) -> None:
+    """Leave this worker's answers in ``job.out``."""
     with working(job, reporter):
-        write(job, load_worker_data(job.partition, job.config, group, device))
+        data = predictor.info.task.load(job, group, device)
+        write_answers(job, group, predictor.answer(question, predictor.inference(job, data, match)))
 
 
 @contextmanager

@@ -40,7 +40,7 @@ def read_space(space: str | os.PathLike[str] | Mapping[str, Any], config: Plan) 
     return parse_space(read_config(Path(space), "space"), config, str(space))
 
 
-def make_plan(space: Space, config: Plan, trials: int | None, seconds: float | None, grace: int | None) -> SweepPlan:
+def plan_sweep(space: Space, config: Plan, trials: int | None, seconds: float | None, grace: int | None) -> SweepPlan:
     grid = grid_size(space)
     points = distinct_points(space)
     if trials is not None and trials < grid:

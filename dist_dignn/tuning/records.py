@@ -4,9 +4,10 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from dist_dignn.config import LOWER_IS_BETTER, Plan
+from dist_dignn.config import Plan
 from dist_dignn.manifest import Manifest
 from dist_dignn.storage import Location
+from dist_dignn.tasks.config import LOWER_IS_BETTER
 from dist_dignn.training.result import TrialResult
 from dist_dignn.tuning.space import Space
 
@@ -23,7 +24,7 @@ class SweepPlan(BaseModel):
 
 class SweepInfo(Manifest):
     KIND = "sweep"
-    VERSION = 1
+    VERSION = 2
     FILE = "sweep.json"
     REMEDY = "Start again with another --out."
 

@@ -10,12 +10,9 @@ from pydantic import BaseModel
 from dist_dignn.config import PLACEMENT, Plan
 from dist_dignn.errors import InputError, suggest
 from dist_dignn.graph.info import GraphInfo
-from dist_dignn.tasks import task_of
+from dist_dignn.tasks.registry import task_of
 
-FORMS = {"grid_search": "grid", "loguniform": "log_uniform"} | {
-    form: form for form in ("choice", "grid", "uniform", "log_uniform")
-}
-"""With Ray Tune's names for them."""
+FORMS = ("choice", "grid", "uniform", "log_uniform")
 NOT_SEARCHED = PLACEMENT | {"task", "metric", "splits", "seed", "inductive", "undirected", "sampler"}
 """These say where and how trials are compared, so all trials must share them."""
 
@@ -40,7 +37,7 @@ Space = dict[str, Dimension]
 
 
 def default_space(config: Plan, graph: GraphInfo, choose_encoder: bool) -> Space:
-    spec = task_of(graph).spec(config)
+    spec = task_of(graph).spec(config.model)
     described: dict[str, Any] = {
         "hidden": [16, 32, 64, 128],
         **spec.search_space(config),
@@ -74,10 +71,9 @@ def _dimension(key: str, entry: Any, config: Plan) -> Dimension:
         raise InputError("All trials must share this setting. Give it on the command line instead.")
     if not isinstance(entry, Mapping):
         entry = {"choice": entry if isinstance(entry, list) else [entry]}
-    if len(entry) != 1 or (form := FORMS.get(str(next(iter(entry))).replace("-", "_"))) is None:
-        raise InputError(
-            f"Unknown form {', '.join(map(str, entry))!r}. {suggest(next(iter(entry), ''), FORMS.values())}"
-        )
+    form = ", ".join(map(str, entry)).replace("-", "_")
+    if form not in FORMS:
+        raise InputError(f"Unknown form {form!r}. {suggest(form, FORMS)}")
     (values,) = entry.values()
     if not isinstance(values, list) or not values:
         raise InputError(f"{form} takes a list of values, as in {{{form}: [1, 2]}}.")

@@ -13,12 +13,8 @@ import torch
 from sklearn.metrics import average_precision_score
 
 import dist_dignn
-from dist_dignn.distributed import Group
 from dist_dignn.errors import InputError
 from dist_dignn.graph.describe import describe
-from dist_dignn.loaders.worker_data import load_worker_data
-from dist_dignn.nn.known_labels import count_known_labels
-from dist_dignn.tasks.calibration import fit_calibration
 from tests.support.fraud import bank
 from tests.support.graphs import small_data
 from tests.support.processes import REPOSITORY
@@ -73,19 +69,6 @@ def test_probabilities_have_the_true_rate_also_after_class_weights(weights, frau
     assert ((found.prediction == "fraud") == (found.probability_fraud > 0.5)).all() == (weights == "none")
 
 
-@pytest.mark.parametrize("exclusive", [True, False])
-def test_calibration_undoes_a_known_distortion(exclusive):
-    random = torch.Generator().manual_seed(0)
-    logits = 2 * torch.randn(40_000, 3, generator=random)
-    labels = (
-        logits.softmax(1).multinomial(1, generator=random)[:, 0]
-        if exclusive
-        else logits.sigmoid().bernoulli(generator=random)
-    )
-    found = fit_calibration(3 * logits + torch.tensor([3, 0, -3]), labels, Group(), shifted=True, predicts=False)
-    assert [found.gain, *found.shifts] == pytest.approx([1 / 3, -1, 0, 1], abs=0.05)
-
-
 def test_each_rule_flags_what_it_says(fraud):
     def flagged(**rule):
         found = fraud.model.predict(**rule).to_pandas().assign(true=fraud.true[:OLD])
@@ -122,29 +105,22 @@ def test_tomorrows_graph_lends_its_old_labels_and_is_scored_on_the_new_ones_alon
     status, old = fraud.later.status, fraud.later.index < OLD
     found = fraud.model.predict(tomorrow(status))["probability_fraud"].to_numpy()[OLD:]
     scores = fraud.model.score(tomorrow(status))
-    assert {key.partition("_")[0] for key in scores} == {"new"}
+    assert {key.partition("_")[0] for key in scores} == {"all", "new"} and scores["new_examples"] == 500
     assert scores["new_pr_auc"] == pytest.approx(average_precision_score(fraud.true[OLD:], found))
     assert scores["new_pr_auc"] > fraud.result.test - 0.1
     blind = fraud.model.predict(tomorrow(status.where(old)), unlabelled=True)
     np.testing.assert_array_equal(blind["probability_fraud"], found)
-    assert fraud.model.score(tomorrow(status.where(~old)))["new_pr_auc"] < scores["new_pr_auc"] - 0.1
+    remembered = fraud.model.score(tomorrow(status.where(~old)))
+    assert remembered["new_pr_auc"] == pytest.approx(scores["new_pr_auc"])
+    cleared = fraud.model.score(tomorrow(status.where(~old, status.mode()[0])))
+    assert cleared["new_pr_auc"] < scores["new_pr_auc"] - 0.1
 
 
 def test_a_model_with_label_inputs_scores_a_graph_of_other_nodes(imported):
     result = dist_dignn.train(imported(*customers()).path, label_inputs=0.5, epochs=20, inductive=True, quiet=True)
     scores = dist_dignn.load(result.out).score(imported(*customers(seed=1, first=1000)).path)
-    assert scores["new_accuracy"] > 0.8 and not {"all_accuracy", "train_accuracy"} & scores.keys()
-
-
-@pytest.mark.parametrize("directed", [False, True])
-def test_no_count_of_known_labels_depends_on_the_nodes_own(directed, make_job):
-    job = make_job(small_data(directed=directed, weighted=True), model="dignn-tabular")
-    batch = load_worker_data(job.partition, job.config, Group(), torch.device("cpu")).for_split(0)
-    before = count_known_labels(batch, torch.ones(3))
-    for row in (batch.input_labels >= 0).nonzero()[:20, 0]:
-        batch.input_labels[row] = (batch.input_labels[row] + 1) % 3
-        before, earlier = count_known_labels(batch, torch.ones(3)), before
-        assert torch.equal(before[row], earlier[row]) and not torch.equal(before, earlier)
+    assert scores["new_accuracy"] > 0.8 and "train_accuracy" not in scores
+    assert scores["all_examples"] == scores["new_examples"] < 300 / 2, "Its training nodes are read, and not scored."
 
 
 @pytest.mark.parametrize("case", [{"time": "date"}, {"edge_features": [], "exclude": ["age", "balance", "country"]}])

@@ -49,7 +49,7 @@ def test_the_first_node_of_a_chain_is_the_main_cause_at_its_far_end():
 def test_the_effects_of_the_columns_add_up_to_the_change_of_the_score(graph, settings, capsys):
     model = dist_dignn.load(dist_dignn.train(small_data(**graph), epochs=5, hidden=16, quiet=True, **settings).out)
     effects = model.explain(3, top=1000).to_pandas().query("kind == 'column'").effect
-    change = float(re.search(r"its own add (\S+) to", capsys.readouterr().err)[1])
+    change = float(re.search(r"the real ones add (\S+) to", capsys.readouterr().err)[1])
     assert change and effects.sum() == pytest.approx(change, abs=0.01 * abs(change) + 0.03 * effects.abs().sum())
 
 

@@ -12,6 +12,7 @@ import dist_dignn
 from dist_dignn.errors import InputError
 from dist_dignn.graph.block import TEST, TRAIN, VAL
 from dist_dignn.graph.sources import open_graph
+from dist_dignn.tasks.registry import task_of
 from tests.support.graphs import shapes, tissue, whole
 
 SMALL = {"hidden": 16, "quiet": True}
@@ -83,9 +84,8 @@ def test_gind_answers_alike_for_a_graph_and_for_a_set_that_holds_it():
 def test_a_graphs_split_may_stand_on_any_of_its_rows(imported):
     nodes = "id,g,label,part\n1,a,x,\n2,a,,train\n3,b,,test\n4,b,y,\n"
     graph = imported("1,2\n", nodes, graph_id="g", split="part", exclude="g")
-    assert graph.block.roles[:, 0].tolist() == [TRAIN, 0, TEST, 0] and graph.store.row_ids(True).to_pylist() == list(
-        "aabb"
-    )
+    assert graph.block.roles[:, 0].tolist() == [TRAIN, 0, TEST, 0]
+    assert task_of(graph.info).ids(graph.store).to_pylist() == list("aabb")
 
 
 def test_ppis_layout_is_learned_without_a_look_at_the_graphs_held_out(tmp_path):

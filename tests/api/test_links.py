@@ -4,13 +4,11 @@ import json
 import re
 import shlex
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import mlflow.pyfunc
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pytest
 import torch
 from sklearn.metrics import average_precision_score, roc_auc_score
@@ -20,17 +18,16 @@ import dist_dignn
 from dist_dignn.distributed import Group
 from dist_dignn.errors import InputError
 from dist_dignn.pairs import candidates
-from dist_dignn.prediction.pair_outputs import PairPredictions, write_pair_outputs
-from dist_dignn.prediction.pair_requests import TopK
-from dist_dignn.tasks.link import LinkObjective
-from dist_dignn.training.worker import run_prediction
+from dist_dignn.pairs.links import Links
+from dist_dignn.prediction.outputs import Outputs
+from dist_dignn.tasks.pair_questions import TopK
 from tests.support.cases import LINKS
 from tests.support.edges import circles, purchases
 from tests.support.graphs import small_data
 from tests.support.processes import REPOSITORY
 from tests.support.tables import importer
 from tests.support.tracking import client
-from tests.support.workers import Listener, run_job
+from tests.support.workers import run_job, run_question
 
 QUICK = {"task": "link", "signatures": 64, "epochs": 8, "quiet": True}
 
@@ -152,18 +149,13 @@ def test_a_stopped_run_resumes_on_other_workers_to_the_same_curve(settings, make
     whole = run_job(Group(), make_job(graph, **settings))
     np.testing.assert_allclose(resumed.runs[0].loss, whole.runs[0].loss, rtol=0, atol=1e-9)
     assert resumed.scores["model"] == pytest.approx(whole.scores["model"])
-    lists = [predict_on, stopped.out / "model", TopK(3, np.arange(120))]
+    lists = stopped.out / "model", TopK(Links, stopped.partition.info.graph, 3, np.arange(120))
     jobs = [make_job(graph, size, **settings) for size in (1, 2)]
-    predict_on(Group(), *lists[1:], jobs[0]), workers(2).call(*lists, jobs[1])
-    one, two = (
-        next(PairPredictions.of(job, lists[2], LinkObjective(None), pa.array(range(120))).batches()) for job in jobs
-    )
-    assert one["target"] == two["target"] and one["score"].to_pylist() == pytest.approx(two["score"].to_pylist())
-
-
-def predict_on(group, folder, request, job):
-    write = partial(write_pair_outputs, folder=folder, request=request)
-    run_prediction(write, job, group, torch.device("cpu"), Listener())
+    run_question(Group(), *lists, jobs[0])
+    workers(2).call(run_question, *lists, jobs[1])
+    (one,), (two,) = map(Outputs, jobs)
+    np.testing.assert_array_equal(two.nodes, one.nodes)
+    assert two.values == pytest.approx(one.values)
 
 
 def test_the_sides_of_a_bipartite_graph_are_never_mixed_up(imported, caplog):

@@ -60,12 +60,12 @@ def test_the_labelled_type_is_known_on_a_graph_without_labels_whose_ends_are_swa
     assert nodes_of(dist_dignn.load(run).predict(other.path, unlabelled=True)) == [("user", k) for k in range(1, 46)]
 
 
-def test_a_model_that_stored_no_types_lists_both_unless_one_is_named(run, graph, tmp_path):
+def test_the_labelled_type_does_not_depend_on_the_stored_predictions(run, graph, tmp_path):
     file = shutil.copytree(f"{run}/model", tmp_path / "model") / "predictions.parquet"
     pd.read_parquet(file).drop(columns="type").to_parquet(file)
     model = dist_dignn.load(file.parent)
-    assert len(model.predict(graph.path, unlabelled=True)) == 5 + 60
-    table = model.predict(graph.path, unlabelled=True, node_type="user")
+    table = model.predict(graph.path, unlabelled=True)
+    assert table == model.predict(graph.path, unlabelled=True, node_type="user")
     assert nodes_of(table) == [("user", k) for k in range(36, 41)]
 
 

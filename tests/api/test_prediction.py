@@ -14,12 +14,13 @@ import torch
 
 import dist_dignn
 from dist_dignn.errors import InputError
-from dist_dignn.prediction.outputs import Outputs, write_outputs
+from dist_dignn.prediction.model_store import ModelInfo
+from dist_dignn.prediction.outputs import Outputs
 from dist_dignn.storage import Location
-from dist_dignn.training.worker import run_prediction
+from dist_dignn.tasks.node import EveryNode
 from tests.support.graphs import small_data
 from tests.support.tables import customers, importer
-from tests.support.workers import Listener
+from tests.support.workers import run_question
 
 SMALL = {"hidden": 16, "epochs": 30, "quiet": True}
 
@@ -58,22 +59,18 @@ def test_three_commands_take_tables_to_predictions(cli, tmp_path, monkeypatch):
     assert "is not found. Pass it as --graph" in cli("predict", "moved/R", "--out", "p.csv")[2]
 
 
-def predict_on(group, folder, job):
-    run_prediction(partial(write_outputs, folder=folder, embeddings=True), job, group, torch.device("cpu"), Listener())
-
-
 def test_any_number_of_workers_and_any_memory_budget_predict_the_same(trained, make_job, workers):
     graph, result = trained
     expected = dist_dignn.load(result.out).predict(embeddings=True)
     job = make_job(graph.path, 3, encoder="neighbors", eval_memory=0.02)
-    workers(3).call(predict_on, Location.of(result.out) / "model", job)
-    found = Outputs.of(job).rows(0, 300)
+    folder = Location.of(result.out) / "model"
+    info = ModelInfo.read(folder)
+    workers(3).call(run_question, folder, EveryNode(info.task, embeddings=True), job)
+    (found,) = Outputs(job)
     np.testing.assert_allclose(
-        dist_dignn.load(result.out)._info.objective.probabilities(found["answers"])[:, 0],
-        expected["probability_left"],
-        atol=1e-5,
+        info.objective.probabilities(found.values)[:, 0], expected["probability_left"], atol=1e-5
     )
-    np.testing.assert_allclose(found["embedding"], expected["embedding"].to_pylist(), atol=1e-5)
+    np.testing.assert_allclose(found.embeddings, expected["embedding"].to_pylist(), atol=1e-5)
     assert pyarrow.parquet.read_table(Path(result.out, "model/predictions.parquet")) == expected.drop_columns(
         "embedding"
     )
@@ -91,7 +88,9 @@ def test_next_months_graph_is_encoded_as_the_models_was(trained, imported, capsy
     found, scores = model.predict(later.path).to_pandas(), model.score(later.path)
     np.testing.assert_allclose(found["probability_left"][200:], model.predict()["probability_left"], atol=1e-4)
     right = found["prediction"].to_numpy() == nodes["LABEL"].to_numpy()
-    assert (scores["all_accuracy"], scores["new_accuracy"]) == (right.mean(), right[:200].mean())
+    unseen = np.append(np.ones(200, bool), model.predict().to_pandas()["split"] == "test")
+    assert (scores["all_accuracy"], scores["new_accuracy"]) == (right[unseen].mean(), right[:200].mean())
+    assert (scores["all_examples"], scores["new_examples"]) == (unseen.sum(), 200)
     assert right[:200].mean() > 0.75 and found["split"].isna().all() and "test_accuracy" not in scores
     said = capsys.readouterr().err
     assert "'city' has 1 values that the model has not seen" in said and "never seen the class 'banned'" in said
@@ -111,8 +110,8 @@ def test_a_later_graph_that_is_written_otherwise_is_matched_or_warned_of(importe
     model = dist_dignn.load(dist_dignn.train(imported(edges, nodes, label="churn").path, **SMALL).out)
     later = imported(edges, nodes.assign(churn=nodes["churn"] == 1, zip=nodes["zip"].astype(int))).path
     assert model.predict(later)["prediction"] == model.predict()["prediction"]
-    assert model.score(later)["all_accuracy"] == (model.predict()["prediction"].to_numpy() == nodes["churn"]).mean()
-    assert not capsys.readouterr().err
+    assert model.score(later)["all_accuracy"] == model.score()["test_accuracy"]
+    assert set(capsys.readouterr().err.splitlines()) == {"100 of the 100 nodes of G were in the training graph"}
 
     months = imported(edges.assign(w=2), nodes.assign(age=12 * nodes["age"]), weight="w").path
     with pytest.raises(InputError, match="12 times as large"):
@@ -133,10 +132,10 @@ def test_undirected_trains_and_predicts_as_on_the_undirected_import(imported):
     assert dist_dignn.load(result.out).predict(directed) == dist_dignn.load(expected.out).predict()
 
 
-def test_a_model_with_a_table_serves_its_own_graph_only(tmp_path):
+def test_a_model_with_a_table_refuses_a_graph_that_has_none_of_its_nodes(tmp_path):
     model = dist_dignn.load(dist_dignn.train(small_data(), encoder="linkx", **SMALL).out)
     assert model.predict(small_data()) == model.predict() and model.predict()["id"].to_pylist() == list(range(120))
-    with pytest.raises(InputError, match="Train it again with --inductive"):
+    with pytest.raises(InputError, match=r"none of those nodes.* train again with --inductive"):
         model.predict(small_data(90))
 
 

@@ -36,7 +36,7 @@ def test_a_store_that_lacks_the_run_gets_its_whole_history(tmp_path, capsys):
     [
         (121, {}, "other content under that name"),
         (120, {"model": "dignn-rw"}, r"model=dignn \(now dignn-rw\)"),
-        (120, {"lr": 0.5, "seed": 3}, r"lr=0.01 \(now 0.5\), seed=0 \(now 3\)"),
+        (120, {"lr": 0.5, "seed": 3}, r"seed=0 \(now 3\), lr=0.01 \(now 0.5\)"),
         (120, {"epochs": 2}, r"epochs=6 \(now 2\)"),
     ],
 )

@@ -9,6 +9,7 @@ import torch
 
 import dist_dignn
 from dist_dignn import DistDignnError
+from dist_dignn.prediction.details import keep_predictions
 from tests.support.graphs import small_data
 from tests.support.tracking import client
 
@@ -63,7 +64,7 @@ def test_it_trains_on_what_there_is_and_says_so(capsys):
         "no test nodes",
         "No node of the class '2' is in any split",
         f"{((data.y < 0) | (data.y == 2)).sum()} nodes have no label",
-        "transductive",
+        "another graph must share nodes with this one",
     ):
         assert notice in said
     dist_dignn.train(small_data(train_mask=data.y != 2, val_mask=data.y == 2), encoder="mlp", **SMALL)
@@ -78,7 +79,11 @@ def test_a_solve_that_falls_short_warns_once_and_is_logged(capsys):
 
 
 def test_a_signal_after_the_last_step_ends_the_program_once_the_run_is_stored(tmp_path, monkeypatch):
-    monkeypatch.setattr("dist_dignn.api.training.keep_runner_up", lambda job: signal.raise_signal(signal.SIGTERM))
+    def signalled(job, store):
+        signal.raise_signal(signal.SIGTERM)
+        keep_predictions(job, store)
+
+    monkeypatch.setattr("dist_dignn.api.training.keep_predictions", signalled)
     with pytest.raises(SystemExit, match="143"):
         dist_dignn.train(small_data(), out=tmp_path, encoder="mlp", quiet=True, **SMALL)
     stored = json.loads((tmp_path / "result.json").read_text())

@@ -6,14 +6,14 @@ import torch
 from dist_dignn.distributed.layout import PartSizes
 from dist_dignn.distributed.meter import Meter
 from dist_dignn.loaders.worker_data import load_worker_data
-from dist_dignn.tasks import task_of
+from dist_dignn.tasks.registry import task_of
 from tests.support.graphs import small_data
 
 
 def traffic(group, job):
     """Of a second pass, since the first also gathers the pattern."""
     data = load_worker_data(job.partition, job.config, group, torch.device("cpu"))
-    model = task_of(job.partition.info.graph).build_model(job.config, data.whole.ids, 0)
+    model = task_of(job.partition.info.graph).build(job.config, data.whole.ids, 0).network
     for _ in range(2):
         group.meter = meter = Meter()
         model(data.whole).square().sum().backward()

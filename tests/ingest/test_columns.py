@@ -224,7 +224,7 @@ def test_a_split_column_is_followed(imported):
         (["2024-05-03", "2024-05-04", "2024-13-45"], {}, "line 4: '2024-13-45' in column 'x' is not a date"),
         (["[0.5, 1]", "[0.5, 2]", "[0.5]"], {}, "line 4: 1 in column 'x' is the length of a vector, where 2 is"),
         (["train", "tarin"], {"split": "x"}, "line 3: 'tarin' in column 'x' is no split"),
-        ([*range(0, 300, 10)] * 3, {"label": "x"}, "may be classes or amounts"),
+        ([*range(0, 300, 10)] * 3, {"label": "x"}, "may be classes or regression targets"),
         (["a", "b"], {"label": "x", "task": "regression"}, "line 2: 'a' in column 'x' is not a number"),
         (["0,3", "3", "0"], {"label": "x"}, "may be fractions or two classes each"),
         (["a", "b"], {"label": "id"}, "holds the ids"),

@@ -186,6 +186,25 @@ def test_the_encoding_may_first_show_far_into_the_file(encoding, imported, monke
     assert imported(("from,to\n" + "a,b\n" * 100 + "a,é\n").encode(encoding)).ids == ["a", "b", "é"]
 
 
+@pytest.mark.parametrize("examined", [64, 411])
+def test_utf8_is_read_wherever_the_detection_ends(examined, imported, monkeypatch):
+    monkeypatch.setattr(lines, "DETECTION_BYTES", examined)
+    assert imported("from,to\n" + "a,b\n" * 100 + "a,é\n").ids == ["a", "b", "é"]
+
+
+def test_another_encoding_that_shows_after_the_detection_must_be_named(imported, monkeypatch):
+    monkeypatch.setattr(lines, "DETECTION_BYTES", 64)
+    content = ("from,to\n" + "a,b\n" * 100 + "a,é\n").encode("cp1252")
+    with pytest.raises(InputError, match=r"line 102: this is not UTF-8 text.*--encoding cp1252"):
+        imported(content)
+    assert imported(content, encoding="cp1252").ids == ["a", "b", "é"]
+
+
+def test_utf8_with_a_stray_byte_is_refused(imported):
+    with pytest.raises(InputError, match="line 2 is UTF-8 text, but the file as a whole is not"):
+        imported("from,to\nMüller,b\n".encode() + b"\xe9,c\n")
+
+
 @pytest.mark.parametrize("marked", ["utf-8-sig", "utf-16", "utf-32"])
 def test_a_byte_order_mark_overrules_the_encoding_given_for_other_files(marked, imported):
     assert imported("from,to\nЯ,ы\n".encode("cp1251"), "id\nы\nЯ\n".encode(marked), encoding="cp1251").ids == ["ы", "Я"]
@@ -194,6 +213,21 @@ def test_a_byte_order_mark_overrules_the_encoding_given_for_other_files(marked, 
 def test_clean_csv_needs_only_arrows_reader(imported, monkeypatch):
     monkeypatch.delattr(cell_rules, "_split_plainly")
     assert set(imported('from,to\n"a,b",é\n-1,"c ""d"""\n', directed=True).edges) == {("a,b", "é"), ("-1", 'c "d"')}
+
+
+@pytest.mark.parametrize(
+    ("piece", "rows"),
+    [
+        (",1\n,2", {5: ["", "1"], 6: ["", "2"]}),
+        ('"""a""",1\n"$b, c",2', {5: ['"a"', "1"], 6: ["$b, c", "2"]}),
+        ('"a,b",1\n\n# c\n---\n"#d",2', {5: ["a,b", "1"], 9: ["#d", "2"]}),
+        ('"a\nb",1\nc,2', {5: ["a\nb", "1"], 7: ["c", "2"]}),
+    ],
+)
+def test_arrow_reads_any_first_cell_and_keeps_the_line_numbers(piece, rows, monkeypatch):
+    monkeypatch.delattr(cell_rules, "_split_plainly")
+    records = cell_rules.Splitter("edges.csv", ",").split(5, piece)
+    assert dict(zip(records.lines, records.cells.to_pylist(), strict=True)) == rows
 
 
 def test_a_guessed_encoding_is_said(imported, caplog):
@@ -223,7 +257,7 @@ def test_a_guessed_encoding_is_said(imported, caplog):
         ("1,2\n3,1.23457E+11\n", {}, "line 2: node '1.23457E+11' is what a spreadsheet leaves of an id"),
         ("1,2\n3,4\n#N/A,4\n", {}, "line 3: node '#N/A' is what a spreadsheet leaves"),
         ("a,b\n1,2\n".encode("utf-16-le"), {}, "edges.csv, line 1: this is not UTF-8 text"),
-        ("a,b\né,2\n".encode() + b"\xe9,3\n", {}, "edges.csv, line 3: this is not UTF-8 text"),
+        ("a,b\né,2\n".encode() + b"\xe9,3\n", {"encoding": "utf-8"}, "edges.csv, line 3: this is not UTF-8 text"),
         (gzip.compress(b"1,2\n" * 1000, mtime=0)[:-20], {}, "Cannot read edges.csv"),
         (b"PK\x03\x04....", {}, "is a workbook or a zip archive"),
         (b"PAR1 and no more", {}, "Cannot read edges.csv as Parquet"),

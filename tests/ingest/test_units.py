@@ -1,13 +1,17 @@
 """A column in another unit is refused. Another sample of the same column, or a selection from it, is not."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
 
+from dist_dignn.config import Plan
 from dist_dignn.errors import InputError
 from dist_dignn.graph.scaling import fit_numbers
-from dist_dignn.ingest.recode import recode
+from dist_dignn.ingest.converter import Converter
 from dist_dignn.ingest.units import unit_factor
+from dist_dignn.tasks.registry import task_of
 
 COLUMNS = {
     "amounts": lambda random, n: random.lognormal(4, 1.8, n).round(2),
@@ -58,6 +62,7 @@ def test_another_graph_in_cents_is_refused_unless_drift_is_allowed(column, impor
     trained = imported(edges, nodes, edge_features=["amount"]).info
     (edges if column == "amount" else nodes)[column] *= 100
     cents = imported(edges, nodes, edge_features=["amount"]).store
-    assert recode(cents, trained, cache, True, allow_drift=True).info.nodes == 200
+    convert = partial(task_of(trained).convert, cents, Plan(edge_features=True))
+    assert convert(Converter(trained, cache, allow_drift=True)).info.nodes == 200
     with pytest.raises(InputError, match=f"'{column}' in G .* 100 times as large .* --allow-drift"):
-        recode(cents, trained, cache, True)
+        convert(Converter(trained, cache))

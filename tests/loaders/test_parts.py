@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from dist_dignn.config import Plan, resolve_config
+from dist_dignn.config import Plan, Request
 from dist_dignn.distributed import Group
 from dist_dignn.errors import InputError
 from dist_dignn.graph.sources import open_graph
@@ -15,8 +15,9 @@ from dist_dignn.loaders.steps import labeled_batches
 from dist_dignn.loaders.worker_data import load_worker_data
 from dist_dignn.nn.norm import BatchNorm
 from dist_dignn.partition import ensure_regions, regions
-from dist_dignn.planning.plan import plan_run
-from dist_dignn.tasks import task_of
+from dist_dignn.planning.checks import check_trainable
+from dist_dignn.planning.plan import make_plan, resuming
+from dist_dignn.tasks.registry import task_of
 from tests.support.graphs import small_data
 from tests.support.roads import road_data
 
@@ -25,7 +26,7 @@ MODELS = {
     "neural": {"encoder": "neighbors", "mu": 1},
     "normalized": {"laplacian": "normalized", "mu": 1},
     "deep": {"model": "dignn-deep", "layers": 2, "mu": 1, "ranges": 2, "convolution": "gat"},
-    "gcn": {"model": "gcn", "layers": 4},
+    "kipf-gcn": {"model": "kipf-gcn", "layers": 4},
     "sage": {"model": "sage", "layers": 3},
     "appnp": {"model": "appnp"},
     "ignn": {"model": "ignn"},
@@ -53,7 +54,7 @@ def test_an_epoch_has_every_node_edge_and_training_label_once(make_job):
 @pytest.mark.parametrize("name", MODELS)
 def test_with_fixed_weights_the_batches_converge_to_the_whole_graphs_output(name, directed, make_job):
     job, data, batches = prepared(make_job, small_data(weighted=True, directed=directed), **MODELS[name])
-    model = task_of(job.partition.info.graph).build_model(job.config, data.whole.ids, 0).eval()
+    model = task_of(job.partition.info.graph).build(job.config, data.whole.ids, 0).network.eval()
     with torch.no_grad():
         for key, weight in model.named_parameters():
             if key.endswith("mix.weight"):  # It starts at zero, which would hide the ranges.
@@ -77,7 +78,7 @@ def test_batch_norm_remembers_the_earlier_batches(make_job):
 
 def test_the_gradient_is_that_of_the_batch_with_its_boundary_held(make_job):
     job, data, batches = prepared(make_job, small_data(weighted=True), mu=0.5, dropout=0)
-    model = task_of(job.partition.info.graph).build_model(job.config, data.whole.ids, 0)
+    model = task_of(job.partition.info.graph).build(job.config, data.whole.ids, 0).network
     for step in islice(batches, STEPS + 1):
         model(step.batch)
     layer, graph = model.diffusion, step.batch.graph
@@ -106,14 +107,14 @@ def test_the_gradient_is_that_of_the_batch_with_its_boundary_held(make_job):
     ],
 )
 def test_parts_are_the_default_where_the_fanout_would_cut_the_model_short(settings, sampler, cache):
-    graph, asked = open_graph(small_data(), cache).info, Plan.checked({"batch_size": 16, **settings})
-    assert plan_run(asked, graph, None).config.sampler == sampler
+    graph, asked = open_graph(small_data(), cache).info, Request.of({"batch_size": 16, **settings})
+    assert make_plan(asked, graph).sampler == sampler
 
 
 def test_a_run_from_before_there_were_parts_goes_on_with_neighbors(cache):
-    asked = Plan(model="appnp", batch_size=16)
-    earlier = asked.model_copy(update={"encoder": "mlp", "metric": "accuracy"})
-    assert plan_run(asked, open_graph(small_data(), cache).info, earlier).config.sampler == "neighbors"
+    asked = {"model": "appnp", "batch_size": 16}
+    request = resuming(Request.of(asked), Plan(**asked))
+    assert make_plan(request, open_graph(small_data(), cache).info).sampler == "neighbors"
 
 
 @pytest.mark.parametrize(
@@ -121,14 +122,14 @@ def test_a_run_from_before_there_were_parts_goes_on_with_neighbors(cache):
     [
         ({"batch_size": None}, "no --batch-size is given"),
         ({"fanout": 3}, "has no fanout"),
-        ({"model": "gind"}, "gind cannot hold the nodes outside a batch"),
-        ({"model": "sage", "label_inputs": 0.5}, "would show a node its own label"),
+        ({"model": "gind"}, "sampler=parts does not apply, since GIND's nonlinear flows"),
     ],
 )
 def test_what_cannot_go_with_parts_is_refused(settings, message, cache):
+    graph = open_graph(small_data(), cache).info
+    asked = Request.of({"sampler": "parts", "batch_size": 16, **settings})
     with pytest.raises(InputError, match=message):
-        asked = resolve_config(None, None, {"sampler": "parts", "batch_size": 16, **settings})
-        plan_run(asked, open_graph(small_data(), cache).info, None)
+        check_trainable(asked, make_plan(asked, graph), graph)
 
 
 @pytest.mark.parametrize(("nodes", "limit", "most_cut"), [(4000, 2**23, 0.03), (4000, 0, 0.5), (40_000, 0, 0.5)])

@@ -12,8 +12,10 @@ from dist_dignn.loaders.sampler import NeighborSampler
 from dist_dignn.loaders.seeds import seed_batches
 from dist_dignn.loaders.steps import labeled_batches, make_sampler, sampled_batch
 from dist_dignn.loaders.worker_data import load_worker_data
-from dist_dignn.prediction.tensor_files import is_per_node
+from dist_dignn.nn.one_hop import sharded_embeddings
 from dist_dignn.tasks.classification import Classification
+from dist_dignn.tasks.node import training_labels
+from dist_dignn.tasks.registry import task_of
 from dist_dignn.training.optimizer import ShardedAdam
 from dist_dignn.training.steps import local_loss, train_step
 from tests.support import dense
@@ -27,6 +29,8 @@ def load(job, group=None):
 
 def compare_with_the_full_step(group, job):
     data, graph = load(job, group), job.partition.info.graph
+    pipeline = task_of(graph).build(job.config, data.whole.ids)
+    data = data.with_labels(training_labels(pipeline, Classification(graph), data, 0))
     full = next(labeled_batches(data, job.config.model_copy(update={"batch_size": None}), 0, graph.splits[0].train, 0))
     everyone = np.random.default_rng(0).permutation(len(data.labels))
     part = make_sampler(data, job.config).sample(everyone, full.batch.rng_key)
@@ -38,7 +42,8 @@ def compare_with_the_full_step(group, job):
         if sampled := getattr(model.adjacency, "sampled", None):
             table = model.adjacency.table
             table.grad = torch.zeros_like(table).index_copy(0, sampled[0], sampled[1].grad)
-        gradients = {name: p.grad if is_per_node(name) else group.sum(p.grad) for name, p in model.named_parameters()}
+        sharded = sharded_embeddings(model)
+        gradients = {name: p.grad if name in sharded else group.sum(p.grad) for name, p in model.named_parameters()}
         outcomes.append((group.sum(loss.detach()), gradients))
     assert all(gradient.any() for name, gradient in outcomes[0][1].items() if "weight" in name or "table" in name)
     assert_close(*outcomes, rtol=0, atol=1e-10)
@@ -136,10 +141,10 @@ def test_a_step_touches_only_the_sampled_rows_of_the_table_and_its_state(make_jo
         build_model(job.config, graph, data.whole.ids, 0),
         labeled_batches(data, job.config, 0, graph.splits[0].train, 0),
     )
-    optimizer = ShardedAdam(model, job.config, Group())
+    optimizer = ShardedAdam(model, job.config, Group(), lazy=True)
 
     def tensors():
-        states = (state for name, state in optimizer.state_dict().items() if is_per_node(name))
+        states = (state for name, state in optimizer.state_dict().items() if name in optimizer.sharded_names())
         return [tensor.clone() for tensor in (model.adjacency.table, *states)]
 
     for _ in range(3):

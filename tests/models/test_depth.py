@@ -13,16 +13,13 @@ from torch_geometric.nn import GATConv, GCNConv, SAGEConv
 from torch_geometric.utils import coalesce, grid, remove_self_loops
 
 import dist_dignn
-from dist_dignn.config import resolve_config
+from dist_dignn.config import Request
 from dist_dignn.distributed import Group
 from dist_dignn.graph.sources import open_graph
 from dist_dignn.loaders.worker_data import load_worker_data
-from dist_dignn.models.propagation import propagated_logits
-from dist_dignn.nn.constrained import propagate_labels
-from dist_dignn.planning.defaults import varied
 from dist_dignn.planning.model_choice import choose_model, measure_extent
+from dist_dignn.planning.plan import varied
 from dist_dignn.solvers import elimination
-from tests.support import dense
 from tests.support.cases import DEEP
 from tests.support.chains import chain_data
 from tests.support.graphs import shapes, small_data
@@ -52,27 +49,6 @@ def test_a_block_is_pygs_convolution_beside_a_linear(kind, make_job):
     if kind == "gat":
         theirs.att_dst.copy_(ours.attention.weight[0]), theirs.att_src.copy_(ours.attention.weight[1])
     assert_close(model.represent(batch), (theirs(x, graph.edge_index) + ours.own(x, batch)).relu())
-
-
-@pytest.mark.parametrize("directed", [False, True])
-def test_propagated_labels_are_the_harmonic_function(directed, make_job):
-    job = make_job(small_data(directed=directed, weighted=True), dtype="float64")
-    graph, labels = data_of(job).whole.graph, torch.where(torch.arange(120) < 30, torch.arange(120) % 3, -1)
-    a = dense.adjacency(120, torch.stack([graph.csr.columns.long(), graph.csr.entry_rows()]), graph.weight)
-    laplacian = torch.diag((a + a.T).sum(1)) - a - a.T
-    harmonic = torch.linalg.solve(laplacian[30:, 30:], -laplacian[30:, :30] @ torch.eye(3).double()[labels[:30]])
-    assert_close(torch.add(*propagate_labels(graph, labels, 3))[30:], harmonic, rtol=0, atol=0.01)
-
-
-def test_no_held_out_label_is_propagated_and_no_training_node_sees_its_own(make_job):
-    data = data_of(make_job(graph := road_data(600)))
-    logits = propagated_logits(data, 0, 4)
-    assert (logits.argmax(1) == graph.y)[graph.test_mask].float().mean() > 0.75
-    graph.y = torch.where(graph.train_mask, graph.y, (graph.y + 1) % 4)
-    assert torch.equal(propagated_logits(data_of(make_job(graph)), 0, 4), logits)
-    graph.y = torch.randint(4, (600,), generator=torch.Generator().manual_seed(0))
-    by_chance = propagated_logits(data_of(make_job(graph)), 0, 4).argmax(1) == graph.y
-    assert by_chance[graph.train_mask].float().mean() < 0.6
 
 
 def with_an_iterated_core(group, job):
@@ -120,18 +96,17 @@ def one_way_chains():
         (small_data, {}, {}),
         (lambda: small_data(edges=0), {}, {}),
         (shapes, {}, {}),
-        *(
-            (lambda: lattice(40), given, {})
-            for given in ({"model": "dignn"}, {"mu": 2.1}, {"hidden": 64}, {"preset": "cora"})
-        ),
+        (lambda: lattice(40), {"model": "dignn"}, {}),
+        (lambda: lattice(40), {"preset": "cora"}, {}),
+        (lambda: lattice(40), {"mu": 2.1, "hidden": 64}, {"model": "dignn-deep"}),
         (lambda: lattice(40), {"batch_size": 9}, {"model": "dignn-deep"}),
         (lambda: lattice(40), {"batch_size": 9, "fanout": "5,5"}, {}),
     ],
 )
-def test_a_long_graph_gets_the_deep_model_unless_a_model_or_its_setting_is_named(graph, given, expected, cache):
-    asked = resolve_config(None, None, given)
-    chosen = choose_model(asked, open_graph(graph(), cache), None)
-    assert {key: value for key, value in chosen if value != getattr(asked, key)} == expected
+def test_a_long_graph_gets_the_deep_model_unless_a_model_or_a_preset_is_named(graph, given, expected, cache):
+    asked = Request.of(given)
+    chosen = choose_model(asked, open_graph(graph(), cache)).as_plan()
+    assert {key: value for key, value in chosen if value != asked[key]} == expected
 
 
 @pytest.mark.parametrize(("name", "long"), [("minesweeper", True), ("cora", False), ("citeseer", False)])
@@ -153,4 +128,4 @@ def test_a_run_with_no_settings_says_why_reports_its_ranges_resumes_and_predicts
     assert longer.runs == dist_dignn.train(graph, epochs=5).runs
     model = dist_dignn.load(out)
     assert (model.predict()["prediction"].to_numpy() == graph.y.numpy())[graph.test_mask].mean() == longer.test
-    assert len(model.predict(road_data(200, seed=1))) == 200 and "its network answers alone" in capsys.readouterr().err
+    assert len(model.predict(road_data(200, seed=1))) == 200

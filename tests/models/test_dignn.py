@@ -12,11 +12,11 @@ from dist_dignn.distributed import Group
 from dist_dignn.loaders.batch import SparseRows
 from dist_dignn.loaders.worker_data import load_worker_data
 from dist_dignn.models.layerwise import infer
-from dist_dignn.prediction.model_store import MODEL_FOLDER, load_model
+from dist_dignn.prediction.model_store import MODEL_FOLDER
 from tests.support import dense
 from tests.support.allocations import Allocations
 from tests.support.graphs import small_data
-from tests.support.models import build_model
+from tests.support.models import build_model, stored_model, training_set
 from tests.support.workers import run_job
 
 
@@ -68,11 +68,11 @@ def test_the_table_label_inputs_and_the_contrast_match_dense_layers(make_job):
     settings = {"encoder": "table", "linear_path": 0, "head": "contrast", "hidden": 20}
     job = make_job(data, dtype="float64", tol=1e-13, **settings)
     model, _ = build(job)
-    batch = load_worker_data(job.partition, job.config, Group(), torch.device("cpu")).for_split(0)
+    batch = training_set(job).evaluated[0].batch
 
     a = dense.adjacency(120, data.edge_index, data.edge_weight.double())
     root = (a > 0).sum(1, keepdim=True).double().clamp(min=1).sqrt()
-    labels = torch.where(batch.input_labels[:, None] >= 0, F.one_hot(data.y.clamp(min=0)).double() - 1 / 3, 0)
+    labels = torch.where(batch.labels.known[:, None], F.one_hot(data.y.clamp(min=0)).double() - 1 / 3, 0)
     table = model.adjacency.table
     x = root * F.normalize(a, p=1) @ (table + 3 * labels @ model.adjacency.labels.weight) + table / root
     x = x + 0.3 * (data.x.double() @ model.embed.weight + model.embed.bias)
@@ -135,7 +135,7 @@ def test_a_stored_model_solves_for_its_classes_alone(model, budget, make_job, mo
     job = make_job(small_data(), model=model, encoder="neighbors", hidden=20, dtype="float64", epochs=3)
     run_job(Group(), job)
     batch = load_worker_data(job.partition, job.config, Group(), torch.device("cpu")).whole
-    stored, widths, sweep = load_model(job.out / MODEL_FOLDER, batch.ids), set(), batch.graph.kernels.relax
+    stored, widths, sweep = stored_model(job.out / MODEL_FOLDER, batch.ids), set(), batch.graph.kernels.relax
     expected = stored(batch)
     monkeypatch.setattr(batch.graph.kernels, "relax", lambda *given: (widths.add(given[2].shape[1]), sweep(*given)))
     torch.testing.assert_close(torch.cat([piece.outputs for piece in infer(stored, batch, budget, 120)]), expected)

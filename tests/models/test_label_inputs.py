@@ -7,13 +7,13 @@ import torch
 import dist_dignn
 from dist_dignn.distributed import Group
 from dist_dignn.errors import InputError
-from dist_dignn.loaders.steps import labeled_batches
 from dist_dignn.loaders.worker_data import load_worker_data
 from dist_dignn.models.layerwise import infer
 from dist_dignn.nn.labels import shown
 from dist_dignn.training.loop import SplitTrainer
 from dist_dignn.training.progress import Progress
-from tests.support.graphs import small_data
+from tests.support.graphs import shapes, small_data
+from tests.support.models import training_set
 from tests.support.workers import Listener, run_job
 
 NODES = torch.arange(120)
@@ -28,15 +28,15 @@ def relabelled(nodes):
 
 
 def trained(job):
-    """The model of the last epoch, whichever was the best, and its data."""
+    """The model of the last epoch, whichever was the best, and what it is evaluated on."""
     data = load_worker_data(job.partition, job.config, Group(), torch.device("cpu"))
     trainer = SplitTrainer(job, data, Progress(), None, Listener())
     trainer.run()
-    return trainer.model.eval(), data
+    return trainer.model.eval(), trainer.examples.evaluated[0]
 
 
 def answers(model, data):
-    return next(infer(model, data.for_evaluation(0), 2**30, 120)).outputs
+    return next(infer(model, data.batch, 2**30, 120)).outputs
 
 
 @pytest.mark.parametrize("mode", MODES)
@@ -49,6 +49,7 @@ def test_validation_and_test_labels_change_no_prediction(encoder, mode, make_job
     expected = answers(model, data)
     assert not torch.equal(data.labels, other_data.labels)
     assert torch.equal(answers(other, other_data), expected)
+    assert torch.equal(other_data.stage_scores[0], data.stage_scores[0])
 
     # The same weights do notice the label of a training node.
     _, changed = trained(make_job(relabelled(NODES == 0), **settings))
@@ -60,9 +61,7 @@ def test_a_node_that_is_asked_for_its_label_does_not_show_it(mode, make_job):
     settings = {"encoder": "table", "label_inputs": 0.5, "epochs": 1, **MODES[mode]}
 
     def first_batch(graph):
-        job = make_job(graph, **settings)
-        data = load_worker_data(job.partition, job.config, Group(), torch.device("cpu"))
-        return next(labeled_batches(data, job.config, 0, 54, first_step=0))
+        return next(training_set(make_job(graph, **settings)).batches(0))
 
     model, _ = trained(make_job(relabelled(NODES < 0), **settings))
     labeled = first_batch(relabelled(NODES < 0))
@@ -90,28 +89,14 @@ def test_a_stored_model_is_not_scored_on_the_labels_that_another_graph_shows_it(
     assert "train_accuracy" not in (scores := model.score(small_data(130))) and "test_accuracy" in scores
 
 
-@pytest.mark.parametrize(
-    ("task", "settings", "said"),
-    [
-        (None, {"label_inputs": 0.5, "encoder": "mlp"}, "with encoder=neighbors or table"),
-        (None, {"label_inputs": 0.5, "model": "appnp"}, "needs dignn-deep, gcn, sage or gat"),
-        ("regression", {"label_inputs": 0.5}, "one class each"),
-        (None, {"encoder": "table", "inductive": True}, "not inductive. Use neighbors"),
-        (None, {"linear_path": 0.5, "inductive": True}, "linear_path learns a row"),
-        (None, {"linear_path": 0.5, "class_weights": "balanced"}, "counts all classes alike"),
-        ("multilabel", {"linear_path": 0.5}, "one class each"),
-        (None, {"head": "contrast", "model": "gcn"}, "Choose another head"),
-    ],
-)
-def test_what_cannot_work_is_refused(task, settings, said):
-    with pytest.raises(InputError, match=said):
-        dist_dignn.train(small_data(task=task), quiet=True, **settings)
+def test_a_table_is_refused_for_an_inductive_model():
+    with pytest.raises(InputError, match=r"encoder=table does not apply, since .* not inductive"):
+        dist_dignn.train(small_data(), encoder="table", inductive=True, quiet=True)
 
 
 @pytest.mark.parametrize(
-    ("task", "settings"),
-    [(None, {"encoder": "linkx"}), (None, {"inductive": True, "encoder": "neighbors"}), ("regression", {})],
+    ("graph", "settings"), [(small_data, {"inductive": True, "encoder": "neighbors"}), (shapes, {})]
 )
-def test_a_presets_label_inputs_give_way(task, settings):
-    result = dist_dignn.train(small_data(task=task), preset="cornell5", epochs=1, quiet=True, **settings)
-    assert dist_dignn.load(result.out)._info.config.label_inputs == 0
+def test_a_presets_label_inputs_give_way(graph, settings):
+    result = dist_dignn.train(graph(), preset="cornell5", epochs=1, quiet=True, **settings)
+    assert dist_dignn.load(result.out)._predictor.info.config.label_inputs == 0

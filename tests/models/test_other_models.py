@@ -123,7 +123,7 @@ def test_ignn_solves_its_equation_and_keeps_its_weights_projected(built):
         project_rows(torch.tensor([[3.0, -2, 0.5], [0.2, -0.3, 0]]), 2), torch.tensor([[1.5, -0.5, 0], [0.2, -0.3, 0]])
     )
     run = dist_dignn.train(small_data(), model="ignn", hidden=4, lr=0.5, epochs=3)
-    weight = safetensors.torch.load_file(f"{run.out}/model/weights.safetensors")["implicit.weight"]
+    weight = safetensors.torch.load_file(f"{run.out}/model/weights.safetensors")["network.implicit.weight"]
     assert weight.abs().sum(1).max() == pytest.approx(KAPPA)
 
 
@@ -144,7 +144,7 @@ def test_anderson_needs_fewer_iterations_and_falling_short_is_said(built):
 def test_gcn_and_appnp_are_pygs(built):
     data = small_data(30, 60)
     data.edge_index = torch.unique(data.edge_index[:, data.edge_index[0] != data.edge_index[1]], dim=1)
-    gcn, batch, _ = built(data, model="gcn")
+    gcn, batch, _ = built(data, model="kipf-gcn")
     x, convs = batch.features, [GCNConv(24, 3).double(), GCNConv(3, 3).double()]
     for conv, weight, bias in zip(
         convs,
@@ -186,7 +186,6 @@ def test_a_users_class_trains_predicts_and_gives_its_geometry(demo_graph):
         ({"model": "nowhere:Net"}, "Cannot find the model nowhere:Net"),
         ({"model": "json:JSONDecoder"}, "must be a subclass of torch.nn.Module"),
         ({"model": "torch.nn:ReLU"}, r"must take \(features, outputs, settings\)"),
-        ({"model": "gcn", "encoder": "linkx"}, "gcn has no linkx encoder"),
         ({"model": "linkx", "inductive": True}, "not inductive"),
     ],
 )

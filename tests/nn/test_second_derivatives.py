@@ -7,7 +7,7 @@ from dist_dignn.distributed import Group
 from dist_dignn.errors import InputError
 from dist_dignn.loaders.worker_data import load_worker_data
 from dist_dignn.nn import ImplicitDiffusion
-from dist_dignn.tasks import task_of
+from dist_dignn.tasks.registry import task_of
 from tests.support.graphs import small_data
 
 
@@ -37,7 +37,7 @@ def test_they_match_finite_differences(laplacian, directed, learned_weights):
 def test_an_operation_of_the_trainer_refuses_them(make_job):
     job = make_job(small_data())
     batch = load_worker_data(job.partition, job.config, Group(), torch.device("cpu")).whole
-    model = task_of(job.partition.info.graph).build_model(job.config, batch.ids, 0)
+    model = task_of(job.partition.info.graph).build(job.config, batch.ids, 0).network
     with pytest.raises(InputError, match="create_graph"):
         torch.autograd.grad(model(batch).sum(), list(model.parameters()), create_graph=True)
 

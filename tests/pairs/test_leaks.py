@@ -50,7 +50,7 @@ def test_no_batch_has_an_edge_between_the_ends_of_a_pair_that_it_asks_for(direct
     def checked(examples, data, pairs, *more, batch=PairExamples._batch):
         block = data.shard.block
         ends = data.shard.ids[np.stack([np.repeat(np.arange(len(block)), block.degrees), block.neighbors], 1)]
-        assert not set(map(frozenset, ends.tolist())) & set(map(frozenset, pairs.ends.tolist()))
+        assert not set(map(frozenset, ends.tolist())) & set(map(frozenset, pairs.nodes.tolist()))
         assert len(data.whole.edge_rows.groups) == 2 * len(set(data.edges.numbers)) < 2000 / (1 + directed)
         asked.append(len(pairs))
         return batch(examples, data, pairs, *more)

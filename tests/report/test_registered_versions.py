@@ -5,6 +5,7 @@ import pytest
 
 import dist_dignn
 from dist_dignn.errors import TrainingError
+from dist_dignn.prediction.details import keep_predictions
 from tests.support.tracking import client
 
 
@@ -42,10 +43,13 @@ def test_a_version_that_is_made_by_hand_during_a_longer_run_is_kept(train, tmp_p
     address = f"runs:/{first.mlflow_run_id}/model"
     before = dist_dignn.load(address).predict()
     client().create_registered_model("by hand")
+
+    def registered_meanwhile(job, store):
+        client().create_model_version("by hand", address)
+        keep_predictions(job, store)
+
     with monkeypatch.context() as patch, pytest.raises(TrainingError, match="registered during training"):
-        patch.setattr(
-            "dist_dignn.api.training.keep_runner_up", lambda job: client().create_model_version("by hand", address)
-        )
+        patch.setattr("dist_dignn.api.training.keep_predictions", registered_meanwhile)
         train(epochs=12)
     longer = train(epochs=12)
     assert dist_dignn.load(address).predict() == before

@@ -13,11 +13,10 @@ from ray.autoscaler._private.util import prepare_config, validate_config
 from ray.runtime_env import RuntimeEnv
 
 from dist_dignn import api
-from dist_dignn.config import resolve_config
 from dist_dignn.graph.sources import data_set_name
 from dist_dignn.tuning.space import parse_space
 from dist_dignn.yaml_files import read_config
-from tests.support.jobs import commands_of
+from tests.support.jobs import commands_of, preset_plan
 from tests.support.processes import REPOSITORY
 
 JOBS = sorted(path for path in (REPOSITORY / "jobs").glob("*.yaml") if path.stem not in ("runtime-env", "space"))
@@ -35,7 +34,7 @@ def parsed(cli, monkeypatch):
 
     def stop_before_training(graph, *, out, config, resume, space=None, trials=None, time_budget=None, **settings):
         assert data_set_name(graph)
-        found.config, found.resume = resolve_config(data_set_name(graph), config, settings), resume
+        found.config, found.resume = preset_plan(data_set_name(graph), config, **settings), resume
         found.space = space and parse_space(read_config(REPOSITORY / space), found.config, space)
         raise SystemExit(0)
 

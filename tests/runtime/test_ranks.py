@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from dist_dignn.config import Plan
+from dist_dignn.config import Request
 from dist_dignn.errors import InputError
 from dist_dignn.runtime.ranks import Ranks
 from tests.support.processes import REPOSITORY, run, succeeds
@@ -17,10 +17,10 @@ def test_which_runs_take_torchruns_processes(monkeypatch):
     for name, value in VARIABLES.items():
         monkeypatch.setenv(name, value)
     ranks = Ranks.found()
-    assert ranks.serve(Plan()) and ranks.serve(Plan(workers=2))
-    assert not ranks.serve(Plan(workers=1)) and not ranks.serve(Plan(address="auto"))
+    assert ranks.serve(Request()) and ranks.serve(Request.of({"workers": 2}))
+    assert not ranks.serve(Request.of({"workers": 1})) and not ranks.serve(Request.of({"address": "auto"}))
     with pytest.raises(InputError, match="started 2 processes, but workers is 3"):
-        ranks.serve(Plan(workers=3))
+        ranks.serve(Request.of({"workers": 3}))
 
 
 def test_the_slurm_job_gives_torchrun_a_command_that_it_parses(tmp_path):

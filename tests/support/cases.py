@@ -56,7 +56,7 @@ CASES = {
     "gind, implicit gradient": ({}, {**GIND, **IMPLICIT, "edge_norm": False, "rescale": False, "alpha": 0.2}),
     "sampled gind": ({}, {**GIND, "regularizer": "laplacian", "batch_size": 30, "fanout": "3,2"}),
     "ignn, directed": ({"directed": True, "sparse": True}, {"model": "ignn", **IMPLICIT}),
-    **{name: ({"directed": True, "weighted": True}, {"model": name}) for name in ("mlp", "gcn", "appnp")},
+    **{name: ({"directed": True, "weighted": True}, {"model": name}) for name in ("mlp", "kipf-gcn", "appnp")},
     "the linkx model": ({"sparse": True}, {"model": "linkx", "encoder": "linkx"}),
     "the example's Laplacian": ({"sparse": True}, {"model": "examples.heat:Heat"}),
     "the example's Laplacian, directed": ({"directed": True}, {"model": "examples.heat:Heat"}),
@@ -105,6 +105,18 @@ CASES = {
     "links, no features": ({"x": None, "num_nodes": 120}, {**LINKS, "embeddings": False, "metric": "mrr"}),
     "links, directed, sampled": ({**RICH, "directed": True}, {**LINKS, "batch_size": 30, "fanout": "3,2"}),
     "edge labels, directed": ({**RICH, "directed": True}, {**EDGES, "class_weights": "balanced"}),
+    "the example's stage": ({"weighted": True}, {"stages": "examples.compatibility:Compatibility"}),
+    "the example's decoder": ({}, {**LINKS, "head": "examples.distmult:DistMult", "linear_path": 0.3}),
+    "added inputs and contrast, sampled": (
+        {"sparse": True},
+        {"model": "appnp", "layers": 2, "known_labels": True, **BEYOND, "batch_size": 30, "fanout": 2},
+    ),
+    "stages of a regression, in pieces": (
+        {"task": "regression"},
+        {"label_inputs": 0.5, "known_labels": True, "linear_path": 0.5, "label_propagation": True, **PIECES},
+    ),
+    "labels in parts": ({"task": "multilabel"}, {**PARTS, "model": "sage", "label_inputs": 0.5, "linear_path": 0.5}),
+    "links, ax, channels": ({}, {**LINKS, **CHANNELS, "encoder": "ax", "head": "residual"}),
     "torch backend": ({"directed": True}, {"backend": "torch", "encoder": "linkx"}),
 }
 """The arguments of ``small_data``, and the settings."""
@@ -132,6 +144,7 @@ SETS = {
     "gind, graphs": (shapes, {**BATCHES, "model": "gind", "iterations": 3, "layers": 2}),
     "deep, graphs": (shapes, {**DEEP, **BATCHES, "ranges": 1}),
     "ignn, graphs": (shapes, {**BATCHES, "model": "ignn", "tol": 1e-12, "epochs": 1, "batch_size": 30}),
+    "contrast and ridge, graphs": (shapes, {**BATCHES, "encoder": "neighbors", "head": "contrast", "linear_path": 0.5}),
     "edge features, graphs": (bonds, BATCHES),
     "dignn, amounts of graphs": (amounts, BATCHES),
     "the example's Laplacian, graphs": (

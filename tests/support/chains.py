@@ -7,7 +7,7 @@ from torch_geometric.data import Data
 import dist_dignn
 
 LENGTH = 100
-CHAIN_SETTINGS = {"encoder": "mlp", "mu": 1e-4, "dropout": 0, "hidden": 16, "epochs": 40}
+CHAIN_SETTINGS = {"model": "dignn", "encoder": "mlp", "mu": 1e-4, "dropout": 0, "hidden": 16, "epochs": 40}
 
 
 def chain_data(count, seed):

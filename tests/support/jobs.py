@@ -4,14 +4,20 @@ import itertools
 import shlex
 from dataclasses import replace
 
-from dist_dignn.config import Plan
+from dist_dignn.config import Request
 from dist_dignn.graph.sources import open_graph
 from dist_dignn.job import Job
 from dist_dignn.partition import ensure_partition, ensure_regions
 from dist_dignn.partition.shards import Partition, PartitionInfo, write_shard
-from dist_dignn.planning.defaults import fit_to_graph
+from dist_dignn.planning.plan import make_plan
+from dist_dignn.planning.presets import with_preset
 from dist_dignn.storage import Location
-from dist_dignn.tasks import PAIR_TASKS, with_task
+from dist_dignn.tasks.registry import node_label_type, task_of, with_task
+
+
+def preset_plan(data_set, file=None, **settings):
+    """What the settings, the file and the data set's preset come to, before any graph is seen."""
+    return with_preset(Request.of(settings, file), data_set).as_plan()
 
 
 def job_maker(folder, cache):
@@ -19,9 +25,9 @@ def job_maker(folder, cache):
 
     def make(graph, parts=1, owners=None, **values):
         """``owners`` takes the partitioner's place."""
-        config = Plan.checked({"encoder": "mlp", "hidden": 8, "epochs": 8, "workers": parts, **values})
-        store = open_graph(graph, cache, task=None if config.task in PAIR_TASKS else config.task)
-        store, config = with_task(store, config)
+        request = Request.of({"encoder": "mlp", "hidden": 8, "epochs": 8, "workers": parts, **values})
+        store = open_graph(graph, cache, task=node_label_type(request["task"]))
+        store, request = with_task(store, request)
         out = Location.of(folder / f"run-{next(numbers)}")
         if owners is None:
             partition = ensure_partition(store, parts, cache)
@@ -29,8 +35,10 @@ def job_maker(folder, cache):
             shards = [write_shard(store, owners, part, out / "shards") for part in range(parts)]
             info = PartitionInfo(graph=store.info, method="given", shards=shards)
             partition = Partition(out / "shards", info, store=store)
-        config = fit_to_graph(config, store.info)
-        regions = ensure_regions(store, cache) if config.sampler == "parts" else None
+        config = make_plan(request, store.info)
+        regions = None
+        if config.sampler == "parts":
+            regions = ensure_regions(task_of(store.info).clustered_graph(store, cache), cache)
         return Job(config, replace(partition, regions=regions), out)
 
     return make

@@ -32,14 +32,14 @@ SMALLER = {
     r"tune\(data, ": "tune(data, epochs=2, gpus=0, ",
     r"epochs=100": "epochs=2",
 }
-NEEDS_A_SERVER = re.compile(r"s3://|dist-dignn ui")
-"""``ui`` has tests of its own."""
+NOT_RUN = re.compile(r"s3://|dist-dignn ui|=examples\.")
+"""Object stores, ``ui`` and the files in ``examples/`` have tests of their own."""
 
 
 def examples(text):
     for language, block in re.findall(r"^```(\w*)\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
         lines = re.findall(r"^dist-dignn .*", block.replace("\\\n", ""), re.MULTILINE)
-        yield from [block] if language == "python" else (line for line in lines if not NEEDS_A_SERVER.search(line))
+        yield from [block] if language == "python" else (line for line in lines if not NOT_RUN.search(line))
 
 
 def write_files():

@@ -4,12 +4,25 @@ import torch
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
+from dist_dignn.distributed import Group
 from dist_dignn.nn import ImplicitDiffusion, diffuse
-from dist_dignn.tasks import task_of
+from dist_dignn.prediction.model_store import ModelInfo, load_pipeline
+from dist_dignn.tasks.registry import task_of
 
 
 def build_model(config, graph, ids, split):
-    return task_of(graph).build_model(config, ids, split)
+    return task_of(graph).build(config, ids, split).network
+
+
+def stored_model(folder, ids):
+    return load_pipeline(folder, ModelInfo.read(folder), ids)[0].network
+
+
+def training_set(job):
+    """Of the first split, on one worker, with its stages fitted and the labels that the network reads."""
+    task = task_of(job.partition.info.graph)
+    data = task.load(job, Group(), torch.device("cpu"))
+    return task.training_set(job, data, 0, task.build(job.config, data.whole.ids))
 
 
 class Attention(nn.Module):

@@ -12,6 +12,7 @@ import torch
 import torch.distributed as dist
 
 from dist_dignn.distributed import Group
+from dist_dignn.prediction.predictor import Predictor
 from dist_dignn.training import worker
 
 
@@ -83,3 +84,8 @@ def run_job(group, job, stop_after=None, device="cpu"):
     listener = Listener(stop_after if group.rank == group.size - 1 else None)
     with patch.object(worker, "features_alone", return_value=None):
         return worker.run_worker(job, group, torch.device(device), listener)
+
+
+def run_question(group, folder, question, job):
+    """The model in ``folder`` answers on its training graph. ``Outputs(job)`` reads the answers."""
+    worker.run_prediction(Predictor.load(folder), question, None, job, group, torch.device("cpu"), Listener())

@@ -7,7 +7,7 @@ import torch
 from torch.testing import assert_close
 
 from dist_dignn.distributed import Group
-from dist_dignn.models.baselines import gcn
+from dist_dignn.models.baselines import kipf_gcn
 from dist_dignn.nn import ImplicitDiffusion
 from dist_dignn.nn.ops import nonlinear
 from dist_dignn.training.loop import SplitTrainer
@@ -101,17 +101,17 @@ def test_a_run_that_is_stopped_resumes(make_job, hosts, reference):
 
 
 def with_a_fault(group, job, fault):
-    def planted(graph, x, propagate=gcn.propagate):
+    def planted(graph, x, propagate=kipf_gcn.propagate):
         return propagate(graph, x) * (torch.ones(x.shape[1]) if fault == "tensor" else 1 + 0 * x.sum().item())
 
-    with patch.object(gcn, "propagate", planted):
+    with patch.object(kipf_gcn, "propagate", planted):
         return on_the_stand_in(group, job)
 
 
 def test_a_planted_cpu_tensor_fails_and_a_planted_read_is_counted(make_job, hosts):
     with pytest.raises(AssertionError, match="mixes the devices"):
-        hosts[1].call(with_a_fault, job_of(make_job, "gcn, sampled"), "tensor")
-    assert min(map(len, hosts[1].call(with_a_fault, job_of(make_job, "gcn, sampled"), "read")[0][1])) >= 2
+        hosts[1].call(with_a_fault, job_of(make_job, "kipf-gcn, sampled"), "tensor")
+    assert min(map(len, hosts[1].call(with_a_fault, job_of(make_job, "kipf-gcn, sampled"), "read")[0][1])) >= 2
 
 
 def with_a_short_budget(group, job):

@@ -25,8 +25,8 @@ import torch
 import dist_dignn
 from dist_dignn.distributed import Group
 from dist_dignn.loaders.worker_data import WorkerData
-from dist_dignn.prediction.curves import Thresholds
 from dist_dignn.prediction.details import Details, keep_predictions
+from dist_dignn.stages.thresholds import Thresholds
 from dist_dignn.tasks.metrics import Scorer
 from tests.support.workers import run_job
 

@@ -8,9 +8,10 @@ import torch
 from dist_dignn.distributed import Group
 from dist_dignn.errors import InputError
 from dist_dignn.job import Started, WarningEvent
-from dist_dignn.prediction.model_store import MODEL_FOLDER, load_model
+from dist_dignn.prediction.model_store import MODEL_FOLDER
 from dist_dignn.training.worker import run_worker
 from tests.support.graphs import small_data
+from tests.support.models import stored_model
 from tests.support.workers import Listener, run_job
 
 SETTINGS = {"encoder": "linkx", "dtype": "float64", "epochs": 12, "patience": 4, "splits": 2}
@@ -24,7 +25,7 @@ def assert_same(result, expected, tolerance=1e-9):
 
 
 def stored_weights(job):
-    return load_model(job.out / MODEL_FOLDER, torch.arange(120)).state_dict()
+    return stored_model(job.out / MODEL_FOLDER, torch.arange(120)).state_dict()
 
 
 @pytest.mark.parametrize(

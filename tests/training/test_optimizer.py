@@ -9,7 +9,7 @@ from torch.testing import assert_close
 
 from dist_dignn.config import Plan
 from dist_dignn.distributed import Group
-from dist_dignn.loaders.batch import TableRows
+from dist_dignn.loaders.batch import EmbeddingRows
 from dist_dignn.nn.one_hop import AdjacencyLinear
 from dist_dignn.training.optimizer import ShardedAdam
 
@@ -49,11 +49,13 @@ def test_a_sampled_step_moves_only_its_rows_and_as_adam_would_on_their_own_clock
     model = with_a_table()
     table = model["nodes"].table
     first, alone = table.detach().clone(), table[4].detach().clone().requires_grad_()
-    optimizer = ShardedAdam(model, Plan(**RATES, optimizer=kind, batch_size=2), Group())
+    optimizer = ShardedAdam(model, Plan(**RATES, optimizer=kind), Group(), lazy=True)
     reference = REFERENCES[kind]([alone], **RATES)
     for rows in ([0], [0, 4], [1], [0], [4, 1]):
         places = torch.arange(len(rows))
-        loss = model["nodes"].message(SimpleNamespace(table=TableRows(torch.tensor(rows), places, places))).sin().sum()
+        loss = (
+            model["nodes"].message(SimpleNamespace(table=EmbeddingRows(torch.tensor(rows), places, places))).sin().sum()
+        )
         loss.backward()
         optimizer.step(loss.detach())
         if 4 in rows:

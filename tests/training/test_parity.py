@@ -9,11 +9,12 @@ import torch
 from dist_dignn.distributed import Group, Halo
 from dist_dignn.errors import TrainingError
 from dist_dignn.loaders.worker_data import load_worker_data
-from dist_dignn.prediction.model_store import MODEL_FOLDER, load_model
+from dist_dignn.prediction.model_store import MODEL_FOLDER
 from dist_dignn.training.optimizer import ShardedAdam
 from dist_dignn.training.worker import run_worker
 from tests.support.cases import CASES, ON_THREE_WORKERS, OPTIONS, SETS, job_of
 from tests.support.graphs import small_data
+from tests.support.models import stored_model
 from tests.support.parity import assert_same_gradients, assert_same_result, assert_same_run, largest_gap, train
 from tests.support.workers import Listener, run_job
 
@@ -132,7 +133,7 @@ def test_a_graph_with_no_edges_and_no_features_trains(make_job, workers):
 
 def stored_logits(group, job, folder):
     data = load_worker_data(job.partition, job.config, group, torch.device("cpu"))
-    return data.whole.ids.numpy(), load_model(folder, data.whole.ids)(data.whole).detach().numpy()
+    return data.whole.ids.numpy(), stored_model(folder, data.whole.ids)(data.whole).detach().numpy()
 
 
 def test_a_model_trained_on_two_workers_predicts_the_same_on_one_and_three(make_job, workers):

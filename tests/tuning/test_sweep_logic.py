@@ -9,7 +9,7 @@ import dist_dignn
 from dist_dignn.config import Plan
 from dist_dignn.errors import InputError, TrainingError
 from dist_dignn.graph.sources import open_graph
-from dist_dignn.planning.defaults import varied
+from dist_dignn.planning.plan import varied
 from dist_dignn.storage import Location
 from dist_dignn.tuning.records import SweepInfo, SweepPlan, ranked
 from dist_dignn.tuning.search import importances
@@ -88,7 +88,7 @@ def test_a_resumed_sweep_tries_what_an_undisturbed_one_would(tmp_path):
 
 
 def test_a_grid_is_run_whole_and_no_choice_is_tried_twice(tmp_path):
-    grid = {"hidden": {"grid": [8, 16]}, "fanout": {"grid_search": [[2], "3,3"]}, "mu": 1, "lr": {"uniform": [0.1, 1]}}
+    grid = {"hidden": {"grid": [8, 16]}, "fanout": {"grid": [[2], "3,3"]}, "mu": 1, "lr": {"uniform": [0.1, 1]}}
     tried = play(new_sweep(tmp_path / "grid", grid, 4), lambda **settings: 0)
     assert [(s["hidden"], s["fanout"], s["mu"]) for s in tried] == [
         (8, [2], 1),

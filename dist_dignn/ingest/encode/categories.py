@@ -1,4 +1,4 @@
-"""Words: a column's distinct values, and each row's place among them."""
+"""Categorical columns: their distinct values, and each row's index among them."""
 
 import re
 import unicodedata
@@ -13,7 +13,7 @@ from dist_dignn.ingest.encode.numbers import NO_VALUE, drop_tokens
 
 
 def as_words(column: Column, *, literally: bool) -> Column:
-    """The column as text. Unless ``literally``, NA and the like are missing values."""
+    """Return the column as text. Unless ``literally`` is set, NA and the like become missing values."""
     if not column.is_text:
         values = column.values
         values = column.without(pc.is_nan(values)).values if pa.types.is_floating(values.type) else values
@@ -25,13 +25,13 @@ def as_words(column: Column, *, literally: bool) -> Column:
 
 
 def are_codes(values: pa.Array) -> bool:
-    """Among other codes of two capitals, NA may be Namibia or North America."""
-    words = pc.unique(values)[:700].to_pylist()
-    return len(words := list(filter(None, words))) > 2 and all(re.fullmatch("[A-Z]{2}", word) for word in words)
+    """Tell whether the values are codes of two capitals, among which NA may be Namibia or North America."""
+    words = list(filter(None, pc.unique(values)[:700].to_pylist()))
+    return len(words) > 2 and all(re.fullmatch("[A-Z]{2}", word) for word in words)
 
 
 def word_key(word: str, match_case: bool) -> str:
-    """Equal for the spellings of one value: 3 and 3.0, and unless ``match_case``, ``Red`` and ``red.``."""
+    """Return a key that the spellings of one value share: 3 and 3.0, and unless ``match_case``, Red and red."""
     word = re.sub(r"^(-?(0|[1-9]\d*))[.,]0$", r"\1", word)
     return word if match_case else re.sub(r"(?<=[^\W\d])\.$", "", unicodedata.normalize("NFKC", word).casefold())
 
@@ -39,9 +39,9 @@ def word_key(word: str, match_case: bool) -> str:
 @dataclass(frozen=True, eq=False)
 class Categories:
     names: list[str]
-    """In order, each in its commonest spelling."""
+    """The categories in order, each in its most frequent spelling."""
     codes: np.ndarray
-    """int32; −1 for a missing value."""
+    """Each row's index in ``names``, as int32. A missing value has −1."""
     merged: list[tuple[str, str]]
     """Spellings that were taken for another."""
 
@@ -53,18 +53,18 @@ class Categories:
         counts = np.bincount(codes + 1, minlength=len(spellings) + 1)[1:]
         keys = [word_key(word, match_case) for word in spellings]
         chosen = dict[str, str]()
-        for place in np.argsort(-counts, kind="stable"):
-            chosen.setdefault(keys[place], keys[place] if _is_integer(keys[place]) else spellings[place])
+        for index in np.argsort(-counts, kind="stable"):
+            chosen.setdefault(keys[index], keys[index] if _is_integer(keys[index]) else spellings[index])
         order = sorted(chosen, key=int) if all(map(_is_integer, chosen)) else sorted(chosen)
-        number = {key: place for place, key in enumerate(order)}
+        number = {key: index for index, key in enumerate(order)}
         merged = [(w, chosen[k]) for w, k in zip(spellings, keys, strict=True) if w != chosen[k] and not _is_integer(k)]
         return cls([chosen[key] for key in order], np.array([*map(number.get, keys), -1], np.int32)[codes], merged)
 
     def among(self, known: list[str], match_case: bool) -> np.ndarray:
-        """For each name, its place in ``known``, or −1."""
-        number = {word_key(word, match_case): place for place, word in enumerate(known)}
+        """For each name, its index in ``known``, or −1."""
+        number = {word_key(word, match_case): index for index, word in enumerate(known)}
         # A spreadsheet drops the zeros that a postal code starts with.
-        number = {key.lstrip("0"): place for key, place in number.items() if key.isdecimal()} | number
+        number = {key.lstrip("0"): index for key, index in number.items() if key.isdecimal()} | number
         return np.array([number.get(word_key(word, match_case), -1) for word in self.names], np.int32)
 
     @property

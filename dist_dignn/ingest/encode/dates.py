@@ -41,7 +41,7 @@ def looks_like_dates(column: Column, form: str | None) -> bool:
 
 
 def read_dates(column: Column, form: str | None) -> np.ndarray:
-    """One form must fit the whole column. If two do, and they disagree, the column is refused."""
+    """Parse dates. One format must fit the whole column. If two fit and disagree, the column is refused."""
     encoded = drop_tokens(column, NO_NUMBER).values.dictionary_encode()
     distinct = encoded.dictionary.to_pylist()
     codes = encoded.indices.fill_null(-1).to_numpy()

@@ -19,7 +19,7 @@ class Feature:
     encoding: ColumnEncoding
     values: Values
     unseen: int = 0
-    """Words that the encoding has no feature for. They count as missing."""
+    """The number of categories that the encoding has no feature for. They count as missing."""
 
     @classmethod
     def fitted(cls, name: str, values: Values) -> "Feature":
@@ -34,18 +34,19 @@ class Feature:
     def of(cls, encoding: ColumnEncoding, values: Values, match_case: bool) -> "Feature":
         if values.words is None or values.words.names == encoding.values:
             return cls(encoding, values)
-        places = values.words.among(encoding.values, match_case)
-        seen = np.flatnonzero(places >= 0)
-        shape = len(places), encoding.width
-        renumber = scipy.sparse.csr_array((np.ones(len(seen), np.float32), (seen, places[seen])), shape=shape)
-        return cls(encoding, Values(values.kind, (values.matrix @ renumber).minimum(1)), len(places) - len(seen))
+        indices = values.words.among(encoding.values, match_case)
+        seen = np.flatnonzero(indices >= 0)
+        shape = len(indices), encoding.width
+        renumber = scipy.sparse.csr_array((np.ones(len(seen), np.float32), (seen, indices[seen])), shape=shape)
+        return cls(encoding, Values(values.kind, (values.matrix @ renumber).minimum(1)), len(indices) - len(seen))
 
     @property
     def width(self) -> int:
         return self.encoding.features
 
     def nonzeros(self) -> int:
-        if not isinstance(matrix := self.values.matrix, np.ndarray):
+        matrix = self.values.matrix
+        if not isinstance(matrix, np.ndarray):
             return matrix.nnz
         return matrix.size if any(self.encoding.center) else int(np.count_nonzero(matrix))
 

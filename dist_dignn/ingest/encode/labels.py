@@ -1,4 +1,4 @@
-"""The label columns: which task they set, and each node's answer."""
+"""The label columns: which task they imply, and each node's classes or regression targets."""
 
 import logging
 from collections.abc import Sequence
@@ -29,7 +29,7 @@ REMEDY = "Correct it, or pass it as --missing; or pass --categorical for the col
 class Labels:
     task: LabelType
     values: np.ndarray
-    """As in a ``NodeBlock``."""
+    """The labels, in the format of a ``NodeBlock``."""
     classes: list[str]
     written_as: Literal["text", "integer", "boolean"] = "text"
 
@@ -42,27 +42,27 @@ class Labels:
         return LABEL_FORMATS[self.task]
 
     def with_classes_of(self, known: list[str], match_case: bool) -> "Labels":
-        """With the classes of a model first. Those that it has not seen follow, unless a node may have several."""
-        if self.format.is_amount:
+        """Renumber the classes so that a model's ``known`` ones come first, followed by any that it has not seen."""
+        if self.format.is_regression:
             return self
         flags = {**dict.fromkeys(["1", *numbers.TRUE], True), **dict.fromkeys(["0", *numbers.FALSE], False)}
         if not self.format.is_matrix and all(name.lower() in flags for name in (*known, *self.classes)):
             # Yes and no, however each graph writes them.
-            said = {flags[name.lower()]: name for name in known}
-            if len(said) == len(known):
-                self = replace(self, classes=[said.get(flags[name.lower()], name) for name in self.classes])
-        number = {word_key(name, match_case): place for place, name in enumerate(known)}
+            by_flag = {flags[name.lower()]: name for name in known}
+            if len(by_flag) == len(known):
+                self = replace(self, classes=[by_flag.get(flags[name.lower()], name) for name in self.classes])
+        number = {word_key(name, match_case): index for index, name in enumerate(known)}
         if "0" in number and not self.format.is_matrix:
             number.setdefault("-1", UNLABELLED)
         new = [name for name in self.classes if word_key(name, match_case) not in number]
-        number |= {word_key(name, match_case): len(known) + place for place, name in enumerate(new)}
-        places = np.array([*(number[word_key(name, match_case)] for name in self.classes), UNLABELLED], np.int32)
+        number |= {word_key(name, match_case): len(known) + index for index, name in enumerate(new)}
+        indices = np.array([*(number[word_key(name, match_case)] for name in self.classes), UNLABELLED], np.int32)
         if not self.format.is_matrix:
-            return Labels(self.task, places[self.values], [*known, *new])
+            return Labels(self.task, indices[self.values], [*known, *new])
         values = np.repeat(
             self.values.max(1, keepdims=True, initial=UNLABELLED).clip(max=0), len(known) + len(new), axis=1
         )
-        values[:, places[:-1]] = self.values
+        values[:, indices[:-1]] = self.values
         return Labels(self.task, values, [*known, *new])
 
 
@@ -83,12 +83,12 @@ def without_minus_one(labels: Labels) -> Labels:
 
 def read_labels(columns: Sequence[Column], reader: ValueReader, task: LabelType | None, categorical: bool) -> Labels:
     if len(columns) > 1:
-        if task and not (LABEL_FORMATS[task].is_matrix or LABEL_FORMATS[task].is_amount):
+        if task and not (LABEL_FORMATS[task].is_matrix or LABEL_FORMATS[task].is_regression):
             raise InputError(f"Several --label columns make a multi-label task, but --task is {task}. Give one column.")
-        values = np.stack([_read_amounts(c, reader, False).values for c in columns])
+        values = np.stack([_read_regression_target(c, reader, False).values for c in columns])
         titles = [c.name for c in columns]
         if (
-            LABEL_FORMATS[task].is_amount
+            LABEL_FORMATS[task].is_regression
             if task
             else (values % 1 > 0).any() or len(np.unique(values)) > MAX_INFERRED_CLASSES
         ):
@@ -126,7 +126,8 @@ def _guess_task(column: Column, reader: ValueReader) -> LabelType:
         return "classification"
     raise InputError(
         f"The label column {column.name!r} has {len(distinct):,} different whole numbers, from {distinct[0]:g} to "
-        f"{distinct[-1]:g}, which may be classes or amounts. Pass --task classification or --task regression."
+        f"{distinct[-1]:g}, which may be classes or regression targets. "
+        "Pass --task classification or --task regression."
     )
 
 
@@ -136,7 +137,7 @@ def _with_classes(
     if len(words.names) > limits.CLASSES:
         raise InputError(
             f"The label column {column.name!r} has {len(words.names):,} classes, over the limit of "
-            f"{limits.CLASSES:,}. Check --label; for amounts, pass --task regression."
+            f"{limits.CLASSES:,}. Check --label; for a regression target, pass --task regression."
         )
     if words.merged:
         log.warning("The label %r is read as %r. If they differ, pass --match-case.", *words.merged[0])
@@ -148,17 +149,17 @@ def _with_classes(
 
 
 def _flags(columns: Sequence[Column], flags: Sequence[np.ndarray], classes: list[str]) -> Labels:
-    """An empty cell is a gap, and so is −1 beside 0 and 1."""
+    """Read multilabel indicator columns. An empty cell is a missing label, and so is −1 beside 0 and 1."""
     if any((flag == 0).any() for flag in flags):
         flags = [np.where(flag == UNLABELLED, np.nan, flag) for flag in flags]
     for column, flag in zip(columns, flags, strict=True):
         if (bad := (flag != 0) & (flag != 1) & ~np.isnan(flag)).any():
-            remedy = "Give each class a 0 or a 1, or nothing. For amounts, pass --task regression."
+            remedy = "Give each class a 0 or a 1, or nothing. For regression targets, pass --task regression."
             raise column.refusal(bad, "is neither 0 nor 1", remedy)
     return Labels("multilabel", np.where(np.isnan(flags), UNLABELLED, flags).T.astype(np.int8), classes)
 
 
-def _read_amounts(column: Column, reader: ValueReader, categorical: bool) -> Labels:
+def _read_regression_target(column: Column, reader: ValueReader, categorical: bool) -> Labels:
     values = reader.numbers(column, REMEDY)
     if (infinite := abs(values) > FLOAT_MAX).any():
         raise column.refusal(infinite, "is not finite in float32", REMEDY)
@@ -166,14 +167,15 @@ def _read_amounts(column: Column, reader: ValueReader, categorical: bool) -> Lab
 
 
 def mostly_single(codes: np.ndarray) -> bool:
-    """Whether these are names, rather than classes."""
+    """Tell whether most values occur only once, so that they are names rather than classes."""
     sizes = np.bincount(codes[codes >= 0])
     return bool(sizes.sum() >= MAX_INFERRED_CLASSES and (sizes == 1).sum() > sizes.sum() / 2)
 
 
 def _read_classes(column: Column, reader: ValueReader, categorical: bool) -> Labels:
     if column.is_text and not categorical:
-        column, had = numbers.drop_tokens(column, ["na"]), column.values
+        had = column.values
+        column = numbers.drop_tokens(column, ["na"])
         if column.values.null_count > had.null_count and are_codes(had):
             log.warning("The label NA is read as missing. If it is a class, pass --categorical for the column.")
     words = reader.words(column, literally=categorical)
@@ -187,7 +189,7 @@ def _read_sets(column: Column, reader: ValueReader, categorical: bool) -> Labels
     values = reader.read(column, "list")
     if isinstance(values.matrix, np.ndarray):
         width = values.matrix.shape[1]
-        return _flags([column] * width, list(values.matrix.T), [str(place) for place in range(width)])
+        return _flags([column] * width, list(values.matrix.T), [str(index) for index in range(width)])
     assert values.words is not None
     if not values.words.names:
         return Labels.none(len(column.values))
@@ -199,6 +201,6 @@ def _read_sets(column: Column, reader: ValueReader, categorical: bool) -> Labels
 READERS = {
     "classification": _read_classes,
     "multilabel": _read_sets,
-    "regression": _read_amounts,
-    "multiregression": _read_amounts,
+    "regression": _read_regression_target,
+    "multiregression": _read_regression_target,
 }

@@ -1,4 +1,4 @@
-"""Finding a column that gives the label away."""
+"""Detection of label leakage: a column that gives the label away."""
 
 import logging
 from collections.abc import Collection
@@ -19,19 +19,19 @@ MAX_UNEXPLAINED = 0.03
 
 
 class LeakTest:
-    """Sorted by such a column, nodes that stand side by side nearly always have the same label."""
+    """A column leaks if, with the nodes sorted by it, consecutive nodes nearly always have the same label."""
 
     def __init__(self, labels: Labels) -> None:
         # Shuffled, since a table that is sorted by its label would pass for a leak in any column with ties.
         self._nodes = np.random.default_rng(0).permutation(np.flatnonzero(is_labelled(labels.values)))[:MAX_NODES]
-        answers = labels.values[self._nodes]
-        self._amounts = labels.format.is_amount
-        self._targets = list(answers.T[:MAX_CLASSES]) if answers.ndim == 2 else [answers]
-        if self._amounts:  # Ranks, so that a few extreme labels do not decide.
+        values = labels.values[self._nodes]
+        self._regression = labels.format.is_regression
+        self._targets = list(values.T[:MAX_CLASSES]) if values.ndim == 2 else [values]
+        if self._regression:  # Ranks, so that a few extreme labels do not decide.
             self._targets = [np.searchsorted(np.sort(each), each).astype(np.float64) for each in self._targets]
 
     def _gaps(self, target: np.ndarray) -> np.ndarray:
-        return np.diff(target) ** 2 if self._amounts else target[1:] != target[:-1]
+        return np.diff(target) ** 2 if self._regression else target[1:] != target[:-1]
 
     def leaks_label(self, values: Values) -> bool:
         category = values.kind == "category" and values.words is not None
@@ -47,7 +47,7 @@ class LeakTest:
             by_chance = self._gaps(target).mean() * paired.sum()
             left = self._gaps(target[order])[paired].sum()
             # Sorted classes must change between one class and the next.
-            borders = 0 if category or self._amounts else len(np.unique(target)) - 1
+            borders = 0 if category or self._regression else len(np.unique(target)) - 1
             if by_chance >= 5 + 3 * borders and left - borders <= MAX_UNEXPLAINED * by_chance:
                 return True
         return False

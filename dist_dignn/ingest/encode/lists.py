@@ -44,14 +44,14 @@ def joins_values(column: Column) -> bool:
 
 
 def has_fields(column: Column) -> bool:
-    """Whether its cells are like "Paris, TX": as many parts in each, of which none stands in two places."""
+    """Whether its cells are like "Paris, TX": as many parts in each, of which none stands in two positions."""
     rows = [
         [part.strip() for part in cell.split(",")] for cell in pc.unique(column.values.drop_null())[:5000].to_pylist()
     ]
     if _share(column, BRACKETED) or _share(column, "[|;]") or len(set(map(len, rows))) != 1 or len(rows[0]) < 2:
         return False
-    places = [set(parts) for parts in zip(*rows, strict=True)]
-    return sum(map(len, places)) == len(set().union(*places))
+    fields = [set(parts) for parts in zip(*rows, strict=True)]
+    return sum(map(len, fields)) == len(set().union(*fields))
 
 
 def looks_like_lists(column: Column) -> bool:
@@ -62,7 +62,7 @@ def looks_like_lists(column: Column) -> bool:
 
 
 def split_lists(column: Column) -> Column:
-    """A text column as one of lists, of numbers if all its items are."""
+    """Split a text column into lists, which hold numbers if all the items are numbers."""
     if _share(column, BRACKETED) >= MIN_SHARE:
         odd = as_mask(pc.invert(pc.match_substring_regex(column.values, BRACKETED)))
         if odd.any():
@@ -87,7 +87,7 @@ def split_lists(column: Column) -> Column:
 
 
 def _quoted_items(cell: str) -> list[str]:
-    """As JSON, Python or NumPy write them."""
+    """Parse lists of quoted items, as JSON, Python or NumPy write them."""
     for load in (json.loads, lambda text: ast.literal_eval(re.sub(r"'\s+'", "', '", text))):
         with suppress(ValueError, SyntaxError, TypeError, RecursionError), warnings.catch_warnings(action="ignore"):
             return [str(item) for item in load(cell) if item is not None]
@@ -95,7 +95,7 @@ def _quoted_items(cell: str) -> list[str]:
 
 
 def lengths(column: Column) -> np.ndarray:
-    """0 for a missing list."""
+    """Return the length of each list. A missing list has 0."""
     return pc.list_value_length(column.values).fill_null(0).to_numpy()
 
 
@@ -121,7 +121,7 @@ def holds_vectors(column: Column) -> bool:
 
 
 def as_matrix(column: Column, width: int | None = None) -> np.ndarray:
-    """A row of NaN for a missing or empty list. It is a view of the column if none is."""
+    """Stack the lists as rows, with NaN for a missing or empty list. If there is none, the result is a view."""
     sizes = lengths(column)
     width = width or int(np.bincount(sizes[sizes > 0], minlength=1).argmax())
     if (odd := (sizes > 0) & (sizes != width)).any():

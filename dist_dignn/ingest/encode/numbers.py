@@ -12,7 +12,7 @@ from dist_dignn.ingest.column import TEXT, Column, as_mask
 
 NO_VALUE = ["na", "n/a", "#n/a", "nan", "-nan", "null", "<na>", "nat", "\\n", "?"]
 NO_NUMBER = [*NO_VALUE, "none", "nil", "-", "--", "."]
-"""Among words, these others may be meant as they are."""
+"""These mean a missing value among numbers. Among words, the additional ones may be real categories."""
 TRUE = ["true", "t", "yes", "y"]
 FALSE = ["false", "f", "no", "n"]
 MIN_SHARE = 0.6
@@ -41,7 +41,7 @@ def to_floats(values: pa.Array) -> np.ndarray:
 
 
 def read_flags(column: Column) -> np.ndarray | None:
-    """1, 0 and NaN, if the column has only words like true and no."""
+    """Return 1, 0 and NaN, if the column has only boolean words such as true and no."""
     lower = pc.utf8_lower(drop_tokens(column, NO_VALUE).values)
     words = set(pc.unique(lower.drop_null())[:9].to_pylist())
     if not words or not words <= {*TRUE, *FALSE} or words in ({"f"}, {"n"}, {"t"}, {"y"}, {"f", "n"}, {"t", "y"}):
@@ -56,7 +56,7 @@ class NumberStrings:
     column: Column
     distinct: pa.Array
     codes: np.ndarray
-    """Each row's place in ``distinct``, or −1."""
+    """Each row's index in ``distinct``, or −1."""
     fits: dict[str, np.ndarray]
 
     @classmethod
@@ -79,7 +79,7 @@ class NumberStrings:
 
     @property
     def share(self) -> float:
-        """Of the values, how many are numbers."""
+        """The fraction of the values that are numbers."""
         present = int((self.codes >= 0).sum())
         return int(self._by_row(self.fits["."] | self.fits[","]).sum()) / present if present else 1.0
 
@@ -95,7 +95,7 @@ class NumberStrings:
         return None if point == comma else "." if point > comma else ","
 
     def read(self, spelling: Spelling, elsewhere: Callable[[], str | None], remedy: str) -> np.ndarray:
-        """``elsewhere`` gives the decimal mark that the rest of the file has, if it has one."""
+        """Parse the numbers. ``elsewhere`` gives the decimal mark of the rest of the file, if that has one."""
         decimal = spelling.decimal or self.decimal or self._resolve_ambiguity(spelling, elsewhere)
         if not self.fits[decimal].all():
             other = self.fits["," if decimal == "." else "."][~self.fits[decimal]][0]

@@ -59,7 +59,7 @@ class PlainColumns:
             values = to_floats(pc.replace_substring(pc.if_else(fits.ravel(), cells, None), ",", ".")).reshape(
                 missing.shape
             )
-            self.numbers |= {columns[place]: values[place] for place in np.flatnonzero(plain).tolist()}
+            self.numbers |= {columns[index]: values[index] for index in np.flatnonzero(plain).tolist()}
             unread &= ~plain
         flags = as_mask(pc.is_in(lower, pa.array([*TRUE, *FALSE, "inf", "infinity", "none", "nil"], lower.type)))
         words = (
@@ -67,4 +67,4 @@ class PlainColumns:
             & (matching("^[A-Za-z][A-Za-z_/]*$") | missing).all(1)
             & ~(flags.reshape(missing.shape) | missing).all(1)
         )
-        self.words |= {columns[place] for place in np.flatnonzero(words).tolist()}
+        self.words |= {columns[index] for index in np.flatnonzero(words).tolist()}

@@ -11,7 +11,7 @@ from dist_dignn.ingest import names
 from dist_dignn.ingest.column import Column
 from dist_dignn.ingest.encode.features import Feature
 from dist_dignn.ingest.encode.plain import CELLS_AT_ONCE
-from dist_dignn.ingest.encode.splits import names_roles
+from dist_dignn.ingest.encode.splits import holds_splits
 from dist_dignn.ingest.encode.values import ValueReader, Values
 
 MIN_SAMPLE = 20
@@ -53,7 +53,7 @@ def _fitted(columns: list[tuple[str, Values]]) -> list[Feature]:
 
 
 def _read_if_useful(column: Column, kind: str, reader: ValueReader) -> Values | str:
-    """Or the reason why it is not."""
+    """Read a column as a feature, or return the reason why it is not useful as one."""
     present = len(column.values) - column.values.null_count
     if not present:
         return "empty"
@@ -70,7 +70,7 @@ def _read_if_useful(column: Column, kind: str, reader: ValueReader) -> Values | 
             return "a second id"
         if kind == "category" and present >= MIN_SAMPLE and distinct > present / 2:
             return "a second id" if distinct == present else "free text"
-        if kind == "category" and distinct < 10 and names_roles(column):
+        if kind == "category" and distinct < 10 and holds_splits(column):
             return "a split; pass it as --split to use it"
         # The ids of other things, such as city_id, have no order.
         kind = "category" if named else kind

@@ -1,4 +1,4 @@
-"""Columns of another table, encoded as a model's own were."""
+"""The columns of another table, encoded in the way that a model's training columns were."""
 
 import logging
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 
 
 def model_reader(columns: Sequence[Column], own: Spelling, trained: Spelling) -> ValueReader:
-    """It reads values as their ``own`` files write them, and tells words apart as the model's import did."""
+    """Make a reader that parses values as their ``own`` files write them, and matches categories as the model does."""
     spelling = own.model_copy(update={"match_case": trained.match_case, "missing": own.missing + trained.missing})
     return ValueReader(columns, spelling, trained.decimal)
 
@@ -24,13 +24,14 @@ def model_reader(columns: Sequence[Column], own: Spelling, trained: Spelling) ->
 def encode_as(
     encodings: Sequence[ColumnEncoding], columns: Sequence[Column], reader: ValueReader, lacking: str
 ) -> list[Feature]:
-    """``lacking`` ends the error for a column that is not there."""
+    """Apply a model's encodings to the columns. ``lacking`` completes the error message for a missing column."""
     features = []
     for encoding in encodings:
         if not (found := names.lookup([column.name for column in columns], encoding.name)):
             raise InputError(f"The model needs the column {encoding.name!r}, {lacking}")
         values = reader.read(columns[found[0]], encoding.kind, width=encoding.width, literally=True)
-        features.append(feature := Feature.of(encoding, values, reader.spelling.match_case))
+        feature = Feature.of(encoding, values, reader.spelling.match_case)
+        features.append(feature)
         _warn_of_drift(feature)
         if feature.unseen:
             log.info(
@@ -40,7 +41,7 @@ def encode_as(
 
 
 def _warn_of_drift(feature: Feature) -> None:
-    """Another unit, say, would otherwise show only as poor predictions."""
+    """Warn of a shifted distribution. A change of unit would otherwise show only as poor predictions."""
     encoding = feature.encoding
     matrix = feature.values.matrix
     if not isinstance(matrix, np.ndarray) or len(matrix) < 20:

@@ -27,7 +27,7 @@ FLOAT_MAX = float(np.finfo(np.float32).max)
 class Values:
     kind: str
     matrix: Matrix
-    """A row for each node. Numbers have NaN where they are missing; words have a column each."""
+    """It has a row for each node. Missing numbers are NaN, and each category has an indicator column."""
     words: Categories | None = None
 
 
@@ -35,7 +35,7 @@ class ValueReader:
     """Reads the columns of one import, which share a way of writing numbers."""
 
     def __init__(self, columns: Sequence[Column], spelling: Spelling, usual_decimal: str | None = None) -> None:
-        """``usual_decimal`` settles what no column does."""
+        """``usual_decimal`` is the decimal mark to assume if no column shows one."""
         self._columns = columns
         self.spelling = spelling
         self._usual_decimal = usual_decimal
@@ -52,7 +52,7 @@ class ValueReader:
         return marks.pop() if len(marks) == 1 else self._usual_decimal
 
     def present(self, column: Column) -> Column:
-        """Without the values that the user has declared missing."""
+        """Return the column without the values that the user has declared missing."""
         if not (missing := self.spelling.missing):
             return column
         if column.is_text:
@@ -63,12 +63,13 @@ class ValueReader:
         return column.without(pa.array(np.isin(numbers.to_floats(column.values), declared)))
 
     def kind(self, column: Column) -> str | None:
-        """``number``, ``date``, ``category``, ``list`` or ``sparse``; nothing for a type that cannot be a feature."""
+        """Return ``number``, ``date``, ``category``, ``list`` or ``sparse``, or ``None`` if it cannot be a feature."""
         if column.categorical:
             return "category"
         if column in self._plain.numbers or column in self._plain.words:
             return "number" if column in self._plain.numbers else "category"
-        column, kind = self.present(column), column.values.type
+        kind = column.values.type
+        column = self.present(column)
         if not column.is_text:
             simple = "number" if numbers.is_numeric(kind) else "date" if dates.is_temporal(kind) else None
             listed = lists.is_list(kind) and not pa.types.is_nested(kind.value_type) and not _is_bytes(kind.value_type)
@@ -87,7 +88,7 @@ class ValueReader:
         return "number"
 
     def numbers(self, column: Column, remedy: str = NOT_A_NUMBER) -> np.ndarray:
-        """float64, with NaN for a missing value. Infinite ones are the caller's to refuse."""
+        """Read a column as float64, with NaN for a missing value. The caller must refuse infinite values."""
         if column in self._plain.numbers:
             return self._plain.numbers[column]
         column = self.present(column)
@@ -150,7 +151,7 @@ class ValueReader:
 
 
 def _numbers_with_mistakes(share: float, column: Column) -> bool:
-    """The two sides of a decimal comma recur, as the items of lists do."""
+    """Tell mistyped numbers from lists. The two sides of a decimal comma recur, as the items of lists do."""
     return (
         share >= MIN_SHARE
         and not pc.any(pc.match_substring_regex(column.values, r"[|;\[]|\d[, ]+\d+[, ]+\d|\d \d")).as_py()
@@ -189,11 +190,11 @@ def _sparse_matrix(column: Column, width: int | None) -> scipy.sparse.csr_array:
         raise InputError(f"{column.name} must be a sparse matrix, as it was for training. Save it as a sparse .npz.")
     sizes, indices, values = (pc.struct_field(column.values, name) for name in ("size", "indices", "values"))
     counts = lists.lengths(column.with_values(values))
-    places = indices.flatten().to_numpy(zero_copy_only=False)
+    flat_indices = indices.flatten().to_numpy(zero_copy_only=False)
     found = pc.max(sizes).as_py() or 0
     if (
         not np.array_equal(counts, lists.lengths(column.with_values(indices)))
-        or ((places < 0) | (places >= found)).any()
+        or ((flat_indices < 0) | (flat_indices >= found)).any()
     ):
         raise InputError(f"The sparse vectors of {column.name!r} have indices that fit neither their values nor size.")
     if width not in (None, found):
@@ -202,4 +203,6 @@ def _sparse_matrix(column: Column, width: int | None) -> scipy.sparse.csr_array:
     if (bad := ~(abs(data) <= FLOAT_MAX)).any():
         row = int(np.searchsorted(offsets_of(counts), bad.argmax(), "right")) - 1
         raise InputError(f"{column.where(row)}: {data[bad][0]} is not finite in float32. Correct it.")
-    return scipy.sparse.csr_array((data.astype(np.float32), places, offsets_of(counts)), shape=(len(counts), found))
+    return scipy.sparse.csr_array(
+        (data.astype(np.float32), flat_indices, offsets_of(counts)), shape=(len(counts), found)
+    )

@@ -26,12 +26,14 @@ COMMENT = r"^(#|%|//)([ #%]|$)"
 """A mark that is followed by something else may also start an id, such as a hashtag."""
 COMMENT_PREFIXES = ("#", "%", "//")
 CELL_ERROR = r"#(N/A|[A-Z/0]+[!?])"
+MAY_BE_SKIPPED = rf"(?m)\n[-=_+\s{BLANK}]*($|[#%/`])"
+"""This matches the start of every empty line, rule and comment. With ``^`` for the line break, it is much slower."""
 
 
 @dataclass(frozen=True)
 class Records:
     cells: pa.Array
-    """A list of strings for each."""
+    """A list of strings for each record."""
     lines: np.ndarray
 
 
@@ -40,7 +42,7 @@ def is_blank(line: str) -> bool:
 
 
 def parse(lines: Iterable[str], separator: str, *, strict: bool = False) -> Iterator[list[str]]:
-    """Python's reader, which unlike Arrow's takes rows of any width, and tells the line that each starts on."""
+    """Parse with Python's reader, which unlike Arrow's takes rows of any width, and reads one line at a time."""
     csv.field_size_limit(max(csv.field_size_limit(), limits.LINE))
     if separator == WHITESPACE:
         lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
@@ -56,42 +58,57 @@ class Splitter:
     def __init__(self, name: str, separator: str) -> None:
         self._name = name
         self._separator = separator
+        self._is_csv = separator not in (WHITESPACE, DOUBLE_COLON)
         self.comments = 0
-        self._open: list[str] = []
+        self._open = ""
         """The lines of a record whose quoted cell went on past the last piece."""
         self._opened_at = 0
 
     def split(self, first: int, piece: str) -> Records:
-        """``piece`` has whole lines, from the one numbered ``first``."""
-        is_csv = self._separator not in (WHITESPACE, DOUBLE_COLON) and not self._open
-        if is_csv and (cells := _read_clean_csv(piece, self._separator)) is not None:
-            return Records(cells, first + np.arange(len(cells)))
+        """Split ``piece``, which has whole lines, starting with the one numbered ``first``.
+
+        Arrow's CSV reader takes the rows if they have one width. Arrow's string functions take other widths and
+        separators, and unquoted lines that had to be split already. Python's reader takes the quoting that neither can.
+        """
+        if self._open:
+            first = self._opened_at
+            piece = self._open + piece
+            self._open = ""
+        only_rows = self._is_csv and not pc.match_substring_regex(pa.scalar(f"\n{piece}"), MAY_BE_SKIPPED).as_py()
+        if only_rows and (records := _read_csv(piece, first + np.arange(piece.count("\n") + 1), self._separator)):
+            return records
+
         lines = pc.split_pattern(pa.array([piece], TEXT), "\n").flatten()
-        text = pc.utf8_trim(lines, SPACES.replace("\t", "") if self._separator == "\t" else SPACES)
-        skipped, comments = _skipped(text)
-        if self._open or (cells := _split_plainly(text.filter(~skipped), self._separator, '"' in piece)) is None:
+        trimmed = pc.utf8_trim(lines, SPACES.replace("\t", "") if self._separator == "\t" else SPACES)
+        skipped, comments = _skipped(trimmed)
+        numbers = first + np.flatnonzero(~skipped)
+        quoted = '"' in piece
+        records = None
+        if self._is_csv and quoted and not only_rows:
+            records = _read_csv(_joined(lines.filter(~skipped)), numbers, self._separator)
+        records = records or _split_plainly(trimmed.filter(~skipped), numbers, self._separator, quoted=quoted)
+        if records is None:
             return self._split_quoted(first, lines, skipped, comments)
         self.comments += int(comments.sum())
-        return Records(cells, first + np.flatnonzero(~skipped))
+        return records
 
     def finish(self) -> None:
+        """Raise an error if the file has ended inside a quoted cell."""
         if self._open:
-            raise self._unclosed(self._opened_at, self._open[0])
+            raise self._unclosed(self._opened_at, self._open.partition("\n")[0])
 
     def _split_quoted(self, first: int, lines: pa.Array, skipped: np.ndarray, comments: np.ndarray) -> Records:
-        record = self._open
-        carried = list(self._open)
-        start = self._opened_at
+        record: list[str] = []
+        start = first
         exhausted = False
 
         def feed() -> Iterator[str]:
             nonlocal start, exhausted
-            yield from carried
-            for place, line in enumerate(lines.to_pylist()):
-                if not record and skipped[place]:
-                    self.comments += int(comments[place])
+            for index, line in enumerate(lines.to_pylist()):
+                if not record and skipped[index]:
+                    self.comments += int(comments[index])
                     continue
-                start = start if record else first + place
+                start = start if record else first + index
                 record.append(line + "\n")
                 yield record[-1]
             exhausted = True
@@ -102,17 +119,14 @@ class Splitter:
             for row in parse(feed(), self._separator):
                 if exhausted:
                     break
-                if len(record) > 1:
-                    # A stray quotation mark would otherwise swallow the rows up to the next one.
-                    list(parse(record, self._separator, strict=True))
-                    whole_rows = len(row) > 1 and all(line.count(self._separator) == len(row) - 1 for line in record)
-                    if whole_rows and (len(record) > 2 or re.search(r'(^|[,;|\t])"\n', record[0])):
-                        raise self._unclosed(start, record[0])
+                if len(record) > 1 and _has_stray_quote(record, self._separator):
+                    raise self._unclosed(start, record[0])
                 rows.append([self._restored(cell).strip(SPACES) for cell in row])
                 numbers.append(start)
                 record.clear()
         except csv.Error as error:
             raise self._unclosed(start, record[0]) from error
+        self._open = "".join(record)
         self._opened_at = start
         return Records(pa.array(rows, pa.list_(TEXT)), np.array(numbers, np.int64))
 
@@ -126,30 +140,69 @@ class Splitter:
         )
 
 
-def _read_clean_csv(piece: str, separator: str) -> pa.Array | None:
-    """Nothing unless all lines are rows of one width, and none may be a comment, a rule or empty."""
+def _has_stray_quote(record: list[str], separator: str) -> bool:
+    """Tell whether a record spans these lines only because a stray quotation mark has swallowed the next rows."""
     try:
-        titles = positions(max(1, len(next(parse([piece.partition("\n")[0]], separator)))))
+        row = next(parse(record, separator, strict=True))
+    except csv.Error:
+        return True
+    whole_rows = len(row) > 1 and all(line.count(separator) == len(row) - 1 for line in record)
+    return whole_rows and (len(record) > 2 or bool(re.search(r'(^|[,;|\t])"\n', record[0])))
+
+
+def _joined(lines: pa.Array) -> str:
+    as_one_list = pa.ListArray.from_arrays([0, len(lines)], lines)
+    return pc.binary_join(as_one_list, pa.scalar("\n", TEXT))[0].as_py()
+
+
+def _read_csv(text: str, numbers: np.ndarray, separator: str) -> Records | None:
+    """Read ``text``, whose lines have these ``numbers``, with Arrow. Return ``None`` if Arrow would misread it."""
+    text += "\n"
+    try:
+        first_row = next(parse((line[0] for line in re.finditer(".*\n", text)), separator))
+        titles = positions(max(1, len(first_row)))
         table = pyarrow.csv.read_csv(
-            pa.py_buffer(f"{piece}\n".encode()),
+            pa.py_buffer(text.encode()),
             pyarrow.csv.ReadOptions(column_names=titles, use_threads=False, block_size=2**30),
-            pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
+            pyarrow.csv.ParseOptions(delimiter=separator),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(titles, TEXT)),
         )
     except (ValueError, csv.Error):
         return None
-    flat = pc.utf8_trim(pa.concat_arrays([chunk for column in table.columns for chunk in column.chunks]), SPACES)
-    starts = pc.utf8_slice_codeunits(pc.ascii_ltrim(flat[: len(table)], "-"), 0, 1)
-    # A cell that keeps its opening quotation mark had padding before it, which Arrow does not skip.
-    misquoted = '"' in piece and pc.any(pc.match_substring_regex(flat, '^"|\n')).as_py()
-    if misquoted or len(table) != piece.count("\n") + 1 or not pc.all(pc.utf8_is_alnum(starts)).as_py():
+    if not len(table):
         return None
+    flat = pa.concat_arrays([chunk for column in table.columns for chunk in column.chunks])
+    if '"' in text:
+        # Arrow does not skip the padding before an opening quotation mark.
+        if pc.any(pc.match_substring_regex(flat, f'^[{SPACES}]+"')).as_py():
+            return None
+        breaks = pc.count_substring(flat, "\n").to_numpy().reshape(len(titles), -1).sum(0)
+        if (starts := _record_starts(text, numbers, breaks, separator)) is None:
+            return None
+        numbers = starts
     by_row = np.arange(len(flat)).reshape(len(titles), -1).T.ravel()
-    return pa.ListArray.from_arrays(np.arange(len(table) + 1, dtype=np.int32) * len(titles), flat.take(by_row))
+    offsets = np.arange(len(table) + 1, dtype=np.int32) * len(titles)
+    return Records(pa.ListArray.from_arrays(offsets, pc.utf8_trim(flat, SPACES).take(by_row)), numbers)
 
 
-def _split_plainly(lines: pa.Array, separator: str, quoted: bool) -> pa.Array | None:
-    """Rows of any width. Nothing if the quotation marks do more than wrap whole cells."""
+def _record_starts(text: str, numbers: np.ndarray, breaks: np.ndarray, separator: str) -> np.ndarray | None:
+    """Return the line on which each record starts, given the number of line ``breaks`` in its cells.
+
+    Return ``None`` if a quoted cell is not closed, has a stray quotation mark, or has lost a line that was skipped.
+    """
+    ends = np.cumsum(breaks + 1)
+    starts = ends - breaks - 1
+    if ends[-1] != len(numbers) or (numbers[ends - 1] - numbers[starts] != breaks).any():
+        return None
+    lines = text.split("\n") if breaks.any() else []
+    for row in np.flatnonzero(breaks).tolist():
+        if _has_stray_quote([line + "\n" for line in lines[starts[row] : ends[row]]], separator):
+            return None
+    return numbers[starts]
+
+
+def _split_plainly(lines: pa.Array, numbers: np.ndarray, separator: str, *, quoted: bool) -> Records | None:
+    """Split rows of any width. Return ``None`` if the quotation marks do more than wrap whole cells."""
     cells = pc.ascii_split_whitespace(lines) if separator == WHITESPACE else pc.split_pattern(lines, separator)
     flat = pc.utf8_trim(cells.flatten(), SPACES)
     if quoted:
@@ -157,11 +210,11 @@ def _split_plainly(lines: pa.Array, separator: str, quoted: bool) -> pa.Array | 
         if not pc.all(pc.equal(pc.count_substring(flat, '"'), pc.if_else(wrapped, 2, 0)), min_count=0).as_py():
             return None
         flat = pc.utf8_trim(flat, SPACES + '"')
-    return pa.ListArray.from_arrays(cells.offsets, flat)
+    return Records(pa.ListArray.from_arrays(cells.offsets, flat), numbers)
 
 
 def _skipped(text: pa.Array) -> tuple[np.ndarray, np.ndarray]:
-    """The lines that hold no row, and the comments among them."""
+    """Return two masks: the lines that hold no row, and the comments among them."""
     # Most lines start with a digit or a letter, and need no regular expression.
     starts = pc.utf8_slice_codeunits(pc.utf8_ltrim(text, BLANK), 0, 1)
     doubtful = np.flatnonzero(~as_mask(pc.ascii_is_alnum(starts)))

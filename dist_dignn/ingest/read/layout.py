@@ -29,7 +29,7 @@ SEPARATORS = {
     ",": "comma",
     WHITESPACE: "whitespace",
 }
-"""Of two that fit equally, the first is taken: the later ones are likelier to stand inside a cell."""
+"""If two fit equally well, the earlier one is taken, since the later ones are likelier to occur inside a cell."""
 MAX_TITLE_ROWS = 40
 ATTRIBUTES = r"(?m) \{.*\}$"
 NUMBER = re.compile(r"[-+−(]?[.,]?\d([\d.,'\xa0\u202f]*\d)?([eE][-+]?\d+)?\)?")
@@ -61,7 +61,7 @@ class Layout:
     titles: list[int]
     """The lines above the table that were skipped, without comments and empty ones."""
     comments: int
-    """Those above the table."""
+    """The number of comment lines above the table."""
     numbered: bool
     """Whether the first column holds numbers."""
     attributes: bool
@@ -87,13 +87,13 @@ class _Row:
 def sniff(file: str, lines: list[str], hints: Hints) -> Layout:
     separator = hints.separator
     if lines and lines[0].startswith("%%MatrixMarket"):
-        size = next((place for place, line in enumerate(lines) if not line.startswith("%")), 0)
+        size = next((index for index, line in enumerate(lines) if not line.startswith("%")), 0)
         lines = [*lines[:size], "", *lines[size + 1 :]]
     if lines and (declared := re.fullmatch(r'"?sep=(.)"?[\s,;]*', lines[0], re.IGNORECASE)):
         separator = separator or declared.group(1)
         lines = ["", *lines[1:]]
-    comments = {place + 1: line for place, line in enumerate(lines) if re.match(COMMENT, line.lstrip(SPACES))}
-    lines = ["" if place + 1 in comments or is_blank(line) else line for place, line in enumerate(lines)]
+    comments = {index + 1: line for index, line in enumerate(lines) if re.match(COMMENT, line.lstrip(SPACES))}
+    lines = ["" if index + 1 in comments or is_blank(line) else line for index, line in enumerate(lines)]
     if not any(lines):
         raise InputError(f"{file} has no rows. Check that it was written whole.")
     if attributes := hints.repeats_ids and all(re.fullmatch(r"\S+ \S+ \{.*\}", line) for line in lines if line):
@@ -120,7 +120,7 @@ def sniff(file: str, lines: list[str], hints: Hints) -> Layout:
         rows = rows[len(marked) :]
 
     body = [row for row in rows[len(rows) // 2 :] if len(row.cells) == width]
-    numeric = [place for place in range(width) if _mostly_numbers([row.cells[place] for row in body])]
+    numeric = [index for index in range(width) if _mostly_numbers([row.cells[index] for row in body])]
     header = _named_header(rows, hints)
     start = 0
     if header is None:
@@ -165,7 +165,8 @@ def _rows(lines: list[str], separator: str) -> list[_Row]:
         for cells in reader:
             end = reader.line_num  # type: ignore[attr-defined]
             cells = cells[: cells.index("#", 1)] if separator == WHITESPACE and "#" in cells[1:] else cells
-            if any(cells := [cell.strip(SPACES + "\n") for cell in cells]):
+            cells = [cell.strip(SPACES + "\n") for cell in cells]
+            if any(cells):
                 rows.append(_Row(line, end, cells))
             line = end + 1
     except csv.Error:
@@ -191,10 +192,10 @@ def _lists_names(row: _Row, below: _Row, lines: list[str], separator: str) -> bo
 
 
 def _usual_width(rows: list[_Row]) -> int:
-    """Later rows count for a little more, since titles are at the top."""
+    """Return the most frequent row width. Later rows break ties, since titles are at the top."""
     votes: Counter[int] = Counter()
-    for place, row in enumerate(rows):
-        votes[len(row.cells)] += len(rows) ** 2 + place
+    for index, row in enumerate(rows):
+        votes[len(row.cells)] += len(rows) ** 2 + index
     return votes.most_common(1)[0][0]
 
 
@@ -239,7 +240,7 @@ def _has_names(cells: list[str], hints: Hints) -> bool:
 
 
 def _named_header(rows: list[_Row], hints: Hints) -> _Row | None:
-    first = next((place for place, row in enumerate(rows[:MAX_TITLE_ROWS]) if _has_names(row.cells, hints)), None)
+    first = next((index for index, row in enumerate(rows[:MAX_TITLE_ROWS]) if _has_names(row.cells, hints)), None)
     if first is None or hints.given:
         return None if first is None else rows[first]
     # Among words, `from` and `to` may be two nodes. Then they, or the rows above them, have more edges.
@@ -251,7 +252,7 @@ def _named_header(rows: list[_Row], hints: Hints) -> _Row | None:
 
 
 def _commented_header(comments: dict[int, str], before: int, separator: str, width: int, hints: Hints) -> _Row | None:
-    """SNAP and NumPy write the header as a comment."""
+    """Find a header that is written as a comment, as SNAP and NumPy do."""
     for line in sorted((line for line in comments if line < before), reverse=True)[:1]:
         cells = _rows([comments[line].lstrip("#%/" + SPACES)], separator)[0].cells
         if len(cells) == width and _has_names(cells, hints):
@@ -260,7 +261,10 @@ def _commented_header(comments: dict[int, str], before: int, separator: str, wid
 
 
 def _first_of_table(rows: list[_Row], width: int, numeric: list[int]) -> int:
-    """The header, or without one the first row: what stands above has another width, one cell, or text above text."""
+    """Return the index of the header, or else of the first row.
+
+    A title above it has another width or only one cell, or has words where the line below has words too.
+    """
 
     def is_title(row: _Row, below: _Row) -> bool:
         if all(NUMBER.fullmatch(cell) for cell in row.filled):
@@ -275,7 +279,7 @@ def _first_of_table(rows: list[_Row], width: int, numeric: list[int]) -> int:
 
 
 def _heads_numbers(row: _Row, numeric: list[int]) -> bool:
-    cells = [row.cells[place] for place in numeric if place < len(row.cells) and row.cells[place]]
+    cells = [row.cells[index] for index in numeric if index < len(row.cells) and row.cells[index]]
     return bool(cells) and not any(NUMBER.fullmatch(cell) or re.fullmatch(_NO_VALUE, cell) for cell in cells)
 
 
@@ -289,7 +293,7 @@ def _is_header(file: str, rows: list[_Row], numeric: list[int], hints: Hints) ->
         return hints.header
     if first == ["", *map(str, range(len(first) - 1))]:  # What pandas writes above unnamed columns.
         return True
-    counts_up = first == [str(place) for place in range(len(first))] and len(first) > 1
+    counts_up = first == [str(index) for index in range(len(first))] and len(first) > 1
     if (
         counts_up
         and rest
@@ -300,13 +304,13 @@ def _is_header(file: str, rows: list[_Row], numeric: list[int], hints: Hints) ->
     if hints.is_data(first):
         return False
     # A node table's columns may be named by years, say, beside others that have words for names.
-    some = [[place] for place in numeric] if not hints.repeats_ids else [numeric]
-    if any(_heads_numbers(rows[0], places) for places in some):
+    some = [[index] for index in numeric] if not hints.repeats_ids else [numeric]
+    if any(_heads_numbers(rows[0], indices) for indices in some):
         return True
     if hints.repeats_ids and hints.is_data(first) is False and not any(map(NUMBER.fullmatch, first)):
         # Unless its ids look like the others, and so are nodes that the node table lacks.
         return not _alike(first[:2], rest)
-    if any(NUMBER.fullmatch(first[place]) for place in numeric if place < len(first)):
+    if any(NUMBER.fullmatch(first[index]) for index in numeric if index < len(first)):
         return False
     if any(not name.lstrip("-").isdecimal() for name in hints.given):
         return True

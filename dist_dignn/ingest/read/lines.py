@@ -5,7 +5,6 @@ import logging
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import filterfalse
 from typing import BinaryIO, Literal
 
 import chardet
@@ -22,12 +21,16 @@ SKIPPABLE_FRAME = rb"[\x50-\x5f]\x2a\x4d\x18"
 """pzstd starts a file with one, and xopen knows only the start of zstd's ordinary frames."""
 WITH_BOM = ("utf-8-sig", "utf-16", "utf-32")
 WINDOWS = "cp1252"
-"""What Excel's plain "CSV" is, in the Americas and western Europe. A few names cannot tell other code pages from it."""
+"""Excel's plain "CSV" in the Americas and western Europe. A few names are too little to detect other code pages."""
+MISREAD_UTF8 = "[ÂÃ][\xa1-\xbf]|â€|ï»¿"
+"""What accented letters, typographic marks and a byte-order mark look like if UTF-8 is read as that."""
+DETECTION_BYTES = 2**26
+"""The encoding is detected from this many bytes, which hold a full Excel sheet of short rows."""
 
 
 @contextmanager
 def reading(name: str, remedy: str = "Copy or export it again.") -> Iterator[None]:
-    """Libraries raise nearly any exception for a file that is damaged, or is not theirs."""
+    """Report any failure as an ``InputError``. Libraries raise nearly any exception for a damaged or foreign file."""
     try:
         yield
     except (InputError, MemoryError):
@@ -56,17 +59,22 @@ def decompressed(file: Location) -> Iterator[BinaryIO]:
 
 
 def _encoding(file: Location, given: str | None) -> str:
-    """ASCII is alike in UTF-8 and Windows-1252, so chardet is shown the first text that is not."""
+    """Return the encoding of a byte-order mark, else the ``given`` one, else the one that chardet detects."""
     with decompressed(file) as source:
-        pieces = iter(lambda: source.read(PIECE) + source.readline(limits.LINE), b"")
-        piece = next(filterfalse(bytes.isascii, pieces), b"")
-    sample = re.search(rb"[\x80-\xff][^\x01-\x1f]*|$", piece)[0]  # type: ignore[index]
-    found = chardet.detect(sample, include_encodings=[*WITH_BOM, "utf-8", WINDOWS], compat_names=False)["encoding"]
-    return found if found in WITH_BOM else given or found or "utf-8"
+        detected = chardet.detect(
+            source.read(DETECTION_BYTES + 1),  # The extra byte tells chardet that the file goes on.
+            max_bytes=DETECTION_BYTES,
+            include_encodings=[*WITH_BOM, "utf-8", "ascii", WINDOWS],
+            compat_names=False,
+        )["encoding"]
+    if detected in WITH_BOM:
+        return detected
+    # ASCII is read as UTF-8, whose decoder rejects any other encoding that shows later in the file.
+    return given or (WINDOWS if detected == WINDOWS else "utf-8")
 
 
 def read_pieces(file: Location, given: str | None, longest_line: int = -1) -> Iterator[tuple[int, str]]:
-    """Whole lines with the number of the first, ended by ``\\n`` however the file ends them."""
+    """Yield pieces of whole lines, each with the number of its first line. All line ends are converted to LF."""
     with decompressed(file) as source:
         check_is_text(file.name, source.read(512))
     encoding = _encoding(file, given)
@@ -79,19 +87,25 @@ def read_pieces(file: Location, given: str | None, longest_line: int = -1) -> It
                 line = number + piece.count("\n", 0, bad.start())
                 raise InputError(
                     f"{file.name}, line {line}: this is not {encoding.removesuffix('-sig').upper()} text. "
-                    "Save the file as UTF-8, or name its encoding, as in --encoding utf-16-le."
+                    "Save the file as UTF-8, or name its encoding, as in --encoding cp1252 or --encoding utf-16-le."
+                )
+            if encoding == WINDOWS and not given and (garbled := re.search(MISREAD_UTF8, piece)):
+                line = number + piece.count("\n", 0, garbled.start())
+                raise InputError(
+                    f"{file.name}, line {line} is UTF-8 text, but the file as a whole is not. Save it in one encoding. "
+                    "With --encoding utf-8, the first line that is not UTF-8 is named."
                 )
             if unannounced and not piece.isascii() and (word := re.search(r"\w{0,20}[^\0-\x7f]\w{0,20}", piece)):
                 unannounced = False
                 line = number + piece.count("\n", 0, word.start())
-                said = "%s is not UTF-8, so it is read as Windows-1252: line %d has %r."
-                log.warning(f"{said} If that is wrong, pass --encoding.", file.name, line, word.group())
+                message = "%s is not UTF-8, so it is read as Windows-1252: line %d has %r."
+                log.warning(f"{message} If that is wrong, pass --encoding.", file.name, line, word.group())
             yield number, piece
             number += piece.count("\n")
 
 
 def read_lines(file: Location, encoding: str | None) -> Iterator[tuple[int, str]]:
-    """``read_pieces`` for a table, whose lines have a limit. A piece's last line has no end."""
+    """Yield a table's ``read_pieces`` without their last line end, and refuse a line that is over the limit."""
     for number, piece in read_pieces(file, encoding, limits.LINE + 1):
         piece = piece.removesuffix("\n")
         if len(piece) - piece.rfind("\n") - 1 > limits.LINE:

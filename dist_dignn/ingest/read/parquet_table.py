@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import partial
 
 import pyarrow as pa
@@ -12,24 +13,58 @@ from dist_dignn.errors import InputError
 from dist_dignn.ingest import limits
 from dist_dignn.ingest.column import TEXT, Column
 from dist_dignn.ingest.read.lines import reading
-from dist_dignn.ingest.read.pandas_index import PandasNotes
 from dist_dignn.storage import Location
 
 BATCH_CELLS = 2**20
+UNNAMED_INDEX = "__index_level_0__"
+
+
+@dataclass(frozen=True)
+class PandasNotes:
+    """The metadata that pandas writes into a Parquet file: its index, and which columns are categorical."""
+
+    stored: dict[str, str]
+    """The levels of an index that are columns of the file, each with the name that ``reset_index`` would give it."""
+    range_name: str | None
+    range: range | None
+    """A ``RangeIndex``, of which the file has only the ends."""
+    categorical: frozenset[str]
+
+    @classmethod
+    def of(cls, part: pyarrow.dataset.ParquetFileFragment) -> "PandasNotes":
+        schema = part.physical_schema
+        notes = schema.pandas_metadata or {}
+        levels = notes.get("index_columns", [])
+        fields = [level for level in levels if level in schema.names]
+        if fields == [UNNAMED_INDEX] and pa.types.is_integer(schema.field(UNNAMED_INDEX).type):
+            fields = []  # What filtering or sorting leaves of the rows' numbers.
+        stored = {field: f"level_{k}" if field == f"__index_level_{k}__" else field for k, field in enumerate(fields)}
+        columns = notes.get("columns", [])
+        categorical = frozenset(c.get("field_name") for c in columns if c.get("pandas_type") == "categorical")
+        for level in levels:
+            if isinstance(level, dict) and level.get("kind") == "range":
+                labels = range(level["start"], level["stop"], level["step"])
+                name = None if level["name"] is None else str(level["name"])
+                # A part of a table may carry the notes of the whole.
+                if len(labels) == part.metadata.num_rows and name not in schema.names:
+                    return cls(stored, name, labels, categorical)
+        return cls(stored, None, None, categorical)
 
 
 class ParquetTable:
     separator = None
 
-    def __init__(self, place: Location) -> None:
-        self.name = place.name
-        (filesystem, self._path) = place.resolve()
+    def __init__(self, location: Location) -> None:
+        self.name = location.name
+        filesystem, self._path = location.resolve()
         with reading(f"{self.name} as Parquet"):
-            source, base = (self._path, None) if place.is_file() else (_part_files(filesystem, self._path), self._path)
+            source, base = (
+                (self._path, None) if location.is_file() else (_part_files(filesystem, self._path), self._path)
+            )
             dataset = pyarrow.dataset.dataset(source, None, "parquet", filesystem, "hive", base)
         self._parts = sorted(dataset.get_fragments(), key=lambda part: part.path)
         if not self._parts:
-            raise InputError(f"The folder {place} holds no Parquet files. Give a file, or a folder of them.")
+            raise InputError(f"The folder {location} holds no Parquet files. Give a file, or a folder of them.")
         schemas = []
         for part in self._parts:
             with reading(f"{self._name_of(part)} as Parquet"):
@@ -63,13 +98,13 @@ class ParquetTable:
     def describe(self) -> str:
         return "Parquet" if len(self._parts) == 1 else f"Parquet, {len(self._parts):,} files"
 
-    def head(self, places: list[int]) -> list[Column]:
-        return [column.with_values(column.values[:1000]) for column in next(self.batches(places), [])]
+    def head(self, indices: list[int]) -> list[Column]:
+        return [column.with_values(column.values[:1000]) for column in next(self.batches(indices), [])]
 
-    def batches(self, places: list[int]) -> Iterator[list[Column]]:
-        fields = [self._fields[place] for place in places]
+    def batches(self, indices: list[int]) -> Iterator[list[Column]]:
+        fields = [self._fields[index] for index in indices]
         stored = [field for field in dict.fromkeys(fields) if field != self._range_name]
-        size = max(1024, BATCH_CELLS // max(len(places), 1))
+        size = max(1024, BATCH_CELLS // max(len(indices), 1))
         for part, notes in zip(self._parts, self._notes, strict=True):
             name = self._name_of(part)
             first = 0
@@ -81,14 +116,14 @@ class ParquetTable:
                     numbers = {field for field in notes.categorical & set(stored) if _is_number(arrays[field].type)}
                     where = partial(_where, name, first + 1)
                     yield [
-                        Column(self.names[place], arrays[field], where, categorical=field in numbers)
-                        for place, field in zip(places, fields, strict=True)
+                        Column(self.names[index], arrays[field], where, categorical=field in numbers)
+                        for index, field in zip(indices, fields, strict=True)
                     ]
                     first += len(batch)
 
 
 def _part_files(filesystem: pyarrow.fs.FileSystem, folder: str) -> list[str]:
-    """Without hidden files, and without the empty ones that mark a folder or a finished job."""
+    """List the data files, without hidden ones and the empty ones that mark a folder or a finished job."""
     files = filesystem.get_file_info(pyarrow.fs.FileSelector(folder, recursive=True))
     return sorted(file.path for file in files if file.size and not re.search("/[._]", file.path.removeprefix(folder)))
 
@@ -102,7 +137,7 @@ def _is_number(kind: pa.DataType) -> bool:
 
 
 def _plain(values: pa.Array) -> pa.Array:
-    """One type for all of Arrow's kinds of text."""
+    """Convert all of Arrow's string types to one."""
     if isinstance(values.type, pa.UuidType):
         return pa.array([value and str(value) for value in values.to_pylist()], TEXT)
     if isinstance(values, pa.ExtensionArray):

@@ -21,36 +21,38 @@ Table = TextTable | TextFolder | ParquetTable
 """Each has a ``name``, its columns' ``names``, a ``separator``, ``describe()``, ``head`` and ``batches``."""
 
 
-def is_folder(place: Location) -> bool:
-    return not place.is_file() and bool(place.exists() and place.children())
+def is_folder(location: Location) -> bool:
+    return not location.is_file() and bool(location.exists() and location.children())
 
 
 def is_parquet(file: Location) -> bool:
     return first_bytes(file)[:4] == b"PAR1"
 
 
-def first_text(place: Location) -> str:
-    """The start of a text file, as far as it is ASCII; of anything else, nothing."""
-    if is_folder(place) or is_parquet(place):
+def first_text(location: Location) -> str:
+    """Return the start of a text file, as far as it is ASCII. For a folder or a Parquet file, it is empty."""
+    if is_folder(location) or is_parquet(location):
         return ""
-    with decompressed(place) as source:
+    with decompressed(location) as source:
         return source.read(2**16).decode("ascii", "ignore")
 
 
-def open_table(place: Location, options: ImportOptions, hints: Hints) -> Table:
+def open_table(location: Location, options: ImportOptions, hints: Hints) -> Table:
     hints = replace(hints, separator=options.separator, header=options.header)
-    if not is_folder(place):
-        return ParquetTable(place) if is_parquet(place) else TextTable(place, hints, options.encoding)
-    check_no_stale_files(place)
-    children = sorted((child for child in place.children() if child.name[0] not in "._"), key=lambda child: child.name)
+    if not is_folder(location):
+        return ParquetTable(location) if is_parquet(location) else TextTable(location, hints, options.encoding)
+    check_no_stale_files(location)
+    children = sorted(
+        (child for child in location.children() if child.name[0] not in "._"), key=lambda child: child.name
+    )
     parts = [child for child in children if child.is_file() and size_of(child)]
     if not parts or any(is_parquet(part) or part.name.endswith((".parquet", ".pq")) for part in parts):
-        return ParquetTable(place)
+        return ParquetTable(location)
     if inner := [child.name for child in children if is_folder(child)]:
         raise InputError(
-            f"{place.name} holds text files and the folder {inner[0]}. Give one file, or one table's parts."
+            f"{location.name} holds text files and the folder {inner[0]}. Give one file, or one table's parts."
         )
-    return TextFolder(place.name, parts, hints, options.encoding)
+    return TextFolder(location.name, parts, hints, options.encoding)
 
 
 def index_columns(table: Table) -> list[str]:
@@ -58,8 +60,8 @@ def index_columns(table: Table) -> list[str]:
     return table.index if isinstance(table, ParquetTable) else []
 
 
-def read_whole(table: Table, places: list[int] | None = None) -> list[Column]:
-    batches = table.batches(places or list(range(len(table.names))))
+def read_whole(table: Table, indices: list[int] | None = None) -> list[Column]:
+    batches = table.batches(indices or list(range(len(table.names))))
     return joined(table, [batch for batch in batches if len(batch[0].values)])
 
 

@@ -12,7 +12,7 @@ from dist_dignn.storage import Location
 
 
 class TextFolder:
-    """The largest part says how all are laid out."""
+    """A table in several text files. The layout of the largest one applies to all."""
 
     def __init__(self, name: str, parts: list[Location], hints: Hints, encoding: str | None) -> None:
         self.name = name
@@ -26,22 +26,22 @@ class TextFolder:
     def describe(self) -> str:
         return f"{self._largest.describe()}, {len(self._parts):,} files"
 
-    def head(self, places: list[int]) -> list[Column]:
-        return self._largest.head(places)
+    def head(self, indices: list[int]) -> list[Column]:
+        return self._largest.head(indices)
 
-    def batches(self, places: list[int]) -> Iterator[list[Column]]:
+    def batches(self, indices: list[int]) -> Iterator[list[Column]]:
         for part in self._parts:
             table = TextTable(part, self._hints, self._encoding)
-            own = self._places_in(table)
-            for batch in table.batches([own[place] for place in places]):
-                yield [replace(column, name=self.names[place]) for place, column in zip(places, batch, strict=True)]
+            own = self._indices_in(table)
+            for batch in table.batches([own[index] for index in indices]):
+                yield [replace(column, name=self.names[index]) for index, column in zip(indices, batch, strict=True)]
 
-    def _places_in(self, part: TextTable) -> list[int]:
+    def _indices_in(self, part: TextTable) -> list[int]:
         """Where each of the table's columns stands in a part, which may spell and order them in its own way."""
         every = list(range(len(self.names)))
         if part.names == self.names:
             return every
-        by_key = {names.key(name): place for place, name in enumerate(part.names)}
+        by_key = {names.key(name): index for index, name in enumerate(part.names)}
         own = [by_key.get(names.key(name), -1) for name in self.names]
         if sorted(own) != every or len(part.names) != len(every):
             found, wanted = (listed([shown(name) for name in table.names], 30) for table in (part, self))

@@ -48,14 +48,14 @@ class TextTable:
         facts += [f"comment lines skipped: {self._comments:,}"] if self._comments else []
         return ", ".join([*facts, self._total] if self._total else facts)
 
-    def head(self, places: list[int]) -> list[Column]:
-        """The first rows, without reading the file again. Nothing if there are none."""
+    def head(self, indices: list[int]) -> list[Column]:
+        """Return the first rows without reading the file again. The list is empty if there are none."""
         records = self._records(Splitter(self.name, self.separator), 1, "\n".join(self._sample))
         records = self._drop_total(records) if len(records.lines) else records
-        return self._columns(records, places) if len(records.lines) else []
+        return self._columns(records, indices) if len(records.lines) else []
 
-    def batches(self, places: list[int]) -> Iterator[list[Column]]:
-        """The columns at ``places``, a few megabytes of the file at a time."""
+    def batches(self, indices: list[int]) -> Iterator[list[Column]]:
+        """The columns at ``indices``, a few megabytes of the file at a time."""
         pieces = self._pieces or read_lines(self._file, self._encoding)
         self._pieces = None
         splitter = Splitter(self.name, self.separator)
@@ -66,12 +66,13 @@ class TextTable:
             records = self._records(splitter, first, piece)
             if len(records.lines):
                 if held:
-                    yield self._columns(held, places)
+                    yield self._columns(held, indices)
                 held = records
         splitter.finish()
         self._comments += splitter.comments
-        if held and len((held := self._drop_total(held)).lines):
-            yield self._columns(held, places)
+        held = held and self._drop_total(held)
+        if held and len(held.lines):
+            yield self._columns(held, indices)
 
     def _records(self, splitter: Splitter, first: int, piece: str) -> Records:
         skip = max(0, self._layout.first_line - first)
@@ -102,25 +103,26 @@ class TextTable:
             return Records(records.cells[:-1], records.lines[:-1])
         return records
 
-    def _columns(self, records: Records, places: list[int]) -> list[Column]:
+    def _columns(self, records: Records, indices: list[int]) -> list[Column]:
         offsets = records.cells.offsets.to_numpy()
         flat = records.cells.values
         rows = len(records.lines)
         self._check_widths(records, np.diff(offsets))
-        cells = flat.take((offsets[None, :-1] + np.array(places, np.int64)[:, None]).ravel())
+        cells = flat.take((offsets[None, :-1] + np.array(indices, np.int64)[:, None]).ravel())
         empty = pc.equal(cells, "")
         cells = pc.if_else(empty, pa.scalar(None, TEXT), cells) if pc.any(empty).as_py() else cells
         name = self.name
         lines = records.lines
         return [
-            Column(self.names[place], cells.slice(k * rows, rows), lambda row: f"{name}, line {lines[row]}")
-            for k, place in enumerate(places)
+            Column(self.names[index], cells.slice(k * rows, rows), lambda row: f"{name}, line {lines[row]}")
+            for k, index in enumerate(indices)
         ]
 
     def _check_widths(self, records: Records, counts: np.ndarray) -> None:
         width = len(self.names)
         wrong = counts < len(self.names)
-        if len(long := np.flatnonzero(counts > width)):
+        long = np.flatnonzero(counts > width)
+        if len(long):
             # What is left over must be empty, or a comment at the end of the line.
             rest = pc.binary_join(pc.list_slice(records.cells.take(long), width), pa.scalar("", TEXT))
             wrong[long] = ~as_mask(pc.or_(pc.equal(rest, ""), pc.match_substring_regex(rest, r"^#[^\d]")))

@@ -5,9 +5,9 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from dist_dignn.config import Plan
 from dist_dignn.loaders.batch import Batch
 from dist_dignn.models.baselines.mlp import Mlp
+from dist_dignn.models.config import ModelConfig
 from dist_dignn.models.heads import LinearHead
 from dist_dignn.models.spec import ModelSpec, Shape
 from dist_dignn.models.stack import Block
@@ -16,7 +16,7 @@ from dist_dignn.nn.ops.propagation import propagate
 
 
 class Appnp(Mlp):
-    def __init__(self, config: Plan, shape: Shape) -> None:
+    def __init__(self, config: ModelConfig, shape: Shape) -> None:
         super().__init__(config, shape, layers=2)
         self._steps = config.layers or 10
         self._alpha = config.alpha or 0.1
@@ -38,6 +38,6 @@ class Appnp(Mlp):
 
 SPEC = ModelSpec(
     build=Appnp,
-    settings={"layers", "alpha", "head"},
+    settings={"layers", "alpha"},
     search_space=lambda config: {"alpha": {"log_uniform": [0.01, 0.7]}},
 )

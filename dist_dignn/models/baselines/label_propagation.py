@@ -4,14 +4,17 @@ import math
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from dist_dignn.config import Plan
 from dist_dignn.errors import InputError
 from dist_dignn.graph.info import GraphInfo
 from dist_dignn.loaders.batch import Batch
+from dist_dignn.models.config import ModelConfig
 from dist_dignn.models.spec import ModelSpec, Shape
 from dist_dignn.models.stack import Block, Mixer, Stack, Tiling
+from dist_dignn.needs import Need
 from dist_dignn.nn.constrained import propagate_labels
 from dist_dignn.nn.labels import shown
 
@@ -21,7 +24,7 @@ SMALLEST_SHARE = 1e-6
 class PlainPropagation(Stack):
     """All that it learns is how sure to be, which changes no prediction."""
 
-    def __init__(self, config: Plan, shape: Shape) -> None:
+    def __init__(self, config: ModelConfig, shape: Shape) -> None:
         super().__init__()
         self.width = shape.outputs
         self._share = config.label_inputs
@@ -31,9 +34,13 @@ class PlainPropagation(Stack):
         return [Block(mixer=self._solver, hops=math.inf, channelwise=False)]
 
     def _solver(self, nothing: Any, batch: Batch, tiling: Tiling) -> Mixer:
-        assert batch.input_labels is not None
-        labels = torch.where(shown(batch, self._share), batch.input_labels, -1) if self.training else batch.input_labels
-        return lambda _: torch.add(*propagate_labels(batch.graph, labels, self.width))
+        labels = batch.labels
+        assert labels is not None
+        held = labels.known & shown(batch, self._share) if self.training else labels.known
+        one_hot = held[:, None] * F.one_hot(labels.values.clamp(min=0), self.width).double()
+        sizes = batch.group.sum(one_hot.sum(0))
+        shares = sizes / sizes.sum().clamp(min=1)
+        return lambda _: propagate_labels(batch.graph, one_hot - shares, held) + shares.to(batch.dtype)
 
     def classify(self, z: Tensor, batch: Batch) -> Tensor:
         return self.log_sharpness.exp() * z.clamp(min=SMALLEST_SHARE).log()
@@ -41,15 +48,22 @@ class PlainPropagation(Stack):
 
 def _check(config: Plan, graph: GraphInfo) -> None:
     if not config.label_inputs:
-        raise InputError("label-propagation needs label_inputs, and so one graph whose nodes have one class each.")
+        raise InputError("label-propagation reads nothing but labels, so label_inputs must be above 0. Leave it out.")
+    if graph.label_format.is_matrix or graph.label_format.is_regression:
+        raise InputError(
+            "The model label-propagation gives a distribution over classes. For other labels, blend propagation into "
+            "any model with --set label_propagation=true."
+        )
 
 
 SPEC = ModelSpec(
     build=PlainPropagation,
-    encoders=("mlp",),
-    heads=("linear",),
-    defaults=lambda config, graph: {"label_inputs": 0.9, "epochs": 1},
-    takes_labels=True,
-    edge_features=None,
+    defaults=lambda request, graph: {"label_inputs": 0.9, "epochs": 1},
+    reads_labels=lambda config: True,
+    needs=frozenset({Need.LABELLED_NODES}),
+    lacks={
+        Need.FEATURES: "label-propagation reads no features",
+        Need.HISTORY: "label-propagation is one solve over the whole graph",
+    },
     check=_check,
 )

@@ -1,15 +1,16 @@
 """LINKX (Lim et al., 2021): its encoder, and a head."""
 
-from dist_dignn.config import Plan
+from dist_dignn.models.config import ModelConfig
 from dist_dignn.models.encoders import LinkxEncoder, one_hop_block
 from dist_dignn.models.heads import LinearHead
 from dist_dignn.models.spec import ModelSpec, Shape
 from dist_dignn.models.stack import Block, Stack
+from dist_dignn.needs import Need
 from dist_dignn.nn.one_hop import AdjacencyLinear
 
 
 class Linkx(Stack):
-    def __init__(self, config: Plan, shape: Shape) -> None:
+    def __init__(self, config: ModelConfig, shape: Shape) -> None:
         super().__init__()
         self.width = config.hidden
         self.adjacency = AdjacencyLinear(shape.ids, shape.nodes, config.hidden)
@@ -20,4 +21,10 @@ class Linkx(Stack):
         return [one_hop_block(self.adjacency, lambda a, batch: self.encoder(batch, a).relu())]
 
 
-SPEC = ModelSpec(build=Linkx, settings={"head"}, encoders=("linkx",))
+SPEC = ModelSpec(
+    build=Linkx,
+    encoders=("linkx",),
+    own_encoder="linkx",
+    needs=frozenset({Need.SHARED_NODES}),
+    defaults=lambda request, graph: {"encoder": "linkx"},
+)

@@ -4,8 +4,8 @@ from functools import partial
 
 from torch import Tensor, nn
 
-from dist_dignn.config import Plan
 from dist_dignn.loaders.batch import Batch
+from dist_dignn.models.config import ModelConfig
 from dist_dignn.models.heads import LinearHead
 from dist_dignn.models.spec import ModelSpec, Shape
 from dist_dignn.models.stack import Block, Stack
@@ -14,7 +14,7 @@ from dist_dignn.nn.linear import FeatureLinear
 
 
 class Mlp(Stack):
-    def __init__(self, config: Plan, shape: Shape, layers: int | None = None) -> None:
+    def __init__(self, config: ModelConfig, shape: Shape, layers: int | None = None) -> None:
         super().__init__()
         self.width = config.hidden
         hidden_layers = range(max((layers or config.layers or 2) - 1, 1))
@@ -33,4 +33,6 @@ class Mlp(Stack):
         ]
 
 
-SPEC = ModelSpec(build=Mlp, settings={"layers", "head"}, edge_features=None)
+SPEC = ModelSpec(
+    build=Mlp, settings={"layers"}, edge_features="messages", defaults=lambda request, graph: {"edge_features": False}
+)

@@ -9,12 +9,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from dist_dignn.config import ONE_HOP, Plan
+from dist_dignn.config import Plan, Request
 from dist_dignn.errors import InputError
 from dist_dignn.graph.info import GraphInfo
 from dist_dignn.loaders.batch import Batch
-from dist_dignn.models.encoders import LinkxEncoder, one_hop_block
-from dist_dignn.models.heads import DeepHead, dense_layers
+from dist_dignn.models.config import ONE_HOP, ModelConfig
+from dist_dignn.models.encoders import LinkxEncoder, one_hop_block, one_hop_layer
+from dist_dignn.models.heads import Contrast, DeepHead, dense_layers
 from dist_dignn.models.spec import ModelSpec, Shape
 from dist_dignn.models.stack import WHOLE, Block, Stack, Tiling
 from dist_dignn.nn.dropout import NodeDropout
@@ -23,16 +24,15 @@ from dist_dignn.nn.kinds import kinds_of
 from dist_dignn.nn.labels import LabelLinear
 from dist_dignn.nn.linear import FeatureLinear
 from dist_dignn.nn.norm import BatchNorm
-from dist_dignn.nn.one_hop import AdjacencyLinear, NeighborLinear, OneHop, TableLinear
 from dist_dignn.solvers import SYMMETRIC_ONLY, Solver
 
 BESIDE_A_TABLE = 0.3
-"""The weight of a node's features. At 1, rare ones, such as a school's name, are memorized before the table learns."""
+"""The weight of a node's features. At 1, rare ones, such as a school's name, are memorized before embeddings form."""
 GRAPH_DROPOUT = 0.5
 SETTINGS = frozenset({"laplacian", "mu", "solver", "tol", "max_sweeps", "picard_iterations", "picard_threshold"})
 
 
-def _diffusion(config: Plan, neural: bool) -> ImplicitDiffusion:
+def _diffusion(config: ModelConfig, neural: bool) -> ImplicitDiffusion:
     picard = config.solver == "picard"
     return ImplicitDiffusion(
         config.hidden,
@@ -54,30 +54,9 @@ def _diffusion_block(layer: ImplicitDiffusion, **parts: Any) -> Block:
     )
 
 
-def _one_hop(config: Plan, shape: Shape, neural: bool) -> OneHop | None:
-    labels = LabelLinear(shape.outputs, config.hidden, config.label_inputs) if config.label_inputs else None
-    match config.encoder:
-        case "linkx":
-            return AdjacencyLinear(shape.ids, shape.nodes, config.hidden)
-        case "neighbors":
-            return NeighborLinear(shape.features, config.hidden, config.dropout if neural else 0, labels)
-        case "table":
-            return TableLinear(shape.ids, config.hidden, labels)
-    return None
-
-
-class Contrast(nn.Module):
-    """``relu(Linear(Z) + Linear(Z − X̃))``. The difference is ``−ΔZ/μ``: how a node stands out from its neighbors."""
-
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.level = nn.Linear(width, width)
-        self.difference = nn.Linear(width, width, bias=False)
-
-    def forward(self, z: Tensor, x: Tensor, batch: Batch) -> Tensor:
-        z = z[: batch.outputs]
-        x = x[: batch.outputs]
-        return (self.level(z) + self.difference(z - x)).relu_()
+def _reads_labels(config: ModelConfig) -> bool:
+    """They travel with the encoder's own messages."""
+    return config.label_inputs > 0 and config.encoder in ("neighbors", "table")
 
 
 class Dignn(Stack):
@@ -88,10 +67,11 @@ class Dignn(Stack):
 
     head: nn.Linear
 
-    def __init__(self, config: Plan, shape: Shape, neural: bool) -> None:
+    def __init__(self, config: ModelConfig, shape: Shape, neural: bool) -> None:
         super().__init__()
         self.width = hidden = config.hidden
-        self.adjacency = _one_hop(config, shape, neural)
+        labels = LabelLinear(shape.outputs, hidden, config.label_inputs) if _reads_labels(config) else None
+        self.adjacency = one_hop_layer(config, shape, config.dropout if neural else 0, labels)
         self._feature_weight = BESIDE_A_TABLE if config.encoder == "table" else 1
         self.encoder = LinkxEncoder(shape.features, hidden, config.dropout) if config.encoder == "linkx" else None
         self.input_dropout = NodeDropout(config.dropout if neural else 0, "input")
@@ -144,7 +124,7 @@ class _KindsBlock(Block):
 class GraphDignn(Stack):
     """The model for whole graphs up to the pooling: an MLP, BatchNorm, the implicit layer, and three Linear + ReLU."""
 
-    def __init__(self, config: Plan, shape: Shape, neural: bool) -> None:
+    def __init__(self, config: ModelConfig, shape: Shape, neural: bool) -> None:
         super().__init__()
         self.width = hidden = config.hidden
         self.embed = FeatureLinear(shape.features, 64)
@@ -176,22 +156,26 @@ class GraphDignn(Stack):
 
 
 class GraphDignnHead(DeepHead):
-    """As in the authors' experiments, the dropout falls on the class scores. On an amount, it would bias the model."""
+    """As in the authors' experiments, the dropout falls on the logits. On a regression target, it would be a bias."""
 
-    def __init__(self, config: Plan, shape: Shape) -> None:
+    def __init__(self, config: ModelConfig, shape: Shape) -> None:
         super().__init__(config.hidden, shape.outputs, 3, nn.ReLU, GRAPH_DROPOUT)
-        self._amounts = shape.amounts
+        self._regression = shape.regression
 
     def forward(self, z: Tensor, batch: Batch) -> Tensor:
         return (
-            super().forward(z, batch) if self._amounts else self.last.dropout(self.last.linear(self.layers(z)), batch)
+            super().forward(z, batch)
+            if self._regression
+            else self.last.dropout(self.last.linear(self.layers(z)), batch)
         )
 
 
-def _default_encoder(config: Plan, graph: GraphInfo) -> str:
-    # Without features, only a row of its own can tell a node from any other of its degree.
-    blank = graph.featureless and not config.edge_features
-    return "linkx" if blank and not config.inductive else "mlp" if graph.graphs else "neighbors"
+def _defaults(request: Request, graph: GraphInfo) -> dict[str, Any]:
+    if graph.graphs:
+        return {}
+    # Without features, only an embedding of its own can tell a node from any other of its degree.
+    blank = graph.featureless and not request["edge_features"]
+    return {"encoder": "linkx" if blank and not request["inductive"] else "neighbors"}
 
 
 def check_solver(config: Plan, graph: GraphInfo) -> None:
@@ -206,7 +190,7 @@ def _check(config: Plan, graph: GraphInfo, neural: bool) -> None:
         raise InputError("dignn normalizes over a batch's seeds, so it learns nothing from one. Raise --batch-size.")
 
 
-def _search_space(config: Plan) -> dict[str, Any]:
+def _search_space(config: ModelConfig) -> dict[str, Any]:
     """It holds the paper's grid (section E.1.3), and μ below the limit of the paper's iteration."""
     if config.solver == "picard":
         return {"mu": {"log_uniform": [1.25, 7.5]}, "picard_iterations": [2, 4, 10, 20, 100]}
@@ -224,10 +208,10 @@ def variant(*, neural: bool) -> ModelSpec:
     return replace(
         for_graphs,
         build=partial(Dignn, neural=neural),
-        settings=SETTINGS | {"head"},
-        encoders=("mlp", "ax", *ONE_HOP),
-        default_encoder=_default_encoder,
-        heads=("linear", "contrast", "residual"),
+        encoders=ONE_HOP,
+        defaults=_defaults,
+        reads_labels=_reads_labels,
+        has_contrast=True,
         for_graphs=for_graphs,
     )
 

@@ -9,13 +9,14 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from dist_dignn.config import Plan, asks_for_neighbors
+from dist_dignn.config import Plan, Request
 from dist_dignn.distributed import LocalGraph
 from dist_dignn.errors import InputError
 from dist_dignn.graph.info import GraphInfo
 from dist_dignn.kernels.transfer import upload
 from dist_dignn.loaders.batch import Batch
 from dist_dignn.models import convolutions
+from dist_dignn.models.config import ModelConfig
 from dist_dignn.models.convolutions import Convolution, ConvolutionStack
 from dist_dignn.models.papers.dignn import check_solver
 from dist_dignn.models.spec import IMPLICIT_RATES, ModelSpec, Shape
@@ -25,6 +26,7 @@ from dist_dignn.nn.implicit import ImplicitDiffusion, range_in_hops
 from dist_dignn.nn.linear import FeatureLinear
 from dist_dignn.nn.norm import BatchNorm
 from dist_dignn.solvers import FEW_NEIGHBORS, ROAD_LIKE, spectral_gaps
+from dist_dignn.training.config import OptimizerConfig
 
 CHANNELS_A_RANGE = 8
 """For every 64 of the width. A sweep costs no less for fewer."""
@@ -39,7 +41,7 @@ Gaps = Callable[[LocalGraph], Sequence[float] | None]
 class RangeConvolution(Convolution):
     """A convolution, plus ``mix(norm(solve(spread(h))))``. The norm restores the variance that a solve takes away."""
 
-    def __init__(self, number: int, config: Plan, shape: Shape) -> None:
+    def __init__(self, number: int, config: ModelConfig, shape: Shape) -> None:
         super().__init__(config.convolution, number, config, shape)
         channels = config.ranges * CHANNELS_A_RANGE * max(config.hidden // 64, 1)
         self.spread = FeatureLinear(len(self.message.weight), channels)
@@ -78,7 +80,7 @@ class _RangeBlock(Block):
 
 
 class DeepDignn(ConvolutionStack):
-    def __init__(self, config: Plan, shape: Shape) -> None:
+    def __init__(self, config: ModelConfig, shape: Shape) -> None:
         super().__init__(RangeConvolution, config, shape)
 
     def _layers(self) -> list[RangeConvolution]:
@@ -109,18 +111,15 @@ class DeepDignn(ConvolutionStack):
         return [list(map(range_in_hops, layer.implicit.current_mu().tolist())) for layer in self._layers()]
 
 
-def _build(config: Plan, shape: Shape) -> ConvolutionStack:
+def _build(config: ModelConfig, shape: Shape) -> ConvolutionStack:
     one_hop = partial(Convolution, config.convolution)
     return DeepDignn(config, shape) if config.ranges else ConvolutionStack(one_hop, config, shape)
 
 
-def _defaults(config: Plan, graph: GraphInfo) -> dict[str, Any]:
+def _defaults(request: Request, graph: GraphInfo) -> dict[str, Any]:
     """The more neighbors a node has, the more a long range costs, and the fewer hops it takes to cross the graph."""
-    degree = (
-        graph.entries / graph.nodes
-        if graph.symmetric and not (asks_for_neighbors(config) or graph.graphs)
-        else math.inf
-    )
+    solves_whole_graph = graph.symmetric and not (request.asks_for_neighbors or graph.graphs)
+    degree = graph.entries / graph.nodes if solves_whole_graph else math.inf
     return {
         "layers": 12 if ROAD_LIKE < degree <= FEW_NEIGHBORS else 4,
         "residual": True,
@@ -129,13 +128,13 @@ def _defaults(config: Plan, graph: GraphInfo) -> dict[str, Any]:
         "mu": 1e-3 if degree <= ROAD_LIKE else 1e-2 if degree <= LATTICE else 0.1,
         "tol": 1e-3,
         "label_propagation": bool(
-            degree <= FEW_NEIGHBORS and config.ranges and graph.splits[0].val and not config.inductive
+            degree <= FEW_NEIGHBORS and request["ranges"] and graph.splits[0].val and not request["inductive"]
         ),
     }
 
 
-def _range_group(config: Plan, model: nn.Module) -> list[dict[str, Any]]:
-    """Smooth channels tell where a node is, which invites learning by heart. So a range must outweigh a decay."""
+def _range_group(config: OptimizerConfig, model: nn.Module) -> list[dict[str, Any]]:
+    """Diffused channels act as positional encodings and overfit, so they get more weight decay."""
     layers = [layer for layer in model.modules() if isinstance(layer, RangeConvolution)]
     members = [parameter for layer in layers for parameter in (*layer.range_norm.parameters(), layer.mix.weight)]
     decay = RANGE_DECAY if config.implicit_weight_decay is None else config.implicit_weight_decay
@@ -148,7 +147,7 @@ def _check(config: Plan, graph: GraphInfo) -> None:
     check_solver(config, graph)
 
 
-def _search_space(config: Plan) -> dict[str, Any]:
+def _search_space(config: ModelConfig) -> dict[str, Any]:
     return convolutions.search_space(config) | {
         "convolution": ["gcn", "sage", "gat"],
         "mu": {"log_uniform": [min(config.mu, 0.1), 1]},
@@ -161,7 +160,7 @@ SPEC = ModelSpec(
     | IMPLICIT_RATES
     | {"convolution", "ranges", "learn_mu", "laplacian", "mu", "solver", "tol", "max_sweeps"},
     defaults=_defaults,
-    takes_labels=True,
+    reads_labels=convolutions.reads_labels,
     check=_check,
     parameter_groups=_range_group,
     search_space=_search_space,

@@ -1,24 +1,23 @@
-"""For few labels of a class, and columns that are mostly noise: a narrow MLP whose inputs must earn their place.
+"""For few labels of a class, and columns that are mostly noise: an MLP with a group lasso on its inputs.
 
 It reads a node's features, their diffusion, and the known labels around it. The last enter after the solve, which
 would otherwise carry each training node's label back to it.
 """
 
-from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from dist_dignn.config import Plan
+from dist_dignn.config import Request
 from dist_dignn.graph.info import GraphInfo
 from dist_dignn.loaders.batch import Batch
+from dist_dignn.models.config import ModelConfig
 from dist_dignn.models.papers.dignn import check_solver
 from dist_dignn.models.spec import ModelSpec, Shape
 from dist_dignn.models.stack import Block, Stack
 from dist_dignn.nn.dropout import NodeDropout
 from dist_dignn.nn.implicit import ImplicitDiffusion
-from dist_dignn.nn.known_labels import count_known_labels, known_label_features
 from dist_dignn.nn.linear import FeatureLinear
 
 DIFFUSED = 8
@@ -29,7 +28,7 @@ SMOOTHING = 1e-8
 class TabularDignn(Stack):
     shares: Tensor
 
-    def __init__(self, config: Plan, shape: Shape) -> None:
+    def __init__(self, config: ModelConfig, shape: Shape) -> None:
         super().__init__()
         self.width = config.hidden
         self._lasso = config.lasso
@@ -45,8 +44,7 @@ class TabularDignn(Stack):
             backend=config.backend,
         )
         self.mix = nn.Linear(DIFFUSED, config.hidden, bias=False)
-        counted = known_label_features(shape.outputs)
-        self.known = nn.Linear(counted, config.hidden, bias=False) if config.known_labels else None
+        self.known = nn.Linear(shape.label_counts, config.hidden, bias=False) if shape.label_counts else None
         self.dropout = NodeDropout(config.dropout, "head")
         self.head = nn.Linear(config.hidden, shape.outputs)
         self.register_buffer("shares", torch.ones(shape.outputs))
@@ -54,12 +52,12 @@ class TabularDignn(Stack):
     def start_from(self, shares: Tensor) -> None:
         self.shares.copy_(shares)
 
-    def prepared(self, batch: Batch) -> Batch:
-        return replace(batch, known_labels=count_known_labels(batch, self.shares)) if self.known else batch
-
     def _join(self, z: Tensor, h: None, batch: Batch) -> Tensor:
         joined = self.own(batch.features, batch) + self.mix(z)
-        return (joined + self.known(batch.known_labels) if self.known else joined).relu_()
+        if self.known:
+            assert batch.labels is not None
+            joined = joined + self.known(batch.labels.counts)
+        return joined.relu_()
 
     def blocks(self) -> list[Block]:
         return [
@@ -85,7 +83,7 @@ class TabularDignn(Stack):
         return self._lasso * torch.cat([(weight.square().sum(1) + SMOOTHING).sqrt() for weight in inputs]).sum()
 
 
-def _defaults(config: Plan, graph: GraphInfo) -> dict[str, Any]:
+def _defaults(request: Request, graph: GraphInfo) -> dict[str, Any]:
     return {
         "hidden": 32,
         "dropout": 0.0,
@@ -100,11 +98,9 @@ def _defaults(config: Plan, graph: GraphInfo) -> dict[str, Any]:
 SPEC = ModelSpec(
     build=TabularDignn,
     settings={"laplacian", "mu", "solver", "tol", "max_sweeps", "lasso"},
-    encoders=("mlp",),
     defaults=_defaults,
-    counts_labels=True,
+    reads_label_counts=True,
     edge_features="messages",
     check=check_solver,
-    heads=("linear",),
     search_space=lambda config: {"lasso": {"log_uniform": [1e-4, 2e-2]}, "mu": {"log_uniform": [0.1, 7.5]}},
 )

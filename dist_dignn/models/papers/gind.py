@@ -13,9 +13,11 @@ from dist_dignn.distributed.functions import summed
 from dist_dignn.errors import InputError
 from dist_dignn.graph.info import GraphInfo
 from dist_dignn.loaders.batch import Batch
+from dist_dignn.models.config import ModelConfig
 from dist_dignn.models.heads import LinearHead
 from dist_dignn.models.spec import IMPLICIT_RATES, ModelSpec, Shape, implicit_group
 from dist_dignn.models.stack import Block, Stack
+from dist_dignn.needs import Need
 from dist_dignn.nn.dropout import NodeDropout
 from dist_dignn.nn.linear import FeatureLinear
 from dist_dignn.nn.ops.flows import tanh_flow
@@ -35,7 +37,7 @@ GRAPH_EPSILON = 1e-5
 class FlowBlock(nn.Module):
     """``z ← (1 − α) z − α n Gᵀ norm(tanh(G h)) K``."""
 
-    def __init__(self, config: Plan, number: int, per_channel: bool) -> None:
+    def __init__(self, config: ModelConfig, number: int, per_channel: bool) -> None:
         super().__init__()
         hidden = config.hidden
         self._config = config
@@ -90,7 +92,7 @@ def _scale(gain: Tensor, sums: Tensor, entries: Tensor, batch: Batch, per_channe
 
 
 class Gind(Stack):
-    def __init__(self, config: Plan, shape: Shape, per_channel: bool = False) -> None:
+    def __init__(self, config: ModelConfig, shape: Shape, per_channel: bool = False) -> None:
         super().__init__()
         self.width = config.hidden
         self._config = config
@@ -170,9 +172,11 @@ _FOR_NODES = ModelSpec(
     edge_features="messages",
     build=Gind,
     settings=IMPLICIT_RATES
-    | {"layers", "alpha", "head", "tol", "fixed_point", "iterations", "gradient", "gradient_iterations"}
+    | {"layers", "alpha", "tol", "fixed_point", "iterations", "gradient", "gradient_iterations"}
     | {"implicit_dropout", "double", "rescale", "self_loops", "edge_norm", "regularizer", "regularizer_weight"},
-    takes_parts=False,
+    lacks={
+        Need.HISTORY: "GIND's nonlinear flows along the edges that leave a batch depend on both ends at every iteration"
+    },
     check=_check,
     parameter_groups=implicit_group,
     search_space=lambda config: {"alpha": {"log_uniform": [0.01, 0.7]}},

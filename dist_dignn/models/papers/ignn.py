@@ -8,9 +8,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from dist_dignn.config import Plan
 from dist_dignn.distributed import LocalGraph
 from dist_dignn.loaders.batch import Batch
+from dist_dignn.models.config import ModelConfig
 from dist_dignn.models.heads import LinearHead
 from dist_dignn.models.spec import IMPLICIT_RATES, ModelSpec, Shape, implicit_group
 from dist_dignn.models.stack import Block, Stack
@@ -34,7 +34,7 @@ def project_rows(matrix: Tensor, radius: float) -> Tensor:
 
 
 class Ignn(Stack):
-    def __init__(self, config: Plan, shape: Shape) -> None:
+    def __init__(self, config: ModelConfig, shape: Shape) -> None:
         super().__init__()
         self.width = config.hidden
         self._config = config
@@ -78,7 +78,7 @@ class Ignn(Stack):
             Block(
                 before=lambda h, batch: self.embed(self.input_dropout(batch.features, batch), batch),
                 mixer=lambda x, batch, tiling: partial(self.equilibrium, batch=batch),
-                after=lambda z, h, batch: F.normalize(z[: batch.outputs]),
+                after=lambda z, h, batch: F.normalize(z),
                 hops=math.inf,
                 channelwise=False,
             )
@@ -90,7 +90,7 @@ class Ignn(Stack):
 
 SPEC = ModelSpec(
     build=Ignn,
-    settings=IMPLICIT_RATES | {"head", "tol", "fixed_point", "iterations", "gradient", "gradient_iterations"},
+    settings=IMPLICIT_RATES | {"tol", "fixed_point", "iterations", "gradient", "gradient_iterations"},
     parameter_groups=implicit_group,
     edge_features="messages",
 )

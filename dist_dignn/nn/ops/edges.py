@@ -12,7 +12,7 @@ from dist_dignn.kernels import Csr, Kernels
 
 
 def product(graph: LocalGraph, x: Tensor) -> Tensor:
-    """``A x``."""
+    """Compute ``A x``."""
     if graph.weight is not None and graph.weight.requires_grad:
         inner = weighted_sum(graph, graph.weight, extended(graph.halo, x))
     else:
@@ -24,12 +24,12 @@ def product(graph: LocalGraph, x: Tensor) -> Tensor:
 
 
 def weighted_sum(graph: LocalGraph, weight: Tensor, x: Tensor) -> Tensor:
-    """``Σ_j w_ij x_j``. x has the halo's rows too."""
+    """Compute ``Σ_j w_ij x_j``, where x includes the halo's rows."""
     return _WeightedSum.apply(weight, x, graph)
 
 
 def edge_dot(graph: LocalGraph, a: Tensor, b: Tensor) -> Tensor:
-    """``a_i·b_j`` for each entry. b has the halo's rows too."""
+    """Compute ``a_i·b_j`` for each entry, where b includes the halo's rows."""
     return _EdgeDot.apply(a, b, graph)
 
 
@@ -75,6 +75,6 @@ class _EdgeDot(torch.autograd.Function):
     @staticmethod
     @first_order
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None]:
-        (a, b) = ctx.saved_tensors
+        a, b = ctx.saved_tensors
         graph = ctx.graph
         return graph.kernels.aggregate(graph.csr, grad, b), _to_sources(graph, grad, a), None

@@ -16,11 +16,11 @@ def _tiles(x: Tensor) -> np.ndarray:
 
 
 class GraphFlows:
-    """``FlowBlock`` after ``FlowBlock``, each with its norm for every graph and channel."""
+    """A sequence of ``FlowBlock`` layers, each of which normalizes every graph and channel separately."""
 
     @staticmethod
     def serves(batch: Batch, width: int) -> bool:
-        """The rows of each graph must follow one another."""
+        """Tell whether the compiled loop applies. The rows of each graph must be consecutive."""
         members = batch.graph_index
         if members is None or not members.is_cpu or not batch.graphs or width % NARROWEST_TILE:
             return False

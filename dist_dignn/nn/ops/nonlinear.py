@@ -34,7 +34,7 @@ class IterationLog(SolveLog):
         self._unread.append((direction, rule, group.readback.later(outcome), group.meter))
 
     def read(self) -> bool:
-        """Take in the outcomes. Returns whether every solve came to its end."""
+        """Record the outcomes of the solves, and return whether all of them finished within their budget."""
         unread = self._unread
         self._unread = []
         if short := [direction for direction, _, outcome, _ in unread if outcome()[2]]:
@@ -43,7 +43,8 @@ class IterationLog(SolveLog):
         for direction, rule, outcome, meter in unread:
             count, residual, _ = outcome()
             self.budgets[direction] = max(int(1.25 * count) + 2, self.budgets[direction] // 2)
-            meter.solves[direction].append(stats := self.note(rule.stats(int(count), residual), rule.tol, REMEDY))
+            stats = self.note(rule.stats(int(count), residual), rule.tol, REMEDY)
+            meter.solves[direction].append(stats)
             setattr(self, direction, stats)
         return True
 
@@ -57,9 +58,10 @@ def fixed_point(
     log: IterationLog,
     compiled: Map | None = None,
 ) -> Tensor:
-    """The gradient is implicit, which is exact at a fixed point; or *phantom*, through the last ``unrolled`` steps.
+    """Solve ``z = f(z)``, with a gradient.
 
-    ``compiled`` is a faster f that has no gradient.
+    The gradient is implicit, which is exact at a fixed point, or a *phantom* gradient through the last ``unrolled``
+    steps. ``compiled`` is a faster f that has no gradient.
     """
     unrolled = min(unrolled or 0, rule.iterations)
     compiled = compiled or f
@@ -68,7 +70,8 @@ def fixed_point(
         z, outcome = replace(rule, iterations=rule.iterations - unrolled)(compiled, start, group, budget)
     if unrolled:
         for _ in range(unrolled):
-            z, before = (f if torch.is_grad_enabled() else compiled)(z), z
+            before = z
+            z = f(z) if torch.is_grad_enabled() else compiled(z)
         residual = rule.residual(squares(z.detach() - before.detach(), z), group)
         outcome = torch.stack([outcome[0] + unrolled, residual, outcome[2]])
     elif torch.is_grad_enabled():

@@ -1,4 +1,4 @@
-"""One hop, as GCN, GraphSAGE and GAT weigh it."""
+"""One hop of message passing, as GCN, GraphSAGE and GAT weight it."""
 
 from collections.abc import Callable
 from functools import partial
@@ -40,7 +40,8 @@ def attend(graph: LocalGraph, scores: Tensor) -> Callable[[Tensor], Tensor]:
         far = F.leaky_relu(targets.index_select(0, rows) + sent, ATTENTION_SLOPE)
         largest = largest.scatter_reduce(0, rows, far.detach(), "amax")
         logits.append((rows, far))
-    total = own = (own - largest).exp()
+    own = (own - largest).exp()
+    total = own
     weights = []
     for (side, _), (rows, far) in zip(sides, logits, strict=True):
         far = (far - largest.index_select(0, rows)).exp()

@@ -10,8 +10,8 @@ import torch
 from ray import tune
 
 from dist_dignn.job import Job, Listener
-from dist_dignn.planning.checks import check_settings
-from dist_dignn.planning.defaults import varied
+from dist_dignn.planning.checks import check_plan
+from dist_dignn.planning.plan import varied
 from dist_dignn.runtime.gpus import check_assigned_gpu
 from dist_dignn.runtime.in_process import InProcess
 from dist_dignn.storage import Location
@@ -40,7 +40,7 @@ class TrialActor(tune.Trainable):
         # A trial has no checkpoint to restart from.
         config = varied(self._job.config, settings | {"splits": 1, "max_failures": 0}, graph)
         job = replace(self._job, config=config, out=self._scratch / f"trial-{number}")
-        check_settings(job.config, graph)
+        check_plan(job.config, graph)
         if config.workers == 1:
             if config.gpus:
                 check_assigned_gpu(torch.device("cuda"))

@@ -1,0 +1,117 @@
+"""What a stage is, and what it is given."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar, Protocol
+
+import torch
+from torch import Tensor, nn
+
+from dist_dignn.config import Plan
+from dist_dignn.distributed import Group
+from dist_dignn.loaders.batch import Batch, Features, LabelInputs
+from dist_dignn.needs import Need
+from dist_dignn.nn.equilibrium import SolveLog
+from dist_dignn.nn.worker_graph import WorkerGraph
+
+
+class Outputs(Protocol):
+    """What a stage knows of the task's objective. ``Objective`` describes the methods."""
+
+    def targets(self, values: Tensor, dtype: torch.dtype, columns: Tensor | None = None) -> Tensor: ...
+
+    def expected(self, outputs: Tensor) -> Tensor: ...
+
+    def from_estimates(self, estimates: Tensor) -> Tensor: ...
+
+    def losses(self, outputs: Tensor, labels: Tensor) -> Tensor: ...
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """One worker's examples on one graph, as a stage may see them. It holds no validation or test label.
+
+    Attributes:
+        features: (rows, features), a tensor or sparse rows. A row is a node, a pair, or a whole graph.
+        targets: (rows, outputs), with NaN where no label is known: a one-hot class, a 0 or 1 for each of several
+            classes, or standardized regression targets.
+        known: (rows,), whether a row has a label.
+        graph: The ``WorkerGraph`` whose nodes the rows are. It is there for a stage that needs labelled nodes.
+    """
+
+    make_features: Callable[[], Features]
+    labels: LabelInputs | None
+    objective: Outputs
+    group: Group
+    batch: Batch | None = None
+
+    @cached_property
+    def features(self) -> Features:
+        return self.make_features()
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return (self.features if isinstance(self.features, Tensor) else self.features.values).dtype
+
+    @cached_property
+    def targets(self) -> Tensor:
+        assert self.labels is not None
+        return self.objective.targets(self.labels.values, self.dtype)
+
+    @property
+    def known(self) -> Tensor:
+        assert self.labels is not None
+        return self.labels.known
+
+    @cached_property
+    def graph(self) -> WorkerGraph:
+        assert self.batch is not None
+        return WorkerGraph(**vars(self.batch.graph), _batch=self.batch, _log=SolveLog(), _training=False)
+
+    def sum(self, values: Tensor) -> Tensor:
+        """The sum of ``values`` over all workers. Every worker must make the same calls."""
+        return self.group.sum(values)
+
+    def mean_targets(self) -> Tensor:
+        """(outputs,), the mean of the known targets of all workers."""
+        targets = self.targets.double()
+        totals, counts = self.sum(torch.stack([targets.nansum(0), (~targets.isnan()).sum(0).double()]))
+        return (totals / counts.clamp(min=1)).to(self.dtype)
+
+
+class Stage(nn.Module):
+    """A scorer beside the network, which is fitted once before training and then called on any graph.
+
+    Its scores are blended into the outputs as ``a · outputs + b · scores``. Unless ``share`` fixes a and b, each
+    evaluation chooses them on the validation set. What ``fit`` learns goes into buffers, which are stored with the
+    model, and must be the same on every worker.
+
+    Args:
+        features: The columns of ``view.features``.
+        outputs: The classes or the regression targets.
+        settings: Every setting of the run, as attributes.
+
+    Attributes:
+        needs: What it needs of the task. With no needs, it also gets pairs and whole graphs, and ``forward`` must then
+            score each row by itself.
+        share: A fixed b, with ``a = 1 − b``.
+    """
+
+    needs: ClassVar[frozenset[Need]] = frozenset({Need.LABELLED_NODES})
+    share: float | None = None
+
+    def __init__(self, features: int, outputs: int, settings: Plan) -> None:
+        super().__init__()
+
+    def fit(self, view: View) -> None:
+        """Learn from the training graph, whose known labels are those of the training examples."""
+
+    def forward(self, view: View) -> Tensor:
+        """(rows, outputs): logits, or standardized regression targets."""
+        raise NotImplementedError
+
+    def fit_transform(self, view: View) -> Tensor:
+        """``fit`` and then ``forward``. A stage overrides it where the two share work."""
+        self.fit(view)
+        return self(view)

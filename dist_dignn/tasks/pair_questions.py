@@ -1,0 +1,179 @@
+"""What a model of pairs can be asked, and how its answers are listed. Workers take turns at a question's chunks."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+import torch
+from torch import Tensor
+
+from dist_dignn.graph.edge_rows import EdgeRows
+from dist_dignn.graph.examples import Answers
+from dist_dignn.graph.info import GraphInfo
+from dist_dignn.graph.node_types import ENDS, NodeTypes, with_types
+from dist_dignn.models.layerwise import infer
+from dist_dignn.models.pair_head import PairModel
+from dist_dignn.pairs.candidates import Candidates
+from dist_dignn.pairs.graph import PairGraph
+from dist_dignn.pairs.links import Links
+from dist_dignn.pairs.splits import FOLDS, draw_folds
+from dist_dignn.stages.stage import View
+from dist_dignn.tasks.objective import Objective
+from dist_dignn.tasks.query import Inference, split_masks, split_names
+
+PAIRS_AT_ONCE = 2**18
+HEAD_ROWS = 2**12
+"""The head takes as many as stay in the cache."""
+
+
+class PairScorer:
+    """Scores any pair on the graph of the ``visible`` rows of the edge table.
+
+    All workers make one together. Each then holds every node's embedding, and scores pairs by itself.
+    """
+
+    def __init__(self, inference: Inference, graph: PairGraph, visible: np.ndarray) -> None:
+        network = inference.pipeline.network
+        assert isinstance(network, PairModel)
+        data = inference.data
+        job = inference.job
+        self._inference = inference
+        self._head = network.head
+        self._embeddings = torch.empty(graph.nodes, 0, dtype=data.whole.dtype, device=data.device)
+        if network.width:
+            whole = data.restricted(visible, graph.store.info).whole
+            pieces = infer(network, whole, job.eval_budget, job.partition.info.most_rows)
+            z = torch.cat([piece.outputs for piece in pieces])
+            self._embeddings = whole.group.sum(z.new_zeros(graph.nodes, z.shape[1]).index_copy_(0, whole.ids, z))
+        self.view = graph.view(visible)
+
+    @torch.no_grad()
+    def _outputs(self, pairs: EdgeRows) -> Tensor:
+        pipeline = self._inference.pipeline
+        data = self._inference.data
+        z = self._embeddings
+        described = self.view.describe(pairs)
+        features = data.upload(described.features).to(z.dtype)
+        ends = data.upload(described.ends).long()
+        chunks = zip(features.split(HEAD_ROWS), ends.split(HEAD_ROWS, 1), strict=True)
+        with data.whole.autocast():
+            outputs = torch.cat([self._head(some, *z[their]) for some, their in chunks]).to(z.dtype)
+        view = View(lambda: self._head.standardized(features), None, self._inference.objective, data.whole.group)
+        return pipeline.blend(outputs, pipeline.stage_scores(view))
+
+    def values(self, pairs: EdgeRows) -> np.ndarray:
+        """(pairs, outputs)."""
+        chunks = (pairs[first : first + PAIRS_AT_ONCE] for first in range(0, max(len(pairs), 1), PAIRS_AT_ONCE))
+        return self._inference.objective.answers(torch.cat([self._outputs(chunk) for chunk in chunks])).cpu().numpy()
+
+
+def _answers(pairs: EdgeRows, order: np.ndarray, values: np.ndarray) -> Answers:
+    return Answers(np.stack([pairs.sources, pairs.targets], 1), order=order, values=values)
+
+
+def _chunks(count: int, size: int, inference: Inference) -> list[np.ndarray]:
+    """This worker's among those of ``count`` rows."""
+    group = inference.data.whole.group
+    starts = range(0, max(count, 1), size)[group.rank :: group.size]
+    return [np.arange(first, min(first + size, count)) for first in starts]
+
+
+@dataclass(frozen=True, eq=False)
+class PairQuestion:
+    """``kind`` is the task's view of a graph, and ``trained`` the manifest of the training graph."""
+
+    kind: type[PairGraph]
+    trained: GraphInfo
+
+    def graph(self, inference: Inference) -> PairGraph:
+        store = inference.job.partition.store
+        assert store is not None
+        return self.kind(store, self.trained, inference.job.config, inference.match)
+
+
+class HeldOut(PairQuestion):
+    """The first split's validation and test pairs, on the graph of its training edges."""
+
+    def answer(self, inference: Inference) -> Iterator[Answers]:
+        graph = self.graph(inference)
+        split = graph.split(0)
+        pairs = graph.held_out(split, 0)
+        scorer = PairScorer(inference, graph, split.visible)
+        for rows in _chunks(len(pairs), PAIRS_AT_ONCE, inference):
+            some = pairs[rows]
+            yield replace(_answers(some, rows, scorer.values(some)), labels=some.labels, roles=some.roles)
+
+
+class EveryEdge(PairQuestion):
+    """Each row of the edge table, on the graph without its fold. So no answer has seen its own label."""
+
+    def answer(self, inference: Inference) -> Iterator[Answers]:
+        graph = self.graph(inference)
+        folds = draw_folds(graph.groups, np.arange(len(graph.edges)), graph.random("every edge"))
+        for fold in range(FOLDS):
+            scorer = PairScorer(inference, graph, folds != fold)
+            hidden = np.flatnonzero(folds == fold)
+            for chunk in _chunks(len(hidden), PAIRS_AT_ONCE, inference):
+                pairs = graph.edges[hidden[chunk]]
+                yield _answers(pairs, hidden[chunk], scorer.values(pairs))
+            del scorer
+
+
+@dataclass(frozen=True, eq=False)
+class GivenPairs(PairQuestion):
+    """A pair that may be a row of the graph is answered on the graph without it, or it would read its label."""
+
+    pairs: EdgeRows
+
+    def answer(self, inference: Inference) -> Iterator[Answers]:
+        graph = self.graph(inference)
+        folds = graph.folds_of(self.pairs)
+        for fold in np.unique(folds).tolist():
+            scorer = PairScorer(inference, graph, graph.without_fold(fold))
+            chosen = np.flatnonzero(folds == fold)
+            for chunk in _chunks(len(chosen), PAIRS_AT_ONCE, inference):
+                pairs = self.pairs[chosen[chunk]]
+                yield _answers(pairs, chosen[chunk], scorer.values(pairs))
+            del scorer
+
+
+@dataclass(frozen=True, eq=False)
+class TopK(PairQuestion):
+    """The ``k`` likeliest new targets of each of the ``sources``."""
+
+    k: int
+    sources: np.ndarray
+
+    def answer(self, inference: Inference) -> Iterator[Answers]:
+        graph = self.graph(inference)
+        assert isinstance(graph, Links)
+        scorer = PairScorer(inference, graph, np.ones(len(graph.edges), bool))
+        candidates = Candidates(graph, scorer.view.structure, self.k)
+        for rows in _chunks(len(self.sources), max(1, PAIRS_AT_ONCE // candidates.each), inference):
+            indices, targets = candidates.of(self.sources[rows])
+            pairs = EdgeRows.plain(self.sources[rows][indices], targets)
+            values = scorer.values(pairs)
+            ranks = 1 + np.arange(len(indices)) - np.searchsorted(indices, indices)
+            best = np.lexsort([-values[:, 0], indices])[ranks <= self.k]
+            yield replace(_answers(pairs[best], rows[indices[best]], values[best]), ranks=ranks[ranks <= self.k])
+
+
+@dataclass(frozen=True, eq=False)
+class PairListing:
+    """A row for each pair. In a bipartite graph, it ends in the type of its source."""
+
+    ids: pa.Array
+    types: NodeTypes | None
+
+    def rows(self, answers: Answers, objective: Objective) -> pa.RecordBatch:
+        columns = {end: self.ids.take(nodes) for end, nodes in zip(ENDS, answers.nodes.T, strict=True)}
+        if answers.ranks is not None:
+            columns["rank"] = pa.array(answers.ranks)
+        columns |= objective.columns(answers.values)
+        if answers.labels is not None and answers.roles is not None:
+            columns |= {"label": objective.named(answers.labels), "split": split_names(answers.roles)}
+        return with_types(pa.record_batch(columns), self.types, answers.nodes[:, 0])
+
+    def scored_sets(self, answers: Answers) -> dict[str, np.ndarray]:
+        return {} if answers.roles is None else split_masks(answers.roles)
