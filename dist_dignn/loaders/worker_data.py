@@ -239,7 +239,7 @@ def _aggregate(graph: LocalGraph, features: Matrix, most_rows: int) -> Matrix:
     pieces = []
     for first in range(0, features.shape[1], columns_at_a_time):
         piece = features[:, first : first + columns_at_a_time]
-        piece = _tensor(piece.toarray() if sparse else piece).to(graph.degree.device)  # type: ignore[union-attr]
+        piece = upload(_tensor(piece.toarray() if sparse else piece), graph.degree.device)  # type: ignore[union-attr]
         product = graph.multiply(piece.contiguous()).cpu().numpy()
         pieces.append(scipy.sparse.csr_array(product) if sparse else product)
     if not sparse:
