@@ -74,7 +74,7 @@ def test_launcher_configs_pass_rays_schema_and_expose_nothing(path):
 
 def docker_run(path, *, as_head, runtimes):
     """The command with which Ray starts the container on a host that has 32 GiB free and these runtimes."""
-    answers = {".Runtimes": runtimes, "command -v": "docker", ".Plan.Env": "[]", "meminfo": "MemAvailable: 33554432"}
+    answers = {".Runtimes": runtimes, "command -v": "docker", ".Config.Env": "[]", "meminfo": "MemAvailable: 33554432"}
     commands = []
 
     def run_on_host(command, **_):

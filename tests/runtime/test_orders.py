@@ -16,27 +16,27 @@ from tests.support.graphs import small_data
 @pytest.mark.parametrize("settings", [{}, {"task": "link"}, {"batch_size": 16, "sampler": "parts"}])
 def test_a_job_arrives_as_it_was_sent(settings, make_job, demo_graph):
     job = make_job(demo_graph, **settings)
-    order = decode(encode(RunWork.of(partial(run_race, {"encoder": "table", "dropout": 0.25}), job)), "dignn")
+    order = decode(encode(RunWork.of(partial(run_race, {"encoder": "table", "dropout": 0.25}), job)), [])
     assert order.job == job
     assert order.work.func is run_race
     assert order.work.args == ({"encoder": "table", "dropout": 0.25},)
     question = FindPath(config=job.config, path="/shared/é")
-    assert decode(encode(question), "dignn") == question
+    assert decode(encode(question), []) == question
 
 
 def test_only_listed_functions_and_the_commands_own_model_are_taken(make_job):
     order = json.loads(encode(RunWork.of(run_worker, make_job(small_data()))))
     with pytest.raises(TrainingError, match="unknown function 'print'"):
-        decode(json.dumps(order | {"name": "print"}), "dignn")
-    with pytest.raises(TrainingError, match="asks for the model 'mine:Net'"):
-        decode(json.dumps(order | {"name": "run_race", "arguments": [{"model": "mine:Net"}]}), "dignn")
+        decode(json.dumps(order | {"name": "print"}), [])
+    with pytest.raises(TrainingError, match="asks for 'mine:Net'"):
+        decode(json.dumps(order | {"name": "run_race", "arguments": [{"model": "mine:Net"}]}), [])
     order["job"]["config"]["model"] = "mine:Net"
-    with pytest.raises(TrainingError, match="asks for the model 'mine:Net'"):
-        decode(json.dumps(order), "dignn")
-    assert decode(json.dumps(order), "mine:Net").config.model == "mine:Net"
+    with pytest.raises(TrainingError, match="asks for 'mine:Net'"):
+        decode(json.dumps(order), [])
+    assert decode(json.dumps(order), ["mine:Net"]).config.model == "mine:Net"
 
 
 @pytest.mark.parametrize("text", [pickle.dumps(run_worker), b"[]", b'{"name": "run_worker"}'])
 def test_anything_else_is_refused(text):
     with pytest.raises(TrainingError, match="order cannot be read"):
-        decode(text, "dignn")
+        decode(text, [])

@@ -23,6 +23,7 @@ from tests.support.workers import Listener, Workers
 ON_THE_STAND_IN = [name for name in RUNS if name not in ("batches of one", "picard") and not name.startswith("PyG")]
 MORE_WAITS = {
     "links, directed, sampled": 2,  # A fold's first step reads its degrees for the sampler.
+    "links, ax, channels": 2,  # A fold's first step reads its A X back.
     "deep, neural, directed": 2,  # Each block waits for its own rate, since its W follows from the block before.
     "parts, ignn, directed": 2,  # Parts differ in the iterations that they need, so some steps are repeated.
 }
