@@ -8,7 +8,9 @@ import pytest
 
 import dist_dignn
 from dist_dignn.graph.store import GraphStore
+from dist_dignn.migrations.models import training_graph_from_predictions
 from dist_dignn.partition import ensure_partition, ensure_regions
+from dist_dignn.prediction.model_store import ModelInfo
 from dist_dignn.storage import Location
 from dist_dignn.tuning.records import SweepInfo
 from dist_dignn.tuning.sweep import Sweep
@@ -121,3 +123,12 @@ def test_version_3_stores_with_an_edge_table_and_their_models_and_checkpoints_op
     stored_losses = losses_of(run)
     result = dist_dignn.train(f"{folder}/graph", out=run, resume=True, epochs=2, **expected["settings"])
     assert_resumed(result, stored_losses, 2, capsys)
+
+
+def test_without_its_graph_an_earlier_model_finds_the_training_nodes_in_its_predictions():
+    folder = Location.of(REPOSITORY / "tests/stored/3/edges")
+    info = ModelInfo.read(folder / "node" / "model")
+    expected = info.task.training_graph(GraphStore.open(folder / "graph"), info.config)
+    found = training_graph_from_predictions(folder / "node" / "model" / "predictions.parquet", info.graph)
+    assert found.ids.to_pylist() == expected.ids.to_pylist()
+    np.testing.assert_array_equal(found.roles, expected.roles)

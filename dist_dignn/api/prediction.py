@@ -1,5 +1,6 @@
 """Loading a trained model, and predicting with it."""
 
+import inspect
 import logging
 import os
 import uuid
@@ -13,8 +14,9 @@ import pyarrow as pa
 import torch
 
 from dist_dignn.api.inputs import cache_for, shared_partition
+from dist_dignn.config import PLACEMENT
 from dist_dignn.distributed import Group
-from dist_dignn.errors import InputError
+from dist_dignn.errors import InputError, suggest
 from dist_dignn.graph.info import GraphInfo
 from dist_dignn.graph.node_types import TYPE, NodeTypes
 from dist_dignn.ingest.node_lookup import NodeLookup
@@ -172,7 +174,7 @@ class Model:
             overwrite: Whether to replace it even if it holds no predictions.
 
         Returns:
-            For nodes and whole graphs, what ``score`` would.
+            For nodes and whole graphs, what ``score`` would; and with a threshold, its precision and recall.
         """
         file = Location.of(out)
         query = Query(
@@ -256,6 +258,7 @@ class Model:
         task = self._predictor.info.task
         if not isinstance(task.own_question(), EveryNode):
             raise InputError(f"geometry is that of a model of nodes, but this one scores {task.examples}.")
+        _check_keywords(settings)
         config = self._predictor.placed(settings)
         with messages_shown(), _scratch(MEMORY) as scratch:
             predictor, opened = self._predictor.open(graph, config, cache_root(), scratch, allow_drift)
@@ -278,6 +281,7 @@ class Model:
     ) -> Iterator[tuple[Predictions, Iterator[pa.RecordBatch]]]:
         """The predictions, and their rows as ``rules`` flag them. Rows that go to a file are made ``near`` it."""
         task = self._predictor.info.task
+        _check_keywords(settings)
         config = self._predictor.placed(settings)
         task.check_query(query)
         cache = cache_for(config, near or self._predictor.folder.parent.parent)
@@ -300,6 +304,7 @@ class Model:
                 predictor.info.objective,
                 classes=len(opened.store.info.classes),
                 counts_examples=opened.match is not None,
+                decision=decision,
             )
             batches = map(_type_last, decision.applied(predictions.batches)) if decision else predictions.batches()
             yield predictions, batches
@@ -312,6 +317,14 @@ class _WholeGraph:
     opened: OpenedGraph
     question: EveryNode
     inference: Inference
+
+
+def _check_keywords(settings: dict[str, Any]) -> None:
+    options = inspect.signature(Model.predict).parameters.keys() - {"self", "settings"}
+    for name in sorted(settings.keys() - PLACEMENT):
+        if name in options:
+            raise InputError(f"{name!r} is an option of predict and write only. Leave it out here.")
+        raise InputError(f"{name!r} is no setting for prediction. {suggest(name, sorted({*options, *PLACEMENT}))}")
 
 
 @contextmanager

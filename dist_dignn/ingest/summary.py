@@ -98,7 +98,7 @@ def of_columns(features: list[Feature], left_out: dict[str, str], options: Impor
     if not uses:
         facts["no features"] = "each node gets its degree"
     facts["label"] = listed(options.label) or (
-        "none for the nodes" if options.edge_label else "none, so this graph can be trained on only with --task link"
+        "none for the nodes" if options.edge_label else "none, so it suits predict, and train only with --task link"
     )
     if options.label:
         facts["split by"] = listed(options.split) or "chance, within each class"

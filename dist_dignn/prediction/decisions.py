@@ -1,7 +1,7 @@
 """From probabilities to a list: which rows are flagged."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from numbers import Integral, Real
 
@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from dist_dignn.errors import InputError
+from dist_dignn.graph.examples import Answers
 from dist_dignn.prediction.predictor import Predictor
 from dist_dignn.stages.thresholds import Curve, Thresholds
 from dist_dignn.tasks.classification import Classes
@@ -79,6 +80,24 @@ class Decision:
             yield batch.append_column("flagged", pa.array(flags))
         log.info("Flagged %s as %s, from a probability of %.4g on", f"{flagged:,}", classes[self.index], threshold)
 
+    def scores(self, sets: Iterable[tuple[str, Answers]]) -> dict[str, float]:
+        """The precision and the recall that the threshold has on the labelled examples of each named set."""
+        if self.threshold is None:
+            return {}
+        counts: dict[str, np.ndarray] = {}
+        for name, answers in sets:
+            assert answers.labels is not None
+            several = answers.labels.ndim == 2
+            labels = answers.labels[:, self.index] if several else answers.labels
+            true = labels == (1 if several else self.index)
+            flags = (self.objective.probabilities(answers.scored)[:, self.index] >= self.threshold) & (labels >= 0)
+            counts[name] = counts.get(name, 0) + np.array([(flags & true).sum(), flags.sum(), true.sum()])
+        scores = {}
+        for name, (hits, flagged, positives) in counts.items():
+            scores |= {f"{name}_flagged_precision": float(hits / flagged)} if flagged else {}
+            scores |= {f"{name}_flagged_recall": float(hits / positives)} if positives else {}
+        return scores
+
 
 def _least(shares: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """One standard error below each share, by Wilson's interval."""
@@ -93,7 +112,9 @@ def _threshold_for(rule: str, wanted: float, curve: Curve) -> float:
             raise InputError(
                 f"No threshold has that {rule} in validation: the best is {shares.max():.3f}. Ask for less."
             )
-        log.warning("The validation set reaches a %s of %g with no margin, so others may fall short.", rule, wanted)
+        log.warning(
+            "Too few validation examples reach a %s of %g to promise it, so others may fall short.", rule, wanted
+        )
     point = points[-1] if rule == "precision" else points[0]
     log.info(
         "In validation, this threshold flags %s of %s, with a precision of %.3f and a recall of %.3f",

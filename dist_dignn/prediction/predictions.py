@@ -9,6 +9,7 @@ import torch
 from dist_dignn.distributed import Group
 from dist_dignn.graph.block import is_labelled
 from dist_dignn.graph.examples import Answers
+from dist_dignn.prediction.decisions import Decision
 from dist_dignn.tasks.metrics import Scorer
 from dist_dignn.tasks.objective import Objective
 from dist_dignn.tasks.query import Listing
@@ -22,6 +23,7 @@ class Predictions:
         objective: The model's, which names the classes.
         classes: How many the labels have, if that is more than the model knows.
         counts_examples: Whether the scores say how many examples they cover.
+        decision: If rows are flagged, the scores also say how well.
     """
 
     def __init__(
@@ -32,11 +34,13 @@ class Predictions:
         *,
         classes: int = 0,
         counts_examples: bool = False,
+        decision: Decision | None = None,
     ) -> None:
         self._answers = answers
         self._listing = listing
         self._objective = objective
         self._classes = classes
+        self._decision = decision
         self._counts_examples = counts_examples
 
     def batches(self) -> Iterator[pa.RecordBatch]:
@@ -47,17 +51,22 @@ class Predictions:
         objective = self._objective
         scorers: dict[str, Scorer] = {}
         counts = Counter[str]()
-        for answers in self._answers:
-            for name, chosen in self._listing.scored_sets(answers).items():
-                assert answers.labels is not None
-                if name not in scorers:
-                    scorers[name] = objective.scorer(objective.metrics, torch.device("cpu"), self._classes)
-                chosen = chosen & is_labelled(answers.labels)
-                scorers[name].add(torch.from_numpy(answers.scored[chosen]), torch.from_numpy(answers.labels[chosen]))
-                counts[name] += int(chosen.sum())
+        for name, answers in self._labelled_sets():
+            assert answers.labels is not None
+            if name not in scorers:
+                scorers[name] = objective.scorer(objective.metrics, torch.device("cpu"), self._classes)
+            scorers[name].add(torch.from_numpy(answers.scored), torch.from_numpy(answers.labels))
+            counts[name] += len(answers.labels)
         scores: dict[str, float] = {}
         for name, scorer in scorers.items():
             scores |= {f"{name}_{key}": score for key, score in scorer.finish(Group()).items() if key != "loss"}
             if self._counts_examples and counts[name]:
                 scores[f"{name}_examples"] = counts[name]
-        return scores
+        return scores | (self._decision.scores(self._labelled_sets()) if self._decision else {})
+
+    def _labelled_sets(self) -> Iterator[tuple[str, Answers]]:
+        """Each set's labelled examples, piece by piece."""
+        for answers in self._answers:
+            for name, chosen in self._listing.scored_sets(answers).items():
+                assert answers.labels is not None
+                yield name, answers[chosen & is_labelled(answers.labels)]

@@ -12,7 +12,7 @@ import torch
 
 from dist_dignn.config import PLACEMENT, Plan, Request
 from dist_dignn.distributed import Group
-from dist_dignn.errors import InputError, TrainingError, suggest
+from dist_dignn.errors import InputError, TrainingError
 from dist_dignn.graph.derived import open_as
 from dist_dignn.graph.examples import Answers
 from dist_dignn.graph.info import GraphInfo
@@ -54,8 +54,6 @@ class Predictor:
 
     def placed(self, settings: Mapping[str, Any]) -> Plan:
         """The model's plan, with these ``settings`` in place of those of the machines that it was trained on."""
-        if unknown := settings.keys() - PLACEMENT:
-            raise InputError(f"{min(unknown)!r} is no setting for prediction. {suggest(min(unknown), PLACEMENT)}")
         kept = self.info.config.model_dump(exclude={*PLACEMENT, "batch_size", "sampler"} - {"data_root"})
         return Request.of(settings).suggest(kept).as_plan()
 

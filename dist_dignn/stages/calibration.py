@@ -102,9 +102,10 @@ def _inverse_temperature(logits: np.ndarray, labels: np.ndarray) -> float:
             return x
 
     doubt = 1 / (np.bincount(labels)[labels] + 2)
-    # Each example comes again with another class, and a last row for each class makes sure that all of them occur.
+    likeliest_other = np.where(np.arange(classes) == labels[:, None], -np.inf, logits).argmax(1)
+    # Each example comes again with that class, and a last row for each class makes sure that all of them occur.
     x = log_softmax(np.vstack([logits, logits, np.zeros((classes, classes))]), 1)
-    y = np.concatenate([labels, (labels + 1) % classes, np.arange(classes)])
+    y = np.concatenate([labels, likeliest_other, np.arange(classes)])
     weights = np.concatenate([1 - doubt, doubt, np.zeros(classes)])
     every_row = np.arange(len(y))
     scaling = CalibratedClassifierCV(Logits(), method="temperature", cv=[(every_row, every_row)])

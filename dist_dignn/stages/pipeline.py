@@ -1,5 +1,6 @@
 """The network with the stages around it. Training, evaluation and prediction all go through this."""
 
+import copy
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
@@ -8,6 +9,7 @@ from torch import Tensor, nn
 
 from dist_dignn.config import Plan
 from dist_dignn.distributed import Group
+from dist_dignn.errors import InputError, first_line
 from dist_dignn.kernels.transfer import upload
 from dist_dignn.loaders.batch import LabelInputs
 from dist_dignn.models.custom import checked_shape, find_class, instantiate
@@ -23,6 +25,7 @@ from dist_dignn.stages.stage import Outputs, Stage, View
 
 BUILT_IN: dict[str, type[Stage]] = {"linear_path": Ridge, "label_propagation": LabelPropagation}
 """By the setting that turns each on."""
+SAME_SCORES = 1e-4
 BLENDS = [(scale * (1 - k / 10), scale * k / 10) for k in range(11) for scale in (0.25, 0.5, 0.7, 1, 1.4)]
 """The factors of the outputs so far and of a stage's scores, among which validation chooses."""
 
@@ -40,6 +43,23 @@ def stage_needs(config: StageConfig) -> Needs:
         setting = name if name in BUILT_IN else "stages"
         needs[setting] = needs.get(setting, frozenset()) | stage.needs
     return needs
+
+
+def _address(stage: Stage) -> str:
+    return f"{type(stage).__module__}:{type(stage).__qualname__}"
+
+
+def _check_storable(fitted: Stage, unfitted: Stage, view: View) -> None:
+    """Refuse a stage that its ``state_dict`` does not restore, since it would be wrong only on the next graph."""
+    problem = f"{_address(fitted)} would score differently once it is stored"
+    remedy = "Register a buffer of the final shape in __init__ for all that fit learns."
+    try:
+        unfitted.load_state_dict(fitted.state_dict())
+        restored = unfitted(view)
+    except (AttributeError, RuntimeError, TypeError) as error:
+        raise InputError(f"{problem} ({first_line(error)}). {remedy}") from error
+    if view.sum((~torch.isclose(restored, fitted(view), rtol=SAME_SCORES, atol=SAME_SCORES)).sum()):
+        raise InputError(f"{problem}. {remedy}")
 
 
 class Blended(nn.Module):
@@ -118,7 +138,20 @@ class Pipeline(nn.Module):
         """Fit every stage on the training graph, and return what ``stage_scores`` would."""
         if self.label_counts:
             self.label_counts.fit(view)
-        return tuple(self._checked(each.stage, each.stage.fit_transform(view), view) for each in self.blended)
+        return tuple(self._fit_transform(each.stage, view) for each in self.blended)
+
+    def _fit_transform(self, stage: Stage, view: View) -> Tensor:
+        if type(stage) in BUILT_IN.values():
+            return stage.fit_transform(view).to(view.dtype)
+        unfitted = copy.deepcopy(stage)
+        scores = self._checked(stage, stage.fit_transform(view), view)
+        if view.sum((~scores.isfinite()).sum()):
+            raise InputError(
+                f"{_address(stage)} gives scores that are NaN or infinite. Note that view.targets is NaN where no "
+                "label may be read."
+            )
+        _check_storable(stage, unfitted, view)
+        return scores
 
     @torch.no_grad()
     def stage_scores(self, view: View) -> tuple[Tensor, ...]:
@@ -126,8 +159,7 @@ class Pipeline(nn.Module):
         return tuple(self._checked(each.stage, each.stage(view), view) for each in self.blended)
 
     def _checked(self, stage: Stage, scores: Tensor, view: View) -> Tensor:
-        address = f"{type(stage).__module__}:{type(stage).__qualname__}"
-        return checked_shape(scores, (len(view.features), self.outputs), address).to(view.dtype)
+        return checked_shape(scores, (len(view.features), self.outputs), _address(stage)).to(view.dtype)
 
     def label_inputs(self, view: View) -> LabelInputs | None:
         """What the network reads of the view's labels."""

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from dist_dignn.graph.block import TEST, TRAIN, UNUSED, as_rows, is_labelled, no_labels
 from dist_dignn.graph.examples import Answers
+from dist_dignn.graph.info import GraphInfo
 from dist_dignn.graph.node_types import NodeTypes, with_types
 from dist_dignn.graph.splits import random_splits
 from dist_dignn.graph.store import NO_SIDE
@@ -92,6 +93,15 @@ def labelled_side(opened: OpenedGraph) -> int | None:
     return int(labelled[0]) ^ opened.swapped if len(labelled) == 1 else None
 
 
+def _explain_unlabelled(graph: GraphInfo) -> None:
+    if not graph.labelled:
+        log.warning("%s has no labels, so --unlabelled keeps every row. Import it with --label.", graph.name)
+    elif not graph.unlabelled:
+        log.warning("All of %s is labelled, so --unlabelled keeps no row.", graph.name)
+    else:
+        log.info("--unlabelled drops %s labelled rows. Any scores are of those", f"{graph.labelled:,}")
+
+
 @dataclass(frozen=True, eq=False)
 class NodeListing:
     """A row for each node, or each graph of a set.
@@ -123,6 +133,8 @@ class NodeListing:
             listed = lookup.sides == lookup.side_of(query.node_type)
         elif (query.flags or query.unlabelled) and (side := labelled_side(opened)) is not None:
             listed = NodeLookup(opened.given).sides != 1 - side  # A model of users' labels says nothing of an item.
+        if query.unlabelled:
+            _explain_unlabelled(opened.given.info)
         if opened.match is None:
             return cls(ids, types, True, listed, query.unlabelled)
         unseen = np.isin(_earlier_roles(opened), (TEST, UNUSED))

@@ -84,6 +84,20 @@ def test_each_rule_flags_what_it_says(fraud):
     assert 0.5 <= found.flagged[found.true].mean() < 0.75
 
 
+def test_the_scores_say_what_a_threshold_delivers_in_the_file(fraud, tmp_path):
+    scores = fraud.model.write(tmp_path / "list.csv", threshold=0.1)
+    found = pd.read_csv(tmp_path / "list.csv").assign(true=fraud.true[:OLD]).query("split == 'test'")
+    assert scores["test_flagged_precision"] == pytest.approx(found.true[found.flagged].mean())
+    assert scores["test_flagged_recall"] == pytest.approx(found.flagged[found.true].mean())
+
+
+def test_a_misplaced_or_misspelled_option_is_named(fraud):
+    with pytest.raises(InputError, match="'precision' is an option of predict and write only"):
+        fraud.model.score(precision=0.8)
+    with pytest.raises(InputError, match="Did you mean 'precision'"):
+        fraud.model.predict(precission=0.8)
+
+
 @pytest.mark.parametrize(
     ("rule", "said"),
     [
