@@ -1,6 +1,7 @@
 """How a process of our own gets its memory, and how much it has had. A caller's process is left as it is."""
 
 import ctypes
+import gc
 import platform
 import sys
 from pathlib import Path
@@ -9,6 +10,17 @@ HUGE_PAGES = "THP_MEM_ALLOC_ENABLE", "1"
 """With this in its environment from the start, PyTorch asks for large tensors in huge pages, which fault far less."""
 M_TRIM_THRESHOLD = -1
 M_MMAP_THRESHOLD = -3
+FULL_COLLECTION_EVERY = 1000
+"""In collections of the middle generation. A run's imports cause under 200 of those."""
+
+
+def collect_fully_less_often() -> None:
+    """The libraries make some 650,000 objects that live to the end, and each full collection would walk them all again.
+
+    Short-lived cycles are collected as often as before.
+    """
+    young, middle, _ = gc.get_threshold()
+    gc.set_threshold(young, middle, FULL_COLLECTION_EVERY)
 
 
 def reuse_blocks(*, beside_halos: bool = False) -> None:

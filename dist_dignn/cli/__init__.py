@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from dist_dignn import __version__
-from dist_dignn.allocation import HUGE_PAGES
+from dist_dignn.allocation import HUGE_PAGES, collect_fully_less_often
 from dist_dignn.cli import explain, generate, import_, info, partition, predict, report, train, tune, ui
 from dist_dignn.errors import DistDignnError, first_line
 from dist_dignn.platforms import unsupported
@@ -47,6 +47,7 @@ def _root(
 
 def main() -> None:
     os.environ.setdefault(*HUGE_PAGES)
+    collect_fully_less_often()
     atexit.register(gc.freeze)  # Python would search all that PyTorch and MLflow hold for cycles, just to end.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A job's log may be plain ASCII.
