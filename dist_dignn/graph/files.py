@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-import scipy.io
 import scipy.sparse
 
 from dist_dignn.errors import InputError, first_line
@@ -34,8 +33,10 @@ def reading(path: Path, expected: str) -> Iterator[None]:
 
 def read_facebook(path: Path, name: str, splits: Path | None = None) -> Graph:
     """The label is gender, and the other columns of ``local_info`` become one-hot features, as in LINKX."""
+    from scipy.io import loadmat
+
     with reading(path, "a Facebook100 file (MATLAB 5, with the variables A and local_info)"):
-        content = scipy.io.loadmat(path, variable_names=("A", "local_info"))
+        content = loadmat(path, variable_names=("A", "local_info"))
         adjacency = scipy.sparse.coo_array(content["A"])
         table = content["local_info"]
         if table.ndim != 2 or table.shape[1] <= GENDER or adjacency.shape != (len(table), len(table)):

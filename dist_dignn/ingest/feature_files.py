@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import scipy.io
 import scipy.sparse
 
 from dist_dignn.errors import InputError
@@ -64,6 +63,8 @@ def _holds_ids(column: Column, nodes: NodeTable | None) -> bool:
 
 
 def _read_matrix(location: Location) -> NodeTable:
+    from scipy.io import mmread
+
     remedy = "Save a matrix of numbers with numpy.save, scipy.sparse.save_npz or scipy.io.mmwrite."
     with reading(location.name, remedy), location.open() as file:
         if first_bytes(location).startswith(b"PK"):
@@ -73,7 +74,7 @@ def _read_matrix(location: Location) -> NodeTable:
             matrix = scipy.sparse.csr_array(scipy.sparse.load_npz(file)) if only is None else only
         elif not first_bytes(location).startswith(b"\x93NUMPY"):
             with decompressed(location) as text:
-                matrix = scipy.io.mmread(io.BytesIO(text.read()), spmatrix=False)
+                matrix = mmread(io.BytesIO(text.read()), spmatrix=False)
             matrix = matrix if isinstance(matrix, np.ndarray) else matrix.tocsr()
         else:
             matrix = np.load(location.uri, "r") if location.is_local else np.load(file)

@@ -7,7 +7,6 @@ that factor gives them the training values' mean and spread again. A selection o
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.optimize import brentq
 
 from dist_dignn.errors import InputError
 from dist_dignn.graph.encoding import ColumnEncoding
@@ -66,6 +65,8 @@ def unit_factor(encoding: ColumnEncoding, values: np.ndarray) -> float | None:
 
     if not excess(-MAX_LOG_FACTOR) > 0 > excess(MAX_LOG_FACTOR):
         return None
+    from scipy.optimize import brentq  # Slow to import, and every worker imports this module.
+
     log_factor = brentq(excess, -MAX_LOG_FACTOR, MAX_LOG_FACTOR)
     restored = transformed(log_factor)
     shifted = center != 0 and abs(transformed(0).mean() - center) > FAR * scale

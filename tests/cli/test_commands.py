@@ -53,17 +53,44 @@ def test_a_log_gets_plain_lines(cli, graph, tmp_path):
     assert "epoch 3/3  loss" in log and "\x1b" not in log and "\r" not in log
 
 
-def test_a_terminal_gets_a_bar_and_one_worker_needs_no_ray(graph, tmp_path):
+LISTING_MODULES = """
+import atexit, pathlib, sys
+atexit.register(lambda: pathlib.Path({file!r}).write_text(" ".join(sys.modules)))
+from dist_dignn.cli import main
+main()
+"""
+
+
+@pytest.fixture(scope="module")
+def plain_run(demo_graph, tmp_path_factory):
+    """One worker in a new process: what its terminal has shown, and the modules in the order of their import."""
+    folder = tmp_path_factory.mktemp("plain")
     ours, theirs = pty.openpty()
-    script = "import sys; sys.modules['ray'] = None; from dist_dignn.cli import main; main()"
-    command = [sys.executable, "-c", script, "train", graph, "--out", tmp_path / "r", "--epochs", "3"]
+    script = LISTING_MODULES.format(file=str(folder / "modules"))
+    command = [sys.executable, "-c", script, "train", demo_graph, "--out", folder / "r", "--epochs", "3"]
     with subprocess.Popen(command, stderr=theirs, stdout=theirs, env={**os.environ, "TERM": "xterm"}) as process:
         os.close(theirs)
         screen = b""
         with contextlib.suppress(OSError):
             while chunk := os.read(ours, 4096):
                 screen += chunk
-    assert process.returncode == 0 and "━" in screen.decode() and b"3/3" in screen
+    assert process.returncode == 0, screen.decode()
+    return screen.decode(), (folder / "modules").read_text().split()
+
+
+def test_a_terminal_gets_a_bar(plain_run):
+    screen, _ = plain_run
+    assert "━" in screen
+    assert "3/3" in screen
+
+
+def test_a_plain_run_imports_no_heavy_module_that_it_does_not_need(plain_run):
+    _, modules = plain_run
+    unneeded = {"ray", "optuna", "torch._dynamo", "torch_geometric", "pyarrow.dataset", "scipy.io"}
+    assert unneeded & set(modules) == set()
+    # The recorder is imported just before training. Calibration and the report come after it.
+    before_training = modules[: modules.index("dist_dignn.report.recorder")]
+    assert {"scipy.optimize", "scipy.stats", "sklearn", "matplotlib"} & set(before_training) == set()
 
 
 @pytest.mark.parametrize(

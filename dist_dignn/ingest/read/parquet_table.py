@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
-import pyarrow.dataset
 import pyarrow.fs
 
 from dist_dignn.errors import InputError
@@ -14,6 +14,9 @@ from dist_dignn.ingest import limits
 from dist_dignn.ingest.column import TEXT, Column
 from dist_dignn.ingest.read.lines import reading
 from dist_dignn.storage import Location
+
+if TYPE_CHECKING:
+    import pyarrow.dataset
 
 BATCH_CELLS = 2**20
 UNNAMED_INDEX = "__index_level_0__"
@@ -31,7 +34,7 @@ class PandasNotes:
     categorical: frozenset[str]
 
     @classmethod
-    def of(cls, part: pyarrow.dataset.ParquetFileFragment) -> "PandasNotes":
+    def of(cls, part: "pyarrow.dataset.ParquetFileFragment") -> "PandasNotes":
         schema = part.physical_schema
         notes = schema.pandas_metadata or {}
         levels = notes.get("index_columns", [])
@@ -55,13 +58,15 @@ class ParquetTable:
     separator = None
 
     def __init__(self, location: Location) -> None:
+        from pyarrow.dataset import dataset as open_dataset  # It loads pandas, and every worker imports this module.
+
         self.name = location.name
         filesystem, self._path = location.resolve()
         with reading(f"{self.name} as Parquet"):
             source, base = (
                 (self._path, None) if location.is_file() else (_part_files(filesystem, self._path), self._path)
             )
-            dataset = pyarrow.dataset.dataset(source, None, "parquet", filesystem, "hive", base)
+            dataset = open_dataset(source, None, "parquet", filesystem, "hive", base)
         self._parts = sorted(dataset.get_fragments(), key=lambda part: part.path)
         if not self._parts:
             raise InputError(f"The folder {location} holds no Parquet files. Give a file, or a folder of them.")
@@ -92,7 +97,7 @@ class ParquetTable:
                 "Put wide features in one list column."
             )
 
-    def _name_of(self, part: pyarrow.dataset.Fragment) -> str:
+    def _name_of(self, part: "pyarrow.dataset.Fragment") -> str:
         return self.name + part.path.removeprefix(self._path)
 
     def describe(self) -> str:
