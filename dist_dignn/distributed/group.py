@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable
 from datetime import timedelta
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any, TypeVar
 
 import torch
@@ -12,6 +12,7 @@ from torch import Tensor
 
 from dist_dignn.distributed.meter import Meter, Stopwatch
 from dist_dignn.distributed.readback import Readback
+from dist_dignn.distributed.shared_memory import SharedMemory
 
 T = TypeVar("T")
 NCCL = "cpu:gloo,cuda:nccl"
@@ -84,13 +85,28 @@ class Group:
     def exchange(self, send: Tensor, send_counts: list[int], receive: Tensor, receive_counts: list[int]) -> None:
         """Send rows to every worker, and receive rows from every worker (an all-to-all).
 
+        If all workers share a machine, rows on the CPU go through its memory.
+
         Args:
             send: (sum of send_counts, ...), ordered by the receiver's rank.
             send_counts: The number of rows for each worker.
             receive: (sum of receive_counts, ...), which is filled in order of the sender's rank.
             receive_counts: The number of rows from each worker.
         """
-        self.start_exchange(send, send_counts, receive, receive_counts)()
+        if self.size == 1 or not send.is_cpu or self._shared_memory is None:
+            self.start_exchange(send, send_counts, receive, receive_counts)()
+            return
+        with Stopwatch(send.device) as waited:
+            posted = self._shared_memory.post(send, send_counts)
+            starts = torch.empty_like(posted)
+            # Waiting through Gloo keeps its timeout, and its error when a worker has died.
+            dist.all_to_all_single(starts, posted, group=self._processes)
+            self._shared_memory.collect(starts, receive, receive_counts)
+        self.meter.exchanges.append(waited)
+
+    @cached_property
+    def _shared_memory(self) -> SharedMemory | None:
+        return SharedMemory.connect(self.rank, self.gather)
 
     def start_exchange(
         self, send: Tensor, send_counts: list[int], receive: Tensor, receive_counts: list[int]
