@@ -132,3 +132,21 @@ def test_without_its_graph_an_earlier_model_finds_the_training_nodes_in_its_pred
     found = training_graph_from_predictions(folder / "node" / "model" / "predictions.parquet", info.graph)
     assert found.ids.to_pylist() == expected.ids.to_pylist()
     np.testing.assert_array_equal(found.roles, expected.roles)
+
+
+@pytest.mark.parametrize("task", ["node", "link"])
+def test_version_5_models_predict_on_their_graph_and_on_the_next_as_they_did_and_resume(task, tmp_path, capsys):
+    folder, expected = copy_of(5, tmp_path)
+    run, expected = f"{folder}/{task}", expected[task]
+    model = dist_dignn.load(run)
+    for graph in ("graph", "next"):
+        table = model.predict(f"{folder}/{graph}", **expected["query"])
+        assert table[expected["column"]].to_pylist()[-12:] == pytest.approx(expected[graph], rel=1e-5)
+    stored_losses = losses_of(run)
+    assert_resumed(dist_dignn.train(f"{folder}/graph", out=run, resume=True, epochs=3), stored_losses, 3, capsys)
+
+
+def test_a_version_2_sweep_goes_on_from_its_records(tmp_path):
+    folder, expected = copy_of(5, tmp_path)
+    sweep = Sweep(folder / "sweep", SweepInfo.read(folder / "sweep"))
+    assert [trial.settings for trial in sweep.ended] == expected["sweep"] and sweep.remaining == 0

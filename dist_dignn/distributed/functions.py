@@ -37,6 +37,8 @@ def transposed_product(graph: LocalGraph, x: Tensor) -> Tensor:
 
 def extended(halo: Halo, x: Tensor) -> Tensor:
     """Return the rows of ``x``, followed by those of its halo."""
+    if halo.group.size == 1:
+        return x
     return _Linear.apply(
         x, lambda rows: halo.fill(halo.with_room(rows)), lambda grad: halo.reduce_to_owners(grad.clone())
     )

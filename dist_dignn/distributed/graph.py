@@ -19,7 +19,7 @@ class LocalGraph:
     """One worker's rows of the adjacency matrix A, in which A_ij is the weight of the edge from j to i.
 
     ``csr`` has a row for each owned node, and its columns index the extended matrices of ``halo``. A graph in one
-    process has an empty halo.
+    process has an empty halo. The graph of one layer of a sampled batch has only the first rows.
     """
 
     csr: Csr
@@ -37,6 +37,8 @@ class LocalGraph:
     """It is set if the workers may divide a solve by channels instead of by rows."""
     boundary: "Boundary | None" = field(default=None, kw_only=True)
     """The edges that enter a Cluster-GCN batch from outside. ``degree`` counts them too."""
+    core: "Core | None" = field(default=None, kw_only=True)
+    """If it is set, a solve gives only the core's rows."""
     edge_attr: Tensor | None = field(default=None, kw_only=True)
     """(entries, features + 1): the mean features of an edge's repeats, and the logarithm of their number."""
 
@@ -90,6 +92,21 @@ class LocalGraph:
         return self.halo.reduce_to_owners(
             self.kernels.aggregate(csr, None if self.weight is None else self.weight[order], x)
         )
+
+
+@dataclass(frozen=True, eq=False)
+class Core:
+    """The first rows of a sampled graph, which are all that have edges. In a solve, the others keep their input.
+
+    Attributes:
+        graph: The edges among them.
+        entries: (graph.csr.entries,), the index of each of those edges in the sampled graph.
+        from_outside: (entries of the sampled graph,), whether each starts at a node that is not in the core.
+    """
+
+    graph: LocalGraph
+    entries: Tensor
+    from_outside: Tensor
 
 
 @dataclass(frozen=True, eq=False)

@@ -77,21 +77,41 @@ def store(typing: Any, tiles: Any, row: Any, tile: Any, value: Any) -> Any:
     return types.none(tiles, row, tile, value), build
 
 
+def _prefetch(builder: Any, start: Any, offset: Any) -> None:
+    word = ir.IntType(32)
+    start = builder.bitcast(start, cgutils.voidptr_t)
+    kind = ir.FunctionType(ir.VoidType(), [start.type, word, word, word])
+    hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    # For reading, into all levels, as data.
+    builder.call(hint, [builder.gep(start, [offset]), word(0), word(3), word(1)])
+
+
 @intrinsic
 def prefetch(typing: Any, tiles: Any, row: Any, tile: Any) -> Any:
     """Start bringing a tile into the cache."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        word = ir.IntType(32)
-        start = builder.bitcast(_address(context, builder, signature, args), cgutils.voidptr_t)
-        kind = ir.FunctionType(ir.VoidType(), [start.type, word, word, word])
-        hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        start = _address(context, builder, signature, args)
         for offset in range(0, tiles.dtype.size, CACHE_LINE):
-            # For reading, into all levels, as data.
-            builder.call(hint, [builder.gep(start, [word(offset)]), word(0), word(3), word(1)])
+            _prefetch(builder, start, cgutils.intp_t(offset))
         return context.get_dummy_value()
 
     return types.none(tiles, row, tile), build
+
+
+@intrinsic
+def prefetch_row(typing: Any, matrix: Any, row: Any) -> Any:
+    """Start bringing a row of a plain C-contiguous matrix into the cache."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        array = context.make_array(matrix)(context, builder, args[0])
+        length = builder.extract_value(array.strides, 0)
+        first = builder.mul(context.cast(builder, args[1], row, types.intp), length)
+        with cgutils.for_range_slice(builder, first, builder.add(first, length), cgutils.intp_t(CACHE_LINE)) as loop:
+            _prefetch(builder, array.data, loop[0])
+        return context.get_dummy_value()
+
+    return types.none(matrix, row), build
 
 
 @intrinsic

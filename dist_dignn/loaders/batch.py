@@ -104,6 +104,24 @@ class PairInputs:
     """(2, pairs): rows of the embeddings and their halo."""
 
 
+@dataclass(frozen=True)
+class Demand:
+    """What a network reads of a sampled batch. By default, that is all of it.
+
+    Attributes:
+        layers: Their number, if it looks at the edges only in one-hop layers, which can be trimmed.
+        feature_sums: Whether its first hop needs no more than ``A X``.
+        ends_in_solve: Whether its last look at the edges is a linear solve, which only the seeds read.
+    """
+
+    layers: int | None = None
+    feature_sums: bool = False
+    ends_in_solve: bool = False
+
+
+EVERYTHING = Demand()
+
+
 @dataclass(frozen=True, eq=False)
 class Batch:
     graph: LocalGraph
@@ -125,6 +143,10 @@ class Batch:
     # Of a sampled batch
     outputs: int | None = None
     """The model scores this many of the first rows; by default, all."""
+    inner: "Batch | None" = None
+    """The nodes that are left after one hop, if the layers are trimmed."""
+    feature_sums: Tensor | None = None
+    """``A X``, which then stands for the first hop."""
     links: LocalGraph | None = None
     """What a one-hop encoder multiplies by, if not by ``graph``."""
     linked: "Batch | None" = None

@@ -14,7 +14,7 @@ from dist_dignn.config import Plan
 from dist_dignn.distributed.meter import Meter
 from dist_dignn.graph.block import TRAIN
 from dist_dignn.kernels import counter_rng
-from dist_dignn.loaders.batch import Batch, EmbeddingRows
+from dist_dignn.loaders.batch import EVERYTHING, Batch, Demand, EmbeddingRows
 from dist_dignn.loaders.config import LoaderConfig
 from dist_dignn.loaders.parts import PartSampler
 from dist_dignn.loaders.sampler import NeighborSampler, Subgraph
@@ -69,7 +69,14 @@ def steps_per_epoch(data: WorkerData, config: LoaderConfig, units: int) -> int:
 
 
 def labeled_batches(
-    data: WorkerData, config: Plan, split: int, units: int, first_step: int, *, pooled: bool = False
+    data: WorkerData,
+    config: Plan,
+    split: int,
+    units: int,
+    first_step: int,
+    *,
+    pooled: bool = False,
+    demand: Demand = EVERYTHING,
 ) -> Generator[LabeledBatch]:
     """One for each step from ``first_step`` on, without end. A step's batch depends on nothing that came before.
 
@@ -79,21 +86,24 @@ def labeled_batches(
         steps = steps_per_epoch(data, config, units)
         return _prefetched(_in_parts(data, PartSampler(data, split, steps), config, split, steps, first_step))
     if config.batch_size is not None:
-        return _prefetched(_sampled(data, make_sampler(data, config), config, split, units, first_step, pooled))
+        sampler = make_sampler(data, config, EVERYTHING if data.graphs else demand)
+        return _prefetched(_sampled(data, sampler, config, split, units, first_step, pooled))
     whole = LabeledBatch.of(data.whole, data, slice(None), split, units, config.label_inputs)
     return (
         replace(whole, batch=replace(whole.batch, rng_key=(config.seed, split, step))) for step in count(first_step)
     )
 
 
-def make_sampler(data: WorkerData, config: LoaderConfig) -> NeighborSampler:
-    table_fanout = config.table_fanout if data.samples_extra_hop else None
-    return NeighborSampler(data.shard, data.whole.graph, data.side_group, config.fanout, table_fanout)
+def make_sampler(data: WorkerData, config: LoaderConfig, demand: Demand = EVERYTHING) -> NeighborSampler:
+    return NeighborSampler(data, config.fanout, config.table_fanout, demand)
 
 
 def subgraph_batch(data: WorkerData, part: Subgraph, seeds: int, rng_key: tuple[int, ...]) -> Batch:
     """The model scores the first ``seeds`` rows of ``part``."""
-    batch = replace(data.batch(part.graph, part.rows, rng_key), outputs=seeds, links=part.links)
+    inner = None if part.inner is None else subgraph_batch(data, part.inner, seeds, rng_key)
+    sums = None if part.feature_sums is None else data.upload(part.feature_sums)
+    batch = data.batch(part.graph, part.rows, rng_key)
+    batch = replace(batch, outputs=seeds, inner=inner, feature_sums=sums, links=part.links)
     if part.table_rows is None:
         return batch
     linked = data.batch(part.graph, part.table_rows, rng_key, featured="neighbors" in data.encoders)

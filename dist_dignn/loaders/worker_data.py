@@ -72,12 +72,17 @@ class WorkerData:
         """Of some of the shard's rows."""
         whole = self.whole
         indices = self.upload(rows)
-        features = features_on(self.device, self.features[rows if featured else rows[:0]])
+        features = features_on(self.device, _take_rows(self.features, rows if featured else rows[:0]))
         scales = whole.neighbor_scale[indices], whole.self_loop_scale[indices]
         batch = Batch(graph, whole.ids[indices], features, *scales, whole.bfloat16, rng_key)
         if self.edges and whole.edge_rows and featured:
             batch = replace(batch, edge_rows=_edge_inputs(self.edges.of_nodes(rows), self.device, whole.dtype))
         return replace(batch, labels=whole.labels[indices]) if whole.labels else batch
+
+    def feature_sums(self) -> Matrix:
+        """This worker's rows of ``A X``. Every worker must make the call."""
+        graph = self.whole.graph
+        return _aggregate(graph, self.features, max(self.whole.group.gather(graph.csr.width)))
 
     def with_labels(self, labels: LabelInputs | None) -> "WorkerData":
         """With the labels that the network reads."""
@@ -111,6 +116,11 @@ class WorkerData:
             return self.whole
         training = self.graphs.having(self.shard.block.roles[:, split] == TRAIN)[self.graphs.members]
         return replace(self.whole, norm_rows=self.upload(training))
+
+
+def _take_rows(features: Matrix, rows: np.ndarray) -> Matrix:
+    # ``take`` copies whole rows, and is faster than indexing.
+    return features.take(rows, 0) if isinstance(features, np.ndarray) else features[rows]
 
 
 def _edge_inputs(edges: ShardEdges, device: torch.device, dtype: torch.dtype) -> EdgeInputs:

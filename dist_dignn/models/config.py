@@ -21,6 +21,7 @@ class SolverConfig(Settings):
     mu: float = Field(2.1, gt=0, le=1e30)
     solver: Literal["auto", "jacobi", "chebyshev", "cg", "elimination", "picard"] = "auto"
     tol: float = Field(1e-4, gt=0, lt=1)
+    train_tol: float | None = Field(None, gt=0, lt=1)
     max_sweeps: int = Field(10_000, ge=1)
     picard_iterations: int = Field(10, ge=1)
     picard_threshold: float = Field(1e-6, gt=0, lt=1)

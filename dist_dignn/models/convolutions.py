@@ -4,8 +4,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
+from dist_dignn.config import Plan
+from dist_dignn.errors import InputError
+from dist_dignn.graph.info import GraphInfo
 from dist_dignn.loaders.batch import Batch, Features
 from dist_dignn.models.config import ModelConfig
 from dist_dignn.models.heads import LinearHead
@@ -44,7 +48,10 @@ class Convolution(nn.Module):
 
     def block(self) -> Block:
         skip = not self._first and self.own is not None
-        return Block(before=self.send, mixer=self.hop, after=self.update, hops=1, skip=skip)
+        from_sums = self.mean_message if self._kind == "sage" and self.labels is None else None
+        return Block(
+            before=self.send, mixer=self.hop, after=self.update, hops=1, skip=skip, trims=True, from_sums=from_sums
+        )
 
     def inputs(self, h: Tensor | None, batch: Batch) -> Features:
         return batch.features if h is None else h
@@ -52,6 +59,10 @@ class Convolution(nn.Module):
     def send(self, h: Tensor | None, batch: Batch) -> Tensor:
         sent = self.message(self.inputs(h, batch), batch)
         return sent if self.labels is None else sent + self.labels(batch)
+
+    def mean_message(self, sums: Tensor, batch: Batch) -> Tensor:
+        degree = batch.graph.degree
+        return self.message.summed(sums, degree).div_(torch.where(degree > 0, degree, 1)[:, None])
 
     def hop(self, m: Tensor, batch: Batch, tiling: Tiling) -> Mixer:
         if self.attention:
@@ -95,6 +106,13 @@ def reads_labels(config: ModelConfig) -> bool:
     return config.label_inputs > 0
 
 
+def check_batch_size(config: Plan, graph: GraphInfo) -> None:
+    if config.batch_size == 1 and config.norm == "batch" and config.sampler == "neighbors" and not graph.graphs:
+        raise InputError("BatchNorm takes the statistics of a batch's seeds, and one has none. Raise --batch-size.")
+
+
 def baseline(kind: str) -> ModelSpec:
     build = partial(ConvolutionStack, partial(Convolution, kind))
-    return ModelSpec(build=build, settings=SETTINGS, reads_labels=reads_labels, search_space=search_space)
+    return ModelSpec(
+        build=build, settings=SETTINGS, check=check_batch_size, reads_labels=reads_labels, search_space=search_space
+    )

@@ -22,11 +22,13 @@ MIXER_DROPOUT = 0.5
 
 
 def one_hop_block(layer: OneHop, then: Callable[[Tensor, Batch], Tensor]) -> Block:
+    from_sums = layer.received_from_sums if isinstance(layer, NeighborLinear) and layer.labels is None else None
     return Block(
         before=lambda h, batch: layer.message(batch),
         mixer=lambda m, batch, tiling: partial(product, batch.links or batch.graph),
         after=lambda received, h, batch: then(layer.update(received, batch), batch),
         hops=1,
+        from_sums=from_sums,
     )
 
 

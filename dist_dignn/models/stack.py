@@ -1,14 +1,15 @@
 """Every model is a stack of blocks and a head. Training and layer-wise evaluation run the same blocks."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from torch import Tensor, nn
 
-from dist_dignn.loaders.batch import Batch
+from dist_dignn.loaders.batch import Batch, Demand
 from dist_dignn.nn.edge_features import EdgeEncoder
 from dist_dignn.nn.norm import BatchNorm
+from dist_dignn.nn.ops.edges import product
 
 Mixer = Callable[[Tensor], Tensor]
 
@@ -53,6 +54,10 @@ class Block:
         after: ``after(m, h, batch)`` looks at no edge. It gets h only if ``skip``.
         hops: How far ``mixer`` reaches. For a linear solve, its ``mean_steps``; infinite if it is not known.
         channelwise: Whether the mixing treats each channel alone. If not, evaluation gives it the whole matrix.
+        trims: Whether ``mixer`` is one hop that takes a graph with only the first rows, and gives those.
+        from_sums: ``from_sums(sums, batch)`` gives what ``before`` and ``mixer`` would, from ``A h``, or in the first
+            block from ``A X``. A sampled batch has far fewer sums than inputs.
+        solves: Whether ``mixer`` is a linear solve, and ``after`` takes as few rows as there are seeds.
     """
 
     before: Callable[[Any, Batch], Tensor] | None = None
@@ -61,16 +66,36 @@ class Block:
     hops: float = 0
     channelwise: bool = True
     skip: bool = False
+    trims: bool = False
+    from_sums: Callable[[Tensor, Batch], Tensor] | None = None
+    solves: bool = False
 
     def forward(self, h: Any, batch: Batch, tiling: Tiling = WHOLE) -> Tensor:
+        m = self._mixed(h, batch, tiling)
+        if self.after is None:
+            return m
+        rest = self.rest_of(batch)
+        h = h if self.skip else None
+        return tiling.by_rows(self.after, rest, m, h if h is None or rest is batch else h[: len(m)])
+
+    def rest_of(self, batch: Batch) -> Batch:
+        """The nodes that the block gives rows for."""
+        if batch.feature_sums is not None:
+            return replace(batch, feature_sums=None)  # They have stood for the first block's hop.
+        return batch.inner if batch.inner and self.mixer else batch
+
+    def _mixed(self, h: Any, batch: Batch, tiling: Tiling) -> Tensor:
+        if self.from_sums and batch.feature_sums is not None:
+            return tiling.by_rows(self.from_sums, batch, batch.feature_sums)
+        if self.from_sums and batch.inner and h is not None:
+            return tiling.by_rows(self.from_sums, batch.inner, product(batch.graph, h))
         m = tiling.expendable(h) if self.skip else h
         if self.before:
             m = tiling.by_rows(self.before, batch, m)
-        if self.mixer:
-            mix = self.mixer(m, batch, tiling)
-            m = tiling.by_columns(mix, m) if self.channelwise else mix(m)
-            del mix
-        return tiling.by_rows(self.after, batch, m, h if self.skip else None) if self.after else m
+        if self.mixer is None:
+            return m
+        mix = self.mixer(m, batch, tiling)
+        return tiling.by_columns(mix, m) if self.channelwise else mix(m)
 
 
 class Stack(nn.Module):
@@ -115,6 +140,16 @@ class Stack(nn.Module):
         """In hops."""
         return sum(block.hops for block in self.blocks()) + (self.neighbor_inputs is not None)
 
+    def demand(self) -> Demand:
+        """What a sampled batch must hold for this network. Input layers read all of it."""
+        blocks = self.blocks()
+        mixing = [block for block in blocks if block.mixer or block.hops]
+        ends_in_solve = bool(blocks) and blocks[-1].solves
+        if self.input_layers() or not blocks:
+            return Demand(ends_in_solve=ends_in_solve)
+        layers = len(mixing) if all(block.trims for block in mixing) else None
+        return Demand(layers, blocks[0].from_sums is not None, ends_in_solve)
+
     def represent(self, batch: Batch, tiling: Tiling = WHOLE, blocks: list[Block] | None = None) -> Tensor:
         """The embedding of each row that is scored; or, given ``blocks``, their output."""
         h: Any = None
@@ -122,6 +157,7 @@ class Stack(nn.Module):
             batch = layer(batch)
         for block in blocks or self.blocks():
             h = block.forward(h, batch, tiling)
+            batch = block.rest_of(batch)
         return h[: batch.outputs]
 
     def input_layers(self) -> list[nn.Module]:

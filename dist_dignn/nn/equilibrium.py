@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,6 +11,7 @@ import torch
 from torch import Tensor
 
 from dist_dignn.distributed import LocalGraph
+from dist_dignn.distributed.functions import extended
 from dist_dignn.distributed.graph import Boundary
 from dist_dignn.errors import ConvergenceWarning
 from dist_dignn.nn.higher_order import gradients_through, plain_equilibrium
@@ -75,16 +77,44 @@ def solve_within(
     """Run ``solve(x, mass)`` on a Cluster-GCN batch, with the nodes outside fixed at their historical embeddings.
 
     This is one step of block Gauss-Seidel, whose fixed point is that of the whole graph. ``weight`` is W on the
-    boundary. An edge to a fixed node adds to the mass, and that node's value adds to the input, so the system stays
-    symmetric.
+    boundary.
     """
     visit = boundary.visit(x)
-    outflow = torch.zeros_like(mass).index_add(0, boundary.csr.entry_rows(), weight)
-    pull = torch.addcmul(weighted_sum(boundary, weight, visit.read()), outflow[:, None], x, value=-1)
-    mass = mass + outflow
-    z = solve(torch.addcdiv(x, pull, torch.where(mass > 0, mass, 1)[:, None]), mass)
+    z = solve(*_with_fixed_sources(boundary, weight, visit.read(), x, mass))
     visit.write(z)
     return z
+
+
+def solve_core(
+    graph: LocalGraph,
+    weight: Tensor,
+    solve: Callable[[LocalGraph, Tensor, Tensor, Tensor], Tensor],
+    x: Tensor,
+    mass: Tensor,
+) -> Tensor:
+    """Run ``solve(graph, weight, x, mass)`` on a sampled graph's core, and return the core's rows.
+
+    The last hop has most of the nodes, and they keep their input. So they are summed once, and not in each sweep.
+    """
+    core = graph.core
+    assert core is not None
+    rows = core.graph.csr.rows
+    csr = replace(graph.csr, offsets=graph.csr.offsets[: rows + 1])
+    vars(csr)["transpose"] = graph.csr.transpose  # The rows that are left out are empty.
+    into_core = replace(graph, csr=csr)
+    sources = extended(graph.halo, x)
+    inputs = _with_fixed_sources(into_core, weight * core.from_outside, sources, x[:rows], mass[:rows])
+    return solve(core.graph, weight.index_select(0, core.entries), *inputs)
+
+
+def _with_fixed_sources(
+    edges: LocalGraph, weight: Tensor, sources: Tensor, x: Tensor, mass: Tensor
+) -> tuple[Tensor, Tensor]:
+    """The input and the mass that stand for ``edges`` from fixed nodes. The system stays symmetric if it was."""
+    outflow = torch.zeros_like(mass).index_add(0, edges.csr.entry_rows(), weight)
+    pull = torch.addcmul(weighted_sum(edges, weight, sources), outflow[:, None], x, value=-1)
+    mass = mass + outflow
+    return torch.addcdiv(x, pull, torch.where(mass > 0, mass, 1)[:, None]), mass
 
 
 class _Equilibrium(torch.autograd.Function):

@@ -13,7 +13,7 @@ from dist_dignn.distributed import LocalGraph
 from dist_dignn.errors import InputError, suggest
 from dist_dignn.kernels import check_backend
 from dist_dignn.kernels.transfer import upload
-from dist_dignn.nn.equilibrium import SolveLog, equilibrium, solve_within
+from dist_dignn.nn.equilibrium import SolveLog, equilibrium, solve_core, solve_within
 from dist_dignn.nn.laplacians import LAPLACIANS, Geometry, neural_in_chunks, neural_of_kinds
 from dist_dignn.nn.ops.adjacency import graph_from_edges
 from dist_dignn.solvers import Solver, spectral_gaps
@@ -35,6 +35,19 @@ def _check_mu(mus: Tensor) -> None:
         )
 
 
+def _solve_on(graph: LocalGraph, geometry: Geometry, solve: Callable[..., Tensor], x: Tensor, mass: Tensor) -> Tensor:
+    """Run ``solve(graph, weight, x, mass)``, with the nodes fixed that a mini-batch does not solve for."""
+    if graph.core:
+        assert geometry.weight is not None
+        return solve_core(graph, geometry.weight, solve, x, mass)
+    if cut := graph.boundary:
+        assert cut.weight is not None
+        scores = geometry.boundary_scores
+        weight = cut.weight if scores is None else cut.weight * scores
+        return solve_within(cut, weight, partial(solve, graph, geometry.weight), x, mass)
+    return solve(graph, geometry.weight, x, mass)
+
+
 class ImplicitDiffusion(nn.Module):
     """The fixed point ``Z = X − ΔZ / μ`` over the whole graph, with ``(Δf)_i = Σ_j W_ij (f_i − f_j) / χ_i``.
 
@@ -47,6 +60,7 @@ class ImplicitDiffusion(nn.Module):
         laplacian: ``"neural"``, ``"random_walk"``, ``"normalized"`` or ``"unnormalized"``. The neural one has the
             parameters ``theta_chi``, ``theta_phi`` and ``theta_varphi``; the others have none.
         tol: The relative error at which both solves stop.
+        train_tol: The same in training mode, if it is not ``tol``.
         learn_mu: Whether to learn each μ, within a factor of 10 of the given one. See ``current_mu``.
         solver: ``"auto"``, ``"jacobi"``, ``"chebyshev"``, ``"cg"``, ``"elimination"``, or the paper's ``"picard"``.
         max_sweeps: The cap on a solve. Reaching it raises a ``ConvergenceWarning``, once.
@@ -64,6 +78,7 @@ class ImplicitDiffusion(nn.Module):
         laplacian: str = "neural",
         tol: float = 1e-4,
         *,
+        train_tol: float | None = None,
         learn_mu: bool = False,
         solver: str = "auto",
         max_sweeps: int = 10_000,
@@ -90,6 +105,7 @@ class ImplicitDiffusion(nn.Module):
         self.groups = starts.numel()
         self.mu_shift = nn.Parameter(torch.zeros(self.groups)) if learn_mu else None
         self._solver = Solver(solver, tol, max_sweeps)
+        self._training_solver = Solver(solver, train_tol or tol, max_sweeps)
         self.solves = SolveLog()
         self._shorter_solves = SolveLog()
         if laplacian == "neural":
@@ -228,19 +244,16 @@ class ImplicitDiffusion(nn.Module):
         solved = []
         for part, mu, gap in zip(x.chunk(self.groups, 1) if self.groups > 1 else [x], mus, gaps, strict=True):
             log = self._shorter_solves if gap > min(gaps) else self.solves
-            solve = partial(self._solve, graph, geometry, log, gap)
-            if cut := graph.boundary:
-                assert cut.weight is not None
-                scores = geometry.boundary_scores
-                solve = partial(solve_within, cut, cut.weight if scores is None else cut.weight * scores, solve)
-            solved.append(solve(part, mu * geometry.chi))
+            solve = partial(self._solve, log, gap)
+            solved.append(_solve_on(graph, geometry, solve, part, mu * geometry.chi))
         z = torch.cat(solved, 1) if self.groups > 1 else solved[0]
-        return z if geometry.scale is None else z * geometry.scale[:, None]
+        return z if geometry.scale is None else z * geometry.scale[: len(z), None]
 
     def _solve(
-        self, graph: LocalGraph, geometry: Geometry, log: SolveLog, gap: float, x: Tensor, mass: Tensor
+        self, log: SolveLog, gap: float, graph: LocalGraph, weight: Tensor | None, x: Tensor, mass: Tensor
     ) -> Tensor:
-        return equilibrium(x, geometry.weight, mass, graph, self._solver, log, gap)
+        solver = self._training_solver if self.training else self._solver
+        return equilibrium(x, weight, mass, graph, solver, log, gap)
 
     def extra_repr(self) -> str:
         learned = ", learn_mu=True" * (self.mu_shift is not None)

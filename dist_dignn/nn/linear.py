@@ -60,6 +60,10 @@ class FeatureLinear(nn.Module):
         sparse, dense = self.weight.split([x.csr.width, x.dense.shape[1]])
         return _SparseProduct.apply(sparse, x.values, x, kernels) + torch.addmm(self.bias, x.dense, dense)
 
+    def summed(self, sums: Tensor, degree: Tensor) -> Tensor:
+        """Compute ``A (X W + b)`` from ``sums = A X``, (nodes, inputs), and the row sums of A, (nodes,)."""
+        return (sums @ self.weight).addr_(degree, self.bias)
+
 
 class _SparseProduct(torch.autograd.Function):
     """``x W`` for sparse ``x``, differentiable in W and in the ``values`` of x."""

@@ -14,7 +14,7 @@ from torch import Tensor
 from dist_dignn.distributed import Group, Halo
 from dist_dignn.graph.block import TRAIN, UNUSED
 from dist_dignn.graph.examples import Examples
-from dist_dignn.loaders.batch import Batch, PairInputs
+from dist_dignn.loaders.batch import EVERYTHING, Batch, Demand, PairInputs
 from dist_dignn.loaders.sampler import NeighborSampler
 from dist_dignn.loaders.steps import Evaluated, LabeledBatch, make_sampler, subgraph_batch
 from dist_dignn.loaders.worker_data import WorkerData
@@ -146,7 +146,7 @@ class PairExamples:
             for pairs, visible in ((first, self._visible(0)), (self.held_out, self.split.visible))
         ]
 
-    def batches(self, first_step: int) -> Generator[LabeledBatch]:
+    def batches(self, first_step: int, demand: Demand = EVERYTHING) -> Generator[LabeledBatch]:
         """One for each step from ``first_step`` on, without end. A step's batch depends on nothing that came before."""
         config = self._config
         steps = self._steps_a_fold
@@ -156,7 +156,7 @@ class PairExamples:
             fold = turn % len(self._folds)
             (pairs, total) = self._folds[fold]
             data = self._restricted(self._visible(fold))
-            sampler = make_sampler(data, config) if config.batch_size and config.embeddings else None
+            sampler = make_sampler(data, config, demand) if config.batch_size and config.embeddings else None
             step_of = self._graph.random(self._number, turn, "order").permutation(total) % steps
             for step in range(max(first_step - turn * steps, 0), steps):
                 chosen = pairs[np.flatnonzero(step_of[group.rank :: group.size] == step)]

@@ -92,7 +92,7 @@ class Decision:
             true = labels == (1 if several else self.index)
             flags = (self.objective.probabilities(answers.scored)[:, self.index] >= self.threshold) & (labels >= 0)
             counts[name] = counts.get(name, 0) + np.array([(flags & true).sum(), flags.sum(), true.sum()])
-        scores = {}
+        scores: dict[str, float] = {}
         for name, (hits, flagged, positives) in counts.items():
             scores |= {f"{name}_flagged_precision": float(hits / flagged)} if flagged else {}
             scores |= {f"{name}_flagged_recall": float(hits / positives)} if positives else {}

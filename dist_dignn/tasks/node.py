@@ -127,11 +127,14 @@ class NodeTask(Task):
             own = roles if role is None else torch.where(roles == role, roles, UNUSED)
             evaluated.append(Evaluated(views[-1].for_evaluation(split), own, data.labels, role == TEST, scores))
         units = int(group.sum(torch.tensor(len(training_units(data, split)))))
+        demand = pipeline.network.demand()
         return TrainingSet(
             objective=objective,
             steps=steps_per_epoch(data, config, units),
             labels=labels,
-            batches=partial(labeled_batches, views[0], config, split, units, pooled=self.graph.graph_level),
+            batches=partial(
+                labeled_batches, views[0], config, split, units, pooled=self.graph.graph_level, demand=demand
+            ),
             evaluated=evaluated,
             node_scores=evaluated[-1].stage_scores,
         )

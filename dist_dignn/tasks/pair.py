@@ -1,6 +1,7 @@
 """What the tasks on pairs of nodes share."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -203,7 +204,7 @@ class PairTask(Task):
             objective=objective,
             steps=pairs.steps,
             labels=labels,
-            batches=pairs.batches,
+            batches=partial(pairs.batches, demand=network.demand()),
             evaluated=evaluated,
             rivals=self._rivals(graph, pairs, data),
             subsets=subsets,

@@ -7,6 +7,7 @@ import torch
 from torch.testing import assert_close
 
 from dist_dignn.distributed import Group
+from dist_dignn.loaders.batch import EVERYTHING
 from dist_dignn.loaders.draw import draw_entries
 from dist_dignn.loaders.sampler import NeighborSampler
 from dist_dignn.loaders.seeds import seed_batches
@@ -66,6 +67,48 @@ def test_all_seeds_and_all_neighbors_give_the_full_graphs_loss_and_gradients(
     settings |= {"label_inputs": 0.5, "head": "contrast"} if encoder in ("neighbors", "table") else {}
     compare_with_the_full_step(Group(), make_job(graph, model=model, encoder=encoder, **settings))
     workers(2).call(compare_with_the_full_step, make_job(graph, 2, model=model, encoder=encoder, **settings))
+
+
+def compare_with_the_untrimmed_step(group, job, expected):
+    data, graph = load(job, group), job.partition.info.graph
+    seeds = np.flatnonzero(data.shard.ids % 12 == 0)
+    outcomes = []
+    for trimmed in (False, True):
+        model = build_model(job.config, graph, data.whole.ids, 0)
+        part = make_sampler(data, job.config, model.demand() if trimmed else EVERYTHING).sample(seeds, (0, 0, 0))
+        loss = local_loss(model, Classification(graph), sampled_batch(data, job.config, part, len(seeds), 0, (0,), 10))
+        loss.backward()
+        outcomes.append((group.sum(loss.detach()), [group.sum(p.grad) for p in model.parameters()]))
+    assert (part.inner is not None, part.feature_sums is not None, part.graph.core is not None) == expected
+    assert_close(*outcomes, rtol=0, atol=1e-10)
+
+
+@pytest.mark.parametrize(
+    ("settings", "sparse", "expected"),
+    [
+        ({"model": "sage"}, False, (True, True, False)),
+        ({"model": "sage", "layers": 1}, False, (False, True, False)),
+        ({"model": "sage", "layers": 3}, False, (True, False, False)),
+        ({"model": "sage"}, True, (True, False, False)),
+        ({"model": "gcn", "residual": True, "norm": "layer"}, False, (True, False, False)),
+        ({"model": "gat"}, True, (True, False, False)),
+        ({"model": "kipf-gcn"}, False, (True, False, False)),
+        ({"model": "mlp"}, False, (False, False, False)),
+        (
+            {"model": "dignn-rw", "encoder": "neighbors", "laplacian": "normalized", "table_fanout": -1},
+            False,
+            (False, True, True),
+        ),
+        ({"model": "dignn", "encoder": "mlp", "head": "contrast"}, False, (False, False, True)),
+    ],
+    ids=str,
+)
+def test_a_batch_of_only_what_the_model_reads_gives_the_same_step(settings, sparse, expected, make_job, workers):
+    graph = small_data(sparse=sparse, weighted=settings["model"] != "sage")
+    settings = {"batch_size": 10, "fanout": "3,2", "hidden": 8, "dtype": "float64", **settings}
+    settings |= {"tol": 1e-13} if "dignn" in settings["model"] else {}
+    compare_with_the_untrimmed_step(Group(), make_job(graph, **settings), expected)
+    workers(2).call(compare_with_the_untrimmed_step, make_job(graph, 2, **settings), expected)
 
 
 def as_dense(graph, rows, columns, nodes):

@@ -242,3 +242,13 @@ def test_layer_drops_into_a_pyg_model():
         assert_close(twin(model[0](x, edge_index), EdgeIndex(edge_index)), expected)
     model.reset_parameters()
     assert not torch.allclose(model(x, edge_index), expected)
+
+
+def test_evaluation_keeps_its_tolerance_where_training_has_a_looser_one():
+    layer = ImplicitDiffusion(8, 2.1, "random_walk", 1e-4, train_tol=0.02)
+    edges = torch.combinations(torch.arange(9)).T
+    sweeps = []
+    for training in (True, False):
+        layer.train(training)(torch.randn(9, 8), torch.cat([edges, edges.flip(0)], 1))
+        sweeps.append(layer.solves.forward.sweeps)
+    assert sweeps == [2, 5]

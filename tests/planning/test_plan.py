@@ -101,3 +101,12 @@ def test_a_setting_without_effect_is_named(settings, said, cache, caplog):
     store, request = with_task(open_graph(small_data(), cache), Request.of(settings))
     check_trainable(request, make_plan(request, store.info), store.info)
     assert said in caplog.text if said else "no effect" not in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("settings", "train_tol"),
+    [({}, 0.02), ({"tol": 1e-4}, 0.02), ({"tol": 1e-6}, None), ({"dropout": 0}, None), ({"solver": "cg"}, None)],
+)
+def test_only_training_with_dropout_solves_loosely(settings, train_tol, make_job):
+    graph = make_job(small_data()).partition.info.graph
+    assert make_plan(Request.of({"model": "dignn", **settings}), graph).train_tol == train_tol

@@ -27,6 +27,7 @@ CASES = {
     "normalized, directed": ({"directed": True}, {"laplacian": "normalized"}),
     "conjugate gradients": ({}, CG),
     "picard": ({}, {"solver": "picard", "picard_iterations": 50}),
+    "loose solves in training": ({}, {"mu": 0.3, "train_tol": 0.02}),
     "sampled": ({"sparse": True}, {"batch_size": 16, "fanout": "3,2"}),
     "sampled linkx, directed": (
         {"directed": True, "weighted": True},

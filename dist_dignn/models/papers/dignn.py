@@ -13,7 +13,7 @@ from dist_dignn.config import Plan, Request
 from dist_dignn.errors import InputError
 from dist_dignn.graph.info import GraphInfo
 from dist_dignn.loaders.batch import Batch
-from dist_dignn.models.config import ONE_HOP, ModelConfig
+from dist_dignn.models.config import ONE_HOP, ModelConfig, SolverConfig
 from dist_dignn.models.encoders import LinkxEncoder, one_hop_block, one_hop_layer
 from dist_dignn.models.heads import Contrast, DeepHead, dense_layers
 from dist_dignn.models.spec import ModelSpec, Shape
@@ -24,12 +24,16 @@ from dist_dignn.nn.kinds import kinds_of
 from dist_dignn.nn.labels import LabelLinear
 from dist_dignn.nn.linear import FeatureLinear
 from dist_dignn.nn.norm import BatchNorm
-from dist_dignn.solvers import SYMMETRIC_ONLY, Solver
+from dist_dignn.solvers import ROAD_LIKE, SYMMETRIC_ONLY, Solver
 
 BESIDE_A_TABLE = 0.3
 """The weight of a node's features. At 1, rare ones, such as a school's name, are memorized before embeddings form."""
 GRAPH_DROPOUT = 0.5
-SETTINGS = frozenset({"laplacian", "mu", "solver", "tol", "max_sweeps", "picard_iterations", "picard_threshold"})
+TRAIN_TOL = 0.02
+"""Dropout's noise is far above it."""
+SETTINGS = frozenset(
+    {"laplacian", "mu", "solver", "tol", "train_tol", "max_sweeps", "picard_iterations", "picard_threshold"}
+)
 
 
 def _diffusion(config: ModelConfig, neural: bool) -> ImplicitDiffusion:
@@ -39,6 +43,7 @@ def _diffusion(config: ModelConfig, neural: bool) -> ImplicitDiffusion:
         config.mu,
         config.laplacian or ("neural" if neural else "random_walk"),
         config.picard_threshold if picard else config.tol,
+        train_tol=None if picard else config.train_tol,
         solver=config.solver,
         max_sweeps=config.picard_iterations if picard else config.max_sweeps,
         backend=config.backend,
@@ -79,6 +84,7 @@ class Dignn(Stack):
         self.embed_dropout = NodeDropout(config.dropout, "embedding")
         self.embed_norm = BatchNorm(hidden)
         self.diffusion = _diffusion(config, neural)
+        self._converges = config.solver != "picard"
         self.head_norm = BatchNorm(hidden) if neural and not shape.new_head else None
         self.head_dropout = NodeDropout(config.dropout, "head")
         self.head = nn.Linear(hidden, shape.outputs)
@@ -86,7 +92,8 @@ class Dignn(Stack):
 
     def blocks(self) -> list[Block]:
         encode = one_hop_block(self.adjacency, self._encode) if self.adjacency else Block(before=self._encode)
-        return [encode, _diffusion_block(self.diffusion, after=self.contrast, skip=self.contrast is not None)]
+        skip = self.contrast is not None
+        return [encode, _diffusion_block(self.diffusion, after=self.contrast, skip=skip, solves=self._converges)]
 
     def _encode(self, from_neighbors: Tensor | None, batch: Batch) -> Tensor:
         """X̃. ``A X`` has no parameters, so for that encoder a worker computes it once, as its features."""
@@ -175,7 +182,18 @@ def _defaults(request: Request, graph: GraphInfo) -> dict[str, Any]:
         return {}
     # Without features, only an embedding of its own can tell a node from any other of its degree.
     blank = graph.featureless and not request["edge_features"]
-    return {"encoder": "linkx" if blank and not request["inductive"] else "neighbors"}
+    encoder = "linkx" if blank and not request["inductive"] else "neighbors"
+    return {"encoder": encoder, "train_tol": TRAIN_TOL if _may_stop_early(request, graph) else None}
+
+
+def _may_stop_early(request: Request, graph: GraphInfo) -> bool:
+    """Whether training may solve more loosely than evaluation. A stricter ``tol`` than usual holds for both.
+
+    Elimination, which serves road-like graphs, would give K workers what it gives one only to that tolerance.
+    """
+    usual_tol = SolverConfig.model_fields["tol"].default
+    iterates = request["solver"] in ("auto", "jacobi", "chebyshev") and graph.entries > ROAD_LIKE * graph.nodes
+    return iterates and request["dropout"] > 0 and usual_tol <= request["tol"] < TRAIN_TOL
 
 
 def check_solver(config: Plan, graph: GraphInfo) -> None:

@@ -145,6 +145,8 @@ def _check(config: Plan, graph: GraphInfo) -> None:
     if config.solver == "picard":
         raise InputError("The paper's iteration diverges at the small μ of dignn-deep. Use solver 'auto'.")
     check_solver(config, graph)
+    if not config.ranges:
+        convolutions.check_batch_size(config, graph)
 
 
 def _search_space(config: ModelConfig) -> dict[str, Any]:

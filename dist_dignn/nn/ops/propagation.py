@@ -1,4 +1,4 @@
-"""One hop of message passing, as GCN, GraphSAGE and GAT weight it."""
+"""One hop of message passing, as GCN, GraphSAGE and GAT weight it. Each gives as many rows as the graph has."""
 
 from collections.abc import Callable
 from functools import partial
@@ -14,16 +14,22 @@ from dist_dignn.nn.ops.edges import product, weighted_sum
 ATTENTION_SLOPE = 0.2
 
 
+def first_rows(graph: LocalGraph, x: Tensor) -> Tensor:
+    """Those that the graph has. Taking all of them is no slice, whose backward pass would copy."""
+    return x if len(x) == graph.csr.rows else x[: graph.csr.rows]
+
+
 def propagate(graph: LocalGraph, x: Tensor) -> Tensor:
     """``Â x``, with ``Â = (D + I)^-½ (A + I) (D + I)^-½``. Its spectral radius is at most 1."""
     scale = torch.rsqrt(graph.degree + 1)[:, None]
     x = scale * x
-    return scale * (product(graph, x) + x)
+    return first_rows(graph, scale) * product(graph, x).add_(first_rows(graph, x))
 
 
 def average(graph: LocalGraph, x: Tensor) -> Tensor:
     """``D⁻¹ A x``; zero for a node without neighbors."""
-    return product(graph, x) / torch.where(graph.degree > 0, graph.degree, 1)[:, None]
+    degree = first_rows(graph, graph.degree)
+    return product(graph, x) / torch.where(degree > 0, degree, 1)[:, None]
 
 
 def attend(graph: LocalGraph, scores: Tensor) -> Callable[[Tensor], Tensor]:
@@ -31,7 +37,7 @@ def attend(graph: LocalGraph, scores: Tensor) -> Callable[[Tensor], Tensor]:
     targets, sources = scores.unbind(1)
     sides: list[tuple[LocalGraph, Callable[[Tensor], Tensor]]] = [(graph, partial(extended, graph.halo))]
     sides += [(graph.boundary, graph.boundary.extend)] if graph.boundary else []
-    own = F.leaky_relu(targets + sources, ATTENTION_SLOPE)
+    own = F.leaky_relu(first_rows(graph, targets + sources), ATTENTION_SLOPE)
     largest = own.detach()
     logits = []
     for side, extend in sides:
@@ -49,7 +55,7 @@ def attend(graph: LocalGraph, scores: Tensor) -> Callable[[Tensor], Tensor]:
         total = total.index_add(0, rows, weights[-1])
 
     def mix(x: Tensor) -> Tensor:
-        sums = own[:, None] * x
+        sums = own[:, None] * first_rows(graph, x)
         for (side, extend), weight in zip(sides, weights, strict=True):
             sums += weighted_sum(side, weight, extend(x))
         return sums / total[:, None]
