@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from dist_dignn.errors import InputError, SlowBackendWarning, first_line, suggest
+from dist_dignn.kernels.counter_rng import Mask, RowKeys
 from dist_dignn.kernels.csr import Csr
 
 BACKENDS = ("auto", "numba", "triton", "torch", "torch_sparse")
@@ -147,12 +148,12 @@ class Kernels(Protocol):
             (2, channels). The sums are float64, so that the partition does not change their value in float32.
         """
 
-    def dropout(self, x: Tensor, row_keys: Tensor, rate: float, affine: Tensor | None = None) -> Tensor:
-        """Zero element (i, c) where ``counter_rng.bits(row_keys[i], c)`` falls under ``rate``, and scale up the rest.
+    def dropout(self, x: Tensor, row_keys: RowKeys, rate: float, affine: Tensor | None = None) -> Tensor:
+        """Zero element (i, c) where ``counter_rng.bits(key_i, c)`` falls under ``rate``, and scale up the rest.
 
         Args:
             x: (rows, channels).
-            row_keys: (rows,), the key of each row's random stream.
+            row_keys: The key of each row's random stream.
             rate: The probability that an element is zeroed.
             affine: (2, channels). If it is given, dropout is applied to ``affine[0] + affine[1] · x``.
 
@@ -160,8 +161,64 @@ class Kernels(Protocol):
             (rows, channels).
         """
 
-    def sparse_dropout(self, csr: Csr, values: Tensor, row_keys: Tensor, rate: float) -> Tensor:
+    def sparse_dropout(self, csr: Csr, values: Tensor, row_keys: RowKeys, rate: float) -> Tensor:
         """Apply ``dropout`` to the ``values`` of a sparse matrix. They and the result have the shape (entries,)."""
+
+    def choose_rows(self, row_keys: RowKeys, share: float) -> Tensor:
+        """Tell for each row whether ``counter_rng.bits(key_i, 0)`` falls under ``share``, as booleans, (rows,)."""
+
+    def moments(self, x: Tensor) -> Tensor:
+        """Compute ``Σ_i x_i``, ``Σ_i x_i²`` and the number of rows of x, (rows, channels), as (3, channels) float64."""
+
+    def normalize(self, x: Tensor, sums: Tensor, weight: Tensor, bias: Tensor, mask: Mask | None) -> Tensor:
+        """Compute BatchNorm's ``weight ⊙ (x − mean) / √(variance + ε) + bias``, and apply the ``mask``, if any.
+
+        Args:
+            x: (rows, channels).
+            sums: (3, channels), the ``moments`` of all workers.
+            weight: (channels,).
+            bias: (channels,).
+
+        Returns:
+            (rows, channels).
+        """
+
+    def norm_gradients(
+        self,
+        grad: Tensor,
+        x: Tensor,
+        sums: Tensor,
+        weight: Tensor,
+        own: Tensor,
+        total: Tensor,
+        counts: Tensor | None,
+        out: Tensor,
+    ) -> tuple[Tensor, Tensor]:
+        """Run the backward pass of ``normalize`` without a mask.
+
+        Args:
+            grad: (rows, channels), the gradient of the result.
+            own: (2, channels), this worker's ``column_sums(grad, x)``.
+            total: (2, channels), the sum of those over all workers.
+            counts: (rows,), the number of nodes that each row stands for, or ``None`` for all ones.
+            out: (rows, channels) and contiguous, which receives the gradient of x. It may be ``grad``.
+
+        Returns:
+            This worker's shares of the gradients of the weight and the bias, each (channels,).
+        """
+
+    def mass_shares(self, mass: Tensor, outflow: Tensor) -> Tensor:
+        """Compute ``mass / (mass + outflow)`` of two vectors, (rows,). It is 1 where both vanish, and −1 for NaN.
+
+        Returns:
+            (rows + 1,), in float64. The last is 1, so that a worker without rows has a minimum too.
+        """
+
+    def diagonals(self, mass: Tensor, outflow: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Return the mass, the diagonal ``mass + outflow`` and its inverse. All five have the shape (rows,).
+
+        A row with neither mass nor edges has no equation. It gets unit mass, which makes it keep its input.
+        """
 
 
 def check_backend(backend: str) -> None:

@@ -4,7 +4,9 @@ No state is consumed, so a node draws the same numbers on whichever worker owns 
 words held in int64, which reads the same for a tensor on any device and for a scalar in a compiled kernel.
 """
 
-from typing import Any, TypeVar
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -32,6 +34,31 @@ def stream(*labels: int | str) -> int:
 def row_keys(name: int, ids: Ids) -> Ids:
     """One key for each global node id, which is an int64."""
     return bits(name >> 32, bits(name & WORD, ids))
+
+
+@dataclass(frozen=True, eq=False)
+class RowKeys:
+    """The arguments of ``row_keys``. A GPU's kernel hashes them itself, since the tensor would take 26 operations.
+
+    Attributes:
+        name: The stream's name.
+        ids: (rows,), the global id of each row.
+    """
+
+    name: int
+    ids: Tensor
+
+    @cached_property
+    def values(self) -> Tensor:
+        """(rows,), the key of each row."""
+        return row_keys(self.name, self.ids)
+
+
+class Mask(NamedTuple):
+    """A dropout mask, which is drawn where it is applied."""
+
+    keys: RowKeys
+    rate: float
 
 
 def threshold(rate: float) -> int:

@@ -1,6 +1,7 @@
 """The CPU kernels: tensors in and out, around the loops of ``numba_loops``. They use as many threads as PyTorch."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numba
 import numpy as np
@@ -8,10 +9,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from dist_dignn.kernels import counter_rng, flow_loops
+from dist_dignn.kernels import batch_norm, counter_rng, flow_loops
 from dist_dignn.kernels import numba_loops as loops
+from dist_dignn.kernels.counter_rng import RowKeys
 from dist_dignn.kernels.csr import Csr
 from dist_dignn.kernels.simd import NARROWEST_TILE, as_tiles
+from dist_dignn.kernels.torch_backend import choose_rows, diagonals, mass_shares, norm_gradients  # noqa: F401
 
 ROW_CHUNKS = 32
 """Column sums are taken in this many pieces, whatever the number of threads, so that they always round alike."""
@@ -114,22 +117,26 @@ def column_sums(a: Tensor, b: Tensor) -> Tensor:
 
 
 def _drop(
-    loop: Callable[..., None], more: list[Tensor | None], values: Tensor, row_keys: Tensor, rate: float
+    loop: Callable[..., None], more: list[Tensor | None], values: Tensor, row_keys: RowKeys, rate: float
 ) -> Tensor:
     use_threads()
     source = _array(values)
     out = values.new_empty(values.shape)
     scale = source.dtype.type(1 / (1 - rate))
-    loop(*map(_optional, more), source, _array(row_keys), counter_rng.threshold(rate), scale, out.numpy())
+    loop(*map(_optional, more), source, _array(row_keys.values), counter_rng.threshold(rate), scale, out.numpy())
     return out
 
 
-def dropout(x: Tensor, row_keys: Tensor, rate: float, affine: Tensor | None = None) -> Tensor:
+def dropout(x: Tensor, row_keys: RowKeys, rate: float, affine: Tensor | None = None) -> Tensor:
     return _drop(loops.dropout, [affine], x, row_keys, rate)
 
 
-def sparse_dropout(csr: Csr, values: Tensor, row_keys: Tensor, rate: float) -> Tensor:
+def sparse_dropout(csr: Csr, values: Tensor, row_keys: RowKeys, rate: float) -> Tensor:
     return _drop(loops.sparse_dropout, [csr.offsets, csr.columns], values, row_keys, rate)
+
+
+moments = partial(batch_norm.moments, column_sums)
+normalize = partial(batch_norm.normalize, dropout)
 
 
 def tanh_flows(csr: Csr, weight: Tensor | None, h: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,11 +1,13 @@
 """The kernels in plain PyTorch, for any device. The other backends are tested against this one."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import torch
 from torch import Tensor
 
-from dist_dignn.kernels import counter_rng
+from dist_dignn.kernels import batch_norm, counter_rng
+from dist_dignn.kernels.counter_rng import RowKeys
 from dist_dignn.kernels.csr import DISTANCE_EPSILON, Csr
 
 CPU_PIECE = 2**18
@@ -86,13 +88,34 @@ def _drop(values: Tensor, bits: Tensor, rate: float) -> Tensor:
     return torch.where(bits >= counter_rng.threshold(rate), values * (1 / (1 - rate)), 0)
 
 
-def dropout(x: Tensor, row_keys: Tensor, rate: float, affine: Tensor | None = None) -> Tensor:
+def dropout(x: Tensor, row_keys: RowKeys, rate: float, affine: Tensor | None = None) -> Tensor:
     x = x if affine is None else torch.addcmul(affine[0], x, affine[1])
-    return _drop(x, counter_rng.bits(row_keys[:, None], torch.arange(x.shape[1], device=x.device)), rate)
+    return _drop(x, counter_rng.bits(row_keys.values[:, None], torch.arange(x.shape[1], device=x.device)), rate)
 
 
-def sparse_dropout(csr: Csr, values: Tensor, row_keys: Tensor, rate: float) -> Tensor:
-    return _drop(values, counter_rng.bits(row_keys[csr.entry_rows()], csr.columns.long()), rate)
+def sparse_dropout(csr: Csr, values: Tensor, row_keys: RowKeys, rate: float) -> Tensor:
+    return _drop(values, counter_rng.bits(row_keys.values[csr.entry_rows()], csr.columns.long()), rate)
+
+
+def choose_rows(row_keys: RowKeys, share: float) -> Tensor:
+    return counter_rng.bits(row_keys.values, 0) < counter_rng.threshold(share)
+
+
+moments = partial(batch_norm.moments, column_sums)
+normalize = partial(batch_norm.normalize, dropout)
+norm_gradients = batch_norm.norm_gradients
+
+
+def mass_shares(mass: Tensor, outflow: Tensor) -> Tensor:
+    shares = mass.double() / (mass.double() + outflow.double())
+    shares = torch.where(mass + outflow < torch.finfo(mass.dtype).tiny, 1, shares).nan_to_num(-1)
+    return torch.cat([shares, shares.new_ones(1)])
+
+
+def diagonals(mass: Tensor, outflow: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    mass = torch.where(mass + outflow < torch.finfo(mass.dtype).tiny, 1, mass)
+    diagonal = mass + outflow
+    return mass, diagonal, 1 / diagonal
 
 
 def tanh_flows(csr: Csr, weight: Tensor | None, h: Tensor) -> tuple[Tensor, Tensor]:

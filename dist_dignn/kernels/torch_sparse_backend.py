@@ -7,10 +7,16 @@ from torch_sparse import SparseTensor
 
 from dist_dignn.kernels.csr import Csr
 from dist_dignn.kernels.torch_backend import (  # noqa: F401
+    choose_rows,
     column_sums,
+    diagonals,
     dropout,
     edge_scores,
+    mass_shares,
     measure_edges,
+    moments,
+    norm_gradients,
+    normalize,
     row_sums,
     score_gradients,
     sparse_dropout,

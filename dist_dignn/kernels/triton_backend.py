@@ -9,11 +9,12 @@ from torch import Tensor
 
 from dist_dignn.kernels import counter_rng
 from dist_dignn.kernels import triton_programs as programs
+from dist_dignn.kernels.counter_rng import Mask, RowKeys
 from dist_dignn.kernels.csr import Csr
-from dist_dignn.kernels.torch_backend import edge_scores, take  # noqa: F401
 
 WINDOW = programs.WINDOW.value
 BLOCK = programs.BLOCK.value
+SPAN = programs.SPAN.value
 MAX_LANES = 64
 _WINDOW_ROWS: WeakKeyDictionary[Csr, Tensor] = WeakKeyDictionary()
 
@@ -25,13 +26,24 @@ def _launch(program: Any, grid: tuple[int, ...], first: Tensor, *arguments: Any)
             program[grid](*(a.detach().contiguous() if isinstance(a, Tensor) else a for a in (first, *arguments)))
 
 
-def _over_entries(program: Any, csr: Csr, tiles: int, *arguments: Any) -> None:
-    """Launch the programs of the windows, and then those of the rows."""
+def _window_rows(csr: Csr) -> Tensor:
+    """The row in which each window starts, (windows,)."""
     if csr not in _WINDOW_ROWS:
         starts = torch.arange(0, csr.entries // WINDOW * WINDOW, WINDOW, device=csr.offsets.device)
         _WINDOW_ROWS[csr] = torch.searchsorted(csr.offsets, starts, right=True) - 1
-    _launch(program, (csr.entries // WINDOW, tiles), csr.offsets, _WINDOW_ROWS[csr], csr.columns, *arguments)
-    _launch(program, (csr.rows, tiles), csr.offsets, None, csr.columns, *arguments)
+    return _WINDOW_ROWS[csr]
+
+
+def _over_entries(program: Any, csr: Csr, *arguments: Any) -> None:
+    """Launch the programs of the windows and those of the rows together."""
+    window_rows = _window_rows(csr)
+    windows = len(window_rows)
+    _launch(program, (windows + csr.rows,), csr.offsets, window_rows, windows, csr.columns, *arguments)
+
+
+def _spans(length: int) -> tuple[int]:
+    """The grid for a vector."""
+    return (triton.cdiv(length, SPAN),)
 
 
 def _column_tiles(x: Tensor) -> tuple[int, int]:
@@ -54,12 +66,21 @@ def _sum(
     out = x.new_empty(csr.rows, channels) if out is None else out
     window_sums = x.new_empty(csr.entries // WINDOW, channels)
     arguments = weight, x.contiguous(), channels, window_sums, out, term, lanes, *update, *gradient
-    _over_entries(programs.sum_entries, csr, tiles, *arguments)
+    # A row's program adds up the sums of its windows, so those need a launch before it.
+    window_rows = _window_rows(csr)
+    _launch(programs.sum_entries, (len(window_rows), tiles), csr.offsets, window_rows, csr.columns, *arguments)
+    _launch(programs.sum_entries, (csr.rows, tiles), csr.offsets, None, csr.columns, *arguments)
     return out
 
 
 def row_sums(csr: Csr, weight: Tensor) -> Tensor:
-    return _sum(csr, weight, weight.new_ones(csr.width, 1))[:, 0]
+    return _sum(csr, weight, weight[:, None], "one")[:, 0]
+
+
+def take(values: Tensor, indices: Tensor, factor: Tensor | None = None) -> Tensor:
+    out = values.new_empty(len(indices))
+    _launch(programs.take, _spans(len(out)), values, indices, factor, len(out), out)
+    return out
 
 
 def aggregate(csr: Csr, weight: Tensor | None, x: Tensor) -> Tensor:
@@ -73,7 +94,13 @@ def relax(csr: Csr, weight: Tensor | None, z: Tensor, start: Tensor, scale: Tens
 
 
 def measure_edges(csr: Csr, p: Tensor, q: Tensor, measures: Tensor) -> None:
-    _over_entries(programs.compare_ends, csr, 1, p, q, p.shape[1], *measures, False, _column_tiles(p)[1])
+    _over_entries(programs.compare_ends, csr, p, q, p.shape[1], *measures, False, _column_tiles(p)[1])
+
+
+def edge_scores(measures: Tensor) -> Tensor:
+    out = measures.new_empty(measures.shape[1])
+    _launch(programs.edge_scores, _spans(len(out)), *measures, len(out), out)
+    return out
 
 
 def score_gradients(csr: Csr, a: Tensor, b: Tensor, p: Tensor, q: Tensor) -> tuple[Tensor, Tensor]:
@@ -82,7 +109,7 @@ def score_gradients(csr: Csr, a: Tensor, b: Tensor, p: Tensor, q: Tensor) -> tup
 
 def weight_gradients(csr: Csr, u: Tensor, z: Tensor, tied: bool) -> Tensor:
     out = z.new_empty(csr.entries)
-    _over_entries(programs.compare_ends, csr, 1, u, z, z.shape[1], out, None, tied, _column_tiles(z)[1])
+    _over_entries(programs.compare_ends, csr, u, z, z.shape[1], out, None, tied, _column_tiles(z)[1])
     return out
 
 
@@ -94,22 +121,84 @@ def tanh_flow_gradients(csr: Csr, weight: Tensor | None, h: Tensor, g: Tensor, a
     return _sum(csr, weight, h, "tanh gradient", gradient=(g, a, b, h.shape[1] * (len(a) > 1)))
 
 
-def column_sums(a: Tensor, b: Tensor) -> Tensor:
+def _column_sums(a: Tensor, b: Tensor, count: int) -> Tensor:
     tiles, lanes = _column_tiles(a)
-    sums = a.new_empty(triton.cdiv(len(a), WINDOW), 2, a.shape[1], dtype=torch.float64)
-    _launch(programs.column_sums, (len(sums), tiles), a, b, *a.shape, sums, lanes)
+    sums = a.new_empty(triton.cdiv(len(a), WINDOW), count, a.shape[1], dtype=torch.float64)
+    _launch(programs.column_sums, (len(sums), tiles), a, b, *a.shape, sums, count, lanes)
     return sums.sum(0)
 
 
-def dropout(x: Tensor, row_keys: Tensor, rate: float, affine: Tensor | None = None) -> Tensor:
+def column_sums(a: Tensor, b: Tensor) -> Tensor:
+    return _column_sums(a, b, 2)
+
+
+def moments(x: Tensor) -> Tensor:
+    return _column_sums(x, x, 3)
+
+
+def _draws(row_keys: RowKeys, rate: float) -> tuple[Tensor, int, int, int]:
+    """The ids, the two words of the stream's name, and the threshold."""
+    return row_keys.ids, row_keys.name & counter_rng.WORD, row_keys.name >> 32, counter_rng.threshold(rate)
+
+
+def _mask_arguments(mask: Mask | None) -> tuple[Tensor | None, int, int, int, float]:
+    return (*_draws(*mask), 1 / (1 - mask.rate)) if mask else (None, 0, 0, 0, 1.0)
+
+
+def _over_tiles(program: Any, x: Tensor, out: Tensor, *arguments: Any) -> None:
+    """Launch a program for each tile of x. There is one even without rows, to write what belongs to the channels."""
     tiles, lanes = _column_tiles(x)
+    _launch(program, (max(triton.cdiv(len(x), BLOCK), 1), tiles), x, *x.shape, out, lanes, *arguments)
+
+
+def dropout(x: Tensor, row_keys: RowKeys, rate: float, affine: Tensor | None = None) -> Tensor:
     out = x.new_empty(x.shape)
-    mask = (counter_rng.threshold(rate), 1 / (1 - rate))
-    _launch(programs.dropout, (triton.cdiv(len(x), BLOCK), tiles), x, row_keys, affine, *x.shape, *mask, out, lanes)
+    bias, weight = (None, None) if affine is None else affine
+    _over_tiles(programs.scale_and_drop, x, out, None, weight, bias, *_mask_arguments(Mask(row_keys, rate)))
     return out
 
 
-def sparse_dropout(csr: Csr, values: Tensor, row_keys: Tensor, rate: float) -> Tensor:
+def sparse_dropout(csr: Csr, values: Tensor, row_keys: RowKeys, rate: float) -> Tensor:
     out = values.new_empty(values.shape)
-    _over_entries(programs.sparse_dropout, csr, 1, values, row_keys, counter_rng.threshold(rate), 1 / (1 - rate), out)
+    _over_entries(programs.sparse_dropout, csr, values, out, *_mask_arguments(Mask(row_keys, rate)))
     return out
+
+
+def choose_rows(row_keys: RowKeys, share: float) -> Tensor:
+    out = row_keys.ids.new_empty(len(row_keys.ids), dtype=torch.bool)
+    _launch(programs.choose_rows, _spans(len(out)), *_draws(row_keys, share), len(out), out)
+    return out
+
+
+def normalize(x: Tensor, sums: Tensor, weight: Tensor, bias: Tensor, mask: Mask | None) -> Tensor:
+    out = x.new_empty(x.shape)
+    _over_tiles(programs.scale_and_drop, x, out, sums, weight, bias, *_mask_arguments(mask))
+    return out
+
+
+def norm_gradients(
+    grad: Tensor,
+    x: Tensor,
+    sums: Tensor,
+    weight: Tensor,
+    own: Tensor,
+    total: Tensor,
+    counts: Tensor | None,
+    out: Tensor,
+) -> tuple[Tensor, Tensor]:
+    gradients = x.new_empty(x.shape[1]), x.new_empty(x.shape[1])
+    _over_tiles(programs.norm_gradients, x, out, grad, sums, weight, own, total, counts, *gradients)
+    return gradients
+
+
+def mass_shares(mass: Tensor, outflow: Tensor) -> Tensor:
+    out = mass.new_empty(len(mass) + 1, dtype=torch.float64)
+    _launch(programs.mass_shares, _spans(len(out)), mass, outflow, len(mass), torch.finfo(mass.dtype).tiny, out)
+    return out
+
+
+def diagonals(mass: Tensor, outflow: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    rows = len(mass)
+    results = mass.new_empty(rows), mass.new_empty(rows), mass.new_empty(rows)
+    _launch(programs.diagonals, _spans(rows), mass, outflow, rows, torch.finfo(mass.dtype).tiny, *results)
+    return results

@@ -90,7 +90,7 @@ class _Chunked(Tiling):
                         sums = sums + stop.args[1]
                 if waiting is None:
                     return
-                waiting.statistics(batch.group.sum(torch.as_tensor(sums)))
+                waiting.store_statistics(batch.group.sum(torch.as_tensor(sums)))
                 waiting.frozen = True
 
     def by_rows(self, function: Callable[..., Tensor], batch: Batch, *matrices: Any) -> Tensor:

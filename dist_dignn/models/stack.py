@@ -122,7 +122,7 @@ class Stack(nn.Module):
             batch = layer(batch)
         for block in blocks or self.blocks():
             h = block.forward(h, batch, tiling)
-        return h[: batch.outputs]
+        return h if batch.outputs is None else h[: batch.outputs]
 
     def input_layers(self) -> list[nn.Module]:
         return [layer for layer in (self.edge_encoder, self.neighbor_inputs) if layer is not None]

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from dist_dignn.distributed.first_order import first_order
 from dist_dignn.kernels import Kernels, counter_rng
+from dist_dignn.kernels.counter_rng import RowKeys
 from dist_dignn.loaders.batch import Batch, Features, SparseRows
 
 
@@ -26,8 +27,8 @@ class NodeDropout(nn.Module):
         return drop(x, self.rate, self.site, batch) if self.active else x
 
 
-def mask_keys(rows: int, site: str, batch: Batch) -> Tensor:
-    return counter_rng.row_keys(counter_rng.stream(*batch.rng_key, site), batch.ids[:rows])
+def mask_keys(rows: int, site: str, batch: Batch) -> RowKeys:
+    return RowKeys(counter_rng.stream(*batch.rng_key, site), batch.ids[:rows])
 
 
 def drop(x: Features, rate: float, site: str, batch: Batch) -> Features:
@@ -45,7 +46,7 @@ class _Dropout(torch.autograd.Function):
     """Backward draws the mask again, which is cheaper than keeping it."""
 
     @staticmethod
-    def forward(ctx: Any, x: Tensor, keys: Tensor, rate: float, kernels: Kernels) -> Tensor:
+    def forward(ctx: Any, x: Tensor, keys: RowKeys, rate: float, kernels: Kernels) -> Tensor:
         ctx.keys = keys
         ctx.rate = rate
         ctx.kernels = kernels

@@ -2,12 +2,12 @@
 
 import math
 from dataclasses import replace
+from functools import lru_cache
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from dist_dignn.kernels import counter_rng
 from dist_dignn.loaders.batch import Batch
 from dist_dignn.nn.dropout import mask_keys
 
@@ -22,7 +22,13 @@ def shown(batch: Batch, share: float) -> Tensor:
     """
     if batch.graph.boundary:
         batch = replace(batch, rng_key=batch.rng_key[:-1])
-    return counter_rng.bits(mask_keys(len(batch.ids), "labels", batch), 0) < counter_rng.threshold(share)
+    return batch.graph.kernels.choose_rows(mask_keys(len(batch.ids), "labels", batch), share)
+
+
+@lru_cache(maxsize=4)
+def _class_codes(classes: int, gain: float, dtype: torch.dtype, device: torch.device) -> Tensor:
+    """(classes + 1, classes): the centered one-hot rows times ``gain``, and last a row of zeros for the label −1."""
+    return F.pad(gain * (torch.eye(classes, dtype=dtype, device=device) - 1 / classes), (0, 0, 0, 1))
 
 
 class LabelLinear(nn.Module):
@@ -39,7 +45,11 @@ class LabelLinear(nn.Module):
         assert labels is not None
         gain = GAIN / math.sqrt(self.share) if self.training else GAIN
         visible = shown(batch, self.share) if self.training else labels.known
-        if labels.values.dim() == 1:
+        if labels.values.dim() == 1 and not self.weight.is_cpu:
+            # The backward pass of a lookup would add all nodes into a few rows, which a GPU does badly.
+            codes = _class_codes(len(self.weight), gain, self.weight.dtype, self.weight.device)
+            rows = (codes[labels.values] * visible[:, None]) @ self.weight
+        elif labels.values.dim() == 1:
             centered = F.pad(gain * (self.weight - self.weight.mean(0)), (0, 0, 1, 0))
             rows = centered.index_select(0, torch.where(visible, labels.values + 1, 0))
         else:

@@ -7,11 +7,12 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from dist_dignn.distributed.first_order import first_order
+from dist_dignn.kernels import batch_norm
+from dist_dignn.kernels.batch_norm import EPSILON
+from dist_dignn.kernels.counter_rng import Mask
 from dist_dignn.loaders.batch import Batch
 from dist_dignn.nn.dropout import NodeDropout, mask_keys
 from dist_dignn.nn.worker_graph import WorkerGraph, batch_of
-
-EPSILON = 1e-5
 
 
 class BatchNorm(nn.Module):
@@ -59,9 +60,8 @@ class BatchNorm(nn.Module):
             return x if then is None else then(x, batch)
         sums = batch.group.sum(self.local_sums(x, batch))
         cut = batch.graph.boundary
-        rows, mean, variance = self.statistics(cut.with_earlier(sums) if cut else sums)
-        mask = (mask_keys(len(x), then.site, batch), then.rate) if then is not None and then.active else None
-        return _Normalize.apply(x, self.weight, self.bias, mean, (variance + EPSILON).rsqrt(), rows, batch, mask, None)
+        mask = Mask(mask_keys(len(x), then.site, batch), then.rate) if then is not None and then.active else None
+        return self._normalize(x, cut.with_earlier(sums) if cut else sums, batch, mask, None)
 
     def of_kinds(self, table: Tensor, kinds: Tensor, batch: Batch) -> Tensor:
         """Compute ``forward`` of ``table[kinds]`` without making a row for each node.
@@ -79,10 +79,12 @@ class BatchNorm(nn.Module):
         counts = (kinds if batch.norm_rows is None else kinds[batch.norm_rows]).bincount(minlength=len(table))
         values = table.detach().double()
         sums = counts.double() @ torch.stack([values, values**2, torch.ones_like(values)])
-        rows, mean, variance = self.statistics(batch.group.sum(sums))
-        return _Normalize.apply(
-            table, self.weight, self.bias, mean, (variance + EPSILON).rsqrt(), rows, batch, None, counts[:, None]
-        )
+        return self._normalize(table, batch.group.sum(sums), batch, None, counts)
+
+    def _normalize(self, x: Tensor, sums: Tensor, batch: Batch, mask: Mask | None, counts: Tensor | None) -> Tensor:
+        if not self.training:
+            self.store_statistics(sums)
+        return _Normalize.apply(x, self.weight, self.bias, sums, batch, mask, counts)
 
     def stored_map(self) -> tuple[Tensor, Tensor]:
         """Express the normalization with the stored statistics as ``y = scale ⊙ x + shift``.
@@ -104,32 +106,17 @@ class BatchNorm(nn.Module):
             (3, channels), in float64: the sum, the sum of squares and the number of rows.
         """
         x = (x if batch.norm_rows is None else x[batch.norm_rows]).detach().to(batch.dtype)
-        sums = batch.graph.kernels.column_sums(x, x)
-        return torch.cat([sums, torch.full_like(sums[:1], len(x))])
+        return batch.graph.kernels.moments(x)
 
-    def statistics(self, sums: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Turn sums into statistics. In evaluation, they are also stored in the buffers.
-
-        Args:
-            sums: (3, channels), the ``local_sums`` added up over all workers.
-
-        Returns:
-            The number of rows, the mean and the biased variance, each (channels,).
-        """
-        rows = sums[2].clamp(min=1)
-        mean = sums[0] / rows
-        variance = (sums[1] / rows - mean**2).clamp(min=0)
-        if not self.training:
-            self.mean.copy_(mean)
-            self.variance.copy_(variance)
-        return rows, mean, variance
+    def store_statistics(self, sums: Tensor) -> None:
+        """Fill the buffers from ``sums``, (3, channels): the ``local_sums`` added up over all workers."""
+        _, mean, variance = batch_norm.statistics(sums)
+        self.mean.copy_(mean)
+        self.variance.copy_(variance)
 
 
 class _Normalize(torch.autograd.Function):
-    """The statistics are float64, and are folded into one scale and one shift for each channel.
-
-    ``counts`` holds the number of nodes that each row of x stands for.
-    """
+    """``sums`` are the moments of all workers, and ``counts`` holds the number of nodes that each row stands for."""
 
     @staticmethod
     def forward(
@@ -137,33 +124,26 @@ class _Normalize(torch.autograd.Function):
         x: Tensor,
         weight: Tensor,
         bias: Tensor,
-        mean: Tensor,
-        inverse_std: Tensor,
-        rows: Tensor,
+        sums: Tensor,
         batch: Batch,
-        mask: tuple[Tensor, float] | None,
+        mask: Mask | None,
         counts: Tensor | None,
     ) -> Tensor:
-        gain = weight * inverse_std
-        ctx.save_for_backward(x, gain, mean, inverse_std, rows)
+        ctx.save_for_backward(x, weight, sums)
         ctx.batch = batch
         ctx.mask = mask
         ctx.counts = counts
-        affine = torch.stack([bias - mean * gain, gain]).to(x.dtype)
-        return batch.graph.kernels.dropout(x, *mask, affine) if mask else torch.addcmul(affine[0], x, affine[1])
+        return batch.graph.kernels.normalize(x, sums, weight, bias, mask)
 
     @staticmethod
     @first_order
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        x, gain, mean, inverse_std, rows = ctx.saved_tensors
-        grad = ctx.batch.graph.kernels.dropout(grad, *ctx.mask) if ctx.mask else grad
+        x, weight, sums = ctx.saved_tensors
+        kernels = ctx.batch.graph.kernels
+        grad = kernels.dropout(grad, *ctx.mask) if ctx.mask else grad
         # The parameters get local sums, like every replicated weight; the input needs the global ones.
-        grad_bias, products = ctx.batch.graph.kernels.column_sums(grad, x)
-        grad_weight = (products - mean * grad_bias) * inverse_std
-        along, shift = ctx.batch.group.sum(torch.stack([grad_weight * inverse_std, grad_bias])) * gain / rows
-        constant, slope, gain = torch.stack([along * mean - shift, -along, gain]).to(x.dtype)
-        if ctx.counts is not None:
-            constant = ctx.counts * constant
-            slope = ctx.counts * slope
-        grad_x = torch.addcmul(constant, grad, gain, out=grad if ctx.mask else None).addcmul_(x, slope)
-        return grad_x, grad_weight.to(x.dtype), grad_bias.to(x.dtype), None, None, None, None, None, None
+        own = kernels.column_sums(grad, x)
+        total = ctx.batch.group.sum(own)
+        grad_x = grad if ctx.mask else grad.new_empty(grad.shape)
+        grad_weight, grad_bias = kernels.norm_gradients(grad, x, sums, weight, own, total, ctx.counts, grad_x)
+        return grad_x, grad_weight, grad_bias, None, None, None, None

@@ -1,6 +1,7 @@
 """The linear system behind the implicit layer, as solvers see it. All that is distributed stays in here."""
 
 import copy
+import math
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -22,14 +23,13 @@ def _outflow(graph: LocalGraph, weight: Tensor | None, dtype: torch.dtype) -> Te
 @torch.no_grad()
 def spectral_gaps(graph: LocalGraph, weight: Tensor | None, chi: Tensor, mus: Tensor) -> list[float]:
     """Return ``min_i μχ_i / (μχ_i + d_i)`` over all workers, for each μ, in one read. It is NaN if any term is."""
-    outflow = _outflow(graph, weight, chi.dtype)
-    shares = chi.double() / (chi.double() + outflow.double())
-    # A minimum across workers does not carry NaN reliably, so NaN travels as −1.
-    shares = torch.where(chi + outflow < torch.finfo(chi.dtype).tiny, 1, shares).nan_to_num(-1)
     group = graph.halo.group
-    least = group.min(torch.cat([shares, shares.new_ones(1)]).min())
-    mass = mus.double() * torch.where(least < 0, torch.nan, least)
-    return group.readback.now(mass / (mass + (1 - least)))
+    shares = graph.kernels.mass_shares(chi, _outflow(graph, weight, chi.dtype))
+    read_mus = group.readback.later(mus)
+    (least,) = group.readback.now(group.min(shares.min()))
+    # A minimum across workers does not carry NaN reliably, so NaN travels as −1.
+    least = math.nan if least < 0 else least
+    return [mu * least / (mu * least + (1 - least)) for mu in read_mus()]
 
 
 class DiffusionSystem:
@@ -52,10 +52,7 @@ class DiffusionSystem:
         self.graph = graph
         self.weight = weight
         outflow = _outflow(graph, weight, mass.dtype)
-        # A row with neither mass nor edges has no equation. Unit mass makes it keep its input.
-        self.mass = torch.where(mass + outflow < torch.finfo(mass.dtype).tiny, 1, mass)
-        self.diagonal = self.mass + outflow
-        self._inverse_diagonal = 1 / self.diagonal
+        self.mass, self.diagonal, self._inverse_diagonal = graph.kernels.diagonals(mass, outflow)
         self.gap = spectral_gaps(graph, weight, mass, mass.new_ones(1))[0] if gap is None else gap
         self.rate = 1 - self.gap
         self.factors: Any = None

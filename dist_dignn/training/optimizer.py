@@ -87,15 +87,19 @@ class ShardedAdam:
             gradients[name] = torch.zeros_like(leaf) if leaf.grad is None else leaf.grad.contiguous()
             leaf.grad = None
         shared = [name for name in gradients if name not in self._tables]
-        own = sum((torch.dot(*[gradients[name].view(-1)] * 2) for name in self._tables), torch.zeros_like(loss))
-        flat = self._group.sum(torch.cat([torch.stack([loss, own]), *(gradients[name].view(-1) for name in shared)]))
-        for name, summed in zip(shared, flat[2:].split([gradients[name].numel() for name in shared]), strict=True):
+        table_squares = [torch.dot(*[gradients[name].view(-1)] * 2) for name in self._tables]
+        pieces = [loss, *table_squares, *(gradients[name] for name in shared)]
+        flat = self._group.sum(torch.cat([piece.view(-1) for piece in pieces]))
+        loss, *table_squares = flat[: 1 + len(table_squares)]
+        joined = flat[1 + len(table_squares) :]
+        for name, summed in zip(shared, joined.split([gradients[name].numel() for name in shared]), strict=True):
             gradients[name] = summed.view(gradients[name].shape)
-        norm = (flat[1] + flat[2:] @ flat[2:]).sqrt()
+        squared_norm = sum(table_squares, joined @ joined)
         if self._config.clip_norm:
+            factor = (self._config.clip_norm / (squared_norm.sqrt() + 1e-6)).clamp(max=1)
             for gradient in gradients.values():
-                gradient.mul_((self._config.clip_norm / (norm + 1e-6)).clamp(max=1))
-        return flat[0] + 0 * norm, gradients  # Zero times a number that is not finite is NaN.
+                gradient.mul_(factor)
+        return loss.add(squared_norm, alpha=0), gradients  # Zero times a number that is not finite is NaN.
 
     def _update_rows(self, name: str, gradient: Tensor, lr: float, decay: float) -> None:
         rows = self._lazy[name].sampled_rows()[0]

@@ -64,7 +64,7 @@ def test_threads_get_equal_shares_of_the_edges():
 def test_dropout_masks_are_fair_and_independent():
     ones, ids = torch.ones(4000, 64), torch.arange(4000)
     a, b = (
-        numba_backend.dropout(ones, counter_rng.row_keys(counter_rng.stream(0, step), ids), 0.25) > 0 for step in (0, 1)
+        numba_backend.dropout(ones, counter_rng.RowKeys(counter_rng.stream(0, step), ids), 0.25) > 0 for step in (0, 1)
     )
     assert a.float().mean() == pytest.approx(0.75, abs=0.003)
     for left, right in [(a, b), (a[1:], a[:-1]), (a[:, 1:], a[:, :-1])]:

@@ -37,7 +37,7 @@ def test_every_launch_compiles_for_a_cuda_target():
     from triton.compiler import ASTSource
     from triton.runtime.jit import JITFunction, mangle_type
 
-    from dist_dignn.kernels import triton_backend
+    from dist_dignn.kernels import triton_backend, triton_programs
 
     built = {}
 
@@ -53,7 +53,9 @@ def test_every_launch_compiles_for_a_cuda_target():
 
     with patch.object(JITFunction, "run", build):
         run_all(triton_backend, pattern(8, width=600), 64, torch.float32)
-    assert {name for name, *_ in built} == {"sum_entries", "compare_ends", "column_sums", "dropout", "sparse_dropout"}
+    assert {name for name, *_ in built} == {
+        name for name, value in vars(triton_programs).items() if isinstance(value, JITFunction) and name[0] != "_"
+    }
     assert all(cubin.startswith(b"\x7fELF") for cubin in built.values())
 
 

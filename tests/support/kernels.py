@@ -21,10 +21,19 @@ def run_all(kernels, csr, channels, dtype, device="cpu"):
     p, q = torch.randn(2, csr.width, channels, dtype=dtype) / channels**0.5
     weight, scale = torch.rand(csr.entries, dtype=dtype), torch.rand(csr.rows, dtype=dtype)
     slopes, swept = torch.rand(2, csr.entries, dtype=dtype), q[: csr.rows].clone()
-    keys = counter_rng.row_keys(counter_rng.stream(1, "site"), torch.arange(csr.rows))
-    csr, p, q, weight, scale, slopes, swept, keys = (
-        item.to(torch.device(device)) for item in (csr, p, q, weight, scale, slopes, swept, keys)
+    ids = torch.arange(csr.rows) * 3**21  # Some need more than 32 bits.
+    mass, outflow = torch.tensor([[0.5, 0, 0, 2, torch.nan], [3, 0, 1, 0, 1]], dtype=dtype)
+    close = torch.tensor([[0.5, -0.5, 0, 30], [0, 1e-12, 0.1, 1e6]], dtype=dtype)
+    csr, p, q, weight, scale, slopes, swept, ids, mass, outflow, close = (
+        item.to(torch.device(device)) for item in (csr, p, q, weight, scale, slopes, swept, ids, mass, outflow, close)
     )
+    keys = counter_rng.RowKeys(counter_rng.stream(1, "site"), ids)
+    x, grad, sums = p[: csr.rows], q[: csr.rows], torch_backend.moments(p)
+
+    def norm_gradients(rows, counts):
+        out, own, total = grad[:rows].clone(), torch_backend.column_sums(grad, x), torch_backend.column_sums(q, p)
+        return out, kernels.norm_gradients(out, x[:rows], sums, q[0], own, total, counts, out)
+
     kernels.relax(csr, weight, p, p[: csr.rows], scale, 1.3, swept)
     kernels.measure_edges(csr, p, q, slopes)
     return {
@@ -35,6 +44,7 @@ def run_all(kernels, csr, channels, dtype, device="cpu"):
         "relax": swept,
         "measures": slopes.clone(),
         "scores": kernels.edge_scores(slopes),
+        "extreme_scores": [kernels.edge_scores(close), close],
         "score_gradients": kernels.score_gradients(csr, *(weight * slopes), p, q),
         "weight_gradients": [kernels.weight_gradients(csr, p, q, tied) for tied in (False, True)],
         "tanh_flows": [kernels.tanh_flows(csr, w, 9 * p) for w in (weight, None)],
@@ -43,6 +53,12 @@ def run_all(kernels, csr, channels, dtype, device="cpu"):
         "dropout": kernels.dropout(p[: csr.rows], keys, 0.3),
         "affine_dropout": kernels.dropout(p[: csr.rows], keys, 0.3, q[:2]),
         "sparse_dropout": kernels.sparse_dropout(csr, weight, keys, 0.3),
+        "choose_rows": kernels.choose_rows(keys, 0.5),
+        "moments": kernels.moments(p),
+        "normalize": [kernels.normalize(x, sums, q[0], q[1], mask) for mask in (None, counter_rng.Mask(keys, 0.3))],
+        "norm_gradients": [norm_gradients(csr.rows, None), norm_gradients(csr.rows, ids % 4), norm_gradients(0, None)],
+        "mass_shares": kernels.mass_shares(mass, outflow),
+        "diagonals": kernels.diagonals(mass[:4], outflow[:4]),
     }
 
 
