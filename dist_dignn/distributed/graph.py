@@ -33,6 +33,8 @@ class LocalGraph:
     kernels: Kernels
     mean_degree: float = field(default=math.inf, kw_only=True)
     """It is that of the whole graph, so that all workers choose the same solver."""
+    single_use: bool = field(default=False, kw_only=True)
+    """Whether it is built for one call of a layer, so that nothing derived from its pattern is used again."""
     layout: ChannelLayout | None = field(default=None, kw_only=True)
     """It is set if the workers may divide a solve by channels instead of by rows."""
     boundary: "Boundary | None" = field(default=None, kw_only=True)

@@ -220,6 +220,19 @@ class Kernels(Protocol):
         A row with neither mass nor edges has no equation. It gets unit mass, which makes it keep its input.
         """
 
+    def factorize(self, csr: Csr, terms: Csr, factors: Tensor, values: Tensor, weight: Tensor, inverse: Tensor) -> None:
+        """Compute rows of a sparse factorization that do not depend on each other, in place.
+
+        Args:
+            csr: The rows.
+            terms: A row for each entry of ``csr``. Its entry t is the product of ``values`` at three indices: its
+                column, and ``factors[:, t]``.
+            factors: (2, terms.entries).
+            values: A vector. The two results may be parts of it that no term reads.
+            weight: (entries,), which receives the sum of each entry's terms.
+            inverse: (rows,), which receives ``1 / Σ_j w_ij``.
+        """
+
 
 def check_backend(backend: str) -> None:
     if backend not in BACKENDS:

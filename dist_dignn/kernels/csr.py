@@ -25,6 +25,8 @@ class Csr:
     """int32, (entries,)."""
     width: int
     """The number of columns. In a worker's graph, these are the owned nodes and then the halo."""
+    longest: int | None = None
+    """The most entries in a row, if the host knows that. Where all rows are short, a GPU saves a launch."""
 
     @classmethod
     def from_counts(cls, counts: Tensor, columns: Tensor, width: int) -> "Csr":
@@ -61,7 +63,7 @@ class Csr:
 
         ``half`` and ``remote`` are copied if they are cached, since computing them there would make the host wait.
         """
-        moved = Csr(upload(self.offsets, device), upload(self.columns, device), self.width)
+        moved = Csr(upload(self.offsets, device), upload(self.columns, device), self.width, self.longest)
         for name in vars(self).keys() & {"half", "remote"}:
             pattern, indices = getattr(self, name)
             vars(moved)[name] = pattern.to(device), upload(indices, device)

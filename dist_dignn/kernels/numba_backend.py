@@ -14,7 +14,7 @@ from dist_dignn.kernels import numba_loops as loops
 from dist_dignn.kernels.counter_rng import RowKeys
 from dist_dignn.kernels.csr import Csr
 from dist_dignn.kernels.simd import NARROWEST_TILE, as_tiles
-from dist_dignn.kernels.torch_backend import choose_rows, diagonals, mass_shares, norm_gradients  # noqa: F401
+from dist_dignn.kernels.torch_backend import choose_rows, diagonals, factorize, mass_shares, norm_gradients  # noqa: F401
 
 ROW_CHUNKS = 32
 """Column sums are taken in this many pieces, whatever the number of threads, so that they always round alike."""

@@ -118,6 +118,11 @@ def diagonals(mass: Tensor, outflow: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     return mass, diagonal, 1 / diagonal
 
 
+def factorize(csr: Csr, terms: Csr, factors: Tensor, values: Tensor, weight: Tensor, inverse: Tensor) -> None:
+    weight.copy_(row_sums(terms, values[terms.columns] * values[factors].prod(0)))
+    inverse.copy_(1 / row_sums(csr, weight))
+
+
 def tanh_flows(csr: Csr, weight: Tensor | None, h: Tensor) -> tuple[Tensor, Tensor]:
     flows = h.new_zeros(csr.rows, h.shape[1])
     squares = h.new_zeros(csr.rows, h.shape[1])

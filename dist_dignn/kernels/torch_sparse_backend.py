@@ -12,6 +12,7 @@ from dist_dignn.kernels.torch_backend import (  # noqa: F401
     diagonals,
     dropout,
     edge_scores,
+    factorize,
     mass_shares,
     measure_edges,
     moments,

@@ -27,9 +27,10 @@ def _launch(program: Any, grid: tuple[int, ...], first: Tensor, *arguments: Any)
 
 
 def _window_rows(csr: Csr) -> Tensor:
-    """The row in which each window starts, (windows,)."""
+    """The row in which each window starts, (windows,). None is listed if no row is long enough to hold one."""
     if csr not in _WINDOW_ROWS:
-        starts = torch.arange(0, csr.entries // WINDOW * WINDOW, WINDOW, device=csr.offsets.device)
+        windows = 0 if csr.longest is not None and csr.longest < WINDOW else csr.entries // WINDOW
+        starts = torch.arange(0, windows * WINDOW, WINDOW, device=csr.offsets.device)
         _WINDOW_ROWS[csr] = torch.searchsorted(csr.offsets, starts, right=True) - 1
     return _WINDOW_ROWS[csr]
 
@@ -202,3 +203,9 @@ def diagonals(mass: Tensor, outflow: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     results = mass.new_empty(rows), mass.new_empty(rows), mass.new_empty(rows)
     _launch(programs.diagonals, _spans(rows), mass, outflow, rows, torch.finfo(mass.dtype).tiny, *results)
     return results
+
+
+def factorize(csr: Csr, terms: Csr, factors: Tensor, values: Tensor, weight: Tensor, inverse: Tensor) -> None:
+    _launch(
+        programs.factorize, (csr.rows,), csr.offsets, terms.offsets, terms.columns, *factors, values, weight, inverse
+    )

@@ -18,6 +18,8 @@ WINDOW = tl.constexpr(256)
 BLOCK = tl.constexpr(32)
 SPAN = tl.constexpr(1024)
 """The elements that a program takes of a vector."""
+TERMS = tl.constexpr(8)
+"""The terms that ``factorize`` reads at a time for each entry."""
 DISTANCE_EPSILON = tl.constexpr(csr.DISTANCE_EPSILON)
 NORM_EPSILON = tl.constexpr(batch_norm.EPSILON)
 _hashing = triton.jit(do_not_specialize=["name_low", "name_high"])
@@ -243,6 +245,35 @@ def diagonals(mass: T, outflow: T, rows: T, tiny: tl.float64, masses: T, diagona
     tl.store(masses + i, own, exists)
     tl.store(diagonal + i, own + flow, exists)
     tl.store(inverse + i, 1 / (own + flow), exists)
+
+
+@triton.jit
+def factorize(offsets: T, term_offsets: T, first: T, second: T, third: T, values: T, weight: T, inverse: T) -> None:
+    row = tl.program_id(0).to(tl.int64)
+    entry = tl.load(offsets + row)
+    end = tl.load(offsets + row + 1)
+    diagonal = tl.zeros((BLOCK,), values.dtype.element_ty)
+    while entry < end:
+        e = entry + tl.arange(0, BLOCK)
+        starts = tl.load(term_offsets + e, e < end, 0)
+        counts = tl.load(term_offsets + e + 1, e < end, 0) - starts
+        most = tl.max(counts, 0)
+        products = tl.zeros((BLOCK, TERMS), values.dtype.element_ty)
+        done = most * 0
+        while done < most:
+            k = done + tl.arange(0, TERMS)
+            t = starts[:, None] + k[None, :]
+            exists = k[None, :] < counts[:, None]
+            # A weight over its diagonal is at most 1, whereas the product of two weights could leave the range.
+            share = tl.load(values + tl.load(second + t, exists, 0), exists, 0)
+            share *= tl.load(values + tl.load(third + t, exists, 0), exists, 0)
+            products += tl.load(values + tl.load(first + t, exists, 0), exists, 0) * share
+            done += TERMS
+        sums = tl.sum(products, 1)
+        tl.store(weight + e, sums, e < end)
+        diagonal += sums
+        entry += BLOCK
+    tl.store(inverse + row, 1 / tl.sum(diagonal, 0))
 
 
 @triton.jit

@@ -77,10 +77,12 @@ class Solver:
         return self._iterate(system, rhs, self.tol)
 
     def _eliminates(self, system: DiffusionSystem) -> bool:
-        """Tell whether to solve by elimination. It is sequential, so a GPU iterates instead."""
-        if self.name == "auto" and system.symmetric and system.graph.mean_degree <= ROAD_LIKE:
-            return system.mass.is_cpu and chebyshev_sweeps(system, self.tol, self.max_sweeps) > ELIMINATION_SWEEPS
-        return system.mass.is_cpu and self.name == "elimination"
+        """Tell whether to solve by elimination. The host finds the order, for which a GPU does not wait every call."""
+        graph = system.graph
+        if self.name == "auto" and system.symmetric and graph.mean_degree <= ROAD_LIKE:
+            order_pays = system.mass.is_cpu or not graph.single_use
+            return order_pays and chebyshev_sweeps(system, self.tol, self.max_sweeps) > ELIMINATION_SWEEPS
+        return self.name == "elimination"
 
     def _iterate(self, system: DiffusionSystem, rhs: Tensor, tol: float) -> Solution:
         name = self.name if self.name in SOLVERS else _best_iteration(system, tol)

@@ -4,8 +4,10 @@ Its cost does not grow as μ falls. The core is a diffusion system again, whose 
 that were taken out. Nothing is subtracted, so no digits cancel (Grassmann, Taksar and Heyman, 1985).
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Protocol
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -17,7 +19,9 @@ from dist_dignn.kernels import Csr
 from dist_dignn.kernels import elimination_loops as loops
 from dist_dignn.kernels.numba_backend import padded
 from dist_dignn.kernels.simd import as_tiles
-from dist_dignn.solvers.elimination_order import elimination_order
+from dist_dignn.kernels.transfer import upload
+from dist_dignn.solvers.elimination_levels import LevelFactors, Schedule
+from dist_dignn.solvers.elimination_order import EliminationOrder, elimination_order
 from dist_dignn.solvers.solution import Solution, SolveStats
 from dist_dignn.solvers.system import DiffusionSystem
 
@@ -30,51 +34,99 @@ Iteration = Callable[[DiffusionSystem, Tensor, float], Solution]
 
 
 class _Pattern:
-    """What all systems on one graph share."""
+    """What all systems on one graph share. The host works it out, and keeps on the device what a solve reads."""
 
     def __init__(self, graph: LocalGraph) -> None:
-        order = elimination_order(graph.csr)
-        self.order = order
-        self.nodes = torch.from_numpy(order.core_nodes)
+        device = graph.degree.device
         group = graph.halo.group
-        sent = torch.searchsorted(self.nodes, graph.halo.send_rows)
-        self.halo = replace(graph.halo, owned=len(self.nodes), send_rows=sent, exchange="plain")
-        sizes = group.gather(len(self.nodes))
+        csr = Csr(graph.csr.offsets.cpu(), graph.csr.columns.cpu(), graph.csr.width)
+        # The last levels have few pivots for a launch, so a GPU stops where a dense solve costs about one sweep.
+        enough = 0 if device.type == "cpu" else min(math.isqrt(csr.entries // group.size), SMALL_CORE // group.size)
+        order = elimination_order(csr, enough)
+        self.order = order
+        self.schedule = None if device.type == "cpu" else Schedule(order, csr.entries, device)
+        self.core = order.core.to(device)
+        nodes = upload(torch.from_numpy(order.core_nodes), device)
+        sent = torch.searchsorted(nodes, upload(graph.halo.send_rows, device))
+        self.halo = replace(graph.halo, owned=len(nodes), send_rows=sent, exchange="plain")
+        sizes = group.gather(len(nodes))
         self.size = sum(sizes)
-        self.numbers = sum(sizes[: group.rank]) + torch.arange(len(self.nodes))
-        self.entry_indices = self.numbers[order.core.entry_rows()], self.halo.extend(self.numbers)[order.core.columns]
+        self.numbers = sum(sizes[: group.rank]) + torch.arange(len(nodes), device=device)
+        self.entry_indices = self.numbers[self.core.entry_rows()], self.halo.extend(self.numbers)[self.core.columns]
 
 
 _patterns: WeakKeyDictionary[Csr, _Pattern] = WeakKeyDictionary()
 
 
+class Pivots(Protocol):
+    """``M = L D Lᵀ`` over the pivots.
+
+    Attributes:
+        core_weight: (core's entries,), W of the core.
+        core_mass: (core's nodes,).
+    """
+
+    core_weight: Tensor
+    core_mass: Tensor
+
+    def substitute_forward(self, rhs: Tensor) -> tuple[Tensor, Tensor]:
+        """Return a work matrix for ``rhs``, (owned, channels), and the core's right-hand side, (nodes, channels).
+
+        Both may have more channels than ``rhs``, which hold zeros.
+        """
+
+    def substitute_back(self, z: Tensor, core: Tensor) -> Tensor:
+        """Return the solution, (owned, channels), from that work matrix and the solution of the core."""
+
+
+class _SequentialFactors:
+    """The CPU's ``Pivots``, one after another."""
+
+    def __init__(self, order: EliminationOrder, system: DiffusionSystem) -> None:
+        mass = system.mass.numpy().copy()
+        given = None if system.weight is None else system.weight.detach().numpy()
+        weight = np.zeros(order.slots, mass.dtype)
+        self._inverse = np.empty(len(order.pivots), mass.dtype)
+        self._lower = order.pivots, order.offsets, order.neighbors, weight
+        self._core_nodes = torch.from_numpy(order.core_nodes)
+        loops.factorize(*self._lower, self._inverse, mass, order.pair_slots, order.entries, order.entry_slots, given)
+        self.core_weight = torch.from_numpy(weight[order.core_slots])
+        self.core_mass = torch.from_numpy(mass[order.core_nodes])
+
+    def substitute_forward(self, rhs: Tensor) -> tuple[Tensor, Tensor]:
+        z = padded(rhs).clone()
+        loops.substitute_forward(*self._lower, self._inverse, as_tiles(z.numpy()))
+        return z, z[self._core_nodes]
+
+    def substitute_back(self, z: Tensor, core: Tensor) -> Tensor:
+        z[self._core_nodes] = core
+        loops.substitute_back(*self._lower, as_tiles(z.numpy()))
+        return z
+
+
 class _Factors:
-    """``M = L D Lᵀ`` over the pivots, and the core."""
+    """The factors of the pivots, and the core."""
 
     def __init__(self, system: DiffusionSystem) -> None:
         graph = system.graph
-        mass = system.mass.numpy().copy()
         if graph.csr not in _patterns:
             _patterns[graph.csr] = _Pattern(graph)
         pattern = _patterns[graph.csr]
         self.pattern = pattern
-        order = pattern.order
-        given = None if system.weight is None else system.weight.detach().numpy()
-        weight = np.zeros(order.slots, mass.dtype)
-        self.inverse = np.empty(len(order.pivots), mass.dtype)
-        self.lower = order.pivots, order.offsets, order.neighbors, weight
-        loops.factorize(*self.lower, self.inverse, mass, order.pair_slots, order.entries, order.entry_slots, given)
-        core_weight = torch.from_numpy(weight[order.core_slots])
-        core_mass = torch.from_numpy(mass[order.core_nodes])
+        self.pivots: Pivots = (
+            LevelFactors(pattern.schedule, system) if pattern.schedule else _SequentialFactors(pattern.order, system)
+        )
+        core_weight = self.pivots.core_weight
+        core_mass = self.pivots.core_mass
         self._core: Tensor | DiffusionSystem
         if pattern.size <= SMALL_CORE:
-            matrix = torch.zeros(pattern.size, pattern.size, dtype=torch.float64)
+            matrix = core_mass.new_zeros(pattern.size, pattern.size, dtype=torch.float64)
             matrix[pattern.entry_indices] = -core_weight.double()
             matrix[pattern.numbers, pattern.numbers] = core_mass - matrix[pattern.numbers].sum(1)
             self._core = torch.linalg.cholesky_ex(pattern.halo.group.sum(matrix)).L
         else:
-            degree = graph.kernels.row_sums(order.core, core_weight)
-            core = replace(graph, csr=order.core, weight=core_weight, degree=degree, halo=pattern.halo, layout=None)
+            degree = graph.kernels.row_sums(pattern.core, core_weight)
+            core = replace(graph, csr=pattern.core, weight=core_weight, degree=degree, halo=pattern.halo, layout=None)
             self._core = DiffusionSystem(core, core_weight, core_mass)
             self._core.tighten(BOUND_STEPS)
 
@@ -93,10 +145,7 @@ class _Factors:
 def eliminate(system: DiffusionSystem, rhs: Tensor, *, tol: float, iterate: Iteration) -> Solution:
     factors = system.factors or _Factors(system)
     system.factors = factors
-    z = padded(rhs).clone()
-    nodes = factors.pattern.nodes
-    loops.substitute_forward(*factors.lower, factors.inverse, as_tiles(z.numpy()))
-    core = factors.solve_core(z[nodes], tol, iterate)
-    z[nodes] = core.z.to(z.dtype)
-    loops.substitute_back(*factors.lower, as_tiles(z.numpy()))
+    z, core_rhs = factors.pivots.substitute_forward(rhs)
+    core = factors.solve_core(core_rhs, tol, iterate)
+    z = factors.pivots.substitute_back(z, core.z.to(z.dtype))
     return Solution(z[:, : rhs.shape[1]].contiguous(), core.stats)

@@ -23,8 +23,10 @@ class EliminationOrder:
 
     Attributes:
         pivots: The nodes that are taken out.
+        rounds: Where each round's pivots begin. Those of one round are not neighbors.
         offsets: Where each pivot's slots begin.
         neighbors: For each of those slots, the node at the other end.
+        slot_owners: For every slot, its pivot. For an edge of the core, it is the lower of its ends.
         pair_slots: For each pivot and each pair of its neighbors, the edge that joins them.
         entries: The entries of the pattern that have each edge once. Self-loops cancel in a Laplacian.
         entry_slots: Their slots.
@@ -34,8 +36,10 @@ class EliminationOrder:
     """
 
     pivots: np.ndarray
+    rounds: np.ndarray
     offsets: np.ndarray
     neighbors: np.ndarray
+    slot_owners: np.ndarray
     pair_slots: np.ndarray
     entries: np.ndarray
     entry_slots: np.ndarray
@@ -45,8 +49,13 @@ class EliminationOrder:
     slots: int
 
 
-def elimination_order(csr: Csr) -> EliminationOrder:
-    """Order a symmetric pattern. Each round eliminates the nodes whose degree is below that of their neighbors."""
+def elimination_order(csr: Csr, enough: int = 0) -> EliminationOrder:
+    """Order a symmetric pattern. Each round eliminates the nodes whose degree is below that of their neighbors.
+
+    Args:
+        csr: The pattern, on the CPU.
+        enough: No round begins once at most so many of its rows remain.
+    """
     rows = csr.entry_rows().numpy()
     columns = csr.columns.numpy().astype(np.int64)
     width = csr.width
@@ -63,6 +72,8 @@ def elimination_order(csr: Csr) -> EliminationOrder:
     while True:
         ends = np.stack(np.divmod(edges, width))
         degree = np.bincount(ends.ravel(), minlength=width)
+        if np.count_nonzero(remains[: csr.rows]) <= enough:
+            break
         chosen = inner & remains & (degree <= min(len(rounds) + 2, MAX_NEIGHBORS))
         rank = degree * width + ties
         rivals = ends[:, chosen[ends].all(0)]
@@ -73,7 +84,7 @@ def elimination_order(csr: Csr) -> EliminationOrder:
         leaving = chosen[ends].any(0)
         pivot, neighbor = np.where(chosen[ends[0, leaving]], ends[:, leaving], ends[::-1, leaving])
         neighbor = neighbor[np.lexsort((neighbor, pivot, degree[pivot]))]
-        first, second = neighbor[_pairs(degree[pivots])]
+        first, second = neighbor[pairs_within(degree[pivots])]
         joined = _edge(first, second, width)
         edges_after = distinct(np.concatenate([edges[~leaving], joined]))
         if len(edges_after) > MAX_GROWTH * fewest or not (inner & remains & (degree <= MAX_NEIGHBORS)).any():
@@ -84,20 +95,33 @@ def elimination_order(csr: Csr) -> EliminationOrder:
         fewest = min(fewest, len(edges_after))
 
     pivots, counts, neighbors, joined = map(np.concatenate, zip(*rounds, strict=True))
-    by_slot = np.concatenate([_edge(np.repeat(pivots, counts), neighbors, width), edges])
+    slot_pivots = np.repeat(pivots, counts)
+    by_slot = np.concatenate([_edge(slot_pivots, neighbors, width), edges])
     sorter = np.argsort(by_slot)
     pair_slots, entry_slots = (sorter[np.searchsorted(by_slot[sorter], found)] for found in (joined, entry_edges))
     core_nodes = np.flatnonzero(remains[: csr.rows])
     core, indices = _both_ways((np.cumsum(remains) - 1)[ends], len(core_nodes), int(remains.sum()))
-    kept = pivots, offsets_of(counts), neighbors, pair_slots, entries, entry_slots, core_nodes
-    return EliminationOrder(*kept, core, len(neighbors) + indices, len(by_slot))
+    return EliminationOrder(
+        pivots=pivots,
+        rounds=offsets_of(np.array([len(each[0]) for each in rounds])),
+        offsets=offsets_of(counts),
+        neighbors=neighbors,
+        slot_owners=np.concatenate([slot_pivots, ends[0]]),
+        pair_slots=pair_slots,
+        entries=entries,
+        entry_slots=entry_slots,
+        core_nodes=core_nodes,
+        core=core,
+        core_slots=len(neighbors) + indices,
+        slots=len(by_slot),
+    )
 
 
 def _edge(a: np.ndarray, b: np.ndarray, width: int) -> np.ndarray:
     return np.minimum(a, b) * width + np.maximum(a, b)
 
 
-def _pairs(counts: np.ndarray) -> np.ndarray:
+def pairs_within(counts: np.ndarray) -> np.ndarray:
     """The positions i < j within each of consecutive lists of these lengths, as two rows."""
     positions = np.arange(counts.sum())
     later = np.repeat(np.cumsum(counts), counts) - positions - 1

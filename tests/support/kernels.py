@@ -34,6 +34,14 @@ def run_all(kernels, csr, channels, dtype, device="cpu"):
         out, own, total = grad[:rows].clone(), torch_backend.column_sums(grad, x), torch_backend.column_sums(q, p)
         return out, kernels.norm_gradients(out, x[:rows], sums, q[0], own, total, counts, out)
 
+    def factorize():
+        """The pattern's rows are the terms. Their sums are the entries of three rows."""
+        counts = torch.tensor([1, 2, csr.rows - 3])
+        rows = Csr.from_counts(counts, torch.arange(csr.rows), csr.rows).to(torch.device(device))
+        sums, inverse = torch.empty_like(scale), torch.empty_like(scale[:3])
+        kernels.factorize(rows, csr, torch.stack([csr.columns // 2, csr.columns // 3]), p[:, 0].abs(), sums, inverse)
+        return sums, 1 / inverse
+
     kernels.relax(csr, weight, p, p[: csr.rows], scale, 1.3, swept)
     kernels.measure_edges(csr, p, q, slopes)
     return {
@@ -57,6 +65,7 @@ def run_all(kernels, csr, channels, dtype, device="cpu"):
         "moments": kernels.moments(p),
         "normalize": [kernels.normalize(x, sums, q[0], q[1], mask) for mask in (None, counter_rng.Mask(keys, 0.3))],
         "norm_gradients": [norm_gradients(csr.rows, None), norm_gradients(csr.rows, ids % 4), norm_gradients(0, None)],
+        "factorize": factorize(),
         "mass_shares": kernels.mass_shares(mass, outflow),
         "diagonals": kernels.diagonals(mass[:4], outflow[:4]),
     }

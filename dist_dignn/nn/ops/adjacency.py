@@ -39,7 +39,9 @@ def graph_from_edges(x: Tensor, edge_index: Tensor, edge_weight: Tensor | None, 
     degree = x.new_zeros(nodes).index_add(0, rows, weight)
     kernels = select_kernels(backend, x.device)
     mean_degree = csr.entries / max(nodes, 1)
-    return LocalGraph(csr, weight, degree, symmetric, Halo.empty(nodes), kernels, mean_degree=mean_degree)
+    return LocalGraph(
+        csr, weight, degree, symmetric, Halo.empty(nodes), kernels, mean_degree=mean_degree, single_use=True
+    )
 
 
 def _check(nodes: int, edge_index: Tensor, edge_weight: Tensor | None) -> None:
