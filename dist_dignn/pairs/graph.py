@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
+import torch
 
 from dist_dignn.config import Plan
 from dist_dignn.graph.edge_rows import EdgeRows
@@ -14,7 +15,7 @@ from dist_dignn.graph.training_graph import Match
 from dist_dignn.kernels import counter_rng
 from dist_dignn.pairs.adjacency import Adjacency
 from dist_dignn.pairs.attributes import feature_sums, read_attributes
-from dist_dignn.pairs.signatures import random_signs, signs_by_id
+from dist_dignn.pairs.signatures import CPU, random_signs, signs_by_id
 from dist_dignn.pairs.splits import NO_FOLD, EdgeSplit
 from dist_dignn.pairs.structure import PairFeatures, Structure, structure_width
 
@@ -53,8 +54,20 @@ class PairGraph:
     HELD_OUT: ClassVar[tuple[float, float]]
     """The shares that validate and test."""
 
-    def __init__(self, store: GraphStore, trained: GraphInfo, config: Plan, match: Match | None = None) -> None:
-        """``trained`` is the model's graph, which decides a pair's features. Any other comes with a ``match``."""
+    def __init__(
+        self,
+        store: GraphStore,
+        trained: GraphInfo,
+        config: Plan,
+        match: Match | None = None,
+        device: torch.device = CPU,
+    ) -> None:
+        """``trained`` is the model's graph, which decides a pair's features. Any other comes with a ``match``.
+
+        ``device`` diffuses the signatures. They are float32, so a run in float64 leaves them to the CPU: a GPU's
+        rounding would show in its results.
+        """
+        self._device = device if config.dtype == "float32" else CPU
         self.store = store
         self.trained = trained
         self.config = config
@@ -130,7 +143,8 @@ class PairGraph:
         else:
             signs = signs_by_id(self.match, self.config.signatures, random)
             graph = replace(graph, ignored=int((~self.match.shared & (graph.degrees == 0)).sum()))
-        return Structure(graph, signs, self._attributes, not self.trained.symmetric)
+        backend = "numba" if self._device == CPU else self.config.backend
+        return Structure(graph, signs, self._attributes, not self.trained.symmetric, self._device, backend)
 
     def view(self, visible: np.ndarray, *labels: int) -> PairView:
         """Other ``labels`` give other random signatures, so that a model cannot learn their noise."""

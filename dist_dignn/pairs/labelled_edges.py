@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 import scipy.sparse
+import torch
 
 from dist_dignn.config import Plan
 from dist_dignn.graph.block import TEST, TRAIN, VAL, is_labelled
@@ -13,6 +14,7 @@ from dist_dignn.graph.info import GraphInfo
 from dist_dignn.graph.store import GraphStore
 from dist_dignn.graph.training_graph import Match
 from dist_dignn.pairs.graph import HASH_FACTOR, LabeledPairs, PairGraph, PairView
+from dist_dignn.pairs.signatures import CPU
 from dist_dignn.pairs.splits import NO_FOLD, EdgeSplit, draw_folds
 from dist_dignn.pairs.structure import PairFeatures
 
@@ -51,9 +53,16 @@ class _EdgeView(PairView):
 class LabelledEdges(PairGraph):
     HELD_OUT = 0.1, 0.1
 
-    def __init__(self, store: GraphStore, trained: GraphInfo, config: Plan, match: Match | None = None) -> None:
+    def __init__(
+        self,
+        store: GraphStore,
+        trained: GraphInfo,
+        config: Plan,
+        match: Match | None = None,
+        device: torch.device = CPU,
+    ) -> None:
         """On another graph, an edge without a label gets the one that it had in the training graph."""
-        super().__init__(store, trained, config, match)
+        super().__init__(store, trained, config, match, device)
         if match is None or match.labelled_pairs is None or match.pair_labels is None or not len(match.labelled_pairs):
             return
         assert self.edges.labels is not None

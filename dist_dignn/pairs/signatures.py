@@ -15,6 +15,7 @@ from dist_dignn.distributed import Halo, LocalGraph
 from dist_dignn.graph.training_graph import Match
 from dist_dignn.jit import cached_njit
 from dist_dignn.kernels import Csr, counter_rng, select_kernels
+from dist_dignn.kernels.transfer import upload
 from dist_dignn.nn.implicit import ImplicitDiffusion
 from dist_dignn.pairs.adjacency import Adjacency
 
@@ -24,6 +25,7 @@ TOLERANCE = 0.01
 RANGES = 2 + len(MUS)
 COSINES = RANGES * (RANGES + 1) // 2
 CHANNELS_AT_ONCE = 64
+CPU = torch.device("cpu")
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,9 +36,18 @@ class Signatures:
     """(nodes, ranges): what they were."""
 
     @classmethod
-    def diffused(cls, graph: Adjacency, start: np.ndarray, *, own: bool) -> "Signatures":
-        """``X``, ``S X``, and a solve on X for each of ``MUS``. X is ``start`` if ``own``, and else ``S start``."""
-        local = _local_graph(graph)
+    def diffused(
+        cls, graph: Adjacency, start: np.ndarray, *, own: bool, device: torch.device = CPU, backend: str = "auto"
+    ) -> "Signatures":
+        """Compute ``X``, ``S X``, and a solve on X for each of ``MUS``.
+
+        Args:
+            start: (nodes, width).
+            own: Whether X is ``start``, and not ``S start``.
+            device: Where the diffusion runs. It holds ``CHANNELS_AT_ONCE`` channels, and the host keeps the result.
+            backend: The kernels there.
+        """
+        local = _local_graph(graph, device, backend)
         scale = local.degree.clamp(min=1).rsqrt()[:, None]
 
         def hop(x: Tensor) -> Tensor:
@@ -46,10 +57,10 @@ class Signatures:
         rows = torch.empty(graph.nodes, RANGES, start.shape[1])
         for first in range(0, start.shape[1], CHANNELS_AT_ONCE):
             columns = slice(first, first + CHANNELS_AT_ONCE)
-            x = torch.from_numpy(start[:, columns].astype(np.float32))
+            x = upload(torch.from_numpy(start[:, columns].astype(np.float32)), device)
             x = x if own else hop(x)
             for index, z in enumerate([x, hop(x), *(layer.solver_for(x, local)(x) for layer in layers)]):
-                rows[:, index, columns] = z
+                rows[:, index, columns] = z.cpu()
         lengths = rows.norm(dim=2)
         return cls(rows.div_(lengths.clamp(min=1e-30)[:, :, None]).numpy(), lengths.numpy())
 
@@ -72,12 +83,12 @@ def signs_by_id(match: Match, width: int, random: np.random.Generator) -> np.nda
     return signs
 
 
-def _local_graph(graph: Adjacency) -> LocalGraph:
-    csr = Csr(torch.from_numpy(graph.offsets), torch.from_numpy(graph.neighbors), graph.nodes)
-    degree = torch.from_numpy(graph.degrees).float()
-    kernels = select_kernels("numba", torch.device("cpu"))
+def _local_graph(graph: Adjacency, device: torch.device, backend: str) -> LocalGraph:
+    csr = Csr(torch.from_numpy(graph.offsets), torch.from_numpy(graph.neighbors), graph.nodes).to(device)
+    degree = upload(torch.from_numpy(graph.degrees).float(), device)
+    kernels = select_kernels(backend, device)
     mean_degree = csr.entries / max(csr.rows - graph.ignored, 1)
-    return LocalGraph(csr, None, degree, True, Halo.empty(graph.nodes), kernels, mean_degree=mean_degree)
+    return LocalGraph(csr, None, degree, True, Halo.empty(graph.nodes).to(device), kernels, mean_degree=mean_degree)
 
 
 @cached_njit(nogil=True, fastmath=True)

@@ -1,8 +1,10 @@
 """What the visible edges, and the nodes' features along them, say of any pair of nodes."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from scipy.sparse.csgraph import connected_components
 
 from dist_dignn.pairs import paths
@@ -29,13 +31,25 @@ def structure_width(directed: bool, attributed: bool) -> int:
 
 
 class Structure:
-    def __init__(self, graph: Adjacency, signs: np.ndarray, attributes: np.ndarray | None, directed: bool) -> None:
-        """``signs`` are the random signatures, (nodes, width). ``attributes`` are diffused as they are."""
+    def __init__(
+        self,
+        graph: Adjacency,
+        signs: np.ndarray,
+        attributes: np.ndarray | None,
+        directed: bool,
+        device: torch.device,
+        backend: str,
+    ) -> None:
+        """``signs`` are the random signatures, (nodes, width). ``attributes`` are diffused as they are.
+
+        Both are diffused on ``device``, by the kernels of ``backend``.
+        """
+        diffused = partial(Signatures.diffused, graph, device=device, backend=backend)
         width = signs.shape[1]
         self.graph = graph
         self._directed = directed
-        self._signatures = Signatures.diffused(graph, signs, own=False)
-        self.attributes = None if attributes is None else Signatures.diffused(graph, attributes, own=True)
+        self._signatures = diffused(signs, own=False)
+        self.attributes = None if attributes is None else diffused(attributes, own=True)
         matrix = graph.matrix()
         degrees = graph.degrees
         nodes = np.arange(graph.nodes)

@@ -176,7 +176,7 @@ class PairTask(Task):
         network = pipeline.network
         assert job.partition.store is not None and isinstance(network, PairModel)
         group = data.whole.group
-        graph = self.GRAPH(job.partition.store, self.graph, job.config)
+        graph = self.GRAPH(job.partition.store, self.graph, job.config, device=data.device)
         pairs = PairExamples(graph, data, split)
         labels = pairs.labels()
         objective = self.objective.fitted(job.config, labels, group)

@@ -89,7 +89,7 @@ class PairQuestion:
     def graph(self, inference: Inference) -> PairGraph:
         store = inference.job.partition.store
         assert store is not None
-        return self.kind(store, self.trained, inference.job.config, inference.match)
+        return self.kind(store, self.trained, inference.job.config, inference.match, inference.data.device)
 
 
 class HeldOut(PairQuestion):
