@@ -7,6 +7,7 @@ from torch import Tensor
 
 from dist_dignn.distributed.deltas import CODECS, Codec, DeltaStream
 from dist_dignn.distributed.group import Group
+from dist_dignn.kernels.indexing import add_rows
 from dist_dignn.kernels.transfer import upload
 
 
@@ -137,5 +138,5 @@ class Halo:
             received = extended.new_empty(len(self.send_rows), *extended.shape[1:])
             self.group.exchange(halo, self.receive_counts, received, self.send_counts)
             self.group.meter.halo_bytes += halo.nbytes
-            own.index_add_(0, self.send_rows, received)
+            add_rows(own, self.send_rows, received)
         return own

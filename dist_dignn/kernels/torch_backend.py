@@ -9,6 +9,7 @@ from torch import Tensor
 from dist_dignn.kernels import batch_norm, counter_rng
 from dist_dignn.kernels.counter_rng import RowKeys
 from dist_dignn.kernels.csr import DISTANCE_EPSILON, Csr
+from dist_dignn.kernels.indexing import add_rows
 
 CPU_PIECE = 2**18
 DEVICE_PIECE = 2**25
@@ -26,7 +27,7 @@ def _pieces(csr: Csr, like: Tensor) -> Iterator[tuple[slice, Tensor, Tensor]]:
 
 def row_sums(csr: Csr, weight: Tensor) -> Tensor:
     sums = weight.new_zeros(csr.rows, dtype=torch.float64)
-    return sums.index_add_(0, csr.entry_rows(), weight.double()).to(weight.dtype)
+    return add_rows(sums, csr.entry_rows(), weight.double()).to(weight.dtype)
 
 
 def take(values: Tensor, indices: Tensor, factor: Tensor | None = None) -> Tensor:
@@ -37,7 +38,7 @@ def take(values: Tensor, indices: Tensor, factor: Tensor | None = None) -> Tenso
 def aggregate(csr: Csr, weight: Tensor | None, x: Tensor) -> Tensor:
     out = x.new_zeros(csr.rows, x.shape[1])
     for e, i, j in _pieces(csr, x):
-        out.index_add_(0, i, x[j] if weight is None else weight[e, None] * x[j])
+        add_rows(out, i, x[j] if weight is None else weight[e, None] * x[j])
     return out
 
 
@@ -69,7 +70,7 @@ def edge_scores(measures: Tensor) -> Tensor:
 def score_gradients(csr: Csr, a: Tensor, b: Tensor, p: Tensor, q: Tensor) -> tuple[Tensor, Tensor]:
     grad_q = q.new_zeros(csr.rows, q.shape[1])
     for e, i, j in _pieces(csr, q):
-        grad_q.index_add_(0, i, b[e, None] * (q[i] - q[j]))
+        add_rows(grad_q, i, b[e, None] * (q[i] - q[j]))
     return aggregate(csr, a, p), grad_q
 
 
@@ -129,8 +130,8 @@ def tanh_flows(csr: Csr, weight: Tensor | None, h: Tensor) -> tuple[Tensor, Tens
     for e, i, j in _pieces(csr, h):
         t = (h[i] - h[j]).tanh()
         weighted = t if weight is None else weight[e, None] * t
-        flows.index_add_(0, i, weighted)
-        squares.index_add_(0, i, weighted * t)
+        add_rows(flows, i, weighted)
+        add_rows(squares, i, weighted * t)
     return flows, squares
 
 
@@ -141,5 +142,5 @@ def tanh_flow_gradients(csr: Csr, weight: Tensor | None, h: Tensor, g: Tensor, a
     for e, i, j in _pieces(csr, h):
         t = (h[i] - h[j]).tanh()
         slopes = (1 - t**2) * (g[i] - g[j] + a[i] * t + b[i])
-        out.index_add_(0, i, slopes if weight is None else weight[e, None] * slopes)
+        add_rows(out, i, slopes if weight is None else weight[e, None] * slopes)
     return out

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from dist_dignn.config import Plan
 from dist_dignn.distributed.functions import extended
+from dist_dignn.kernels.indexing import take_rows
 from dist_dignn.loaders.batch import Batch
 from dist_dignn.models.custom import CustomHead
 from dist_dignn.models.heads import ResidualHead, WithHead
@@ -87,7 +88,7 @@ class PairModel(WithHead):
         if z is not None:
             assert pairs.halo is not None and pairs.ends is not None
             z = extended(pairs.halo, z)
-            columns += [z.index_select(0, end) for end in pairs.ends]
+            columns += [take_rows(z, end) for end in pairs.ends]
         return torch.cat(columns, 1)
 
     def head_rows(self, batch: Batch) -> Batch:

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from dist_dignn.distributed import LocalGraph
+from dist_dignn.kernels.indexing import add_rows
 from dist_dignn.loaders.batch import Batch, Features, with_columns
 
 HIDDEN = 16
@@ -68,7 +69,7 @@ class EdgeEncoder(nn.Module):
             m = self.direct(features) + self.message(GAIN * features) - QUIET
             terms = nn.functional.pad(m.clamp(max=LARGEST_EXPONENT), (0, 1)).exp()
             terms = terms * presence[0] if presence else terms
-            return terms.new_zeros(2 * nodes, terms.shape[1]).index_add_(0, groups, terms)
+            return add_rows(terms.new_zeros(2 * nodes, terms.shape[1]), groups, terms)
 
         columns = [column for column in vars(edges).values() if column is not None]
         pooled = reduce(torch.add, _in_chunks(pool, *columns)).log1p().view(nodes, POOLED)

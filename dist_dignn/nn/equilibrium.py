@@ -12,6 +12,7 @@ from torch import Tensor
 from dist_dignn.distributed import LocalGraph
 from dist_dignn.distributed.graph import Boundary
 from dist_dignn.errors import ConvergenceWarning
+from dist_dignn.kernels.indexing import add_rows
 from dist_dignn.nn.higher_order import gradients_through, plain_equilibrium
 from dist_dignn.nn.ops.edges import weighted_sum
 from dist_dignn.solvers import DiffusionSystem, Solver, SolveStats
@@ -79,7 +80,7 @@ def solve_within(
     symmetric.
     """
     visit = boundary.visit(x)
-    outflow = torch.zeros_like(mass).index_add(0, boundary.csr.entry_rows(), weight)
+    outflow = add_rows(torch.zeros_like(mass), boundary.csr.entry_rows(), weight)
     pull = torch.addcmul(weighted_sum(boundary, weight, visit.read()), outflow[:, None], x, value=-1)
     mass = mass + outflow
     z = solve(torch.addcdiv(x, pull, torch.where(mass > 0, mass, 1)[:, None]), mass)

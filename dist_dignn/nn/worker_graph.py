@@ -10,6 +10,7 @@ from torch import Tensor
 from dist_dignn.distributed import LocalGraph
 from dist_dignn.distributed.functions import extended
 from dist_dignn.errors import InputError
+from dist_dignn.kernels.indexing import row_softmax
 from dist_dignn.loaders.batch import Batch, Features
 from dist_dignn.nn.dropout import drop
 from dist_dignn.nn.equilibrium import SolveLog, equilibrium
@@ -126,13 +127,11 @@ class WorkerGraph(LocalGraph):
         Returns:
             The attention coefficients, in the shape of ``scores``.
         """
-        from torch_geometric.utils import softmax
-
         if len(scores) != self.csr.entries:
             raise InputError(
                 f"graph.edge_softmax takes a score for each of {self.csr.entries} edges, but got {len(scores)}."
             )
-        return softmax(scores.to(self.degree.dtype), self.edge_index[1], num_nodes=self.csr.rows)
+        return row_softmax(scores.to(self.degree.dtype), self.edge_index[1], self.csr.rows)
 
     def dropout(self, x: Features, rate: float) -> Features:
         """Apply dropout with a mask that does not depend on the number of workers. It does nothing in evaluation.

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from dist_dignn.distributed import Group, Halo, LocalGraph
 from dist_dignn.distributed.deltas import DeltaStream
+from dist_dignn.kernels.indexing import add_rows
 
 SMALL_GAP = 0.05
 """Above it, a tolerance that float32 misses is too tight for a result in float32 anyway."""
@@ -206,7 +207,7 @@ class _TransposedSystem(DiffusionSystem):
             self._deltas = self._deltas or halo.deltas(z, to_owners=True)
             self._deltas.send(sums[halo.owned :])
             self._deltas.receive()
-            own = sums[: halo.owned].index_add_(0, halo.send_rows, self._deltas.known)
+            own = add_rows(sums[: halo.owned], halo.send_rows, self._deltas.known)
         out.lerp_(own.mul_(self._inverse_diagonal[:, None]).add_(start), omega)
 
     @cached_property

@@ -15,6 +15,7 @@ from dist_dignn.graph.node_types import NodeTypes
 from dist_dignn.graph.store import GraphStore
 from dist_dignn.ingest.encode.labels import Labels
 from dist_dignn.ingest.graph_sets import graph_labels
+from dist_dignn.kernels.indexing import add_rows
 from dist_dignn.loaders.batch import Batch, LabelInputs, SparseRows
 from dist_dignn.models.assembly import assemble, chosen_head, replaces_head
 from dist_dignn.models.heads import DeepHead, WithHead
@@ -30,7 +31,7 @@ from dist_dignn.tasks.task import Task
 
 def _sum_pool(batch: Batch, z: Tensor) -> Tensor:
     assert batch.graph_index is not None
-    return z.new_zeros(batch.graphs, z.shape[1]).index_add(0, batch.graph_index, z)
+    return add_rows(z.new_zeros(batch.graphs, z.shape[1]), batch.graph_index, z)
 
 
 class Pooled(WithHead):

@@ -12,6 +12,7 @@ from dist_dignn.config import Plan
 from dist_dignn.distributed.functions import summed
 from dist_dignn.errors import InputError
 from dist_dignn.graph.info import GraphInfo
+from dist_dignn.kernels.indexing import add_rows, take_rows
 from dist_dignn.loaders.batch import Batch
 from dist_dignn.models.config import ModelConfig
 from dist_dignn.models.heads import LinearHead
@@ -80,7 +81,7 @@ def _entries(batch: Batch, self_loops: bool) -> Tensor:
     weights = weights + self_loops
     if batch.graph_index is None:
         return batch.group.sum(weights.sum()).clamp(min=EPSILON)
-    return weights.new_zeros(batch.graphs).index_add_(0, batch.graph_index, weights).clamp(min=EPSILON)[:, None]
+    return add_rows(weights.new_zeros(batch.graphs), batch.graph_index, weights).clamp(min=EPSILON)[:, None]
 
 
 def _scale(gain: Tensor, sums: Tensor, entries: Tensor, batch: Batch, per_channel: bool) -> Tensor:
@@ -88,7 +89,7 @@ def _scale(gain: Tensor, sums: Tensor, entries: Tensor, batch: Batch, per_channe
     sums = sums if per_channel else sums.mean(2, keepdim=True)
     mean, square = (summed(batch.group, sums) if batch.graph_index is None else sums) / entries
     scale = gain * ((square - mean**2).clamp(min=0) + (GRAPH_EPSILON if per_channel else EPSILON)).rsqrt()
-    return scale if batch.graph_index is None else scale.index_select(0, batch.graph_index)
+    return scale if batch.graph_index is None else take_rows(scale, batch.graph_index)
 
 
 class Gind(Stack):

@@ -7,6 +7,7 @@ from dist_dignn.distributed import Halo, LocalGraph
 from dist_dignn.errors import InputError
 from dist_dignn.graph.sparse_adjacency import as_edges, is_sparse
 from dist_dignn.kernels import Csr, select_kernels
+from dist_dignn.kernels.indexing import add_rows
 
 
 def graph_from_edges(x: Tensor, edge_index: Tensor, edge_weight: Tensor | None, backend: str) -> LocalGraph:
@@ -26,7 +27,7 @@ def graph_from_edges(x: Tensor, edge_index: Tensor, edge_weight: Tensor | None, 
         given = given[given > 0]
 
     keys, entry = torch.unique(target * nodes + source, return_inverse=True)
-    weight = x.new_zeros(len(keys)).index_add(0, entry, given)
+    weight = add_rows(x.new_zeros(len(keys)), entry, given)
     rows = keys // max(nodes, 1)
     columns = keys % max(nodes, 1)
     csr = Csr.from_counts(torch.bincount(rows, minlength=nodes), columns, nodes)
@@ -36,7 +37,7 @@ def graph_from_edges(x: Tensor, edge_index: Tensor, edge_weight: Tensor | None, 
         and torch.equal(flipped.columns, csr.columns)
         and torch.equal(weight[order], weight)
     )
-    degree = x.new_zeros(nodes).index_add(0, rows, weight)
+    degree = add_rows(x.new_zeros(nodes), rows, weight)
     kernels = select_kernels(backend, x.device)
     mean_degree = csr.entries / max(nodes, 1)
     return LocalGraph(

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from dist_dignn.distributed import LocalGraph
 from dist_dignn.distributed.first_order import first_order
+from dist_dignn.kernels.indexing import add_rows
 from dist_dignn.loaders.batch import Batch
 
 
@@ -19,7 +20,7 @@ def tanh_flow(h: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
 
 
 def _sum_rows(x: Tensor, members: Tensor | None, graphs: int) -> Tensor:
-    return x.sum(0, keepdim=True) if members is None else x.new_zeros(graphs, x.shape[1]).index_add_(0, members, x)
+    return x.sum(0, keepdim=True) if members is None else add_rows(x.new_zeros(graphs, x.shape[1]), members, x)
 
 
 def _transposed(graph: LocalGraph) -> tuple[Any, Tensor | None]:

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from dist_dignn.distributed import LocalGraph
 from dist_dignn.distributed.functions import extended
+from dist_dignn.kernels.indexing import add_rows, take_rows
 from dist_dignn.nn.ops.edges import product, weighted_sum
 
 ATTENTION_SLOPE = 0.2
@@ -36,8 +37,8 @@ def attend(graph: LocalGraph, scores: Tensor) -> Callable[[Tensor], Tensor]:
     logits = []
     for side, extend in sides:
         rows = side.csr.entry_rows()
-        sent = extend(sources[:, None])[:, 0].index_select(0, side.csr.columns)
-        far = F.leaky_relu(targets.index_select(0, rows) + sent, ATTENTION_SLOPE)
+        sent = take_rows(extend(sources[:, None])[:, 0], side.csr.columns)
+        far = F.leaky_relu(take_rows(targets, rows) + sent, ATTENTION_SLOPE)
         largest = largest.scatter_reduce(0, rows, far.detach(), "amax")
         logits.append((rows, far))
     own = (own - largest).exp()
@@ -46,7 +47,7 @@ def attend(graph: LocalGraph, scores: Tensor) -> Callable[[Tensor], Tensor]:
     for (side, _), (rows, far) in zip(sides, logits, strict=True):
         far = (far - largest.index_select(0, rows)).exp()
         weights.append(far if side.weight is None else far * side.weight)
-        total = total.index_add(0, rows, weights[-1])
+        total = add_rows(total.clone(), rows, weights[-1])
 
     def mix(x: Tensor) -> Tensor:
         sums = own[:, None] * x
