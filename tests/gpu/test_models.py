@@ -11,6 +11,7 @@ from dist_dignn.training.loop import SplitTrainer
 from dist_dignn.training.progress import Progress
 from tests.support.cases import EVERY_MODEL, job_of
 from tests.support.parity import TOLERANCE, assert_same_gradients, recorded_gradients
+from tests.support.roads import road_data
 from tests.support.workers import Listener
 
 pytestmark = pytest.mark.gpu
@@ -46,3 +47,16 @@ def test_float32_and_bfloat16_stay_near_float32_on_the_cpu(model, matmul, loss_e
     ours = np.concatenate([gradient.ravel() for gradient in gradients[0].values()])
     theirs = np.concatenate([gradient.ravel() for gradient in expected_gradients[0].values()])
     assert np.linalg.norm(ours - theirs) < gradient_error * np.linalg.norm(theirs)
+
+
+def test_elimination_on_a_road_graph_gives_the_gradients_of_the_cpu(make_job, device):
+    settings = {"model": "dignn-deep", "layers": 1, "label_propagation": False, "dtype": "float64", "epochs": 2}
+    _, gradients = train_without_files(make_job(road_data(2000), **settings), device)
+    _, expected = train_without_files(make_job(road_data(2000), **settings, backend="torch"), CPU)
+    assert_same_gradients(gradients, expected)
+
+
+@pytest.mark.parametrize("case", ["gat, sampled", "gind, graphs", "sampled table, labels, contrast"])
+def test_a_run_repeats_to_the_bit(case, make_job, device):
+    first, second = (train_without_files(job_of(make_job, case, dtype="float32"), device)[1] for _ in range(2))
+    np.testing.assert_equal(first, second)

@@ -1,7 +1,8 @@
 """A stand-in for a GPU: a PyTorch device of its own, whose tensors wrap the CPU's.
 
-It refuses an operation that mixes its tensors with the CPU's, and notes each one that would make the host wait for a
-GPU. A process cannot unregister a device, so call ``install`` in one that serves nothing else.
+It refuses an operation that mixes its tensors with the CPU's. It notes each one that would queue work on a GPU, make
+the host wait for it, or add in a varying order there. A process cannot unregister a device, so call ``install`` in one
+that serves nothing else.
 """
 
 import functools
@@ -20,7 +21,17 @@ READS = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
 """A result, or its shape, depends on what the tensors hold."""
 
 INDEXING = {aten.index.Tensor, aten.index_put_.default, aten.index_put.default}
+ATOMIC_SUMS = {
+    getattr(aten, name + in_place)
+    for name in ("index_add", "index_reduce", "scatter_add", "scatter_reduce")
+    for in_place in ("", "_")
+}
+ALLOCATIONS = {aten.empty, aten.empty_like, aten.empty_strided, aten.new_empty, aten.new_empty_strided}
 
+queued = []
+"""The name of each operation that would queue work: all but views, allocations, and those on empty tensors."""
+races = []
+"""The name of each operation whose result would vary from run to run."""
 waits = []
 """For each time that the host has waited: the functions that it was in, as ``file:name``."""
 
@@ -46,6 +57,26 @@ def _reads(operation, args, kwargs):
     if operation is aten.repeat_interleave.Tensor:
         return kwargs.get("output_size") is None
     return operation is aten._linalg_check_errors.default or bool(READS & _tags(operation))
+
+
+def _races(operation, args):
+    """Whether CUDA would add two floats to one element with atomics."""
+    packet = operation.overloadpacket
+    if packet is aten.bincount:
+        return len(args) > 1 and args[1] is not None
+    if packet in (aten.scatter_reduce, aten.scatter_reduce_) and args[4] in ("amax", "amin"):
+        return False
+    if packet not in ATOMIC_SUMS or not args[0].is_floating_point():
+        return False
+    index = args[2] if args[2].dim() == 1 else args[2].movedim(args[1], 0)
+    return bool((index.sort(0).values.diff(dim=0) == 0).any())
+
+
+def _queue(operation, result):
+    is_view = operation.is_view or operation is aten._unsafe_view.default or torch.Tag.inplace_view in _tags(operation)
+    is_empty = isinstance(result, torch.Tensor) and not result.numel()
+    if not (is_view or is_empty or operation.overloadpacket in ALLOCATIONS):
+        queued.append(operation.overloadpacket.__name__)
 
 
 class DeviceTensor(torch.Tensor):
@@ -75,7 +106,10 @@ class DeviceTensor(torch.Tensor):
             wrappers[id(tensor.held)] = tensor
             return tensor.held
 
-        plain_args, plain_kwargs = _map(unwrap, args), {name: _map(unwrap, value) for name, value in kwargs.items()}
+        plain_args, plain_kwargs = (
+            _map(unwrap, args),
+            {name: _map(unwrap, value) for name, value in kwargs.items()},
+        )
         leaves = kwargs.get("device") is not None and kwargs["device"].type == "cpu"
         if operation is aten.copy_.default:
             leaves = not isinstance(args[0], cls)
@@ -85,7 +119,10 @@ class DeviceTensor(torch.Tensor):
             raise RuntimeError(f"{operation} mixes the devices {NAME} and cpu")
         elif _reads(operation, args, kwargs) or (leaves and operation is aten._to_copy.default):
             _wait()
+        if _races(operation, plain_args):
+            races.append(operation.overloadpacket.__name__)
         result = operation(*plain_args, **_on_the_cpu(plain_kwargs))
+        _queue(operation, result)
         if torch.Tag.inplace_view in _tags(operation):
             return return_and_correct_aliasing(operation, args, kwargs, cls(result))
         return (
@@ -104,12 +141,15 @@ def _on_the_cpu(kwargs):
 
 
 def _make(operation, *args, **kwargs):
-    return DeviceTensor(operation(*args, **_on_the_cpu(kwargs)))
+    result = operation(*args, **_on_the_cpu(kwargs))
+    _queue(operation, result)
+    return DeviceTensor(result)
 
 
 def _upload(source, target, non_blocking=False):
     """``torch.tensor(numbers, device=...)`` comes this way."""
     _wait()
+    queued.append("copy_")
     target.held.copy_(source)
     return target
 

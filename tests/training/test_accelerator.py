@@ -2,21 +2,33 @@
 
 from unittest.mock import patch
 
+import numpy as np
 import pytest
 import torch
 from torch.testing import assert_close
 
+from dist_dignn.config import Request
 from dist_dignn.distributed import Group
+from dist_dignn.graph.sources import open_graph
+from dist_dignn.job import Job
 from dist_dignn.models.baselines import kipf_gcn
 from dist_dignn.nn import ImplicitDiffusion
 from dist_dignn.nn.ops import nonlinear
+from dist_dignn.pairs import examples
+from dist_dignn.pairs.signatures import Signatures
+from dist_dignn.partition import ensure_partition
+from dist_dignn.planning.plan import make_plan
+from dist_dignn.planning.presets import with_preset
+from dist_dignn.solvers import elimination
 from dist_dignn.training.loop import SplitTrainer
 from dist_dignn.training.worker import run_worker
-from tests.support import accelerator
+from tests.support import accelerator, dense
 from tests.support.cases import RUNS, job_of
-from tests.support.graphs import small_data
+from tests.support.graphs import small_data, write_penn94
 from tests.support.kernels import pattern, run_all
+from tests.support.launches import step_cost
 from tests.support.parity import assert_same_result, assert_same_run, train
+from tests.support.roads import road_data, road_edges
 from tests.support.workers import Listener, Workers
 
 # The first two only repeat a step many times, and PyG's GATConv reads sizes back.
@@ -46,8 +58,10 @@ def on_the_stand_in(group, job, stop_after=None):
         starts.append(len(accelerator.waits))
         step(trainer, upcoming)
 
+    accelerator.races.clear()
     with patch.object(SplitTrainer, "_step", counted):
         trained = train(group, job, stop_after, device)
+    assert not accelerator.races, f"{accelerator.races} add in a varying order"
     steps = [accelerator.waits[start:end] for start, end in zip(starts, [*starts[1:], None], strict=True)]
     waits = [[stack for stack in step if {"loop:run", "loaders:_sampled"} & set(stack)] for step in steps]
     # The sizes of a whole graph's patterns are read once, as they are first needed.
@@ -102,6 +116,8 @@ def test_a_run_that_is_stopped_resumes(make_job, hosts, reference):
 
 def with_a_fault(group, job, fault):
     def planted(graph, x, propagate=kipf_gcn.propagate):
+        if fault == "atomics":
+            return propagate(graph, x).index_select(0, torch.arange(len(x), device=x.device) // 2)
         return propagate(graph, x) * (torch.ones(x.shape[1]) if fault == "tensor" else 1 + 0 * x.sum().item())
 
     with patch.object(kipf_gcn, "propagate", planted):
@@ -112,6 +128,11 @@ def test_a_planted_cpu_tensor_fails_and_a_planted_read_is_counted(make_job, host
     with pytest.raises(AssertionError, match="mixes the devices"):
         hosts[1].call(with_a_fault, job_of(make_job, "kipf-gcn, sampled"), "tensor")
     assert min(map(len, hosts[1].call(with_a_fault, job_of(make_job, "kipf-gcn, sampled"), "read")[0][1])) >= 2
+
+
+def test_a_planted_sum_with_atomics_fails(make_job, hosts):
+    with pytest.raises(AssertionError, match="varying order"):
+        hosts[1].call(with_a_fault, job_of(make_job, "kipf-gcn, sampled"), "atomics")
 
 
 def with_a_short_budget(group, job):
@@ -165,3 +186,81 @@ def waits_in_the_triton_backend(group):
 def test_the_triton_backend_reads_nothing_back_for_a_new_pattern(hosts):
     pytest.importorskip("triton")
     assert hosts[1].call(waits_in_the_triton_backend) == [[]]
+
+
+def test_a_step_of_penn94s_preset_queues_at_most_150_operations(hosts, cache, tmp_path):
+    pytest.importorskip("triton")
+    write_penn94(tmp_path, 300, 9_000)
+    store = open_graph("penn94", cache, str(tmp_path))
+    config = make_plan(with_preset(Request.of({"model": "dignn", "eval_every": 10}), "penn94"), store.info)
+    (cost,) = hosts[1].call(step_cost, Job(config, ensure_partition(store, 1, cache), cache), True)
+    assert {"triton choose_rows", "triton sparse_dropout", "mm", "_fused_adam_"} <= set(cost.operations)
+    assert len(cost.operations) <= 150
+
+
+ROADS = {"model": "dignn-deep", "layers": 1, "label_propagation": False}
+
+
+def test_a_step_on_a_road_graph_takes_at_most_three_times_the_sweeps_of_the_cpu(make_job, hosts):
+    pytest.importorskip("triton")
+    job = make_job(road_data(1000), **ROADS, eval_every=10)
+    (cpu,), (device,) = (hosts[1].call(step_cost, job, on_device) for on_device in (False, True))
+    assert "triton factorize" in device.operations
+    assert cpu.sweeps <= device.sweeps <= 3 * cpu.sweeps
+
+
+def eliminating_on_the_stand_in(group, job, small_core):
+    with patch.object(elimination, "SMALL_CORE", small_core):
+        return on_the_stand_in(group, job)
+
+
+@pytest.mark.parametrize(
+    ("parts", "owners", "small_core"), [(1, None, 1024), (2, None, 1024), (2, np.zeros(200, int), 1024), (2, None, 0)]
+)
+def test_elimination_by_levels_trains_as_one_cpu_does(parts, owners, small_core, make_job, hosts):
+    graph = road_data(200)
+    settings = ROADS | {"solver": "elimination", "mu": 0.5, "ranges": 1, "dtype": "float64"}
+    settings |= {"epochs": 2, "eval_every": 2, "checkpoint_seconds": 1e6}
+    job = make_job(graph, parts, owners, **settings)
+    trained, waits = hosts[parts].call(eliminating_on_the_stand_in, job, small_core)[0]
+    assert_same_run(trained, train(Group(), make_job(graph, **settings)))
+    assert parts > 1 or max(map(len, waits[1:])) == 1
+
+
+def road_layer_on_the_stand_in(group, layer, x, edge_index):
+    device = accelerator.install()
+    z = layer.to(device)(x.to(device), edge_index.to(device))
+    return z.detach().cpu(), layer.solves.forward.solver
+
+
+@pytest.mark.parametrize(("solver", "used"), [("elimination", "elimination"), ("auto", "chebyshev")])
+def test_the_layer_alone_eliminates_on_a_device_only_if_it_is_told_to(solver, used, hosts):
+    x, edge_index = torch.randn(100, 3).double(), road_edges(100)
+    layer = ImplicitDiffusion(3, 0.1, "neural", 1e-9, solver=solver).double()
+    ((z, name),) = hosts[1].call(road_layer_on_the_stand_in, layer, x, edge_index)
+    assert name == used
+    assert_close(z, dense.equilibrium(layer, x, edge_index), rtol=0, atol=1e-8)
+
+
+def signatures_in_a_run(group, job, on_device):
+    """The rows of each set of signatures, and the operations that were queued for it."""
+    device, found = accelerator.install(), []
+
+    def recorded(*arguments, diffused=Signatures.diffused, **options):
+        before = len(accelerator.queued)
+        signatures = diffused(*arguments, **options)
+        found.append((signatures.rows, len(accelerator.queued) - before))
+        return signatures
+
+    with patch.object(Signatures, "diffused", recorded), patch.object(examples, "MAX_CUTS", 1):
+        train(group, job, 1, device if on_device else "cpu")
+    return found
+
+
+def test_the_device_diffuses_the_signatures_of_links_as_the_cpu_does(make_job, hosts):
+    (cpu,), (device,) = (
+        hosts[1].call(signatures_in_a_run, job_of(make_job, "links, no features", dtype="float32"), on_device)
+        for on_device in (False, True)
+    )
+    assert device and all(operations > 0 for _, operations in device)
+    assert_close([rows for rows, _ in device], [rows for rows, _ in cpu], rtol=0, atol=1e-5)
