@@ -1,12 +1,15 @@
 """The kernels in plain PyTorch, for any device. The other backends are tested against this one."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import torch
 from torch import Tensor
 
-from dist_dignn.kernels import counter_rng
+from dist_dignn.kernels import batch_norm, counter_rng
+from dist_dignn.kernels.counter_rng import RowKeys
 from dist_dignn.kernels.csr import DISTANCE_EPSILON, Csr
+from dist_dignn.kernels.indexing import add_rows
 
 CPU_PIECE = 2**18
 DEVICE_PIECE = 2**25
@@ -24,7 +27,7 @@ def _pieces(csr: Csr, like: Tensor) -> Iterator[tuple[slice, Tensor, Tensor]]:
 
 def row_sums(csr: Csr, weight: Tensor) -> Tensor:
     sums = weight.new_zeros(csr.rows, dtype=torch.float64)
-    return sums.index_add_(0, csr.entry_rows(), weight.double()).to(weight.dtype)
+    return add_rows(sums, csr.entry_rows(), weight.double()).to(weight.dtype)
 
 
 def take(values: Tensor, indices: Tensor, factor: Tensor | None = None) -> Tensor:
@@ -35,7 +38,7 @@ def take(values: Tensor, indices: Tensor, factor: Tensor | None = None) -> Tenso
 def aggregate(csr: Csr, weight: Tensor | None, x: Tensor) -> Tensor:
     out = x.new_zeros(csr.rows, x.shape[1])
     for e, i, j in _pieces(csr, x):
-        out.index_add_(0, i, x[j] if weight is None else weight[e, None] * x[j])
+        add_rows(out, i, x[j] if weight is None else weight[e, None] * x[j])
     return out
 
 
@@ -67,7 +70,7 @@ def edge_scores(measures: Tensor) -> Tensor:
 def score_gradients(csr: Csr, a: Tensor, b: Tensor, p: Tensor, q: Tensor) -> tuple[Tensor, Tensor]:
     grad_q = q.new_zeros(csr.rows, q.shape[1])
     for e, i, j in _pieces(csr, q):
-        grad_q.index_add_(0, i, b[e, None] * (q[i] - q[j]))
+        add_rows(grad_q, i, b[e, None] * (q[i] - q[j]))
     return aggregate(csr, a, p), grad_q
 
 
@@ -86,13 +89,39 @@ def _drop(values: Tensor, bits: Tensor, rate: float) -> Tensor:
     return torch.where(bits >= counter_rng.threshold(rate), values * (1 / (1 - rate)), 0)
 
 
-def dropout(x: Tensor, row_keys: Tensor, rate: float, affine: Tensor | None = None) -> Tensor:
+def dropout(x: Tensor, row_keys: RowKeys, rate: float, affine: Tensor | None = None) -> Tensor:
     x = x if affine is None else torch.addcmul(affine[0], x, affine[1])
-    return _drop(x, counter_rng.bits(row_keys[:, None], torch.arange(x.shape[1], device=x.device)), rate)
+    return _drop(x, counter_rng.bits(row_keys.values[:, None], torch.arange(x.shape[1], device=x.device)), rate)
 
 
-def sparse_dropout(csr: Csr, values: Tensor, row_keys: Tensor, rate: float) -> Tensor:
-    return _drop(values, counter_rng.bits(row_keys[csr.entry_rows()], csr.columns.long()), rate)
+def sparse_dropout(csr: Csr, values: Tensor, row_keys: RowKeys, rate: float) -> Tensor:
+    return _drop(values, counter_rng.bits(row_keys.values[csr.entry_rows()], csr.columns.long()), rate)
+
+
+def choose_rows(row_keys: RowKeys, share: float) -> Tensor:
+    return counter_rng.bits(row_keys.values, 0) < counter_rng.threshold(share)
+
+
+moments = partial(batch_norm.moments, column_sums)
+normalize = partial(batch_norm.normalize, dropout)
+norm_gradients = batch_norm.norm_gradients
+
+
+def mass_shares(mass: Tensor, outflow: Tensor) -> Tensor:
+    shares = mass.double() / (mass.double() + outflow.double())
+    shares = torch.where(mass + outflow < torch.finfo(mass.dtype).tiny, 1, shares).nan_to_num(-1)
+    return torch.cat([shares, shares.new_ones(1)])
+
+
+def diagonals(mass: Tensor, outflow: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    mass = torch.where(mass + outflow < torch.finfo(mass.dtype).tiny, 1, mass)
+    diagonal = mass + outflow
+    return mass, diagonal, 1 / diagonal
+
+
+def factorize(csr: Csr, terms: Csr, factors: Tensor, values: Tensor, weight: Tensor, inverse: Tensor) -> None:
+    weight.copy_(row_sums(terms, values[terms.columns] * values[factors].prod(0)))
+    inverse.copy_(1 / row_sums(csr, weight))
 
 
 def tanh_flows(csr: Csr, weight: Tensor | None, h: Tensor) -> tuple[Tensor, Tensor]:
@@ -101,8 +130,8 @@ def tanh_flows(csr: Csr, weight: Tensor | None, h: Tensor) -> tuple[Tensor, Tens
     for e, i, j in _pieces(csr, h):
         t = (h[i] - h[j]).tanh()
         weighted = t if weight is None else weight[e, None] * t
-        flows.index_add_(0, i, weighted)
-        squares.index_add_(0, i, weighted * t)
+        add_rows(flows, i, weighted)
+        add_rows(squares, i, weighted * t)
     return flows, squares
 
 
@@ -113,5 +142,5 @@ def tanh_flow_gradients(csr: Csr, weight: Tensor | None, h: Tensor, g: Tensor, a
     for e, i, j in _pieces(csr, h):
         t = (h[i] - h[j]).tanh()
         slopes = (1 - t**2) * (g[i] - g[j] + a[i] * t + b[i])
-        out.index_add_(0, i, slopes if weight is None else weight[e, None] * slopes)
+        add_rows(out, i, slopes if weight is None else weight[e, None] * slopes)
     return out

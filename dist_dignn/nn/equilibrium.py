@@ -14,6 +14,7 @@ from dist_dignn.distributed import LocalGraph
 from dist_dignn.distributed.functions import extended
 from dist_dignn.distributed.graph import Boundary
 from dist_dignn.errors import ConvergenceWarning
+from dist_dignn.kernels.indexing import add_rows, take_rows
 from dist_dignn.nn.higher_order import gradients_through, plain_equilibrium
 from dist_dignn.nn.ops.edges import weighted_sum
 from dist_dignn.solvers import DiffusionSystem, Solver, SolveStats
@@ -104,14 +105,14 @@ def solve_core(
     into_core = replace(graph, csr=csr)
     sources = extended(graph.halo, x)
     inputs = _with_fixed_sources(into_core, weight * core.from_outside, sources, x[:rows], mass[:rows])
-    return solve(core.graph, weight.index_select(0, core.entries), *inputs)
+    return solve(core.graph, take_rows(weight, core.entries), *inputs)
 
 
 def _with_fixed_sources(
     edges: LocalGraph, weight: Tensor, sources: Tensor, x: Tensor, mass: Tensor
 ) -> tuple[Tensor, Tensor]:
     """The input and the mass that stand for ``edges`` from fixed nodes. The system stays symmetric if it was."""
-    outflow = torch.zeros_like(mass).index_add(0, edges.csr.entry_rows(), weight)
+    outflow = add_rows(torch.zeros_like(mass), edges.csr.entry_rows(), weight)
     pull = torch.addcmul(weighted_sum(edges, weight, sources), outflow[:, None], x, value=-1)
     mass = mass + outflow
     return torch.addcdiv(x, pull, torch.where(mass > 0, mass, 1)[:, None]), mass
