@@ -27,7 +27,7 @@ from dist_dignn.planning.presets import with_preset
 from dist_dignn.storage import cache_root
 
 PENN94 = 41_554, 1_362_229
-PAPERS_MODEL = {"preset": "paper", "hidden": 64, "dropout": 0.5, "patience": 200}
+PAPERS_MODEL = {"preset": "paper", "hidden": 64, "dropout": 0.5, "patience": 200, "train_tol": 1e-4}
 """For the Facebook graphs, where what is measured should not move with the tuned presets."""
 
 

@@ -23,6 +23,7 @@ PEERS = list(itertools.product(["GCN", "APPNP"], ["dense", "sparse"]))
 
 
 def preset(graph, width=None, **settings):
+    settings |= {"train_tol": 1e-4}
     settings |= {"preset": "paper"} if graph == "penn94-sized" else {}
     return preset_request(graph.removesuffix("-sized"), settings | ({"hidden": width} if width else {}))
 

@@ -125,7 +125,8 @@ def test_a_failed_run_shows_as_failed(tmp_path):
         ({}, {"workers": 100, "gpus": 1}, r"needs 100 workers .* 1 GPU each, but this machine has"),
         ({}, {"address": "ray://127.0.0.1:10001"}, "ray job submit"),
         ({}, {"batch_size": 8, "solver": "cg"}, "A sampled graph is directed"),
-        ({}, {"batch_size": 1}, "learns nothing from one"),
+        ({}, {"model": "dignn", "batch_size": 1}, "learns nothing from one"),
+        ({}, {"model": "sage", "norm": "batch", "batch_size": 1}, "one has none"),
         ({"directed": True}, {"solver": "chebyshev"}, "can diverge on a directed graph"),
     ],
 )

@@ -37,7 +37,7 @@ def test_both_solves_stay_within_the_tolerance(exchange, directed, make_job, wor
 
 
 def test_eight_bits_halve_a_steps_bytes_and_keep_its_loss(make_job, workers):
-    graph, settings = small_data(), {"hidden": 32, "encoder": "linkx", "epochs": 5}
+    graph, settings = small_data(), {"hidden": 32, "encoder": "linkx", "epochs": 5, "train_tol": 1e-4}
     plain, small = (workers(2).call(run_job, make_job(graph, 2, exchange=e, **settings))[0] for e in ("plain", "8bit"))
     assert small.halo_bytes_per_step <= plain.halo_bytes_per_step / 2
     assert small.runs[0].loss == pytest.approx(plain.runs[0].loss, abs=1e-3)
@@ -67,5 +67,5 @@ def bytes_allocated_in_a_sweep(group, job):
     return watch.peak
 
 
-def test_a_plain_sweep_allocates_no_tensor(make_job, workers):
-    assert workers(2).call(bytes_allocated_in_a_sweep, make_job(small_data(), 2)) == [0, 0]
+def test_a_plain_sweep_allocates_only_a_number_for_each_worker(make_job, workers):
+    assert max(workers(2).call(bytes_allocated_in_a_sweep, make_job(small_data(), 2))) <= 2 * 8

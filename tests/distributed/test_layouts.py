@@ -23,7 +23,8 @@ def traffic(group, job):
 @pytest.mark.parametrize("solver", ["chebyshev", "cg"])
 def test_by_channels_the_traffic_does_not_grow_with_the_sweeps(solver, make_job, workers):
     def at(layout, tol):
-        return workers(2).call(traffic, make_job(small_data(), 2, layout=layout, solver=solver, mu=0.1, tol=tol))[0]
+        job = make_job(small_data(), 2, layout=layout, solver=solver, mu=0.1, train_tol=tol)
+        return workers(2).call(traffic, job)[0]
 
     few, many = at("channels", 1e-1), at("channels", 1e-4)
     assert many[0] > 1.5 * few[0] and many[1:] == few[1:]
@@ -32,7 +33,8 @@ def test_by_channels_the_traffic_does_not_grow_with_the_sweeps(solver, make_job,
 
 def test_auto_takes_channels_for_a_large_halo_that_is_sent_often(make_job, workers):
     def sent(layout):
-        return workers(2).call(traffic, make_job(small_data(2000, 20_000), 2, layout=layout, mu=0.1, hidden=32))[0][2]
+        job = make_job(small_data(2000, 20_000), 2, layout=layout, mu=0.1, hidden=32, train_tol=1e-4)
+        return workers(2).call(traffic, job)[0][2]
 
     assert sent("auto") == sent("channels") < sent("rows") / 3
 

@@ -118,7 +118,7 @@ def test_a_run_that_is_stopped_resumes(make_job, hosts, reference):
 def with_a_fault(group, job, fault):
     def planted(graph, x, propagate=kipf_gcn.propagate):
         if fault == "atomics":
-            return propagate(graph, x).index_select(0, torch.arange(len(x), device=x.device) // 2)
+            return propagate(graph, x).index_select(0, torch.arange(graph.csr.rows, device=x.device) // 2)
         return propagate(graph, x) * (torch.ones(x.shape[1]) if fault == "tensor" else 1 + 0 * x.sum().item())
 
     with patch.object(kipf_gcn, "propagate", planted):

@@ -14,7 +14,7 @@ from tests.support.graphs import small_data
 from tests.support.models import stored_model
 from tests.support.workers import Listener, run_job
 
-SETTINGS = {"encoder": "linkx", "dtype": "float64", "epochs": 12, "patience": 4, "splits": 2}
+SETTINGS = {"encoder": "linkx", "dtype": "float64", "epochs": 12, "patience": 4, "splits": 2, "train_tol": 1e-4}
 SAMPLED = {"batch_size": 16, "fanout": "3,3", "table_fanout": 10, "eval_every": 2}
 
 
