@@ -62,7 +62,9 @@ class FeatureLinear(nn.Module):
 
     def summed(self, sums: Tensor, degree: Tensor) -> Tensor:
         """Compute ``A (X W + b)`` from ``sums = A X``, (nodes, inputs), and the row sums of A, (nodes,)."""
-        return (sums @ self.weight).addr_(degree, self.bias)
+        product = sums @ self.weight
+        # Autocast leaves an operation in place alone.
+        return product.addr_(degree.to(product.dtype), self.bias.to(product.dtype))
 
 
 class _SparseProduct(torch.autograd.Function):

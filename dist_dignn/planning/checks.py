@@ -3,6 +3,8 @@
 import logging
 from collections.abc import Iterable
 
+import torch
+
 from dist_dignn.config import Plan, Request
 from dist_dignn.errors import InputError
 from dist_dignn.graph.info import GraphInfo
@@ -76,13 +78,24 @@ def settings_without_effect(plan: Plan, graph: GraphInfo) -> dict[str, str]:
         (not plan.linear_path, ["linear_features"], "linear_path is 0"),
         (not samples, ["fanout", "table_fanout"], "no neighbors are sampled"),
         (plan.encoder not in ONE_HOP and not spec.own_encoder, ["table_fanout"], f"encoder={plan.encoder} has no hop"),
+        (samples and _reads_exact_sums(plan, graph), ["table_fanout"], "the encoder sums over all neighbors"),
         (plan.solver != "picard", ["picard_iterations", "picard_threshold"], "the solver is not picard"),
-        (plan.solver == "picard" and "solver" in spec.settings, ["tol", "max_sweeps"], "picard has limits of its own"),
+        (
+            plan.solver == "picard" and "solver" in spec.settings,
+            ["tol", "train_tol", "max_sweeps"],
+            "picard has its own limits",
+        ),
         (plan.regularizer == "none", ["regularizer_weight"], "there is no regularizer"),
         (plan.gradient == "implicit", ["gradient_iterations"], "the gradient is implicit"),
         (not plan.ranges and "ranges" in spec.settings, ["mu", "learn_mu", "laplacian"], "ranges is 0"),
     ]
     return {key: reason for applies, keys, reason in reversed(rules) if applies for key in keys}
+
+
+def _reads_exact_sums(plan: Plan, graph: GraphInfo) -> bool:
+    if plan.encoder != "neighbors" or graph.sparse_features:
+        return False
+    return task_of(graph).build(plan, torch.empty(0, dtype=torch.int64)).network.demand().feature_sums
 
 
 def warn_of_ignored(keys: Iterable[str], plan: Plan, graph: GraphInfo) -> None:

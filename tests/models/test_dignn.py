@@ -142,7 +142,8 @@ def test_a_stored_model_solves_for_its_classes_alone(model, budget, make_job, mo
     assert widths == {3}
 
 
-def test_products_in_bfloat16_change_the_loss_a_little(make_job):
-    jobs = (make_job(small_data(), encoder="linkx", matmul=kind, epochs=3) for kind in ("exact", "bfloat16"))
+@pytest.mark.parametrize("settings", [{"encoder": "linkx"}, {"model": "sage", "batch_size": 60}], ids=str)
+def test_products_in_bfloat16_change_the_loss_a_little(settings, make_job):
+    jobs = (make_job(small_data(), **settings, matmul=kind, epochs=3) for kind in ("exact", "bfloat16"))
     exact, rounded = (run_job(Group(), job).runs[0].loss for job in jobs)
     assert rounded != exact and rounded == pytest.approx(exact, abs=0.02)

@@ -93,6 +93,7 @@ def test_a_run_is_resumed_without_its_settings(tmp_path):
         ({"linear_features": 2}, "linear_features has no effect, since linear_path is 0"),
         ({"picard_iterations": 3}, "the solver is not picard"),
         ({"table_fanout": 3}, "no neighbors are sampled"),
+        ({"table_fanout": 3, "batch_size": 8}, "the encoder sums over all neighbors"),
         ({"task": "link", "embeddings": False, "dropout": 0.1}, "the pairs' head gets no embeddings"),
         ({"linear_path": 0.5, "linear_features": 2, "negatives": 4}, None),
     ],
