@@ -56,11 +56,11 @@ def on_each(tasks, repeats):
 
 def sweep_instructions():
     """A cached kernel keeps no listing, so its inner loop is compiled again."""
-    tiles = simd.as_tiles(torch.zeros(1, 32).numpy())
+    tiles = simd.as_tiles(torch.zeros(1, 64).numpy())
 
     @numba.njit(fastmath=set(simd.FAST_MATH))
     def row(offsets, columns, weight, x):
-        simd.store(x, 0, 0, numba_loops._weighted_sum(offsets, columns, weight, x, 0, 0))
+        simd.store(x, 0, 0, numba_loops._weighted_sum(numba_loops.between(offsets, 0, 1), columns, weight, x, 0, None))
 
     row(torch.zeros(2).long().numpy(), torch.zeros(1).int().numpy(), torch.zeros(1).numpy(), tiles)
     found = re.findall(r"\t(prefetch|prfm|vfmadd|fmla)\w*\t(?:.*%([xyz]mm))?", row.inspect_asm(row.signatures[0]))

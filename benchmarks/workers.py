@@ -2,20 +2,26 @@
 
 python -m benchmarks.workers [CASE...] [--workers 2 4 8]
 
-With more workers than cores, only the CPU time and the bytes mean anything.
+Each worker is pinned to a core, if there are enough. With more workers than cores, only the CPU time and the bytes mean anything.
 """
 
 import argparse
 import json
+import os
 import statistics
 import subprocess
 import sys
 import tempfile
+import time
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import psutil
+
+from benchmarks import versus_dgl
 from benchmarks.cost import Machine, StepCost
-from benchmarks.harness import PAPERS_MODEL, PENN94, command, hardware, preset_request, print_header, print_row
+from benchmarks.harness import PENN94, command, hardware, preset_request, print_header, print_row
 from dist_dignn.graph.sources import open_graph
 from dist_dignn.partition import ensure_partition
 from dist_dignn.planning.advice import feature_bytes
@@ -38,8 +44,10 @@ class Case:
 
 
 CASES = {
+    "dignn": Case("Cornell5, `dignn`", 60, versus_dgl.FULL | {"model": "dignn"}),
     "preset": Case("Cornell5, the preset", 60, {}),
-    "paper": Case("Cornell5, the paper's model", 60, PAPERS_MODEL),
+    "sage": Case("500,000 nodes, sampled `sage`", 2, versus_dgl.SAMPLED | {"model": "sage"}, versus_dgl.LARGE_GRAPH),
+    "sampled": Case("500,000 nodes, the sampled default", 2, versus_dgl.SAMPLED, versus_dgl.LARGE_GRAPH),
     "large": Case(
         "10× Penn94",
         6,
@@ -56,12 +64,30 @@ CASES = {
 }
 
 
+def pin(driver: psutil.Popen, workers: int) -> None:
+    """Wait for the workers to start, and give all threads of each one core. A single worker is the driver itself."""
+    cores = sorted(os.sched_getaffinity(0))
+    found = [driver] if workers == 1 else []
+    while len(found) < workers <= len(cores) and driver.poll() is None:
+        time.sleep(1)
+        with suppress(psutil.Error):
+            found = [child for child in driver.children(recursive=True) if child.name().startswith("ray::RayTrainW")]
+    for process, core in zip(found, cores, strict=False):
+        for thread in process.threads():
+            with suppress(ProcessLookupError):
+                os.sched_setaffinity(thread.id, {core})
+
+
 def train(graph, case, workers, out):
     """The medians of all epochs but the first."""
     values = {**case.settings, "epochs": case.epochs, "eval_every": case.epochs, "workers": workers, "threads": 1}
     options = "--out", out, "--experiment", "benchmarks", *(f"--set={k}={v}" for k, v in values.items())
     # Not by `command`, whose looks at the memory would take CPU time from the workers.
-    subprocess.run([sys.executable, "-m", "dist_dignn", "train", graph, *options], check=True, capture_output=True)
+    arguments = [sys.executable, "-m", "dist_dignn", "train", graph, "--quiet", *options]
+    with psutil.Popen(arguments, stdout=subprocess.DEVNULL) as driver:
+        pin(driver, workers)
+    if driver.returncode:
+        raise SystemExit(driver.returncode)
     history = [json.loads(line) for line in (out / "metrics.jsonl").read_text().splitlines()]
     return {key: statistics.median(epoch[key] for epoch in history[1:]) for key in history[0]}
 

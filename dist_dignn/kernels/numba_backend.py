@@ -18,6 +18,10 @@ from dist_dignn.kernels.torch_backend import choose_rows, diagonals, factorize, 
 
 ROW_CHUNKS = 32
 """Column sums are taken in this many pieces, whatever the number of threads, so that they always round alike."""
+BAND_BYTES = 5 * 2**18
+"""What a core's own cache holds of a matrix, beside the streams that pass through it."""
+SHORTEST_RUN = 8
+"""The entries that a row must have in each band, on average, to pay for starting it again."""
 
 
 def use_threads() -> int:
@@ -33,6 +37,17 @@ def use_threads() -> int:
 def _pattern(csr: Csr) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     offsets = csr.offsets.numpy()
     return loops.balanced_spans(offsets, use_threads()), offsets, csr.columns.numpy()
+
+
+def band_count(csr: Csr, *gathered: Tensor) -> int | None:
+    """The bands that bring the ``gathered`` matrices near ``BAND_BYTES``; nothing, if the rows are too short."""
+    wanted = max(-(-sum(matrix.nbytes for matrix in gathered) // BAND_BYTES), 1)
+    most = max(csr.entries // (SHORTEST_RUN * max(csr.rows, 1)), 1)
+    return min(wanted, most) if wanted <= 2 * most else None
+
+
+def _banded(csr: Csr, *gathered: Tensor) -> tuple[np.ndarray, np.ndarray, np.ndarray, int | None]:
+    return *_pattern(csr), band_count(csr, *gathered)
 
 
 def _array(tensor: Tensor) -> np.ndarray:
@@ -73,19 +88,19 @@ def take(values: Tensor, indices: Tensor, factor: Tensor | None = None) -> Tenso
 
 def aggregate(csr: Csr, weight: Tensor | None, x: Tensor) -> Tensor:
     out = _output(csr, x)
-    loops.aggregate(*_pattern(csr), _optional(weight), _tiles(x), _tiles(out))
+    loops.aggregate(*_banded(csr, x), _optional(weight), _tiles(x), _tiles(out))
     return out if out.shape[1] == x.shape[1] else out[:, : x.shape[1]].clone()
 
 
 def relax(csr: Csr, weight: Tensor | None, z: Tensor, start: Tensor, scale: Tensor, omega: float, out: Tensor) -> None:
     target = padded(out)
-    loops.relax(*_pattern(csr), _optional(weight), _tiles(z), _tiles(start), _array(scale), omega, _tiles(target))
+    loops.relax(*_banded(csr, z), _optional(weight), _tiles(z), _tiles(start), _array(scale), omega, _tiles(target))
     if target.data_ptr() != out.data_ptr():
         out.copy_(target[:, : out.shape[1]])
 
 
 def measure_edges(csr: Csr, p: Tensor, q: Tensor, measures: Tensor) -> None:
-    loops.measure_edges(*_pattern(csr), _tiles(p), _tiles(q), *measures.numpy())
+    loops.measure_edges(*_banded(csr, p, q), _tiles(p), _tiles(q), *measures.numpy())
 
 
 def edge_scores(measures: Tensor) -> Tensor:
@@ -97,15 +112,15 @@ def edge_scores(measures: Tensor) -> Tensor:
 
 
 def score_gradients(csr: Csr, a: Tensor, b: Tensor, p: Tensor, q: Tensor) -> tuple[Tensor, Tensor]:
-    grad_p = _output(csr, p)
     grad_q = _output(csr, q)
-    loops.score_gradients(*_pattern(csr), _array(a), _array(b), *map(_tiles, (p, q, grad_p, grad_q)))
-    return grad_p[:, : p.shape[1]], grad_q[:, : q.shape[1]]
+    loops.difference_sums(*_banded(csr, q), _array(b), _tiles(q), _tiles(grad_q))
+    return aggregate(csr, a, p), grad_q[:, : q.shape[1]]
 
 
 def weight_gradients(csr: Csr, u: Tensor, z: Tensor, tied: bool) -> Tensor:
     out = z.new_empty(csr.entries)
-    loops.weight_gradients(*_pattern(csr), _tiles(u), _tiles(z), tied, out.numpy())
+    gathered = (u, z) if tied else (z,)
+    loops.weight_gradients(*_banded(csr, *gathered), _tiles(u), _tiles(z), tied, out.numpy())
     return out
 
 
@@ -123,7 +138,8 @@ def _drop(
     source = _array(values)
     out = values.new_empty(values.shape)
     scale = source.dtype.type(1 / (1 - rate))
-    loop(*map(_optional, more), source, _array(row_keys.values), counter_rng.threshold(rate), scale, out.numpy())
+    name = row_keys.name & counter_rng.WORD, row_keys.name >> 32
+    loop(*map(_optional, more), source, name, _array(row_keys.ids), counter_rng.threshold(rate), scale, out.numpy())
     return out
 
 

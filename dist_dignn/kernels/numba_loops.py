@@ -2,6 +2,10 @@
 
 Each loop takes ``spans``, the row at which each thread starts. A thread writes only its own rows and entries, so there
 are no atomics, and the results do not depend on the number of threads.
+
+A loop that takes ``bands`` passes over the rows so many times, and takes the next share of each row's entries. A row
+lists its neighbors by id, so one pass gathers from about one band of the matrix, which stays in the core's own cache.
+With ``None``, it makes one pass and prefetches.
 """
 
 import math
@@ -62,10 +66,29 @@ def neighbor_tile(x: Array, columns: Array, e: Any, tile: int) -> Any:
 
 
 @inlined
-def _weighted_sum(offsets: Array, columns: Array, weight: Array | None, x: Array, i: int, tile: int) -> Any:
+def _each_band(bands: int | None) -> range:
+    return range(1 if bands is None else bands)
+
+
+@inlined
+def _in_band(offsets: Array, i: int, band: int, bands: int | None) -> range:
+    first = np.uint64(offsets[i])
+    count = np.uint64(offsets[i + 1]) - first
+    parts = np.uint64(len(_each_band(bands)))
+    return range(first + count * np.uint64(band) // parts, first + count * np.uint64(band + 1) // parts)
+
+
+@inlined
+def _band_tile(x: Array, columns: Array, e: Any, tile: int, bands: int | None) -> Any:
+    """Within bands nothing is prefetched, since rows of the next band would evict this one's."""
+    return neighbor_tile(x, columns, e, tile) if bands is None else load(x, columns[e], tile)
+
+
+@inlined
+def _weighted_sum(entries: range, columns: Array, weight: Array | None, x: Array, tile: int, bands: int | None) -> Any:
     result = zeros(x)
-    for e in between(offsets, i, i + 1):
-        neighbor = neighbor_tile(x, columns, e, tile)
+    for e in entries:
+        neighbor = _band_tile(x, columns, e, tile, bands)
         result = result + (neighbor if weight is None else weight[e] * neighbor)
     return result
 
@@ -88,11 +111,16 @@ def take(values: Array, indices: Array, factor: Array | None, out: Array) -> Non
 
 
 @threaded
-def aggregate(spans: Array, offsets: Array, columns: Array, weight: Array | None, x: Array, out: Array) -> None:
+def aggregate(
+    spans: Array, offsets: Array, columns: Array, bands: int | None, weight: Array | None, x: Array, out: Array
+) -> None:
     for thread in prange(len(spans) - 1):
-        for i in range(spans[thread], spans[thread + 1]):
-            for tile in range(x.shape[1]):
-                store(out, i, tile, _weighted_sum(offsets, columns, weight, x, i, tile))
+        for band in _each_band(bands):
+            for i in range(spans[thread], spans[thread + 1]):
+                entries = _in_band(offsets, i, band, bands)
+                for tile in range(x.shape[1]):
+                    part = _weighted_sum(entries, columns, weight, x, tile, bands)
+                    store(out, i, tile, load(out, i, tile) + part if band else part)
 
 
 @threaded
@@ -100,6 +128,7 @@ def relax(
     spans: Array,
     offsets: Array,
     columns: Array,
+    bands: int | None,
     weight: Array | None,
     z: Array,
     start: Array,
@@ -108,10 +137,16 @@ def relax(
     out: Array,
 ) -> None:
     for thread in prange(len(spans) - 1):
-        for i in range(spans[thread], spans[thread + 1]):
-            for tile in range(z.shape[1]):
-                new = load(start, i, tile) + scale[i] * _weighted_sum(offsets, columns, weight, z, i, tile)
-                store(out, i, tile, new + (1 - omega) * (load(out, i, tile) - new))
+        for band in _each_band(bands):
+            for i in range(spans[thread], spans[thread + 1]):
+                entries = _in_band(offsets, i, band, bands)
+                for tile in range(z.shape[1]):
+                    part = scale[i] * _weighted_sum(entries, columns, weight, z, tile, bands)
+                    if band:
+                        store(out, i, tile, load(out, i, tile) + omega * part)
+                    else:
+                        new = load(start, i, tile) + part
+                        store(out, i, tile, new + (1 - omega) * (load(out, i, tile) - new))
 
 
 def _tanh(x: Any) -> Any:
@@ -167,57 +202,55 @@ def edge_scores(entry_spans: Array, dots: Array, squares: Array, scores: Array) 
 
 @threaded
 def measure_edges(
-    spans: Array, offsets: Array, columns: Array, p: Array, q: Array, dots: Array, squares: Array
+    spans: Array, offsets: Array, columns: Array, bands: int | None, p: Array, q: Array, dots: Array, squares: Array
 ) -> None:
     for thread in prange(len(spans) - 1):
-        for i in range(spans[thread], spans[thread + 1]):
-            for tile in range(p.shape[1]):
-                own_p = load(p, i, tile)
-                own_q = load(q, i, tile)
-                for e in between(offsets, i, i + 1):
-                    # The expanded form |a|² − 2a·b + |b|² cancels in float32 when neighbors are alike.
-                    difference = own_q - neighbor_tile(q, columns, e, tile)
-                    dots[e] += total(own_p * neighbor_tile(p, columns, e, tile))
-                    squares[e] += total(difference * difference)
+        for band in _each_band(bands):
+            for i in range(spans[thread], spans[thread + 1]):
+                entries = _in_band(offsets, i, band, bands)
+                for tile in range(p.shape[1]):
+                    own_p = load(p, i, tile)
+                    own_q = load(q, i, tile)
+                    for e in entries:
+                        # The expanded form |a|² − 2a·b + |b|² cancels in float32 when neighbors are alike.
+                        difference = own_q - _band_tile(q, columns, e, tile, bands)
+                        dots[e] += total(own_p * _band_tile(p, columns, e, tile, bands))
+                        squares[e] += total(difference * difference)
 
 
 @threaded
-def score_gradients(
-    spans: Array,
-    offsets: Array,
-    columns: Array,
-    a: Array,
-    b: Array,
-    p: Array,
-    q: Array,
-    grad_p: Array,
-    grad_q: Array,
+def difference_sums(
+    spans: Array, offsets: Array, columns: Array, bands: int | None, weight: Array, x: Array, out: Array
 ) -> None:
+    """``out_i = Σ_j w_ij (x_i − x_j)``."""
     for thread in prange(len(spans) - 1):
-        for i in range(spans[thread], spans[thread + 1]):
-            for tile in range(p.shape[1]):
-                own = load(q, i, tile)
-                to_p = zeros(p)
-                to_q = zeros(q)
-                for e in between(offsets, i, i + 1):
-                    to_p = to_p + a[e] * neighbor_tile(p, columns, e, tile)
-                    to_q = to_q + b[e] * (own - neighbor_tile(q, columns, e, tile))
-                store(grad_p, i, tile, to_p)
-                store(grad_q, i, tile, to_q)
+        for band in _each_band(bands):
+            for i in range(spans[thread], spans[thread + 1]):
+                entries = _in_band(offsets, i, band, bands)
+                for tile in range(x.shape[1]):
+                    own = load(x, i, tile)
+                    result = load(out, i, tile) if band else zeros(x)
+                    for e in entries:
+                        result = result + weight[e] * (own - _band_tile(x, columns, e, tile, bands))
+                    store(out, i, tile, result)
 
 
 @threaded
-def weight_gradients(spans: Array, offsets: Array, columns: Array, u: Array, z: Array, tied: bool, out: Array) -> None:
+def weight_gradients(
+    spans: Array, offsets: Array, columns: Array, bands: int | None, u: Array, z: Array, tied: bool, out: Array
+) -> None:
     share = out.dtype.type(0.5 if tied else 1)
     for thread in prange(len(spans) - 1):
-        for i in range(spans[thread], spans[thread + 1]):
-            for tile in range(z.shape[1]):
-                own_u = load(u, i, tile)
-                own_z = load(z, i, tile)
-                for e in between(offsets, i, i + 1):
-                    left = own_u - neighbor_tile(u, columns, e, tile) if tied else own_u
-                    result = share * total(left * (neighbor_tile(z, columns, e, tile) - own_z))
-                    out[e] = out[e] + result if tile else result
+        for band in _each_band(bands):
+            for i in range(spans[thread], spans[thread + 1]):
+                entries = _in_band(offsets, i, band, bands)
+                for tile in range(z.shape[1]):
+                    own_u = load(u, i, tile)
+                    own_z = load(z, i, tile)
+                    for e in entries:
+                        left = own_u - _band_tile(u, columns, e, tile, bands) if tied else own_u
+                        result = share * total(left * (_band_tile(z, columns, e, tile, bands) - own_z))
+                        out[e] = out[e] + result if tile else result
 
 
 @threaded
@@ -237,22 +270,47 @@ def column_sums(a: Array, b: Array, out: Array) -> None:
             out[k, 1, c] = products[c]
 
 
+@inlined
+def _row_key(name: tuple[int, int], node: int) -> Any:
+    """``counter_rng.row_keys``, from the low and the high word of the name."""
+    return np.uint32(_bits(name[1], _bits(name[0], node)))
+
+
+@inlined
+def _is_kept(key: Any, channel: Any, threshold: int) -> bool:
+    """``counter_rng.bits(key, channel) >= threshold``, in 32-bit words, of which a register holds twice as many."""
+    word = np.uint32
+    h = word(key + word(word(channel) * word(0x9E3779B9)))
+    h = word(word(h ^ word(h >> word(16))) * word(0x85EBCA6B))
+    h = word(word(h ^ word(h >> word(13))) * word(0xC2B2AE35))
+    return word(h ^ word(h >> word(16))) >= word(threshold)
+
+
 @threaded
-def dropout(affine: Array | None, x: Array, row_keys: Array, threshold: int, scale: Any, out: Array) -> None:
+def dropout(
+    affine: Array | None, x: Array, name: tuple[int, int], ids: Array, threshold: int, scale: Any, out: Array
+) -> None:
     zero = out.dtype.type(0)
     for i in prange(x.shape[0]):
-        key = row_keys[i]
+        key = _row_key(name, ids[i])
         for c in range(x.shape[1]):
             value = x[i, c] if affine is None else affine[0, c] + affine[1, c] * x[i, c]
-            out[i, c] = value * scale if np.uint32(_bits(key, c)) >= np.uint32(threshold) else zero
+            out[i, c] = value * scale if _is_kept(key, c, threshold) else zero
 
 
 @threaded
 def sparse_dropout(
-    offsets: Array, columns: Array, values: Array, row_keys: Array, threshold: int, scale: Any, out: Array
+    offsets: Array,
+    columns: Array,
+    values: Array,
+    name: tuple[int, int],
+    ids: Array,
+    threshold: int,
+    scale: Any,
+    out: Array,
 ) -> None:
     zero = out.dtype.type(0)
-    for i in prange(len(row_keys)):
-        key = row_keys[i]
+    for i in prange(len(ids)):
+        key = _row_key(name, ids[i])
         for e in between(offsets, i, i + 1):
-            out[e] = values[e] * scale if np.uint32(_bits(key, columns[e])) >= np.uint32(threshold) else zero
+            out[e] = values[e] * scale if _is_kept(key, columns[e], threshold) else zero

@@ -1,7 +1,7 @@
 """Explicit SIMD values for Numba.
 
 A loop over a run-time number of channels makes LLVM keep its sums in memory. So a matrix is viewed as rows of
-*tiles*, 8, 16 or 32 channels each, whose width is part of the array's type. ``load`` turns a tile into one LLVM vector,
+*tiles*, 8 to 64 channels each, whose width is part of the array's type. ``load`` turns a tile into one LLVM vector,
 which stays in registers across a row's edges and is lowered to whatever instructions the processor has.
 
 Numba's cache does not see this file: after changing it, touch the files of loops.
@@ -25,7 +25,7 @@ FAST_MATH = ("contract",)
 
 @functools.cache
 def _tile_dtype(dtype: np.dtype, channels: int) -> np.dtype:
-    return np.dtype([("lanes", dtype, next(lanes for lanes in (32, 16, NARROWEST_TILE) if channels % lanes == 0))])
+    return np.dtype([("lanes", dtype, next(lanes for lanes in (64, 32, 16, NARROWEST_TILE) if channels % lanes == 0))])
 
 
 def as_tiles(matrix: np.ndarray) -> np.ndarray:

@@ -62,7 +62,7 @@ class Convolution(nn.Module):
 
     def mean_message(self, sums: Tensor, batch: Batch) -> Tensor:
         degree = batch.graph.degree
-        return self.message.summed(sums, degree).div_(torch.where(degree > 0, degree, 1)[:, None])
+        return self.message.summed(sums, degree, 1 / torch.where(degree > 0, degree, 1))
 
     def hop(self, m: Tensor, batch: Batch, tiling: Tiling) -> Mixer:
         if self.attention:

@@ -22,13 +22,22 @@ MIXER_DROPOUT = 0.5
 
 
 def one_hop_block(layer: OneHop, then: Callable[[Tensor, Batch], Tensor]) -> Block:
-    from_sums = layer.received_from_sums if isinstance(layer, NeighborLinear) and layer.labels is None else None
+    def send(h: None, batch: Batch) -> Tensor:
+        return layer.message(batch)
+
+    if isinstance(layer, NeighborLinear):  # Its update treats each channel alone, so it can be part of the hop.
+        return Block(
+            before=send,
+            mixer=lambda m, batch, tiling: lambda x: layer.update(product(batch.links or batch.graph, x), batch),
+            after=lambda updated, h, batch: then(updated, batch),
+            hops=1,
+            from_sums=layer.from_sums if layer.labels is None else None,
+        )
     return Block(
-        before=lambda h, batch: layer.message(batch),
+        before=send,
         mixer=lambda m, batch, tiling: partial(product, batch.links or batch.graph),
         after=lambda received, h, batch: then(layer.update(received, batch), batch),
         hops=1,
-        from_sums=from_sums,
     )
 
 

@@ -16,7 +16,7 @@ from dist_dignn.distributed.graph import Boundary
 from dist_dignn.errors import ConvergenceWarning
 from dist_dignn.kernels.indexing import add_rows, take_rows
 from dist_dignn.nn.higher_order import gradients_through, plain_equilibrium
-from dist_dignn.nn.ops.edges import weighted_sum
+from dist_dignn.nn.ops.edges import sum_beside_own, weighted_sum
 from dist_dignn.solvers import DiffusionSystem, Solver, SolveStats
 
 
@@ -81,7 +81,7 @@ def solve_within(
     boundary.
     """
     visit = boundary.visit(x)
-    z = solve(*_with_fixed_sources(boundary, weight, visit.read(), x, mass))
+    z = solve(*_with_fixed_sources(boundary, weight, weighted_sum(boundary, weight, visit.read()), x, mass))
     visit.write(z)
     return z
 
@@ -103,17 +103,21 @@ def solve_core(
     csr = replace(graph.csr, offsets=graph.csr.offsets[: rows + 1])
     vars(csr)["transpose"] = graph.csr.transpose  # The rows that are left out are empty.
     into_core = replace(graph, csr=csr)
-    sources = extended(graph.halo, x)
-    inputs = _with_fixed_sources(into_core, weight * core.from_outside, sources, x[:rows], mass[:rows])
+    outside = weight * core.from_outside
+    received, own = sum_beside_own(into_core, outside, extended(graph.halo, x))
+    inputs = _with_fixed_sources(into_core, outside, received, own, mass[:rows])
     return solve(core.graph, take_rows(weight, core.entries), *inputs)
 
 
 def _with_fixed_sources(
-    edges: LocalGraph, weight: Tensor, sources: Tensor, x: Tensor, mass: Tensor
+    edges: LocalGraph, weight: Tensor, received: Tensor, x: Tensor, mass: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """The input and the mass that stand for ``edges`` from fixed nodes. The system stays symmetric if it was."""
+    """The input and the mass that stand for ``edges`` from fixed nodes, which send the sums ``received``.
+
+    The system stays symmetric if it was.
+    """
     outflow = add_rows(torch.zeros_like(mass), edges.csr.entry_rows(), weight)
-    pull = torch.addcmul(weighted_sum(edges, weight, sources), outflow[:, None], x, value=-1)
+    pull = torch.addcmul(received, outflow[:, None], x, value=-1)
     mass = mass + outflow
     return torch.addcdiv(x, pull, torch.where(mass > 0, mass, 1)[:, None]), mass
 

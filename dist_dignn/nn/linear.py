@@ -54,17 +54,24 @@ class FeatureLinear(nn.Module):
         """
         if isinstance(x, Tensor):
             return torch.addmm(self.bias, x, self.weight)
+        return self.without_bias(x, graph).add_(self.bias)
+
+    def without_bias(self, x: Features, graph: WorkerGraph | Batch) -> Tensor:
+        """Compute ``x W``, with the arguments and shapes of ``forward``."""
+        if isinstance(x, Tensor):
+            return x @ self.weight
         kernels = batch_of(graph).graph.kernels
         if x.dense is None:
-            return _SparseProduct.apply(self.weight, x.values, x, kernels).add_(self.bias)
+            return _SparseProduct.apply(self.weight, x.values, x, kernels)
         sparse, dense = self.weight.split([x.csr.width, x.dense.shape[1]])
-        return _SparseProduct.apply(sparse, x.values, x, kernels) + torch.addmm(self.bias, x.dense, dense)
+        return _SparseProduct.apply(sparse, x.values, x, kernels) + x.dense @ dense
 
-    def summed(self, sums: Tensor, degree: Tensor) -> Tensor:
-        """Compute ``A (X W + b)`` from ``sums = A X``, (nodes, inputs), and the row sums of A, (nodes,)."""
-        product = sums @ self.weight
+    def summed(self, sums: Tensor, degree: Tensor, scale: Tensor) -> Tensor:
+        """Compute ``diag(scale) A (X W + b)`` from ``sums = A X``, (nodes, inputs), and A's row sums, (nodes,)."""
+        # Scaled first, since the sums of features need no backward pass.
+        product = (sums * scale[:, None]) @ self.weight
         # Autocast leaves an operation in place alone.
-        return product.addr_(degree.to(product.dtype), self.bias.to(product.dtype))
+        return product.addr_((degree * scale).to(product.dtype), self.bias.to(product.dtype))
 
 
 class _SparseProduct(torch.autograd.Function):

@@ -76,9 +76,9 @@ class NeighborLinear(nn.Module):
         sent = self.linear(self.dropout(source.features, source), source)
         return sent if self.labels is None else sent + self.labels(source)
 
-    def received_from_sums(self, sums: Tensor, batch: Batch) -> Tensor:
-        """The sum of the messages, from ``A X``. That is the mean of what dropout on each neighbor would give."""
-        return self.linear.summed(sums, batch.graph.degree)
+    def from_sums(self, sums: Tensor, batch: Batch) -> Tensor:
+        """The result of ``update``, from ``A X``. That is the mean of what dropout on each neighbor would give."""
+        return self.linear.summed(sums, batch.graph.degree, batch.neighbor_scale)
 
     def update(self, received: Tensor, batch: Batch) -> Tensor:
         return received * batch.neighbor_scale[:, None]

@@ -16,6 +16,16 @@ def test_numba_matches_the_reference(channels, dtype):
     assert_close(*results, rtol=tolerance, atol=tolerance)
 
 
+@pytest.mark.parametrize(("band_bytes", "bands"), [(lambda x: x.nbytes // 3 + 1, 3), (lambda x: 1, None)])
+def test_a_matrix_beyond_the_cache_gives_the_same_in_bands_or_with_prefetches(monkeypatch, band_bytes, bands):
+    csr = pattern()
+    x = torch.empty(csr.width, 8, dtype=torch.float64)
+    monkeypatch.setattr(numba_backend, "BAND_BYTES", band_bytes(x))
+    monkeypatch.setattr(numba_backend, "SHORTEST_RUN", 1)
+    assert numba_backend.band_count(csr, x) == bands
+    assert_close(*(run_all(kernels, csr, 8, torch.float64) for kernels in (numba_backend, torch_backend)))
+
+
 def test_threads_do_not_change_a_bit_nor_pytorchs_setting():
     before, results = torch.get_num_threads(), []
     for threads in (1, 2):

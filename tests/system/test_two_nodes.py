@@ -76,7 +76,7 @@ def test_a_training_job_and_a_sweep_of_jobs_use_both_nodes_and_log_to_a_server(c
     environment["env_vars"] |= logging
     (checkout / "jobs/runtime-env.yaml").write_text(yaml.safe_dump(environment))
     # The upload would compile the kernels again, so these jobs use PyTorch's.
-    small = {"backend": "torch", "dtype": "float64", "hidden": 4, "epochs": 5}
+    small = {"backend": "torch", "dtype": "float64", "hidden": 4, "epochs": 5, "train_tol": 1e-4}
 
     def submit(command, *more):
         in_checkout = [*cluster.head, f"--wd={checkout}"]

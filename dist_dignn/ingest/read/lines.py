@@ -7,9 +7,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import BinaryIO, Literal
 
-import chardet
-from xopen import xopen
-
 from dist_dignn.errors import InputError, first_line
 from dist_dignn.ingest import limits
 from dist_dignn.ingest.read.formats import check_is_text
@@ -49,6 +46,8 @@ def first_bytes(file: Location) -> bytes:
 
 @contextmanager
 def decompressed(file: Location) -> Iterator[BinaryIO]:
+    from xopen import xopen  # Here, since ``benchmarks.gpu`` runs without it.
+
     form: Literal["zst"] | None = "zst" if re.match(SKIPPABLE_FRAME, first_bytes(file)) else None
     with (
         reading(file.name),
@@ -60,6 +59,8 @@ def decompressed(file: Location) -> Iterator[BinaryIO]:
 
 def _encoding(file: Location, given: str | None) -> str:
     """Return the encoding of a byte-order mark, else the ``given`` one, else the one that chardet detects."""
+    import chardet  # Here, since ``benchmarks.gpu`` runs without it.
+
     with decompressed(file) as source:
         detected = chardet.detect(
             source.read(DETECTION_BYTES + 1),  # The extra byte tells chardet that the file goes on.

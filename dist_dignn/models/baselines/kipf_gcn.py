@@ -12,6 +12,7 @@ from dist_dignn.models.heads import LinearHead
 from dist_dignn.models.spec import ModelSpec, Shape
 from dist_dignn.models.stack import Block, Mixer, Tiling
 from dist_dignn.nn.dropout import NodeDropout
+from dist_dignn.nn.linear import FeatureLinear
 from dist_dignn.nn.ops.propagation import propagate
 
 
@@ -30,11 +31,12 @@ class Gcn(Mlp):
         self.head = LinearHead(self.width, shape.outputs, 0)
 
     def _layer(self, number: int) -> Block:
-        bias = self.get_parameter(f"linears.{number}.bias")
+        linear = self.linears[number]
+        assert isinstance(linear, FeatureLinear)
         return Block(
-            before=lambda h, batch: self.linear(number, h, batch) - bias,
+            before=lambda h, batch: linear.without_bias(self.inputs(number, h, batch), batch),
             mixer=_one_hop,
-            after=lambda m, h, batch: (m + bias).relu_(),
+            after=lambda m, h, batch: m.add_(linear.bias).relu_(),
             hops=1,
             trims=True,
         )

@@ -4,7 +4,7 @@ from functools import partial
 
 from torch import Tensor, nn
 
-from dist_dignn.loaders.batch import Batch
+from dist_dignn.loaders.batch import Batch, Features
 from dist_dignn.models.config import ModelConfig
 from dist_dignn.models.heads import LinearHead
 from dist_dignn.models.spec import ModelSpec, Shape
@@ -24,8 +24,11 @@ class Mlp(Stack):
         )
         self.head = LinearHead(self.width, shape.outputs, config.dropout)
 
+    def inputs(self, layer: int, h: Tensor | None, batch: Batch) -> Features:
+        return self.dropouts[layer](batch.features if h is None else h, batch)
+
     def linear(self, layer: int, h: Tensor | None, batch: Batch) -> Tensor:
-        return self.linears[layer](self.dropouts[layer](batch.features if h is None else h, batch), batch)
+        return self.linears[layer](self.inputs(layer, h, batch), batch)
 
     def blocks(self) -> list[Block]:
         return [

@@ -100,7 +100,8 @@ class Dignn(Stack):
         x = self.encoder(batch, from_neighbors) if self.encoder else batch.features
         x = self.embed(self.input_dropout(x, batch), batch)
         if from_neighbors is not None and not self.encoder:
-            x = torch.add(from_neighbors, x, alpha=self._feature_weight)
+            x = x if self._feature_weight == 1 else x * self._feature_weight
+            x = x.to(from_neighbors.dtype).add_(from_neighbors)
         return self.embed_norm(self.embed_dropout(x.relu_(), batch), batch)
 
     def classify(self, z: Tensor, batch: Batch) -> Tensor:

@@ -28,6 +28,11 @@ def weighted_sum(graph: LocalGraph, weight: Tensor, x: Tensor) -> Tensor:
     return _WeightedSum.apply(weight, x, graph)
 
 
+def sum_beside_own(graph: LocalGraph, weight: Tensor, x: Tensor) -> tuple[Tensor, Tensor]:
+    """Compute ``weighted_sum`` and the rows of x that the graph has, whose gradient joins that of x without a copy."""
+    return _SumBesideOwn.apply(weight, x, graph)
+
+
 def edge_dot(graph: LocalGraph, a: Tensor, b: Tensor) -> Tensor:
     """Compute ``a_i·b_j`` for each entry, where b includes the halo's rows."""
     return _EdgeDot.apply(a, b, graph)
@@ -63,6 +68,20 @@ class _WeightedSum(torch.autograd.Function):
             _to_sources(ctx.graph, weight, grad) if ctx.needs_input_grad[1] else None,
             None,
         )
+
+
+class _SumBesideOwn(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, weight: Tensor, x: Tensor, graph: LocalGraph) -> tuple[Tensor, Tensor]:
+        return _WeightedSum.forward(ctx, weight, x, graph), x[: graph.csr.rows].clone()
+
+    @staticmethod
+    @first_order
+    def backward(ctx: Any, grad: Tensor, grad_own: Tensor) -> tuple[Tensor | None, Tensor | None, None]:
+        of_weight, of_x, _ = _WeightedSum.backward(ctx, grad)
+        if of_x is not None:
+            of_x[: len(grad_own)] += grad_own
+        return of_weight, of_x, None
 
 
 class _EdgeDot(torch.autograd.Function):
