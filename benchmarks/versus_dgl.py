@@ -31,9 +31,13 @@ SAMPLED = {"batch_size": 1024, "fanout": "10,10", "hidden": 64, "epochs": 3}
 def on_one_core(*arguments: object) -> str:
     core = {max(os.sched_getaffinity(0))}
     environment = os.environ | {"DGLBACKEND": "pytorch", "OMP_NUM_THREADS": "1"}
-    return subprocess.check_output(
-        list(map(str, arguments)), env=environment, text=True, preexec_fn=lambda: os.sched_setaffinity(0, core)
+    words = list(map(str, arguments))
+    ran = subprocess.run(
+        words, env=environment, text=True, capture_output=True, preexec_fn=lambda: os.sched_setaffinity(0, core)
     )
+    if ran.returncode:
+        raise SystemExit(ran.stderr)
+    return ran.stdout
 
 
 def export(graph: object, file: Path) -> int:
@@ -63,9 +67,7 @@ def theirs(python: str, file: Path, kind: str, epochs: object) -> Epochs:
 def ours(graph: object, settings: dict[str, object], folder: Path) -> Epochs:
     out = Path(tempfile.mkdtemp(dir=folder), "run")
     options = [f"--set={name}={value}" for name, value in (settings | {"threads": 1}).items()]
-    on_one_core(
-        sys.executable, "-m", "dist_dignn", "train", graph, "--out", out, "--experiment=benchmarks", "--quiet", *options
-    )
+    on_one_core(sys.executable, "-m", "dist_dignn", "train", graph, "--out", out, "--experiment=benchmarks", *options)
     return [json.loads(line) for line in (out / "metrics.jsonl").read_text().splitlines()]
 
 

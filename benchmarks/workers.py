@@ -1,15 +1,15 @@
 """One-thread workers under Ray, through the real command.
 
-python -m benchmarks.workers [CASE...] [--workers 2 4 8]
+python -m benchmarks.workers [CASE...] [--workers 2 4 8] [--rounds 1]
 
 Each worker is pinned to a core, if there are enough. With more workers than cores, only the CPU time and the bytes mean anything.
 """
 
 import argparse
+import itertools
 import json
 import os
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
@@ -46,8 +46,8 @@ class Case:
 CASES = {
     "dignn": Case("Cornell5, `dignn`", 60, versus_dgl.FULL | {"model": "dignn"}),
     "preset": Case("Cornell5, the preset", 60, {}),
-    "sage": Case("500,000 nodes, sampled `sage`", 2, versus_dgl.SAMPLED | {"model": "sage"}, versus_dgl.LARGE_GRAPH),
-    "sampled": Case("500,000 nodes, the sampled default", 2, versus_dgl.SAMPLED, versus_dgl.LARGE_GRAPH),
+    "sage": Case("500,000 nodes, sampled `sage`", 1, versus_dgl.SAMPLED | {"model": "sage"}, versus_dgl.LARGE_GRAPH),
+    "sampled": Case("500,000 nodes, the sampled default", 1, versus_dgl.SAMPLED, versus_dgl.LARGE_GRAPH),
     "large": Case(
         "10× Penn94",
         6,
@@ -79,17 +79,21 @@ def pin(driver: psutil.Popen, workers: int) -> None:
 
 
 def train(graph, case, workers, out):
-    """The medians of all epochs but the first."""
+    """What a step costs: the medians of all epochs but the first, or of the only one."""
     values = {**case.settings, "epochs": case.epochs, "eval_every": case.epochs, "workers": workers, "threads": 1}
     options = "--out", out, "--experiment", "benchmarks", *(f"--set={k}={v}" for k, v in values.items())
     # Not by `command`, whose looks at the memory would take CPU time from the workers.
-    arguments = [sys.executable, "-m", "dist_dignn", "train", graph, "--quiet", *options]
-    with psutil.Popen(arguments, stdout=subprocess.DEVNULL) as driver:
+    arguments = [sys.executable, "-m", "dist_dignn", "train", graph, *options]
+    log = out.with_suffix(".log")
+    with log.open("w") as file, psutil.Popen(arguments, stdout=file, stderr=file) as driver:
         pin(driver, workers)
     if driver.returncode:
-        raise SystemExit(driver.returncode)
+        raise SystemExit(log.read_text())
     history = [json.loads(line) for line in (out / "metrics.jsonl").read_text().splitlines()]
-    return {key: statistics.median(epoch[key] for epoch in history[1:]) for key in history[0]}
+    seen = {key: statistics.median(epoch[key] for epoch in history[1:] or history) for key in history[0]}
+    training = open_graph(graph, cache_root()).info.splits[0].train
+    steps = -(-training // case.settings.get("batch_size", training))
+    return seen | {key: seen[key] / steps for key in ("cpu_seconds", "halo_seconds", "waiting_seconds")}
 
 
 def predicted_step(graph, case, workers, sweeps):
@@ -100,12 +104,16 @@ def predicted_step(graph, case, workers, sweeps):
     return cost.compute_seconds(case.machine) + cost.network_seconds(case.machine)
 
 
-def measure(folder, case, counts):
+def measure(folder, case, counts, rounds):
+    """The numbers of workers take turns, and each one's fastest run counts."""
     graph, alone = str(folder / "graph") if case.generated else "cornell5", None
     if case.generated:
         command("generate", *case.generated, "--out", graph)
-    for workers in (1, *counts):
-        seen = train(graph, case, workers, folder / f"run-{workers}")
+    runs = {workers: [] for workers in (1, *counts)}
+    for number, workers in itertools.product(range(rounds), runs):
+        runs[workers].append(train(graph, case, workers, folder / f"run-{workers}-{number}"))
+    for workers, each in runs.items():
+        seen = min(each, key=lambda run: run["seconds_per_step"])
         alone, step = alone or seen, seen["seconds_per_step"]
         told = case.machine and f" ({1000 * predicted_step(graph, case, workers, seen['forward_sweeps']):,.0f})"
         speed = f"{1000 * step:,.0f}{told or ''}", f"{alone['seconds_per_step'] / step:.2f}"
@@ -118,13 +126,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("cases", nargs="*", default=list(CASES), metavar="CASE", help=", ".join(CASES))
     parser.add_argument("--workers", type=int, nargs="+", default=[2], help="besides one")
+    parser.add_argument("--rounds", type=int, default=1)
     options = parser.parse_args()
     print(f"{hardware()}; the cost model's figures are in brackets")
     times = "step (ms)", "speed-up", "exchange and waiting (ms)", "busiest worker's CPU (ms)", "÷ an even share"
     print_header("graph", "workers", *times, "sent (MB a step)")
     for name in options.cases:
         with tempfile.TemporaryDirectory() as scratch:
-            measure(Path(scratch), CASES[name], options.workers)
+            measure(Path(scratch), CASES[name], options.workers, options.rounds)
 
 
 if __name__ == "__main__":

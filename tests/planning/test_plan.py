@@ -106,7 +106,7 @@ def test_a_setting_without_effect_is_named(settings, said, cache, caplog):
 
 @pytest.mark.parametrize(
     ("settings", "train_tol"),
-    [({}, 0.02), ({"tol": 1e-4}, 0.02), ({"tol": 1e-6}, None), ({"dropout": 0}, None), ({"solver": "cg"}, None)],
+    [({}, 0.05), ({"tol": 1e-4}, 0.05), ({"tol": 1e-6}, None), ({"dropout": 0}, None), ({"solver": "cg"}, None)],
 )
 def test_only_training_with_dropout_solves_loosely(settings, train_tol, make_job):
     graph = make_job(small_data()).partition.info.graph

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
@@ -29,7 +28,7 @@ from dist_dignn.solvers import ROAD_LIKE, SYMMETRIC_ONLY, Solver
 BESIDE_A_TABLE = 0.3
 """The weight of a node's features. At 1, rare ones, such as a school's name, are memorized before embeddings form."""
 GRAPH_DROPOUT = 0.5
-TRAIN_TOL = 0.02
+TRAIN_TOL = 0.05
 """Dropout's noise is far above it."""
 SETTINGS = frozenset(
     {"laplacian", "mu", "solver", "tol", "train_tol", "max_sweeps", "picard_iterations", "picard_threshold"}
