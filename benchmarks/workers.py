@@ -2,7 +2,8 @@
 
 python -m benchmarks.workers [CASE...] [--workers 2 4 8] [--rounds 1]
 
-Each worker is pinned to a core, if there are enough. With more workers than cores, only the CPU time and the bytes mean anything.
+Each worker is pinned to a core, if there are enough.
+With more workers than cores, only the CPU time and the bytes mean anything.
 """
 
 import argparse

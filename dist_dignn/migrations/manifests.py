@@ -12,6 +12,8 @@ def _plan(config: Content, of_whole_graphs: bool = False) -> Content:
     is_stack = config.get("residual") or config.get("label_inputs") or config.get("norm", "none") != "none"
     if config["model"] == "gcn" and not is_stack:
         config["model"] = "kipf-gcn"
+    if config["model"] != "dignn-deep":
+        config["learn_mu"] = False  # No other model took it.
     if config.get("task") == "edge":
         config["known_labels"] = True  # They were always read.
     if of_whole_graphs:

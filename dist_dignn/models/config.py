@@ -61,7 +61,7 @@ class ModelConfig(SolverConfig, FixedPointConfig):
     norm: Literal["none", "batch", "layer"] = "none"
     convolution: Literal["gcn", "sage", "gat"] = "sage"
     ranges: int = Field(3, ge=0, le=64)
-    learn_mu: bool = True
+    learn_mu: bool = False
     lasso: float = Field(3e-3, ge=0, le=1e3)
     dtype: Literal["float32", "float64"] = "float32"
     matmul: Literal["exact", "bfloat16"] = "exact"

@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from safetensors.torch import load_file
 from torch_geometric.data import Data
 
 import dist_dignn
@@ -13,6 +14,7 @@ from dist_dignn.planning.plan import make_plan, resuming
 from dist_dignn.planning.presets import with_preset
 from dist_dignn.tasks.registry import with_task
 from tests.support.graphs import shapes, small_data
+from tests.support.workers import run_job
 
 
 def path():
@@ -111,3 +113,21 @@ def test_a_setting_without_effect_is_named(settings, said, cache, caplog):
 def test_only_training_with_dropout_solves_loosely(settings, train_tol, make_job):
     graph = make_job(small_data()).partition.info.graph
     assert make_plan(Request.of({"model": "dignn", **settings}), graph).train_tol == train_tol
+
+
+@pytest.mark.parametrize(
+    ("settings", "learned"),
+    [
+        ({"batch_size": 16}, True),
+        ({}, False),
+        ({"batch_size": 16, "model": "dignn"}, False),
+        ({"batch_size": 16, "sampler": "parts"}, False),
+        ({"batch_size": 16, "solver": "picard"}, False),
+        ({"model": "dignn", "learn_mu": True}, True),
+    ],
+)
+def test_mu_is_learned_in_sampled_batches_or_on_request(settings, learned, make_job):
+    job = make_job(small_data(), **{"model": "dignn-rw", "epochs": 2, **settings})
+    run_job(job)
+    stored = load_file(f"{job.out.uri}/model/weights.safetensors").get("network.diffusion.mu_shift")
+    assert learned == (stored is not None and bool(stored != 0))

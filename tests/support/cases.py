@@ -28,6 +28,7 @@ CASES = {
     "conjugate gradients": ({}, CG),
     "picard": ({}, {"solver": "picard", "picard_iterations": 50}),
     "loose solves in training": ({}, {"mu": 0.3, "train_tol": 0.02}),
+    "sampled, with a learned μ": ({}, {"model": "dignn-rw", "encoder": "neighbors", "batch_size": 16, "fanout": "3,2"}),
     "sampled": ({"sparse": True}, {"batch_size": 16, "fanout": "3,2"}),
     "sampled linkx, directed": (
         {"directed": True, "weighted": True},

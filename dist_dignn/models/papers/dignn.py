@@ -31,8 +31,10 @@ GRAPH_DROPOUT = 0.5
 TRAIN_TOL = 0.05
 """Dropout's noise is far above it."""
 SETTINGS = frozenset(
-    {"laplacian", "mu", "solver", "tol", "train_tol", "max_sweeps", "picard_iterations", "picard_threshold"}
+    {"laplacian", "mu", "learn_mu", "solver", "tol", "train_tol", "max_sweeps", "picard_iterations", "picard_threshold"}
 )
+IN_BATCHES = {"mu": 1.0, "learn_mu": True}
+"""A solve on a batch is cheap at any μ, and the random-walk Laplacian has no other way to learn how far to look."""
 
 
 def _diffusion(config: ModelConfig, neural: bool) -> ImplicitDiffusion:
@@ -43,6 +45,7 @@ def _diffusion(config: ModelConfig, neural: bool) -> ImplicitDiffusion:
         config.laplacian or ("neural" if neural else "random_walk"),
         config.picard_threshold if picard else config.tol,
         train_tol=None if picard else config.train_tol,
+        learn_mu=config.learn_mu,
         solver=config.solver,
         max_sweeps=config.picard_iterations if picard else config.max_sweeps,
         backend=config.backend,
@@ -177,13 +180,16 @@ class GraphDignnHead(DeepHead):
         )
 
 
-def _defaults(request: Request, graph: GraphInfo) -> dict[str, Any]:
+def _defaults(request: Request, graph: GraphInfo, neural: bool) -> dict[str, Any]:
     if graph.graphs:
         return {}
     # Without features, only an embedding of its own can tell a node from any other of its degree.
     blank = graph.featureless and not request["edge_features"]
     encoder = "linkx" if blank and not request["inductive"] else "neighbors"
-    return {"encoder": encoder, "train_tol": TRAIN_TOL if _may_stop_early(request, graph) else None}
+    defaults = {"encoder": encoder, "train_tol": TRAIN_TOL if _may_stop_early(request, graph) else None}
+    own_recipe = request["preset"] not in (None, "none") or request["solver"] == "picard"
+    sampled = request["batch_size"] and request["sampler"] == "neighbors"
+    return defaults | IN_BATCHES if sampled and not (neural or own_recipe) else defaults
 
 
 def _may_stop_early(request: Request, graph: GraphInfo) -> bool:
@@ -227,7 +233,7 @@ def variant(*, neural: bool) -> ModelSpec:
         for_graphs,
         build=partial(Dignn, neural=neural),
         encoders=ONE_HOP,
-        defaults=_defaults,
+        defaults=partial(_defaults, neural=neural),
         reads_labels=_reads_labels,
         has_contrast=True,
         for_graphs=for_graphs,

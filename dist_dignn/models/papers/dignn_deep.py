@@ -126,6 +126,7 @@ def _defaults(request: Request, graph: GraphInfo) -> dict[str, Any]:
         "norm": "batch",
         "dropout": 0.2,
         "mu": 1e-3 if degree <= ROAD_LIKE else 1e-2 if degree <= LATTICE else 0.1,
+        "learn_mu": True,
         "tol": 1e-3,
         "label_propagation": bool(
             degree <= FEW_NEIGHBORS and request["ranges"] and graph.splits[0].val and not request["inductive"]
