@@ -277,7 +277,7 @@ def _row_key(name: tuple[int, int], node: int) -> Any:
 
 
 @inlined
-def _is_kept(key: Any, channel: Any, threshold: int) -> bool:
+def _is_kept(key: Any, channel: Any, threshold: int) -> np.bool_:
     """``counter_rng.bits(key, channel) >= threshold``, in 32-bit words, of which a register holds twice as many."""
     word = np.uint32
     h = word(key + word(word(channel) * word(0x9E3779B9)))
