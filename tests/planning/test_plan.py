@@ -7,6 +7,7 @@ from torch_geometric.data import Data
 
 import dist_dignn
 from dist_dignn.config import FREE_TEXT, Plan, Request
+from dist_dignn.distributed import Group
 from dist_dignn.graph.sources import open_graph
 from dist_dignn.planning.checks import check_trainable
 from dist_dignn.planning.model_choice import choose_model
@@ -128,6 +129,6 @@ def test_only_training_with_dropout_solves_loosely(settings, train_tol, make_job
 )
 def test_mu_is_learned_in_sampled_batches_or_on_request(settings, learned, make_job):
     job = make_job(small_data(), **{"model": "dignn-rw", "epochs": 2, **settings})
-    run_job(job)
+    run_job(Group(), job)
     stored = load_file(f"{job.out.uri}/model/weights.safetensors").get("network.diffusion.mu_shift")
     assert learned == (stored is not None and bool(stored != 0))

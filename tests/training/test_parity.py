@@ -137,7 +137,7 @@ def stored_logits(group, job, folder):
 
 
 def test_a_model_trained_on_two_workers_predicts_the_same_on_one_and_three(make_job, workers):
-    graph, settings = small_data(), {"dtype": "float64", "encoder": "linkx", "epochs": 20}
+    graph, settings = small_data(), {"dtype": "float64", "encoder": "linkx", "epochs": 20, "train_tol": 1e-4}
     trained = make_job(graph, 2, **settings)
     result = workers(2).call(run_job, trained)[0]
     alone = make_job(graph, **settings)
