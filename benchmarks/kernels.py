@@ -80,7 +80,10 @@ def main() -> None:
     print("Reading memory:", " / ".join(f"{large.nbytes / reading['sum', n] / 1e9:.0f}" for n in THREADS), "GB/s")
     print_header("graph", "kernel", "ms on 1 / 2 threads", "gain of the second", "GB/s gathered")
     for graph in options.graphs:
-        block = open_whole(graph).load(0).block
+        partition = open_whole(graph)
+        if not partition.info.graph.symmetric:
+            raise SystemExit(f"{graph} is directed, and some of these kernels need an undirected graph.")
+        block = partition.load(0).block
         csr = Csr(torch.tensor(block.offsets), torch.tensor(block.neighbors), len(block))
         tasks = tasks_on(csr, options.width)
         seconds = on_each({name: task for name, (task, _) in tasks.items()}, options.repeats)

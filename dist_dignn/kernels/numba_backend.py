@@ -1,7 +1,8 @@
 """The CPU kernels: tensors in and out, around the loops of ``numba_loops``. They use as many threads as PyTorch."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
+from pathlib import Path
 
 import numba
 import numpy as np
@@ -20,6 +21,9 @@ ROW_CHUNKS = 32
 """Column sums are taken in this many pieces, whatever the number of threads, so that they always round alike."""
 BAND_BYTES = 5 * 2**18
 """What a core's own cache holds of a matrix, beside the streams that pass through it."""
+LEAST_CACHE_KIB = 2048
+"""With a smaller cache of its own, a core is faster in one pass, with prefetches from the shared one."""
+CACHE_SIZE = Path("/sys/devices/system/cpu/cpu0/cache/index2/size")
 SHORTEST_RUN = 8
 """The entries that a row must have in each band, on average, to pay for starting it again."""
 
@@ -39,8 +43,15 @@ def _pattern(csr: Csr) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return loops.balanced_spans(offsets, use_threads()), offsets, csr.columns.numpy()
 
 
+@cache
+def _cache_holds_a_band() -> bool:
+    return CACHE_SIZE.exists() and int(CACHE_SIZE.read_text().rstrip("K\n")) >= LEAST_CACHE_KIB
+
+
 def band_count(csr: Csr, *gathered: Tensor) -> int | None:
     """The bands that bring the ``gathered`` matrices near ``BAND_BYTES``; nothing, if the rows are too short."""
+    if not _cache_holds_a_band():
+        return None
     wanted = max(-(-sum(matrix.nbytes for matrix in gathered) // BAND_BYTES), 1)
     most = max(csr.entries // (SHORTEST_RUN * max(csr.rows, 1)), 1)
     return min(wanted, most) if wanted <= 2 * most else None

@@ -16,8 +16,20 @@ def test_numba_matches_the_reference(channels, dtype):
     assert_close(*results, rtol=tolerance, atol=tolerance)
 
 
-@pytest.mark.parametrize(("band_bytes", "bands"), [(lambda x: x.nbytes // 3 + 1, 3), (lambda x: 1, None)])
-def test_a_matrix_beyond_the_cache_gives_the_same_in_bands_or_with_prefetches(monkeypatch, band_bytes, bands):
+@pytest.mark.parametrize(
+    ("cache_size", "band_bytes", "bands"),
+    [
+        ("2048K\n", lambda x: x.nbytes // 3 + 1, 3),
+        ("2048K\n", lambda x: 1, None),
+        ("512K\n", lambda x: x.nbytes // 3 + 1, None),
+    ],
+)
+def test_a_matrix_beyond_the_cache_gives_the_same_in_bands_or_with_prefetches(
+    monkeypatch, tmp_path, cache_size, band_bytes, bands
+):
+    (tmp_path / "size").write_text(cache_size)
+    monkeypatch.setattr(numba_backend, "CACHE_SIZE", tmp_path / "size")
+    monkeypatch.setattr(numba_backend, "_cache_holds_a_band", numba_backend._cache_holds_a_band.__wrapped__)
     csr = pattern()
     x = torch.empty(csr.width, 8, dtype=torch.float64)
     monkeypatch.setattr(numba_backend, "BAND_BYTES", band_bytes(x))
