@@ -11,7 +11,7 @@ from pathlib import Path
 import dist_dignn
 from benchmarks.harness import hardware, print_header, print_row
 
-SHARED = {"preset": "none", "batch_size": 512, "fanout": "10,10", "epochs": 40, "patience": 10, "threads": 1}
+SHARED = {"preset": "none", "boosting": False, "batch_size": 512, "fanout": "10,10", "epochs": 40, "patience": 10}
 MODELS = {
     "`dignn`": {"model": "dignn"},
     "`dignn-rw` at μ = 2.1": {"model": "dignn-rw", "mu": 2.1, "learn_mu": False},
@@ -39,7 +39,7 @@ def main() -> None:
         source, own = GRAPHS[name]
         graph = options.folder / source if "/" in source else source
         runs = (
-            dist_dignn.train(graph, experiment="benchmarks", quiet=True, **SHARED | own | model)
+            dist_dignn.train(graph, experiment="benchmarks", quiet=True, threads=1, **SHARED | own | model)
             for model in MODELS.values()
         )
         print_row([name, *(f"{100 * run.val:.1f}" for run in runs)])

@@ -20,7 +20,7 @@ import dist_dignn
 from benchmarks.harness import command, hardware, print_header, print_row, whole
 from dist_dignn.graph.block import ROLE_NAMES, TEST, TRAIN, VAL, NodeBlock
 
-QUIET = {"experiment": "benchmarks", "quiet": True}
+QUIET = {"experiment": "benchmarks", "quiet": True, "boosting": False}
 
 
 def gcn_roc_auc(block: NodeBlock, split: int, seed: int) -> float:

@@ -34,7 +34,7 @@ def main() -> None:
         return [far_half_accuracy(out / str(seed), CHAINS, seed, **settings) for seed in range(options.splits)]
 
     def roads(out: Path, **settings) -> list[float]:
-        shared = {"splits": options.splits, "threads": 1, "quiet": True, "experiment": "benchmarks"}
+        shared = {"splits": options.splits, "boosting": False, "threads": 1, "quiet": True, "experiment": "benchmarks"}
         return [run.test for run in dist_dignn.train(options.graph, out=out, **shared, **settings).runs]
 
     print(hardware())

@@ -1,4 +1,4 @@
-"""What `train GRAPH` gives untuned, beside logistic regression and the baselines, each with a sweep of its own.
+"""The untuned network of `train GRAPH`, beside logistic regression and the baselines, each with a sweep of its own.
 
 python -m benchmarks.rivals DIR GRAPH... [--splits N] [--models M...] [--show]
 
@@ -38,7 +38,7 @@ def logistic_regression(graph: str, splits: int) -> dict[str, float]:
 
 def run(graph: str, model: str, splits: int, folder: Path) -> None:
     if model == "default":
-        dist_dignn.train(graph, out=folder, splits=splits, **SHARED)
+        dist_dignn.train(graph, out=folder, splits=splits, boosting=False, **SHARED)
     elif model in BASELINES:
         dist_dignn.tune(graph, model=model, out=folder, splits=splits, **SWEEP, **SHARED)
     else:

@@ -233,10 +233,6 @@ class Model:
         with self._whole_graph(graph, allow_drift, settings) as whole:
             given = whole.opened.given
             number = NodeLookup(given).node(node, node_type, labelled_side(whole.opened))
-            if whole.inference.pipeline.blended:
-                log.warning(
-                    "The score blends the network with other stages. The causes are those of the network's share."
-                )
             found = explain(whole.question, whole.inference, given.ids(), NodeTypes.of(given), number, index, top)
             log.info("%s", found.summary)
         if write:

@@ -92,7 +92,7 @@ def print_result(result: Any, **more: str) -> None:
         more["MLP alone"] = f"{alone.test:.4f} on the first split's test set, from a short run without the edges"
     print_facts(
         {
-            f"val {result.metric}": "none" if result.val is None else f"{result.val:.4f}",
+            f"val {result.metric}": _figure(result.val),
             f"test {result.metric}": "none" if result.test is None else f"{result.test:.4f}{spread}",
             "best epoch": ", ".join(str(run.best_epoch) for run in result.runs),
             "step": f"{1000 * result.seconds_per_step:.1f} ms",
@@ -104,10 +104,21 @@ def print_result(result: Any, **more: str) -> None:
     if result.scores:
         metrics = list(result.scores["model"])
         rows = {
-            method.replace("_", " "): [f"{own[m]:.4f}" if m in own else "none" for m in metrics]
+            method.replace("_", " "): [_figure(own.get(metric)) for metric in metrics]
             for method, own in result.scores.items()
         }
-        print()
-        print_facts(
-            {name: "".join(f"{cell:<13}" for cell in row).rstrip() for name, row in {"test": metrics, **rows}.items()}
-        )
+        _print_table({"test": metrics, **rows})
+    if result.scorers:
+        rows = {
+            name: [_figure(own.val), _figure(own.test), f"{own.weight:.2f}"] for name, own in result.scorers.items()
+        }
+        _print_table({"alone": ["val", "test", "weight in the blend"], **rows})
+
+
+def _figure(score: float | None) -> str:
+    return "none" if score is None else f"{score:.4f}"
+
+
+def _print_table(rows: dict[str, list[str]]) -> None:
+    print()
+    print_facts({name: "".join(f"{cell:<13}" for cell in row).rstrip() for name, row in rows.items()})

@@ -21,12 +21,12 @@ from dist_dignn.solvers import DiffusionSystem, Solver, SolveStats
 
 
 class SolveLog:
-    """The statistics of a layer's latest solves. The first solve that falls short raises a warning."""
+    """The statistics of a layer's latest solves. If it ``warns``, the first solve that falls short raises a warning."""
 
-    def __init__(self) -> None:
+    def __init__(self, warns: bool = True) -> None:
         self.forward: SolveStats | None = None
         self.backward: SolveStats | None = None
-        self._warned = False
+        self._warned = not warns
         self._observer: Callable[[Tensor | None, Tensor], None] | None = None
 
     def observe(self, weight: Tensor | None, chi: Tensor) -> None:

@@ -27,6 +27,11 @@ FOR_RARE_CLASSES = "dignn-tabular"
 MAX_NODES = 2**19
 MAX_ENTRIES = 2**24
 """The deep model takes several times the memory, so on a larger graph it must be asked for."""
+MIN_BOOSTED_EXAMPLES = 500
+"""With fewer, a tree has too few rows in its leaves."""
+MAX_BOOSTED_OUTPUTS = 50
+MAX_DENSE_NUMBERS = 2**27
+"""The trees' columns are made from a copy of the features in float64."""
 SEEDS = 9
 SHARE = 0.9
 MIN_HOPS = 5
@@ -83,7 +88,23 @@ def choose_model(request: Request, store: GraphStore) -> Request:
     log.info("Choosing %s, since %s. --model chooses another", chosen["model"], reason)
     if chosen["undirected"] and not request["undirected"]:
         log.info("Every edge is taken in both directions; --set undirected=false keeps them as they are")
-    return chosen
+    return _with_boosting(chosen, graph)
+
+
+def _with_boosting(request: Request, graph: GraphInfo) -> Request:
+    split = graph.splits[0]
+    if "boosting" in request or graph.graphs or not split.val or split.train < MIN_BOOSTED_EXAMPLES:
+        return request
+    dense_numbers = 0 if graph.sparse_features else graph.nodes * graph.features
+    if _is_large(graph) or dense_numbers > MAX_DENSE_NUMBERS or graph.outputs > MAX_BOOSTED_OUTPUTS:
+        log.info("Leaving out boosted trees, which would take much memory and time here. --set boosting=true adds them")
+        return request
+    log.info("Boosted trees on each node's neighborhood are blended in. --set boosting=false leaves them out")
+    return request.suggest({"boosting": True})
+
+
+def _is_large(graph: GraphInfo) -> bool:
+    return graph.nodes > MAX_NODES or graph.entries > MAX_ENTRIES
 
 
 def rival_model(request: Request, chosen: Request, graph: GraphInfo) -> Request | None:
@@ -94,7 +115,7 @@ def rival_model(request: Request, chosen: Request, graph: GraphInfo) -> Request 
     if chosen["model"] == FOR_RARE_CLASSES and graph.edge_features:
         return None
     model = USUAL if chosen["model"] == FOR_RARE_CLASSES else FOR_RARE_CLASSES
-    rival = request.suggest({"model": model, "undirected": chosen["undirected"]})
+    rival = request.suggest({"model": model, "undirected": chosen["undirected"], "boosting": chosen["boosting"]})
     return rival if can_train(rival, graph) else None
 
 
@@ -108,7 +129,7 @@ def _by_the_graph(request: Request, store: GraphStore) -> tuple[dict[str, Any], 
         return choice, "a class is rare, and known labels and single columns can find it"
     if request.asks_for_neighbors:
         return {}, "a sampled batch holds only a few hops"
-    if graph.nodes > MAX_NODES or graph.entries > MAX_ENTRIES:
+    if _is_large(graph):
         return {}, f"the graph is large, and {FOR_LONG_GRAPHS} takes several times the memory"
     extent = measure_extent(store)
     measured = f"a typical node needs {extent.hops} hops to reach {SHARE:.0%} of its component"

@@ -10,6 +10,7 @@ from dist_dignn.distributed import Group
 from dist_dignn.graph.info import GraphInfo
 from dist_dignn.job import Job, Reporter
 from dist_dignn.planning.plan import make_plan
+from dist_dignn.stages.config import WITHOUT_LATE_STAGES
 from dist_dignn.tasks.config import LOWER_IS_BETTER
 from dist_dignn.tasks.registry import task_of
 from dist_dignn.training.loop import SplitTrainer
@@ -67,7 +68,7 @@ def run_race(changes: dict[str, Any], job: Job, group: Group, device: torch.devi
     task = task_of(job.partition.info.graph)
     with working(job, reporter), torch.enable_grad():
         for own in ({}, changes):
-            short = replace(job, config=job.config.model_copy(update=LENGTH | own))
+            short = replace(job, config=job.config.model_copy(update=LENGTH | own | WITHOUT_LATE_STAGES))
             progress = Progress()
             if not SplitTrainer(short, task.load(short, group, device), progress, None, reporter).run():
                 return None

@@ -1,7 +1,9 @@
 """Why a node has its score: the nodes, edges and columns behind it, under the user's ids and names."""
 
+import logging
 from collections import defaultdict
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,11 +19,13 @@ from dist_dignn.graph.node_types import TYPE, NodeTypes
 from dist_dignn.loaders.batch import Batch
 from dist_dignn.loaders.worker_data import WorkerData
 from dist_dignn.partition import Partition
-from dist_dignn.prediction.attribution import Attribution, attribute
+from dist_dignn.prediction.attribution import Attribution, Path, attribute, attribute_stage
+from dist_dignn.stages.stage import View
 from dist_dignn.tasks.classification import Classes
 from dist_dignn.tasks.node import EveryNode
 from dist_dignn.tasks.query import Inference
 
+log = logging.getLogger(__name__)
 NEGLIGIBLE = 1e-6
 """Of the largest effect."""
 Cause = dict[str, Any]
@@ -47,7 +51,8 @@ def explain(
 ) -> Explanation:
     """``inference`` is on the whole graph. ``index`` is that of the class: by default the rare one, or the predicted.
 
-    The score is the pipeline's. The causes are those of the network's share in it, with the stages' held fixed.
+    The score is the pipeline's. The scorers go from real to typical inputs one after the other, the network last. A
+    stage that cannot say how its scores come about is held fixed.
     """
     pipeline = inference.pipeline.requires_grad_(False)
     objective = inference.objective
@@ -56,12 +61,9 @@ def explain(
     data = inference.data
     row = int(np.flatnonzero(data.shard.ids == node)[0])
     batch, view = question.inputs(inference, data)
-    stage_scores = inference.stage_scores or pipeline.stage_scores(view)
-
-    def blended(outputs: Tensor) -> Tensor:
-        return pipeline.blend(outputs[row : row + 1], stage_scores, slice(row, row + 1))
-
-    answers = objective.answers(blended(pipeline.network(batch))).detach().numpy()
+    stage_scores = [scores[row : row + 1] for scores in inference.stage_scores or pipeline.stage_scores(view)]
+    outputs = pipeline.network(batch)[row : row + 1].detach()
+    answers = objective.answers(pipeline.blend(outputs, stage_scores)).numpy()
     if objective.regression:
         index = index or 0
     if index is None and isinstance(objective, Classes) and objective.rare():
@@ -71,20 +73,39 @@ def explain(
     scale = float(np.ravel(objective.scale)[chosen * objective.regression])
     gain = objective.calibration.gain if objective.calibration else scale
 
-    def score_of(outputs: Tensor) -> Tensor:
-        own = blended(outputs)[0]
-        rest = own[torch.arange(len(own)) != chosen].logsumexp(0) if objective.one_class_each else 0
-        return gain * (own[chosen] - rest)
+    def score_of(blended: Tensor) -> Tensor:
+        others = blended[:, torch.arange(blended.shape[1]) != chosen]
+        return gain * (blended[:, chosen] - (others.logsumexp(1) if objective.one_class_each else 0))
+
+    def of_network(every: Tensor) -> Tensor:
+        return score_of(pipeline.blend(every[row : row + 1], stage_scores))[0]
+
+    def of_stage(number: int, scores: Tensor) -> Tensor:
+        return score_of(pipeline.blend(outputs, [*stage_scores[:number], scores, *stage_scores[number + 1 :]]))
+
+    def view_of(varied: Batch) -> View:
+        return question.task.view(varied, varied.labels, objective)
 
     def with_counts(varied: Batch) -> Batch:
-        return replace(varied, labels=pipeline.label_inputs(question.task.view(varied, varied.labels, objective)))
+        return replace(varied, labels=pipeline.label_inputs(view_of(varied)))
 
     aggregated = job.config.encoder == "ax"
     if aggregated:
         unaggregated = replace(job, config=job.config.model_copy(update={"encoder": "mlp"}))
         data = question.task.load(unaggregated, data.whole.group, data.device)
         batch = replace(batch, features=data.whole.features)
-    found = attribute(pipeline.network, batch, score_of, aggregated=aggregated, prepare=with_counts)
+    path = Path(pipeline.network, batch, aggregated=aggregated)
+    parts = []
+    stage_weights = list(pipeline.weights().items())[1:]
+    for number, (each, (stage, weight)) in enumerate(zip(pipeline.blended, stage_weights, strict=True)):
+        if not weight:
+            continue
+        if told := attribute_stage(each.stage, path, view_of, row, partial(of_stage, number)):
+            parts.append(told[0])
+            stage_scores[number] = told[1][None]
+        else:
+            log.warning("The score blends in %s, which is held fixed. The causes are those of the rest.", stage)
+    found = sum(parts, attribute(pipeline.network, path, of_network, with_counts))
     if isinstance(objective, Classes):
         unit = "log-odds"
         verdict = (
@@ -93,8 +114,7 @@ def explain(
     else:
         verdict = f"is predicted as {answers[0, chosen]:.6g}"
         unit = "prediction"
-    change = found.score - found.typical_score
-    summary = f"{name} {verdict}. Compared with typical inputs, the real ones add {change:+.3g} to the {unit}."
+    summary = f"{name} {verdict}. Compared with typical inputs, the real ones add {found.change:+.3g} to the {unit}."
     causes = _Causes(found, data, job.partition, trained, ids, types, node)
     rows = [*causes.nodes(top), *causes.edges(top), *causes.columns(top)]
     largest = max((abs(cause["effect"]) for cause in rows), default=0)

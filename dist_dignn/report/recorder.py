@@ -1,6 +1,7 @@
 """The driver's side of a run: it takes the workers' events, and records how the run ended."""
 
 import logging
+import re
 from collections.abc import Callable
 
 from dist_dignn.job import Epoch, Event, Job, Started, Step, WarningEvent
@@ -99,6 +100,10 @@ class Recorder:
         summary = result.model_dump(include={"val", "test", "test_std"}, exclude_none=True)
         for method, scores in result.scores.items():
             summary |= {f"{method}/test_{name}".removeprefix("model/"): score for name, score in scores.items()}
+        for name, own in result.scorers.items():
+            # MLflow's names allow no brackets, and on some systems no colon.
+            prefix = re.sub(r"\W+", "_", name)
+            summary |= {f"{prefix}/{key}": value for key, value in own.model_dump(exclude_none=True).items()}
         self._mlflow.log({**summary, "peak_rss_mib": max(result.peak_rss_mib)})
         self._mlflow.artifacts += [self._out / RESULT_FILE, self._out / MODEL_FOLDER]
         self._mlflow.artifacts += write_report(self._out)

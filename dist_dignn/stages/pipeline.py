@@ -17,13 +17,14 @@ from dist_dignn.models.layerwise import Piece
 from dist_dignn.models.stack import Stack
 from dist_dignn.needs import Need, Needs
 from dist_dignn.nn.one_hop import sharded_embeddings
+from dist_dignn.stages.boosting import Boosting
 from dist_dignn.stages.config import StageConfig
 from dist_dignn.stages.label_counts import LabelCounts
 from dist_dignn.stages.label_propagation import LabelPropagation
 from dist_dignn.stages.ridge import Ridge
 from dist_dignn.stages.stage import Outputs, Stage, View
 
-BUILT_IN: dict[str, type[Stage]] = {"linear_path": Ridge, "label_propagation": LabelPropagation}
+BUILT_IN: dict[str, type[Stage]] = {"linear_path": Ridge, "label_propagation": LabelPropagation, "boosting": Boosting}
 """By the setting that turns each on."""
 SAME_SCORES = 1e-4
 BLENDS = [(scale * (1 - k / 10), scale * k / 10) for k in range(11) for scale in (0.25, 0.5, 0.7, 1, 1.4)]
@@ -70,7 +71,7 @@ class Blended(nn.Module):
     def __init__(self, stage: Stage) -> None:
         super().__init__()
         self.stage = stage
-        share = 0.5 if stage.share is None else stage.share
+        share = stage.share if stage.share is not None else 0 if stage.joins_late else 0.5
         self.register_buffer("factors", torch.tensor([1 - share, share], dtype=torch.float64))
 
     def forward(self, outputs: Tensor, scores: Tensor) -> Tensor:
@@ -118,9 +119,19 @@ class Pipeline(nn.Module):
     def reads_labels(self) -> bool:
         return self._network_reads_labels or len(self.stages) > 0
 
-    @property
-    def chooses_blend(self) -> bool:
-        return any(each.stage.share is None for each in self.blended)
+    def to_choose(self, *, late: bool) -> list[Blended]:
+        """The stages whose factors validation chooses: after each epoch, or with the ``late`` ones at the end."""
+        return [each for each in self.blended if each.stage.share is None and (late or not each.stage.joins_late)]
+
+    def weights(self) -> dict[str, float]:
+        """The factor of each scorer in the outputs: of the ``network``, and of each stage by its setting or address."""
+        weights = {"network": 1.0}
+        for name, each in zip(self.stages, self.blended, strict=True):
+            earlier, own = each.factors.tolist()
+            weights = {scorer: earlier * weight for scorer, weight in weights.items()}
+            shown = name if name in BUILT_IN else _address(each.stage)
+            weights[f"{shown} ({len(weights)})" if shown in weights else shown] = own
+        return weights
 
     def sharded_names(self) -> list[str]:
         """Those of the ``state_dict`` whose tensors have a row for each of this worker's nodes."""
@@ -178,10 +189,16 @@ class Pipeline(nn.Module):
         return (piece._replace(outputs=self.blend(piece.outputs, stage_scores, piece.rows)) for piece in pieces)
 
     def choose_blend(
-        self, outputs: Tensor, stage_scores: Sequence[Tensor], labels: Tensor, objective: Outputs, group: Group
+        self,
+        chosen: Sequence[Blended],
+        outputs: Tensor,
+        stage_scores: Sequence[Tensor],
+        labels: Tensor,
+        objective: Outputs,
+        group: Group,
     ) -> None:
-        """One stage after the other. All three tensors have a row for each of this worker's validation examples."""
+        """The ``chosen`` stages, in turn. The tensors have a row for each of this worker's validation examples."""
         for blended, scores in zip(self.blended, stage_scores, strict=True):
-            if blended.stage.share is None:
+            if blended in chosen:
                 blended.choose(outputs, scores, labels, objective, group)
             outputs = blended(outputs, scores)

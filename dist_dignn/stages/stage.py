@@ -19,6 +19,11 @@ from dist_dignn.nn.worker_graph import WorkerGraph
 class Outputs(Protocol):
     """What a stage knows of the task's objective. ``Objective`` describes the methods."""
 
+    regression: ClassVar[bool]
+    one_class_each: ClassVar[bool]
+
+    def weight_offsets(self, like: Tensor) -> Tensor: ...
+
     def targets(self, values: Tensor, dtype: torch.dtype, columns: Tensor | None = None) -> Tensor: ...
 
     def expected(self, outputs: Tensor) -> Tensor: ...
@@ -96,10 +101,15 @@ class Stage(nn.Module):
         needs: What it needs of the task. With no needs, it also gets pairs and whole graphs, and ``forward`` must then
             score each row by itself.
         share: A fixed b, with ``a = 1 − b``.
+        reads_labels: Whether ``forward`` reads the view's labels. The model then keeps its training labels.
+        joins_late: Whether it enters the blend only once the epoch is chosen. Beside a strong stage, an untrained
+            network could validate as well as any.
     """
 
     needs: ClassVar[frozenset[Need]] = frozenset({Need.LABELLED_NODES})
     share: float | None = None
+    reads_labels: ClassVar[bool] = True
+    joins_late: ClassVar[bool] = False
 
     def __init__(self, features: int, outputs: int, settings: Plan) -> None:
         super().__init__()
@@ -115,3 +125,19 @@ class Stage(nn.Module):
         """``fit`` and then ``forward``. A stage overrides it where the two share work."""
         self.fit(view)
         return self(view)
+
+    def linearized(
+        self, real: View, typical: View, row: int, score_of: Callable[[Tensor], Tensor]
+    ) -> tuple[Tensor, Tensor] | None:
+        """Say how one row's scores come about, for ``explain``. Without it, they are held fixed.
+
+        Args:
+            real: The whole graph. Its features and its edge weights need gradients.
+            typical: The same with typical features.
+            score_of: From any scores of this stage, (count, outputs), to the number that is explained, (count,).
+
+        Returns:
+            A linear function of the real features, which changes as much as that number does between the two views;
+            and the row's typical scores, (outputs,).
+        """
+        return None

@@ -59,15 +59,11 @@ class Classes(Objective):
         """It must not change the score that chose the epoch, nor undo what class weights do to the predictions."""
         weighted = self.weights is not None
         ranked = self.positive_class() is not None and config.metric in RANKED
-        offsets = self._weight_offsets(outputs).double()
+        offsets = self.weight_offsets(outputs).double()
         found = fit_calibration(
             outputs, labels, group, offsets=offsets, shifted=weighted or ranked, predicts=ranked and not weighted
         )
         return replace(self, calibration=found)
-
-    def _weight_offsets(self, like: Tensor) -> Tensor:
-        """(classes,), what the class weights add to the best logits."""
-        return like.new_zeros(like.shape[1]) if self.weights is None else self.weights.to(like).log()
 
     def answers(self, outputs: Tensor) -> Tensor:
         # In float32, confident nodes would all tie at 1, and lose their ranking.
@@ -141,7 +137,7 @@ class Classification(Classes):
         return torch.where(values[:, None] < 0, torch.nan, (values[:, None] == columns).to(dtype))
 
     def from_estimates(self, estimates: Tensor) -> Tensor:
-        return LOGITS_AN_ESTIMATE * estimates + self._weight_offsets(estimates)
+        return LOGITS_AN_ESTIMATE * estimates + self.weight_offsets(estimates)
 
     def losses(self, outputs: Tensor, labels: Tensor) -> Tensor:
         return F.cross_entropy(outputs, labels.long(), self.weights, reduction="none")
@@ -187,7 +183,7 @@ class MultiLabel(Classes):
         return super().targets((values + self._shares(values, dtype)).round(), dtype, columns)
 
     def from_estimates(self, estimates: Tensor) -> Tensor:
-        return estimates.logit(SUREST_ESTIMATE) + self._weight_offsets(estimates)
+        return estimates.logit(SUREST_ESTIMATE) + self.weight_offsets(estimates)
 
     def losses(self, outputs: Tensor, labels: Tensor) -> Tensor:
         wanted = (labels > 0).to(outputs.dtype)

@@ -147,7 +147,8 @@ class NodeTask(Task):
         return TrainingGraph.of(store, self.ids(store), keeps_labels=self.reads_labels(config))
 
     def reads_labels(self, config: Plan) -> bool:
-        return not self.graph.graphs and bool(config.label_inputs or config.known_labels or stage_classes(config))
+        in_a_stage = any(stage.reads_labels for stage in stage_classes(config).values())
+        return not self.graph.graphs and bool(config.label_inputs or config.known_labels or in_a_stage)
 
     def check_query(self, query: Query) -> None:
         if query.top_k is not None:

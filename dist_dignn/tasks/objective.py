@@ -65,6 +65,10 @@ class Objective:
         """Outputs, from least-squares estimates of the ``targets``."""
         return estimates
 
+    def weight_offsets(self, like: Tensor) -> Tensor:
+        """(outputs,), what the class weights add to the best logits. ``like`` is (rows, outputs)."""
+        return like.new_zeros(like.shape[1]) if self.weights is None else self.weights.to(like).log()
+
     def index_of(self, name: object) -> int:
         """Of a class, or of one of several regression targets, in any letter case."""
         classes = self.graph.classes

@@ -20,7 +20,14 @@ from dist_dignn.tasks.registry import task_of
 from dist_dignn.training.checkpoint import Checkpoints
 from dist_dignn.training.optimizer import ShardedAdam
 from dist_dignn.training.progress import Best, Progress, StepRecord, solve_costs, step_costs
-from dist_dignn.training.steps import calibrate_and_test, evaluate, subset_scores, train_step, trivial_scores
+from dist_dignn.training.steps import (
+    calibrate_and_test,
+    evaluate,
+    scorers_alone,
+    subset_scores,
+    train_step,
+    trivial_scores,
+)
 
 STEP_REPORT_S = 1
 SAME_SCORE = 1e-4
@@ -101,18 +108,24 @@ class SplitTrainer:
         upcoming.close()
         if stop:
             return False
-        progress.finish_split(self._finish() if self.best_weights else {})
+        if self.best_weights:
+            self._finish()
+        else:
+            progress.finish_split({}, {})
         return True
 
-    def _finish(self) -> dict[str, dict[str, float]]:
-        """Calibrate and store the best epoch's model. Returns every test metric, of it and of its rivals."""
+    def _finish(self) -> None:
+        """Calibrate and store the best epoch's model. Record every test metric, of it and of its rivals."""
         assert self.progress.best is not None
         self.pipeline.load_fitted(self.best_weights)
         self._require_storable()
         for norm in self.model.norms():
             norm.frozen = True
-        objective, scores = calibrate_and_test(self.pipeline, self.objective, self.examples.evaluated, self.job)
         best = self.progress.best
+        if any(each.stage.joins_late for each in self.pipeline.blended):
+            blended = self._scores(late=True)
+            best.val, best.test = (blended.get(f"{role}_{self.config.metric}") for role in ("val", "test"))
+        objective, scores = calibrate_and_test(self.pipeline, self.objective, self.examples.evaluated, self.job)
         stored = scores.get(self.config.metric)
         if best.test is not None and stored is not None and not math.isclose(stored, best.test, rel_tol=SAME_SCORE):
             text = (
@@ -128,7 +141,9 @@ class SplitTrainer:
             )
         trivial = trivial_scores(objective, self.examples.labels, self.examples.evaluated)
         subsets = subset_scores(self.pipeline, objective, self.examples.subsets, self.job)
-        return {"model": scores, **subsets, **self.examples.rivals, "trivial": trivial} if scores else {}
+        compared = {"model": scores, **subsets, **self.examples.rivals, "trivial": trivial} if scores else {}
+        alone = scorers_alone(self.pipeline, self.objective, self.examples.evaluated, self.job)
+        self.progress.finish_split(compared, alone)
 
     def _done(self) -> bool:
         progress = self.progress
@@ -181,11 +196,15 @@ class SplitTrainer:
             self.checkpoints.save(self.progress, self._state(), self._sharded_names())
         self._saved_at = time.monotonic()
 
+    def _scores(self, *, late: bool) -> dict[str, float]:
+        chooses = self.pipeline.to_choose(late=late)
+        return evaluate(
+            self.pipeline, self.objective, self.examples.evaluated, self._metrics, self.job, chooses=chooses
+        )
+
     def _evaluate(self) -> dict[str, float]:
         with Stopwatch(self.data.device) as stopwatch:
-            scores = evaluate(
-                self.pipeline, self.objective, self.examples.evaluated, self._metrics, self.job, chooses_blend=True
-            )
+            scores = self._scores(late=False)
         if self.progress.best is None and math.isfinite(scores["train_loss"]):
             self._require_storable()
         return scores | {"eval_seconds": stopwatch.seconds}

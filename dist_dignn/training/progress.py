@@ -9,7 +9,7 @@ from dist_dignn.distributed import Group
 from dist_dignn.distributed.meter import Meter
 from dist_dignn.job import Epoch
 from dist_dignn.tasks.config import LOWER_IS_BETTER
-from dist_dignn.training.result import SplitResult, TestSelected
+from dist_dignn.training.result import ScorerResult, SplitResult, TestSelected
 
 
 class Best(BaseModel):
@@ -95,13 +95,20 @@ class Progress(BaseModel):
         self.history.append(Epoch(self.split, self.epoch, metrics | scores))
         return self.history[-1]
 
-    def finish_split(self, scores: dict[str, dict[str, float]]) -> None:
+    def finish_split(self, scores: dict[str, dict[str, float]], scorers: dict[str, ScorerResult]) -> None:
         assert self.best is not None
         loss = [epoch.metrics["loss"] for epoch in self.history if epoch.split == self.split]
         best = self.best
-        self.runs.append(
-            SplitResult(split=self.split, best_epoch=best.epoch, val=best.val, test=best.test, loss=loss, scores=scores)
+        result = SplitResult(
+            split=self.split,
+            best_epoch=best.epoch,
+            val=best.val,
+            test=best.test,
+            loss=loss,
+            scores=scores,
+            scorers=scorers,
         )
+        self.runs.append(result)
         self.epoch = 0
         self.step = 0
         self.best = None

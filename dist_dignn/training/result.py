@@ -19,6 +19,14 @@ class _Record(BaseModel):
         return vars(self)[key]
 
 
+class ScorerResult(_Record):
+    """The scores of the network alone or of a stage alone, and its factor in the blend."""
+
+    val: float | None
+    test: float | None
+    weight: float
+
+
 class SplitResult(_Record):
     split: int
     best_epoch: int
@@ -31,6 +39,8 @@ class SplitResult(_Record):
 
     If some test links have a node without a training edge, also the model's on ``new_nodes`` and on ``seen_nodes``.
     """
+    scorers: dict[str, ScorerResult] = {}
+    """If the model has stages."""
 
 
 class TestSelected(_Record):
@@ -67,7 +77,8 @@ class Result(_Record):
     """Each block's, in hops, in the stored model."""
     features_alone: FeaturesAlone | None = None
     scores: dict[str, dict[str, float]] = {}
-    """The mean of the splits'."""
+    scorers: dict[str, ScorerResult] = {}
+    """Both are the means of the splits'."""
 
 
 class TrialResult(_Record):
@@ -115,4 +126,16 @@ def mean_scores(runs: list[SplitResult]) -> dict[str, dict[str, float]]:
         }
         for method, scores in runs[0].scores.items()
         if all(method in run.scores for run in runs)
+    }
+
+
+def mean_scorers(runs: list[SplitResult]) -> dict[str, ScorerResult]:
+    splits = {name: [run.scorers[name] for run in runs] for name in runs[0].scorers}
+    return {
+        name: ScorerResult(
+            val=mean_and_std([each.val for each in own])[0],
+            test=mean_and_std([each.test for each in own])[0],
+            weight=statistics.fmean(each.weight for each in own),
+        )
+        for name, own in splits.items()
     }

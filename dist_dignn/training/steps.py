@@ -11,9 +11,10 @@ from dist_dignn.loaders.steps import Evaluated, LabeledBatch
 from dist_dignn.models.layerwise import Piece, infer
 from dist_dignn.models.stack import Stack
 from dist_dignn.nn.labels import shown
-from dist_dignn.stages.pipeline import Pipeline
+from dist_dignn.stages.pipeline import Blended, Pipeline
 from dist_dignn.tasks.objective import Objective
 from dist_dignn.training.optimizer import ShardedAdam
+from dist_dignn.training.result import ScorerResult
 
 CALIBRATED_OUTPUTS = 2**22
 """Beyond so many, a regular sample of the validation nodes is taken."""
@@ -43,6 +44,39 @@ def train_step(
     return total
 
 
+class _Tally:
+    """The loss and the metrics of each set, from outputs that come in pieces."""
+
+    def __init__(
+        self,
+        objective: Objective,
+        metrics: Collection[str],
+        like: Evaluated,
+        validated: Callable[[Tensor, Tensor], None] | None = None,
+    ) -> None:
+        self._objective = objective
+        self._group = like.batch.group
+        self._validated = validated
+        self._scorers = {role: objective.scorer(metrics, like.labels.device) for role in ROLE_NAMES}
+
+    def add(self, outputs: Tensor, examples: Evaluated, rows: slice | Tensor) -> None:
+        roles = examples.roles[rows]
+        for role, scorer in self._scorers.items():
+            chosen = torch.nonzero(roles == role)[:, 0]
+            own = outputs[chosen]
+            labels = examples.labels[rows][chosen]
+            scorer.add(self._objective.answers(own), labels, self._objective.losses(own, labels))
+            if self._validated and role == VAL:
+                self._validated(own, labels)
+
+    def finish(self) -> dict[str, float]:
+        return {
+            f"{ROLE_NAMES[role]}_{name}": score
+            for role, scorer in self._scorers.items()
+            for name, score in scorer.finish(self._group).items()
+        }
+
+
 def evaluate(
     pipeline: Pipeline,
     objective: Objective,
@@ -50,41 +84,51 @@ def evaluate(
     metrics: Collection[str],
     job: Job,
     *,
-    chooses_blend: bool = False,
+    chooses: Sequence[Blended] = (),
     validated: Callable[[Tensor, Tensor], None] | None = None,
 ) -> dict[str, float]:
     """Score the pipeline on the full graph.
 
     Args:
-        chooses_blend: Whether the stages' factors are first chosen anew, on the validation examples.
+        chooses: The stages whose factors are first chosen anew, on the validation examples.
         validated: Is called with the outputs and the labels of those.
 
     Returns:
         ``<set>_loss`` and ``<set>_<metric>``, for each of ``train``, ``val`` and ``test`` that has examples.
     """
-    scorers = {role: objective.scorer(metrics, evaluated[0].labels.device) for role in ROLE_NAMES}
+    tally = _Tally(objective, metrics, evaluated[0], validated)
     for each in evaluated:
         pieces = _inferred(pipeline.network, each, job)
-        if chooses_blend and pipeline.chooses_blend:
-            pieces = _after_choosing_blend(pipeline, objective, pieces, each)
+        if chooses:
+            pieces = _after_choosing_blend(pipeline, chooses, objective, pieces, each)
         for piece in pipeline.blend_pieces(pieces, each.stage_scores):
-            roles = each.roles[piece.rows]
-            for role, scorer in scorers.items():
-                chosen = torch.nonzero(roles == role)[:, 0]
-                outputs = piece.outputs[chosen]
-                labels = each.labels[piece.rows][chosen]
-                scorer.add(objective.answers(outputs), labels, objective.losses(outputs, labels))
-                if validated and role == VAL:
-                    validated(outputs, labels)
+            tally.add(piece.outputs, each, piece.rows)
+    return tally.finish()
+
+
+def scorers_alone(
+    pipeline: Pipeline, objective: Objective, evaluated: Sequence[Evaluated], job: Job
+) -> dict[str, ScorerResult]:
+    """The network and each stage by itself, if there is any stage."""
+    if not pipeline.blended:
+        return {}
+    metric = job.config.metric
+    weights = pipeline.weights()
+    tallies = {name: _Tally(objective, [metric], evaluated[0]) for name in weights}
+    for each in evaluated:
+        for piece in _inferred(pipeline.network, each, job):
+            outputs = piece.outputs, *(scores[piece.rows] for scores in each.stage_scores)
+            for tally, own in zip(tallies.values(), outputs, strict=True):
+                tally.add(own, each, piece.rows)
+    scores = {name: tally.finish() for name, tally in tallies.items()}
     return {
-        f"{ROLE_NAMES[role]}_{name}": score
-        for role, scorer in scorers.items()
-        for name, score in scorer.finish(evaluated[0].batch.group).items()
+        name: ScorerResult(val=own.get(f"val_{metric}"), test=own.get(f"test_{metric}"), weight=weights[name])
+        for name, own in scores.items()
     }
 
 
 def _after_choosing_blend(
-    pipeline: Pipeline, objective: Objective, pieces: Iterator[Piece], examples: Evaluated
+    pipeline: Pipeline, chosen: Sequence[Blended], objective: Objective, pieces: Iterator[Piece], examples: Evaluated
 ) -> Iterator[Piece]:
     """The same pieces. The choice needs the outputs of all of them first."""
     kept = [piece._replace(embedding=None) for piece in pieces]
@@ -94,7 +138,7 @@ def _after_choosing_blend(
     outputs = torch.cat([piece.outputs for piece in kept])[validating]
     rows = rows[validating]
     scores = [each[rows] for each in examples.stage_scores]
-    pipeline.choose_blend(outputs, scores, examples.labels[rows], objective, examples.batch.group)
+    pipeline.choose_blend(chosen, outputs, scores, examples.labels[rows], objective, examples.batch.group)
     return iter(kept)
 
 

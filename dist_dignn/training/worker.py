@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -15,13 +16,14 @@ from dist_dignn.job import Job, Reporter, Started, WarningEvent
 from dist_dignn.prediction.model_store import MODEL_FOLDER
 from dist_dignn.prediction.outputs import write_answers
 from dist_dignn.prediction.predictor import Predictor
+from dist_dignn.stages.config import WITHOUT_LATE_STAGES
 from dist_dignn.tasks.query import Question
 from dist_dignn.tasks.registry import task_of
 from dist_dignn.training.checkpoint import Checkpoints
 from dist_dignn.training.features_alone import features_alone
 from dist_dignn.training.loop import SplitTrainer
 from dist_dignn.training.progress import Progress
-from dist_dignn.training.result import Result, mean_and_std, mean_scores
+from dist_dignn.training.result import Result, mean_and_std, mean_scorers, mean_scores
 
 
 def run_worker(job: Job, group: Group, device: torch.device, reporter: Reporter) -> Result | None:
@@ -63,11 +65,13 @@ def run_worker(job: Job, group: Group, device: torch.device, reporter: Reporter)
         ranges=ranges,
         features_alone=alone,
         scores=mean_scores(progress.runs),
+        scorers=mean_scorers(progress.runs),
     )
 
 
 def run_trial(job: Job, group: Group, device: torch.device, reporter: Reporter) -> None:
     """Train on the first split, and keep nothing: all that a sweep needs is reported."""
+    job = replace(job, config=job.config.model_copy(update=WITHOUT_LATE_STAGES))
     with working(job, reporter), torch.enable_grad():
         data = task_of(job.partition.info.graph).load(job, group, device)
         SplitTrainer(job, data, Progress(), None, reporter).run()

@@ -34,6 +34,7 @@ FEATURES = {
     "known_labels": {"known_labels": True},
     "label_propagation": {"label_propagation": True},
     "linear_path": {"linear_path": 0.5},
+    "boosting": {"boosting": True},
     **{encoder: {"encoder": encoder} for encoder in ("ax", "neighbors", "table", "linkx")},
     **{head: {"head": head} for head in ("contrast", "residual")},
     "parts": PARTS,
@@ -150,13 +151,14 @@ def take_a_step(job):
     loss = train_step(trainer.model, trainer.objective, trainer.optimizer, next(batches))
     batches.close()
     examples = trainer.examples.evaluated
-    scores = evaluate(trainer.pipeline, trainer.objective, examples, [job.config.metric], job, chooses_blend=True)
+    chooses = trainer.pipeline.to_choose(late=True)
+    scores = evaluate(trainer.pipeline, trainer.objective, examples, [job.config.metric], job, chooses=chooses)
     assert math.isfinite(loss)
     assert math.isfinite(scores["val_loss"])
 
 
 def test_at_most_25_combinations_are_refused():
-    assert len(PAIRWISE) == 256 + 9  # kipf-gcn is a model of its own.
+    assert len(PAIRWISE) == 256 + 9 + 10  # With kipf-gcn as a model of its own, and with boosting.
     assert len(REASONS) <= 25
     assert REASONS.keys() <= PAIRWISE.keys()
 

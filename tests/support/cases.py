@@ -119,6 +119,11 @@ CASES = {
     ),
     "labels in parts": ({"task": "multilabel"}, {**PARTS, "model": "sage", "label_inputs": 0.5, "linear_path": 0.5}),
     "links, ax, channels": ({}, {**LINKS, **CHANNELS, "encoder": "ax", "head": "residual"}),
+    "boosting, in pieces": ({"weighted": True}, {"boosting": True, "class_weights": "balanced", **PIECES}),
+    "boosting of a regression, directed, sampled": (
+        {"task": "regression", "directed": True, "sparse": True},
+        {"boosting": True, "batch_size": 30, "fanout": 2},
+    ),
     "torch backend": ({"directed": True}, {"backend": "torch", "encoder": "linkx"}),
 }
 """The arguments of ``small_data``, and the settings."""

@@ -1,0 +1,127 @@
+"""What `train` gives with no settings and no preset, beside simple rivals, and the seconds that a split takes.
+
+python -m benchmarks.defaults DIR DATA [GRAPH...] [--columns C...] [--splits 3]
+
+DATA holds the files that ``GRAPHS`` names, and Twitch DE imported as `twitch`. Each cell is a file in DIR, so the same
+command goes on where it was stopped.
+"""
+
+import argparse
+import json
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.metrics import get_scorer
+
+import dist_dignn
+from benchmarks.depth import BASELINES, recipe
+from benchmarks.harness import hardware, print_header, print_row, whole
+from dist_dignn.graph.block import TEST, TRAIN, VAL
+from dist_dignn.storage import Location
+
+GRAPHS = {
+    "tolokers": ("tolokers.npz", "roc_auc"),
+    "reddit": ("reddit.npz", "roc_auc"),
+    "minesweeper": ("minesweeper", "roc_auc"),
+    "pasadena": ("pasadena.npz", "accuracy"),
+    "photo": ("photo.npz", "accuracy"),
+    "squirrel": ("squirrel_filtered.npz", "accuracy"),
+    "cora": ("cora", "accuracy"),
+    "twitch": ("twitch", "accuracy"),
+    "amherst41": ("amherst41", "accuracy"),
+}
+SHARED = {"preset": "none", "quiet": True, "threads": 1, "experiment": "defaults"}
+FOUR_LAYERS = recipe(4, 64, "batch", 0.2, 0.01, 1e-5)
+DEPTHS = 4, 6
+MAX_RIVAL_FEATURES = 100
+"""Boosting on four times a bag of words takes minutes a fit."""
+
+
+class Cell(NamedTuple):
+    val: float
+    tests: list[float]
+    seconds: float
+
+    def __str__(self) -> str:
+        return f"{100 * np.mean(self.tests):.1f} ± {100 * np.std(self.tests):.1f}, {self.seconds:.0f} s"
+
+
+def trained(graph: str, metric: str, splits: int, **settings: Any) -> Cell:
+    started = time.process_time()
+    result = dist_dignn.train(graph, metric=metric, splits=splits, **SHARED, **settings)
+    return Cell(result.val, [run.test for run in result.runs], (time.process_time() - started) / splits)
+
+
+def best_gnn(graph: str, metric: str, splits: int) -> Cell:
+    """The time is that of the winner alone."""
+    return max(trained(graph, metric, splits, model=model, **FOUR_LAYERS) for model in BASELINES)
+
+
+def boosted_hops(graph: str, metric: str, splits: int) -> Cell | None:
+    """On the features and the log degree, their mean over one and two hops, and their maximum over one."""
+    block = whole(graph)
+    if block.features.shape[1] > MAX_RIVAL_FEATURES:
+        return None
+    shares = np.repeat(1 / np.maximum(block.degrees, 1), block.degrees)
+    walk = scipy.sparse.csr_array((shares, block.neighbors, block.offsets), shape=(len(block), len(block)))
+    own = np.column_stack([scipy.sparse.csr_array(block.features).toarray(), np.log1p(block.degrees)])
+    largest = np.zeros_like(own)
+    linked = block.degrees > 0
+    largest[linked] = np.maximum.reduceat(own[block.neighbors], block.offsets[:-1][linked])
+    x = np.hstack([own, walk @ own, walk @ (walk @ own), largest])
+
+    def at_depth(depth: int) -> Cell:
+        started = time.process_time()
+        scores = []
+        for roles in block.roles.T[:splits]:
+            train, val, test = ((x[roles == role], block.labels[roles == role]) for role in (TRAIN, VAL, TEST))
+            model = HistGradientBoostingClassifier(max_depth=depth, max_iter=500, early_stopping=True, random_state=0)
+            model.fit(*train, X_val=val[0], y_val=val[1])
+            scores.append([get_scorer(metric)(model, *examples) for examples in (val, test)])
+        vals, tests = np.array(scores).T
+        return Cell(vals.mean(), tests.tolist(), (time.process_time() - started) / splits)
+
+    return max(map(at_depth, DEPTHS))
+
+
+COLUMNS: dict[str, Callable[[str, str, int], Cell | None]] = {
+    "default": trained,
+    "no-trees": partial(trained, boosting=False),
+    "gnn": best_gnn,
+    "boosting": boosted_hops,
+}
+
+
+def cell(name: str, column: str, options: argparse.Namespace) -> str:
+    file = options.folder / f"{name}-{column}.json"
+    if column in options.columns and not file.exists():
+        source, metric = GRAPHS[name]
+        graph = str(options.data / source) if (options.data / source).exists() else source
+        found = COLUMNS[column](graph, metric, min(options.splits, whole(graph).roles.shape[1]))
+        Location.of(file).write_bytes(json.dumps(found).encode())
+    stored = file.exists() and json.loads(file.read_text())
+    return str(Cell(*stored)) if stored else "not run"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("folder", type=Path, metavar="DIR")
+    parser.add_argument("data", type=Path, metavar="DATA")
+    parser.add_argument("graphs", nargs="*", default=list(GRAPHS), metavar="GRAPH", help=", ".join(GRAPHS))
+    parser.add_argument("--columns", nargs="*", choices=COLUMNS, default=list(COLUMNS), help="run only these")
+    parser.add_argument("--splits", type=int, default=3)
+    options = parser.parse_args()
+    print(hardware())
+    print_header("graph", *COLUMNS)
+    for name in options.graphs:
+        print_row([name, *(cell(name, column, options) for column in COLUMNS)])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,66 @@
+"""What lies around each node, from one hop to a hundred, as columns that a tree can split on."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from dist_dignn.distributed import LocalGraph
+from dist_dignn.distributed.functions import extended, summed
+from dist_dignn.kernels.indexing import take_rows
+from dist_dignn.nn.equilibrium import SolveLog, equilibrium
+from dist_dignn.nn.ops.edges import product
+from dist_dignn.solvers import Solver
+
+RANGES = (0.1, 0.01, 0.001)
+"""The μ of each diffusion."""
+BLOCKS = 4 + len(RANGES)
+TOL = 0.01
+MAX_SWEEPS = 128
+"""Chebyshev's iteration needs fewer. On a directed graph, they limit the range."""
+
+
+def neighborhood(graph: LocalGraph, x: Tensor) -> Iterator[Tensor]:
+    """Summarize ``x`` and the logarithm of the degree around each node. It is differentiable.
+
+    The degree and the diffusions are centered on their mean over the graph's edges. On a compact graph a diffusion is
+    nearly that mean everywhere, and on next month's graph the mean moves by far more than the nodes differ.
+
+    Args:
+        x: (nodes, columns), in float64.
+
+    Yields:
+        ``BLOCKS`` times (nodes, columns + 1): a node's own values; their mean over one hop, and over two; their maximum
+        over one; and the neighbors' mean of each diffusion.
+    """
+    graph = replace(graph, weight=None if graph.weight is None else graph.weight.double(), layout=None)
+    degree = product(graph, x.new_ones(len(x), 1))
+    measure = torch.where(degree > 0, degree, 1)
+
+    def centered(values: Tensor) -> Tensor:
+        totals = summed(graph.halo.group, torch.cat([degree * values, degree], 1).sum(0))
+        return values - totals[:-1] / torch.where(totals[-1] > 0, totals[-1], 1)
+
+    x = torch.cat([x, centered(degree.log1p())], 1)
+    near = product(graph, x) / measure
+    yield x
+    yield near
+    yield product(graph, near) / measure
+    yield _largest(graph, x)
+    # Both take a number of sweeps that μ alone decides, so that rounding cannot change it.
+    solver = Solver("chebyshev" if graph.symmetric else "jacobi", TOL, MAX_SWEEPS)
+    for mu in RANGES:
+        diffused = equilibrium(x, graph.weight, mu * measure[:, 0], graph, solver, SolveLog(warns=False), mu / (1 + mu))
+        yield centered(product(graph, diffused) / measure)
+
+
+def _largest(graph: LocalGraph, x: Tensor) -> Tensor:
+    """One column at a time, so that no tensor has edges × columns. A node without neighbors gets zero."""
+    sources = graph.csr.columns.long()
+    targets = graph.csr.entry_rows()
+    largest = [
+        x.new_zeros(len(x)).scatter_reduce(0, targets, take_rows(column, sources), "amax", include_self=False)
+        for column in extended(graph.halo, x).T.contiguous()
+    ]
+    return torch.stack(largest, 1)
