@@ -17,6 +17,11 @@ def multiply(x: Features, matrix: Tensor, kernels: Kernels) -> Tensor:
     return x @ matrix if isinstance(x, Tensor) else kernels.aggregate(x.csr, x.values, matrix)
 
 
+def multiply_with_gradients(x: Features, matrix: Tensor, kernels: Kernels) -> Tensor:
+    """``multiply``, differentiable in both, also where x is sparse."""
+    return x @ matrix if isinstance(x, Tensor) else _SparseProduct.apply(matrix, x.values, x, kernels)
+
+
 def multiply_transposed(x: Features, matrix: Tensor, kernels: Kernels) -> Tensor:
     if isinstance(x, Tensor):
         return x.T @ matrix

@@ -14,6 +14,9 @@ from dist_dignn.loaders.batch import Batch
 from dist_dignn.nn.dropout import NodeDropout, mask_keys
 from dist_dignn.nn.worker_graph import WorkerGraph, batch_of
 
+ROUNDING = 1e-5
+"""The error of a stored variance, relative to the mean square."""
+
 
 class BatchNorm(nn.Module):
     """Batch normalization over the nodes of all workers: ``y = weight ⊙ (x − mean) / √(variance + ε) + bias``.
@@ -41,6 +44,8 @@ class BatchNorm(nn.Module):
         self.register_buffer("variance", torch.ones(channels))
         self.frozen = False
         """Whether to use the stored statistics instead of those of the pass."""
+        self.most_rows: int | None = None
+        """How many rows the stored statistics can be of, if that is known."""
 
     def forward(self, x: Tensor, graph: WorkerGraph | Batch, *, then: NodeDropout | None = None) -> Tensor:
         """Normalize each channel.
@@ -56,12 +61,23 @@ class BatchNorm(nn.Module):
         batch = batch_of(graph)
         x = x.to(batch.dtype)
         if self.frozen:
-            x = F.batch_norm(x, self.mean, self.variance, self.weight, self.bias, eps=EPSILON)
+            x = F.batch_norm(self._within_reach(x), self.mean, self.variance, self.weight, self.bias, eps=EPSILON)
             return x if then is None else then(x, batch)
         sums = batch.group.sum(self.local_sums(x, batch))
         cut = batch.graph.boundary
         mask = Mask(mask_keys(len(x), then.site, batch), then.rate) if then is not None and then.active else None
         return self._normalize(x, cut.with_earlier(sums) if cut else sums, batch, mask, None)
+
+    def _within_reach(self, x: Tensor) -> Tensor:
+        """None of n rows lies farther than ``√(n · variance)`` from their mean, so this changes none of those.
+
+        A channel that was nearly constant has a gain of up to ``1/√ε``. Without the limit, one new node in which it
+        varies would get outputs hundreds of times too large.
+        """
+        if self.most_rows is None:
+            return x
+        reach = (self.most_rows * (self.variance + ROUNDING * (self.variance + self.mean.square()))).sqrt()
+        return x.clamp(self.mean - reach, self.mean + reach)
 
     def of_kinds(self, table: Tensor, kinds: Tensor, batch: Batch) -> Tensor:
         """Compute ``forward`` of ``table[kinds]`` without making a row for each node.

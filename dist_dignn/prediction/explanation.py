@@ -112,7 +112,8 @@ def explain(
             f"is {trained.classes[chosen]} with a probability of {objective.probabilities(answers)[0, chosen]:.4f}"
         )
     else:
-        verdict = f"is predicted as {answers[0, chosen]:.6g}"
+        target = f" for {trained.classes[chosen]}" if trained.classes else ""
+        verdict = f"is predicted as {answers[0, chosen]:.6g}{target}"
         unit = "prediction"
     summary = f"{name} {verdict}. Compared with typical inputs, the real ones add {found.change:+.3g} to the {unit}."
     causes = _Causes(found, data, job.partition, trained, ids, types, node)

@@ -14,10 +14,10 @@ from torch import Tensor
 
 from dist_dignn.config import Plan
 from dist_dignn.kernels import Kernels, select_kernels
-from dist_dignn.nn.linear import multiply
-from dist_dignn.stages.forest import Forest
+from dist_dignn.nn.linear import multiply_with_gradients
+from dist_dignn.stages.forest import Forest, take_sizes
 from dist_dignn.stages.neighborhood import neighborhood
-from dist_dignn.stages.projection import fit_projection, in_float64, projected_width
+from dist_dignn.stages.projection import fit_projection, in_float64
 from dist_dignn.stages.stage import Stage, View
 
 MAX_NUMBERS = 2**24
@@ -42,7 +42,8 @@ class Boosting(Stage):
     def __init__(self, features: int, outputs: int, settings: Plan) -> None:
         super().__init__(features, outputs, settings)
         self._backend = settings.backend
-        self.register_buffer("projection", torch.zeros(features, projected_width(features)))
+        self.register_buffer("projection", torch.zeros(features, 0))
+        self.register_load_state_dict_pre_hook(take_sizes)
         self.forest = Forest(outputs)
 
     @property
@@ -53,7 +54,7 @@ class Boosting(Stage):
         self.fit_transform(view)
 
     def fit_transform(self, view: View) -> Tensor:
-        self.projection.copy_(fit_projection(view, len(self.projection), self._kernels).float())
+        self.projection = fit_projection(view, len(self.projection), self._kernels).float().to(self.projection)
         columns = self.columns(view)
         x, targets = _sample(view, columns)
         if view.group.rank == 0:
@@ -71,7 +72,7 @@ class Boosting(Stage):
         return torch.cat([_rounded(block) for block in self._blocks(view)], 1)
 
     def _blocks(self, view: View) -> Iterator[Tensor]:
-        x = multiply(in_float64(view.features), self.projection.double(), self._kernels)
+        x = multiply_with_gradients(in_float64(view.features), self.projection.double(), self._kernels)
         return iter([x]) if view.batch is None else neighborhood(view.batch.graph, x)
 
     def linearized(

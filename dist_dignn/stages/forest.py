@@ -52,7 +52,7 @@ class Forest(nn.Module):
         self.register_buffer("numbers", torch.zeros(0))
         self.register_buffer("roots", torch.zeros(0, dtype=torch.int32))
         self.register_buffer("intercept", torch.zeros(outputs))
-        self.register_load_state_dict_pre_hook(_take_sizes)
+        self.register_load_state_dict_pre_hook(take_sizes)
 
     def fit(self, x: np.ndarray, targets: np.ndarray, *, regression: bool, one_class_each: bool) -> None:
         """Fit on rows in a random order.
@@ -114,9 +114,10 @@ class Forest(nn.Module):
         return columns[order], self(rows)
 
 
-def _take_sizes(forest: nn.Module, tensors: dict[str, Tensor], prefix: str, *_: Any) -> None:
-    for name, own in list(forest.named_buffers()):
-        setattr(forest, name, own.new_empty(tensors[prefix + name].shape))
+def take_sizes(module: nn.Module, tensors: dict[str, Tensor], prefix: str, *_: Any) -> None:
+    """A hook that gives the module's own buffers the sizes of those that are about to be loaded."""
+    for name, own in list(module.named_buffers(recurse=False)):
+        setattr(module, name, own.new_empty(tensors[prefix + name].shape))
 
 
 def _prior(targets: np.ndarray, regression: bool, one_class_each: bool) -> np.ndarray:

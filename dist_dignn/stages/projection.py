@@ -1,5 +1,6 @@
 """A few columns that stand for any number of features. Only the training rows have a say in them."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import torch
@@ -15,13 +16,11 @@ MAX_FEATURES = 64
 """So many are all kept."""
 SELECTED = 24
 COMPONENTS = 24
+DENSE = 0.5
+"""The share of the rows in which a numeric feature is not zero."""
 POWER_STEPS = 4
 LEAST_SIZE = 1e-5
 """Of the largest component. A smaller one is rounding, where the features have a lower rank."""
-
-
-def projected_width(features: int) -> int:
-    return features if features <= MAX_FEATURES else SELECTED + COMPONENTS
 
 
 def in_float64(x: Features) -> Features:
@@ -29,9 +28,10 @@ def in_float64(x: Features) -> Features:
 
 
 def fit_projection(view: View, features: int, kernels: Kernels) -> Tensor:
-    """(features, ``projected_width``), which gives columns with a mean square of 1.
+    """(features, columns), which gives columns with a mean square of 1.
 
-    Of many features, it takes those that correlate most with a target, and the leading singular vectors.
+    Of many features, it takes the numeric ones, whose effect need not show in a correlation; then those that correlate
+    most with a target, up to ``SELECTED``; and the leading singular vectors.
     """
     rows = _TrainingRows(view, features, kernels)
     if features <= MAX_FEATURES:
@@ -59,21 +59,32 @@ class _TrainingRows:
         sizes = (self._view.sum(self._times(basis).square().sum(0)) / self._count).sqrt()
         return torch.where(sizes > least * sizes.max(), basis / sizes, 0)
 
-    def selection(self) -> Tensor:
+    def _means_of(self, function: Callable[[Tensor], Tensor]) -> Tensor:
+        """(features,), the mean of a function that keeps zeros."""
         x = self._x
-        squared = x.square() if isinstance(x, Tensor) else replace(x, values=x.values.square())
-        mean_squares = self._means(squared, self._known)
-        means = self._means(x, self._known)
+        mapped = function(x) if isinstance(x, Tensor) else replace(x, values=function(x.values))
+        return self._means(mapped, self._known)[:, 0]
+
+    def selection(self) -> Tensor:
+        means = self._means_of(torch.clone)
+        mean_squares = self._means_of(torch.square)
+        density = self._means_of(lambda values: (values != 0).double())
         variances = mean_squares - means.square()
-        targets = (self._view.targets.double() - self._view.mean_targets()).nan_to_num()
-        target_variances = self._view.sum(targets.square().sum(0)) / self._count
-        covariances = self._means(x, targets) - means * (self._view.sum(targets.sum(0)) / self._count)
-        explained = (covariances.square() / target_variances).nan_to_num().amax(1, keepdim=True)
-        varies = variances > LEAST_SIZE**2 * mean_squares
+        # The two sides are equal for an indicator, whose nonzero values are all the same.
+        numeric = (density > DENSE) & (density * mean_squares > (1 + LEAST_SIZE) * means.square())
+        explained = self._explained_variances(means)
+        correlations = torch.where(variances > LEAST_SIZE**2 * mean_squares, explained / variances, 0)
         # Rounded, so that equal features tie on any number of workers.
-        strengths = torch.where(varies, explained / variances, 0).float()[:, 0]
-        chosen = strengths.argsort(descending=True, stable=True)[:SELECTED]
+        ranks = (correlations.float().double() + numeric).argsort(descending=True, stable=True)
+        chosen = ranks[: min(max(int(numeric.sum()), SELECTED), MAX_FEATURES)]
         return F.one_hot(chosen, self._features).T.double().contiguous()
+
+    def _explained_variances(self, means: Tensor) -> Tensor:
+        """(features,), the most that one target explains of each."""
+        targets = (self._view.targets.double() - self._view.mean_targets()).nan_to_num()
+        offsets, squares = self._view.sum(torch.stack([targets.sum(0), targets.square().sum(0)])) / self._count
+        covariances = self._means(self._x, targets) - means[:, None] * offsets
+        return torch.where(squares > 0, covariances.square() / squares, 0).amax(1)
 
     def singular_vectors(self) -> Tensor:
         """By subspace iteration."""

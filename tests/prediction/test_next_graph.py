@@ -1,5 +1,6 @@
 """The model that predicts on another graph is the model that was scored."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,9 @@ from hypothesis import strategies as st
 from torch_geometric.data import Data
 
 import dist_dignn
+from dist_dignn.distributed import Group
 from dist_dignn.storage import MEMORY
+from dist_dignn.tasks.registry import task_of
 from tests.support.edges import circles, purchases
 from tests.support.graphs import cliques, small_data
 from tests.support.tables import customers, importer
@@ -219,3 +222,19 @@ def test_an_unrelated_data_object_gets_neither_embeddings_nor_labels_by_its_numb
     model = dist_dignn.load(dist_dignn.train(graph, encoder="linkx", **SMALL).out)
     with pytest.raises(dist_dignn.DistDignnError, match="has none of those nodes"):
         model.predict(unrelated)
+
+
+def test_a_channel_that_was_constant_in_training_does_not_blow_up_on_a_new_node(make_job):
+    job = make_job(small_data(), model="dignn", encoder="mlp", epochs=1)
+    task = task_of(job.partition.info.graph)
+    batch = task.load(job, Group(), torch.device("cpu")).whole
+    network = task.build(job.config, batch.ids).network.eval().requires_grad_(False)
+    network.embed.weight[:, 0] = torch.eye(24)[0]
+    network.embed.bias[0] = -batch.features[:, 0].max() - 0.1
+    trained = network(batch)
+    for norm in network.norms():
+        norm.frozen = True
+    torch.testing.assert_close(network(batch), trained, rtol=0, atol=1e-4)
+    features = batch.features.clone()
+    features[0, 0] = features[:, 0].max() + 1
+    assert network(replace(batch, features=features)).abs().max() < 2 * trained.abs().max()

@@ -142,6 +142,17 @@ def test_an_explanation_names_the_neighbor_that_the_trees_have_seen(result, capl
     assert "held fixed" not in caplog.text
 
 
+def test_a_column_of_many_categories_neither_hides_a_numeric_one_nor_empties_the_explanation(imported):
+    edges, nodes = accounts()
+    nodes["city"] = [f"city {k}" for k in np.random.default_rng(0).integers(200, size=NODES)]
+    nodes["risk"] = (nodes.amount.abs() > 0.7) ^ (nodes.index % 10 == 0)
+    result = dist_dignn.train(imported(edges, nodes), epochs=2, quiet=True)
+    assert result.test > 0.8
+    causes = dist_dignn.load(result.out).explain(nodes.id[nodes.amount.idxmax()]).to_pandas()
+    top = causes[causes.kind == "column"].iloc[0]
+    assert (top.cause, top.effect > 2) == ("amount", True)
+
+
 @pytest.mark.parametrize("sparse", [False, True])
 def test_workers_fit_the_same_trees_in_float32_on_many_features(sparse, make_job, workers):
     graph = small_data(400, 1500, weighted=True)
