@@ -1,6 +1,7 @@
 """How a model up to version 4 predicts on another graph. It lacks what its stages have fitted, and its nodes' ids."""
 
 import logging
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -45,6 +46,12 @@ def without_stages(settings: dict[str, Any]) -> dict[str, Any]:
         REMEDY,
     )
     return {"linear_path": 0, "label_propagation": False}
+
+
+def lift_limits(norms: Iterable[Any]) -> None:
+    """Its BatchNorms were scored without a limit on their channels."""
+    for norm in norms:
+        norm.most_rows = None
 
 
 def training_graph_from_predictions(predictions: Location, trained: GraphInfo) -> TrainingGraph:

@@ -13,7 +13,7 @@ from dist_dignn.errors import DamagedError
 from dist_dignn.graph.info import GraphInfo
 from dist_dignn.job import Job
 from dist_dignn.manifest import Manifest
-from dist_dignn.migrations.models import LAST_VERSION
+from dist_dignn.migrations.models import LAST_VERSION, lift_limits
 from dist_dignn.migrations.tensors import upgraded_model
 from dist_dignn.prediction.tensor_files import load_tensors, save_tensors
 from dist_dignn.stages.calibration import Calibration
@@ -112,6 +112,7 @@ def load_pipeline(folder: Location, info: ModelInfo, origins: Tensor) -> tuple[P
     tensors = load_tensors(folder, info.files, origins, ModelInfo)
     if info.version <= LAST_VERSION:
         tensors = upgraded_model(tensors, pipeline.label_counts is not None)
+        lift_limits(pipeline.network.norms())
     pipeline.load_fitted(tensors)
     for norm in pipeline.network.norms():
         norm.frozen = True

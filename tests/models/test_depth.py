@@ -104,7 +104,7 @@ def one_way_chains():
     ],
 )
 def test_a_long_graph_gets_the_deep_model_unless_a_model_or_a_preset_is_named(graph, given, expected, cache):
-    asked = Request.of(given)
+    asked = Request.of(given | {"boosting": False})
     chosen = choose_model(asked, open_graph(graph(), cache)).as_plan()
     assert {key: value for key, value in chosen if value != asked[key]} == expected
 
