@@ -66,7 +66,7 @@ def with_sums(batch: Batch) -> Batch:
     return replace(batch, features=product(batch.graph, x.to_dense() if isinstance(x, SparseRows) else x))
 
 
-class Path:
+class IntegrationPath:
     """The straight line from typical inputs to the real ones. Typical is the median, or zero if sparse or a label.
 
     Args:
@@ -131,7 +131,7 @@ def _gradients(output: Tensor, inputs: list[Tensor]) -> tuple[Tensor, ...]:
 
 @torch.enable_grad()
 def attribute(
-    model: Stack, path: Path, score_of: Callable[[Tensor], Tensor], prepare: Callable[[Batch], Batch]
+    model: Stack, path: IntegrationPath, score_of: Callable[[Tensor], Tensor], prepare: Callable[[Batch], Batch]
 ) -> Attribution:
     """The network's part.
 
@@ -164,7 +164,11 @@ def attribute(
 
 @torch.enable_grad()
 def attribute_stage(
-    stage: Stage, path: Path, view_of: Callable[[Batch], View], row: int, score_of: Callable[[Tensor], Tensor]
+    stage: Stage,
+    path: IntegrationPath,
+    view_of: Callable[[Batch], View],
+    row: int,
+    score_of: Callable[[Tensor], Tensor],
 ) -> tuple[Attribution, Tensor] | None:
     """A stage's part, and its typical scores; or nothing, if the stage cannot tell. See ``Stage.linearized``."""
     inputs = path.at(1)

@@ -19,7 +19,7 @@ from dist_dignn.graph.node_types import TYPE, NodeTypes
 from dist_dignn.loaders.batch import Batch
 from dist_dignn.loaders.worker_data import WorkerData
 from dist_dignn.partition import Partition
-from dist_dignn.prediction.attribution import Attribution, Path, attribute, attribute_stage
+from dist_dignn.prediction.attribution import Attribution, IntegrationPath, attribute, attribute_stage
 from dist_dignn.stages.stage import View
 from dist_dignn.tasks.classification import Classes
 from dist_dignn.tasks.node import EveryNode
@@ -94,15 +94,16 @@ def explain(
         unaggregated = replace(job, config=job.config.model_copy(update={"encoder": "mlp"}))
         data = question.task.load(unaggregated, data.whole.group, data.device)
         batch = replace(batch, features=data.whole.features)
-    path = Path(pipeline.network, batch, aggregated=aggregated)
+    path = IntegrationPath(pipeline.network, batch, aggregated=aggregated)
     parts = []
     stage_weights = list(pipeline.weights().items())[1:]
     for number, (each, (stage, weight)) in enumerate(zip(pipeline.blended, stage_weights, strict=True)):
         if not weight:
             continue
-        if told := attribute_stage(each.stage, path, view_of, row, partial(of_stage, number)):
-            parts.append(told[0])
-            stage_scores[number] = told[1][None]
+        if attributed := attribute_stage(each.stage, path, view_of, row, partial(of_stage, number)):
+            part, typical_scores = attributed
+            parts.append(part)
+            stage_scores[number] = typical_scores[None]
         else:
             log.warning("The score blends in %s, which is held fixed. The causes are those of the rest.", stage)
     found = sum(parts, attribute(pipeline.network, path, of_network, with_counts))

@@ -15,7 +15,6 @@ from dist_dignn.solvers import Solver
 
 RANGES = (0.1, 0.01, 0.001)
 """The μ of each diffusion."""
-BLOCKS = 4 + len(RANGES)
 TOL = 0.01
 MAX_SWEEPS = 128
 """Chebyshev's iteration needs fewer. On a directed graph, they limit the range."""
@@ -31,7 +30,7 @@ def neighborhood(graph: LocalGraph, x: Tensor) -> Iterator[Tensor]:
         x: (nodes, columns), in float64.
 
     Yields:
-        ``BLOCKS`` times (nodes, columns + 1): a node's own values; their mean over one hop, and over two; their maximum
+        Blocks of (nodes, columns + 1): a node's own values; their mean over one hop, and over two; their maximum
         over one; and the neighbors' mean of each diffusion.
     """
     graph = replace(graph, weight=None if graph.weight is None else graph.weight.double(), layout=None)

@@ -71,7 +71,8 @@ class Blended(nn.Module):
     def __init__(self, stage: Stage) -> None:
         super().__init__()
         self.stage = stage
-        share = stage.share if stage.share is not None else 0 if stage.joins_late else 0.5
+        until_chosen = 0 if stage.joins_late else 0.5
+        share = until_chosen if stage.share is None else stage.share
         self.register_buffer("factors", torch.tensor([1 - share, share], dtype=torch.float64))
 
     def forward(self, outputs: Tensor, scores: Tensor) -> Tensor:

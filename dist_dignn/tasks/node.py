@@ -104,8 +104,9 @@ class NodeTask(Task):
             shape = replace(shape, label_counts=counts.width)
         spec = self.spec(config.model)
         network = assemble(config, spec, shape, self.graph.edge_features, decode if replaces_head(config) else None)
-        for norm in () if self.graph.graphs else network.norms():
-            norm.most_rows = self.graph.nodes
+        if not self.graph.graphs:
+            for norm in network.norms():
+                norm.most_rows = self.graph.nodes
         return Pipeline(network, counts, shape.features, shape.outputs, config)
 
     def view(self, batch: Batch, labels: LabelInputs | None, objective: Objective) -> View:
