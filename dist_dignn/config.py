@@ -12,7 +12,7 @@ from typing import Any, Self
 
 from dist_dignn.loaders.config import LoaderConfig
 from dist_dignn.models.config import ModelConfig
-from dist_dignn.pairs.config import NegativeConfig, PairConfig
+from dist_dignn.pairs.config import LinkConfig, PairConfig
 from dist_dignn.report.config import MlflowConfig
 from dist_dignn.runtime.config import RuntimeConfig
 from dist_dignn.spellings import is_address
@@ -34,7 +34,7 @@ class Plan(
     LoopConfig,
     OptimizerConfig,
     LoaderConfig,
-    NegativeConfig,
+    LinkConfig,
     PairConfig,
     StageConfig,
     ModelConfig,

@@ -293,7 +293,7 @@ class Model:
                 launcher.check_shared(predictor.folder, "The model")
                 launcher.check_shared(scratch, "The cache (DIST_DIGNN_CACHE)")
                 job = Job(launcher.config, shared_partition(launcher, opened.store, cache), scratch)
-                launcher.run(partial(run_prediction, predictor, question, opened.match), job, _Warner())
+                other_scores = launcher.run(partial(run_prediction, predictor, question, opened.match), job, _Warner())
             predictions = Predictions(
                 Outputs(job),
                 listing,
@@ -301,6 +301,7 @@ class Model:
                 classes=len(opened.store.info.classes),
                 counts_examples=opened.match is not None,
                 decision=decision,
+                other_scores=other_scores,
             )
             batches = map(_type_last, decision.applied(predictions.batches)) if decision else predictions.batches()
             yield predictions, batches

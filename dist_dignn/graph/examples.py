@@ -45,6 +45,7 @@ class Answers(Examples):
         scored_values: The same on the graph that the example's own set may see, if that lacks some edges.
         embeddings: (examples, width) float32.
         ranks: (examples,), from 1, in a list of the best targets of a source.
+        popular: (examples,) int8, 1 where that is the popular list.
     """
 
     order: np.ndarray
@@ -52,6 +53,7 @@ class Answers(Examples):
     scored_values: np.ndarray | None = None
     embeddings: np.ndarray | None = None
     ranks: np.ndarray | None = None
+    popular: np.ndarray | None = None
 
     @property
     def scored(self) -> np.ndarray:

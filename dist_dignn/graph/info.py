@@ -105,6 +105,8 @@ class GraphInfo(Manifest):
     """Only in a run's or a model's copy. With it, the labels and the splits above are those of pairs of nodes."""
     node_fingerprint: str | None = None
     """In such a copy, the store's own."""
+    two_sided: bool = False
+    """In such a copy for links, whether they join two kinds of node, by the import or by the graph's cycles."""
 
     @property
     def edge_features(self) -> int:

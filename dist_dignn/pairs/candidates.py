@@ -1,14 +1,21 @@
 """The few nodes that are worth ranking for a source, so that no N × N matrix is needed."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import torch
+from scipy.sparse.csgraph import connected_components
 
 from dist_dignn.graph.block import distinct
+from dist_dignn.graph.edge_rows import EdgeRows
 from dist_dignn.graph.store import NO_SIDE
 from dist_dignn.jit import cached_njit
-from dist_dignn.pairs.links import Links
+from dist_dignn.pairs.adjacency import Adjacency
+from dist_dignn.pairs.config import LIST_LENGTHS
+from dist_dignn.pairs.link_view import LinkView
+from dist_dignn.pairs.links import Links, among
+from dist_dignn.pairs.lists import Shortlist
 from dist_dignn.pairs.paths import HUB
-from dist_dignn.pairs.structure import Structure
 
 BY_WALKS = 10
 BY_FEATURES = 5
@@ -16,62 +23,104 @@ BY_DEGREE = 2
 """The candidates of each kind, for each rank in the list."""
 MIN_LENGTH = 10
 MAX_HOPS = 8
+SMALL_TOTAL = 1e-30
+ROUNDING = 1e-5
 CELL = 2**13
 """Features are compared within cells of about so many nodes."""
 
 
 class Candidates:
-    """It works on the nodes in the graph's ``order``, so that no tie depends on their rows."""
+    """It works on the nodes in the graph's ``order``, so that no tie depends on their rows.
 
-    def __init__(self, links: Links, structure: Structure, k: int) -> None:
+    Nothing here depends on the edges that the view hides, nor on the nodes that only those edges have brought.
+    """
+
+    def __init__(self, links: Links, view: LinkView, k: int) -> None:
+        order = links.order
+        attributes = view.structure.attributes
         self._links = links
-        self._graph = structure.graph.renumbered(links.order) if links.match else structure.graph
-        self._length = max(k, MIN_LENGTH)
-        self._sides = np.full(links.nodes, NO_SIDE, np.int8) if links.sides is None else links.sides[links.order]
+        self._graph = graph = view.structure.graph.renumbered(order) if links.match else view.structure.graph
+        self._length = max(k, max(LIST_LENGTHS) if links.scores_lists else MIN_LENGTH)
+        self._sides = np.full(links.nodes, NO_SIDE, np.int8) if links.sides is None else links.sides[order]
         self.each = (BY_WALKS + BY_FEATURES + BY_DEGREE) * self._length
         """About so many for a source."""
-        self._few = links.nodes <= 2 * self.each
-        by_degree = np.argsort(-self._graph.degrees, kind="stable")
-        self._popular = {side: by_degree[self._sides[by_degree] == side] for side in np.unique(self._sides)}
+        self._joined = np.repeat(np.arange(graph.nodes), graph.degrees) * graph.nodes + graph.neighbors
+        self._shares = view.popularity[order] / max(view.popularity.sum(dtype=np.float64) / 2, SMALL_TOTAL)
+        self._has_popular_list = (graph.degrees == 0) & (links.sides is not None or attributes is None)
+        described = self._described(None if attributes is None else attributes.rows[order, 0])
+        self._targets = np.flatnonzero((graph.degrees > 0) | described)
+        self._few = len(self._targets) <= 2 * self.each
+        rankings = [graph.degrees, self._shares] if view.recency else [graph.degrees]
+        ranked = (self._targets[np.argsort(-values[self._targets], kind="stable")] for values in rankings)
+        sides = np.unique(self._sides)
+        self._popular = [(side, nodes[self._sides[nodes] == side]) for nodes in ranked for side in sides]
         self._alike = None
-        if structure.attributes and not self._few:
-            self._alike = _Alike(structure.attributes.rows.sum(1)[links.order], self._sides, BY_FEATURES * self._length)
+        if attributes and not self._few:
+            self._alike = _Alike(attributes.rows.sum(1)[order], self._sides, self._targets, BY_FEATURES * self._length)
+        self._components = None if links.sides_hold_across_components else _components(graph)
 
-    def of(self, sources: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For each candidate, the index of its source, and itself. The first ascends."""
+    def _described(self, features: np.ndarray | None) -> np.ndarray:
+        """Whether each node is on a side that has features. Without those and without an edge, it is in no list."""
+        described = np.zeros(len(self._sides), bool)
+        if features is not None:
+            for side in np.unique(self._sides):
+                own = self._sides == side
+                described[own] = (np.ptp(features[own], axis=0) > ROUNDING).any()
+        return described
+
+    def of(self, sources: np.ndarray) -> Shortlist:
+        links = self._links
+        nodes = self._graph.nodes
+        positions = links.positions[sources]
+        keys = distinct(np.concatenate([*self._near(positions), *self._most_popular(positions)]))
+        indices, targets = np.divmod(keys, nodes)
+        new = links.can_join(sources[indices], links.order[targets])
+        new &= ~among(positions[indices] * nodes + targets, self._joined)
+        if self._components is not None:
+            new &= self._components[positions[indices]] == self._components[targets]
+        indices = indices[new]
+        targets = targets[new]
+        pairs = EdgeRows.plain(sources[indices], links.order[targets])
+        return Shortlist(indices, pairs, self._has_popular_list[positions[indices]], self._shares[targets])
+
+    def _near(self, sources: np.ndarray) -> list[np.ndarray]:
+        """A candidate's key is ``index of its source × nodes + itself``."""
         graph = self._graph
-        given = sources
-        sources = self._links.positions[given]
-        indices = np.arange(len(sources))
         if self._few:
-            found = [np.broadcast_to(np.arange(graph.nodes), (len(sources), graph.nodes))]
+            found = [np.broadcast_to(self._targets, (len(sources), len(self._targets)))]
         else:
             found = [_by_walks(graph.offsets, graph.neighbors, self._sides, sources, BY_WALKS * self._length)]
             found += [self._alike.of(sources)] if self._alike else []
-        keys = [(indices[:, None] * graph.nodes + nodes)[nodes >= 0] for nodes in found]
-        for side, popular in self._popular.items():
-            # So many that enough are left when a source's own neighbors are taken out.
-            asking = indices[(self._sides[sources] != side) | (self._links.sides is None)]
+        return [(np.arange(len(sources))[:, None] * graph.nodes + nodes)[nodes >= 0] for nodes in found]
+
+    def _most_popular(self, sources: np.ndarray) -> Iterator[np.ndarray]:
+        """Keys as in ``_near``; so many that enough are left when a source's own neighbors are taken out."""
+        graph = self._graph
+        for side, popular in self._popular:
+            asking = np.flatnonzero((self._sides[sources] != side) | (self._links.sides is None))
             counts = np.minimum(BY_DEGREE * self._length + graph.degrees[sources[asking]], len(popular))
             ranks = np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)
-            keys.append(np.repeat(asking, counts) * graph.nodes + popular[ranks])
-        indices, targets = np.divmod(distinct(np.concatenate(keys)), graph.nodes)
-        targets = self._links.order[targets]
-        new = self._links.are_new(given[indices], targets)
-        new &= self._links.sides_are_comparable(given[indices], targets)
-        return indices[new], targets[new]
+            yield np.repeat(asking, counts) * graph.nodes + popular[ranks]
+
+
+def _components(graph: Adjacency) -> np.ndarray:
+    """Of each node. One without an edge counts to the largest."""
+    components = connected_components(graph.matrix(), directed=False)[1]
+    return np.where(graph.degrees > 0, components, np.bincount(components).argmax())
 
 
 class _Alike:
-    """The nodes whose diffused features have the largest cosine with a source's."""
+    """Those of the ``targets`` whose diffused features have the largest cosine with a source's."""
 
-    def __init__(self, rows: np.ndarray, sides: np.ndarray, count: int) -> None:
+    def __init__(self, rows: np.ndarray, sides: np.ndarray, targets: np.ndarray, count: int) -> None:
         self._rows = torch.nn.functional.normalize(torch.from_numpy(rows))
         self._count = count
         self._sides = torch.from_numpy(sides.copy())
-        centers = self._rows[np.random.default_rng(0).permutation(len(rows))[: 1 + len(rows) // CELL]]
+        centers = self._rows[np.random.default_rng(0).permutation(targets)[: 1 + len(targets) // CELL]]
         self._cells = torch.cat([(chunk @ centers.T).argmax(1) for chunk in self._rows.split(CELL)])
-        self._members = self._cells.argsort(stable=True).split(torch.bincount(self._cells).tolist())
+        listed = torch.from_numpy(targets)
+        cells = self._cells[listed]
+        self._members = listed[cells.argsort(stable=True)].split(torch.bincount(cells, minlength=len(centers)).tolist())
 
     def of(self, sources: np.ndarray) -> np.ndarray:
         """−1 fills up a row."""

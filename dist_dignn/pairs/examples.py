@@ -19,7 +19,7 @@ from dist_dignn.loaders.sampler import NeighborSampler
 from dist_dignn.loaders.steps import Evaluated, LabeledBatch, make_sampler, subgraph_batch
 from dist_dignn.loaders.worker_data import WorkerData
 from dist_dignn.pairs.graph import LabeledPairs, PairGraph
-from dist_dignn.pairs.splits import FOLDS, draw_folds
+from dist_dignn.pairs.splits import FOLDS
 
 ENOUGH_EDGES = 2**15
 MAX_CUTS = 4
@@ -84,7 +84,7 @@ class PairExamples:
         self._group = data.whole.group
         training = self.split.examples(TRAIN)
         cuts = int(np.clip(ENOUGH_EDGES // len(training), 1, MAX_CUTS))
-        self._cuts = [draw_folds(graph.groups, training, graph.random(number, cut, "folds")) for cut in range(cuts)]
+        self._cuts = [graph.folds(self.split, graph.random(number, cut, "folds")) for cut in range(cuts)]
         self._steps_a_fold = -(-len(training) // (FOLDS * (self._config.batch_size or len(training))))
         self.steps = FOLDS * self._steps_a_fold
         *self._folds, (self.held_out, _) = self._described(training)
@@ -95,7 +95,7 @@ class PairExamples:
             self._owners, self._rows = self._group.sum(torch.from_numpy(indices)).numpy().T
 
     def _visible(self, fold: int) -> np.ndarray:
-        return self.split.visible & (self._cuts[fold // FOLDS] != fold % FOLDS)
+        return self.split.visible & ~self._cuts[fold // FOLDS].hidden(fold % FOLDS)
 
     def _described(self, training: np.ndarray) -> Iterator[tuple[PairShare, int]]:
         """Each fold, and then the held-out pairs."""
@@ -108,7 +108,7 @@ class PairExamples:
             if fold == folds:
                 described = graph.view(self.split.visible).describe(held_out)
                 return PairShare.of(LabeledPairs(held_out, described, np.zeros(len(held_out))), with_paths=True)
-            rows = training[self._cuts[fold // FOLDS][training] == fold % FOLDS]
+            rows = training[self._cuts[fold // FOLDS].numbers[training] == fold % FOLDS]
             view = graph.view(self._visible(fold), self._number, fold)
             random = graph.random(self._number, fold, "pairs")
             return PairShare.of(graph.training(view, rows, held_out, random), with_paths=False)

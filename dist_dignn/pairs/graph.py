@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from dist_dignn.config import Plan
+from dist_dignn.graph.block import TRAIN
 from dist_dignn.graph.edge_rows import EdgeRows
 from dist_dignn.graph.info import GraphInfo
 from dist_dignn.graph.store import GraphStore
@@ -16,7 +17,7 @@ from dist_dignn.kernels import counter_rng
 from dist_dignn.pairs.adjacency import Adjacency
 from dist_dignn.pairs.attributes import feature_sums, read_attributes
 from dist_dignn.pairs.signatures import CPU, random_signs, signs_by_id
-from dist_dignn.pairs.splits import NO_FOLD, EdgeSplit
+from dist_dignn.pairs.splits import NO_FOLD, EdgeSplit, Folds, draw_folds
 from dist_dignn.pairs.structure import PairFeatures, Structure, structure_width
 
 HASH_FACTOR = 0x2545F4914F6CDD1D
@@ -117,6 +118,10 @@ class PairGraph:
 
     def _split(self, number: int) -> EdgeSplit:
         return EdgeSplit.of(self.edges, self.groups, self.asked(), self.HELD_OUT, number)
+
+    def folds(self, split: EdgeSplit, random: np.random.Generator) -> Folds:
+        """Of the training examples."""
+        return Folds(draw_folds(self.groups, split.examples(TRAIN), random))
 
     def row_hashes(self, *, ordered: bool = False) -> np.ndarray:
         """For each row of the edge table, an int64 that is the same for the same example in any graph."""

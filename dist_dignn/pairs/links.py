@@ -7,18 +7,35 @@ import numpy as np
 import scipy.sparse
 from scipy.sparse.csgraph import connected_components
 
+from dist_dignn.config import Plan
 from dist_dignn.graph.block import TEST, TRAIN, UNUSED, VAL, distinct
 from dist_dignn.graph.edge_rows import EdgeRows
+from dist_dignn.graph.info import GraphInfo
 from dist_dignn.graph.store import NO_SIDE, SOURCE_SIDE, TARGET_SIDE
 from dist_dignn.pairs import paths
 from dist_dignn.pairs.adjacency import Adjacency
+from dist_dignn.pairs.config import LIST_METRICS
 from dist_dignn.pairs.graph import LabeledPairs, PairGraph, PairView
+from dist_dignn.pairs.link_view import LinkView
 from dist_dignn.pairs.negatives import Strata, draw_matched
-from dist_dignn.pairs.splits import EdgeSplit
+from dist_dignn.pairs.recency import Recency
+from dist_dignn.pairs.splits import EdgeSplit, Folds, Periods
+
+MIN_FORECAST_LINKS = 100
+"""With fewer, a period would hold only a few."""
 
 
 class Links(PairGraph):
     HELD_OUT = 0.05, 0.1
+
+    @classmethod
+    def width(cls, trained: GraphInfo, config: Plan) -> int:
+        return super().width(trained, config) + LinkView.own_width(config)
+
+    @property
+    def scores_lists(self) -> bool:
+        """Whether the model is judged by each source's list too, and not by pairs alone."""
+        return self.trained.two_sided or self.config.metric in LIST_METRICS
 
     @cached_property
     def groups(self) -> np.ndarray:
@@ -42,6 +59,16 @@ class Links(PairGraph):
         late = split.visible & (times >= times[~split.visible].min())
         return replace(split, asked=split.asked & ~late, roles=np.where(late, VAL, split.roles))
 
+    def folds(self, split: EdgeSplit, random: np.random.Generator) -> Folds:
+        """By time, if no held-out link comes before a training link."""
+        times = self.edges.times
+        rows = split.examples(TRAIN)
+        if times is None or not self.config.recency or split.count_groups(TRAIN) < MIN_FORECAST_LINKS:
+            return super().folds(split, random)
+        if (times[split.asked & ~split.visible] < times[rows].max()).any():
+            return super().folds(split, random)
+        return Periods.of(self.groups, rows, times, random)
+
     @cached_property
     def sides(self) -> np.ndarray | None:
         """Those of the import; or of any graph that has cycles, and none of odd length."""
@@ -63,18 +90,10 @@ class Links(PairGraph):
         """Whether the graph is directed, and no node is both a source and a target."""
         return not self.store.info.symmetric and not np.isin(self.edges.sources, self.edges.targets).any()
 
-    @cached_property
-    def _components(self) -> np.ndarray:
-        """Of each node. One without an edge counts to the largest."""
-        graph = Adjacency.of(self.nodes, self.edges.sources, self.edges.targets)
-        components = connected_components(graph.matrix(), directed=False)[1]
-        return np.where(graph.degrees > 0, components, np.bincount(components).argmax())
-
-    def sides_are_comparable(self, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    @property
+    def sides_hold_across_components(self) -> bool:
         """Two-coloring tells users from items within a component, but not which color is which in another."""
-        if self.sides is None or self.store.info.side_checksums or self._one_way:
-            return np.ones(len(sources), bool)
-        return self._components[sources] == self._components[targets]
+        return self.sides is None or bool(self.store.info.side_checksums) or self._one_way
 
     @cached_property
     def _ends(self) -> tuple[np.ndarray, np.ndarray]:
@@ -97,15 +116,15 @@ class Links(PairGraph):
     def unjoined(self) -> int:
         return self.possible - len(self._known)
 
-    def are_new(self, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        """Whether each pair is of the kind that a link joins, and is not joined in either direction.
+    def can_join(self, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """Whether each pair is of the kind that a link joins. A node of unknown side can only be a source."""
+        if self.sides is None:
+            return sources != targets
+        return self.sides[targets] == np.where(self.sides[sources] == TARGET_SIDE, SOURCE_SIDE, TARGET_SIDE)
 
-        A node of unknown side can only be a source.
-        """
-        fitting = sources != targets
-        if self.sides is not None:
-            fitting = self.sides[targets] == np.where(self.sides[sources] == TARGET_SIDE, SOURCE_SIDE, TARGET_SIDE)
-        return fitting & ~_among(self.keys(sources, targets), self._known)
+    def are_new(self, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """Whether a link could join each pair, and none does in either direction."""
+        return self.can_join(sources, targets) & ~among(self.keys(sources, targets), self._known)
 
     def _uniform(self, count: int, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         return random.choice(self._ends[0], count), random.choice(self._ends[1], count)
@@ -123,12 +142,12 @@ class Links(PairGraph):
         links = EdgeRows.plain(self.edges.sources[rows], self.edges.targets[rows])
         return replace(links, labels=np.ones(len(rows), np.int32))
 
-    def view(self, visible: np.ndarray, *labels: int) -> PairView:
+    def view(self, visible: np.ndarray, *labels: int) -> LinkView:
         structure = self._structure(visible, labels)
-        if not self.trained.symmetric:
-            return PairView(visible, structure, None)
         first = structure.graph.degrees if self.sides is None else self.sides == SOURCE_SIDE
-        return PairView(visible, structure, first * self.nodes + self.positions)
+        rank = first * self.nodes + self.positions if self.trained.symmetric else None
+        recency = Recency.of(structure.graph, self.edges[visible]) if self.config.recency else None
+        return LinkView(visible, structure, rank, recency, self.config.similarities)
 
     def held_out(self, split: EdgeSplit, number: int) -> EdgeRows:
         """Each link comes with one pair that is none. Like the split, those do not follow the seed."""
@@ -186,7 +205,7 @@ class Links(PairGraph):
             [self._uniform(uniform, random), *(paths.draw_walks(graph, hops, walks, random) for hops in lengths)]
         )
         reserved = np.sort(self.keys(held_out.sources, held_out.targets))
-        kept = np.flatnonzero(self.are_new(sources, targets) & ~_among(self.keys(sources, targets), reserved))
+        kept = np.flatnonzero(self.are_new(sources, targets) & ~among(self.keys(sources, targets), reserved))
         pairs = EdgeRows.join([self._positives(rows), self._negatives(sources[kept], targets[kept], random)])
         described = view.describe(pairs)
         counted = len(rows) + min(len(rows), int((kept < uniform).sum()))
@@ -196,7 +215,7 @@ class Links(PairGraph):
         return LabeledPairs(replace(pairs, roles=roles), described, log_q)
 
 
-def _among(keys: np.ndarray, ascending: np.ndarray) -> np.ndarray:
+def among(keys: np.ndarray, ascending: np.ndarray) -> np.ndarray:
     if not len(ascending):
         return np.zeros(len(keys), bool)
     return ascending[np.searchsorted(ascending, keys).clip(max=len(ascending) - 1)] == keys

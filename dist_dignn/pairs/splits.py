@@ -11,6 +11,8 @@ from dist_dignn.graph.splits import cuts_by_time
 FOLDS = 10
 """So many steps make a pass over the training edges. Each hides one share of them, and asks for it."""
 NO_FOLD = -1
+HISTORY = 0.3
+"""In folds by time, this share of the training edges comes before the first fold."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,3 +62,39 @@ def draw_folds(groups: np.ndarray, rows: np.ndarray, random: np.random.Generator
     chosen = np.flatnonzero(np.bincount(groups[rows]))
     folds[chosen] = random.permutation(len(chosen)) % FOLDS
     return folds[groups]
+
+
+@dataclass(frozen=True, eq=False)
+class Folds:
+    """The training examples in ``FOLDS`` parts.
+
+    Attributes:
+        numbers: Each row's fold, or ``NO_FOLD``.
+    """
+
+    numbers: np.ndarray
+
+    def hidden(self, fold: int) -> np.ndarray:
+        """The rows that are hidden while that fold is asked for."""
+        return self.numbers == fold
+
+
+@dataclass(frozen=True, eq=False)
+class Periods(Folds):
+    """Folds that follow each other in time. Each is a forecast from what came before it, as the test is."""
+
+    times: np.ndarray
+
+    @classmethod
+    def of(cls, groups: np.ndarray, rows: np.ndarray, times: np.ndarray, random: np.random.Generator) -> "Periods":
+        """A group has the time of the first of its ``rows``. Groups of one time may fall into different folds."""
+        firsts = np.full(groups.max() + 1, np.inf)
+        np.minimum.at(firsts, groups[rows], times[rows])
+        shuffled = random.permutation(np.flatnonzero(np.isfinite(firsts)))
+        asked = shuffled[np.argsort(firsts[shuffled], kind="stable")][int(HISTORY * len(shuffled)) :]
+        folds = np.full(len(firsts), NO_FOLD, np.int8)
+        folds[asked] = FOLDS * np.arange(len(asked)) // len(asked)
+        return cls(folds[groups], times)
+
+    def hidden(self, fold: int) -> np.ndarray:
+        return (self.numbers >= fold) | (self.times > self.times[self.numbers == fold].min())

@@ -11,7 +11,7 @@ from dist_dignn.graph.info import GraphInfo
 from dist_dignn.models.config import ONE_HOP
 from dist_dignn.models.custom import find_class
 from dist_dignn.models.registry import model_settings
-from dist_dignn.pairs.config import NegativeConfig, PairConfig
+from dist_dignn.pairs.config import LinkConfig, PairConfig
 from dist_dignn.planning.needs import unmet_needs
 from dist_dignn.spellings import is_address
 from dist_dignn.tasks.registry import task_of
@@ -69,7 +69,7 @@ def settings_without_effect(plan: Plan, graph: GraphInfo) -> dict[str, str]:
     task = task_of(graph)
     spec = task.spec(plan.model)
     samples = bool(plan.batch_size) and plan.sampler == "neighbors" and plan.embeddings and not graph.graphs
-    of_tasks = {*PairConfig.model_fields, *NegativeConfig.model_fields}
+    of_tasks = {*PairConfig.model_fields, *LinkConfig.model_fields}
     of_network = {*model_settings(), "encoder", "dropout", "head", "normalize_features"}
     rules: list[tuple[bool, Iterable[str], str]] = [
         (True, of_tasks - task.settings, f"it is not for a model of {task.examples}"),

@@ -24,6 +24,7 @@ class Predictions:
         classes: How many the labels have, if that is more than the model knows.
         counts_examples: Whether the scores say how many examples they cover.
         decision: If rows are flagged, the scores also say how well.
+        other_scores: Those that the workers have computed.
     """
 
     def __init__(
@@ -35,12 +36,14 @@ class Predictions:
         classes: int = 0,
         counts_examples: bool = False,
         decision: Decision | None = None,
+        other_scores: dict[str, float] | None = None,
     ) -> None:
         self._answers = answers
         self._listing = listing
         self._objective = objective
         self._classes = classes
         self._decision = decision
+        self._other_scores = other_scores or {}
         self._counts_examples = counts_examples
 
     def batches(self) -> Iterator[pa.RecordBatch]:
@@ -62,7 +65,7 @@ class Predictions:
             scores |= {f"{name}_{key}": score for key, score in scorer.finish(Group()).items() if key != "loss"}
             if self._counts_examples and counts[name]:
                 scores[f"{name}_examples"] = counts[name]
-        return scores | (self._decision.scores(self._labelled_sets()) if self._decision else {})
+        return scores | self._other_scores | (self._decision.scores(self._labelled_sets()) if self._decision else {})
 
     def _labelled_sets(self) -> Iterator[tuple[str, Answers]]:
         """Each set's labelled examples, piece by piece."""

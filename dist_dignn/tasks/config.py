@@ -23,6 +23,10 @@ Metric = Literal[
     "hits_at_50",
     "hits_at_100",
     "mrr",
+    "recall_at_10",
+    "recall_at_20",
+    "ndcg_at_10",
+    "ndcg_at_20",
 ]
 
 

@@ -22,18 +22,20 @@ from dist_dignn.loaders.batch import LabelInputs
 from dist_dignn.loaders.worker_data import WorkerData
 from dist_dignn.needs import Lacks, Need
 from dist_dignn.pairs import paths
-from dist_dignn.pairs.config import NegativeConfig
+from dist_dignn.pairs.config import LIST_METRICS, LinkConfig
 from dist_dignn.pairs.examples import PairExamples
 from dist_dignn.pairs.graph import PairGraph
 from dist_dignn.pairs.links import Links
 from dist_dignn.pairs.splits import EdgeSplit
 from dist_dignn.storage import Location
 from dist_dignn.tasks.classification import SUREST_ESTIMATE
+from dist_dignn.tasks.list_scores import ListScores
 from dist_dignn.tasks.metrics import HITS, LinkScorer, Scorer
 from dist_dignn.tasks.objective import Objective
 from dist_dignn.tasks.pair import PairTask
-from dist_dignn.tasks.pair_questions import TopK
-from dist_dignn.tasks.query import Query, Question
+from dist_dignn.tasks.pair_questions import HeldOutLinks, TopK
+from dist_dignn.tasks.query import Inference, Query, Question
+from dist_dignn.tasks.task import OtherScores
 
 MANY_LINKS = 2**18
 """Beyond it, each link gets half of the negatives by default."""
@@ -42,7 +44,7 @@ MANY_LINKS = 2**18
 class LinkObjective(Objective):
     """The output is the log-odds of a link against a pair that is drawn uniformly."""
 
-    metrics = ("roc_auc", "pr_auc", *HITS, "mrr")
+    metrics = ("roc_auc", "pr_auc", *HITS, "mrr", *LIST_METRICS)
 
     @property
     def lacks(self) -> Lacks:
@@ -81,7 +83,7 @@ class LinkTask(PairTask):
     GRAPH = Links
 
     examples = "links"
-    settings = PairTask.settings.union(NegativeConfig.model_fields)
+    settings = PairTask.settings.union(LinkConfig.model_fields)
 
     def _objective(self) -> Objective:
         return LinkObjective(self.graph)
@@ -99,9 +101,28 @@ class LinkTask(PairTask):
                 "which is too few to tell links from. Leave the weakest edges out, or predict theirs with --task edge."
             )
 
+    @classmethod
+    def _facts(cls, graph: PairGraph) -> dict[str, Any]:
+        assert isinstance(graph, Links)
+        return {"two_sided": graph.sides is not None}
+
+    @property
+    def default_metric(self) -> str:
+        return "ndcg_at_20" if self.graph.two_sided else super().default_metric
+
     def defaults(self, request: Request) -> dict[str, Any]:
-        fewer = {"negatives": 2} if self.graph.splits[0].train > MANY_LINKS else {}
-        return super().defaults(request) | {"matched_negatives": True} | fewer
+        graph = self.graph
+        timed = bool(graph.edge_table and graph.edge_table.time)
+        own = {"matched_negatives": True, "similarities": graph.two_sided, "recency": timed}
+        fewer = {"negatives": 2} if graph.splits[0].train > MANY_LINKS else {}
+        return super().defaults(request) | own | fewer
+
+    def own_question(self) -> Question:
+        return HeldOutLinks(self.GRAPH, self.graph)
+
+    def _other_scores(self, graph: PairGraph, split: EdgeSplit, inference: Inference) -> OtherScores | None:
+        assert isinstance(graph, Links)
+        return ListScores(inference, graph, split) if graph.scores_lists else None
 
     def lacks(self, config: Plan) -> Lacks:
         edges = "the known labels of links are the edges themselves, which every pair's features count"

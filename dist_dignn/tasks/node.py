@@ -269,6 +269,9 @@ class EveryNode:
                 outputs[piece.rows] = torch.where(own[piece.rows, None], piece.outputs, outputs[piece.rows])
         return outputs
 
+    def other_scores(self, inference: Inference) -> dict[str, float]:
+        return {}
+
     def answer(self, inference: Inference) -> Iterator[Answers]:
         shard = inference.data.shard
         objective = inference.objective

@@ -39,8 +39,8 @@ from dist_dignn.stages.pipeline import Pipeline
 from dist_dignn.stages.stage import View
 from dist_dignn.storage import Location
 from dist_dignn.tasks.pair_questions import GivenPairs, HeldOut, PairListing
-from dist_dignn.tasks.query import Listing, OpenedGraph, Query, Question
-from dist_dignn.tasks.task import Task, TrainingSet
+from dist_dignn.tasks.query import Inference, Listing, OpenedGraph, Query, Question
+from dist_dignn.tasks.task import OtherScores, Task, TrainingSet
 
 MIN_EDGES = 20
 SLOW_START = 10**5
@@ -71,6 +71,11 @@ class PairTask(Task):
     @classmethod
     def _check(cls, graph: PairGraph, split: EdgeSplit) -> None:
         """Raises an ``InputError`` if there is nothing to learn."""
+
+    @classmethod
+    def _facts(cls, graph: PairGraph) -> dict[str, Any]:
+        """What else the task adds to the graph's manifest."""
+        return {}
 
     @classmethod
     def check_size(cls, info: GraphInfo, config: Plan) -> None:
@@ -104,7 +109,7 @@ class PairTask(Task):
         train, val, test = (len(split.examples(role)) for role in (TRAIN, VAL, TEST))
         sizes = SplitSizes(train=train, val=val, test=test, untrained_classes=0)
         labelled = {"labelled_nodes": int(split.asked.sum()), "splits": [sizes] * (1 if by else RANDOM_SPLITS)}
-        return info.model_copy(update=task | labelled)
+        return info.model_copy(update=task | labelled | cls._facts(graph))
 
     def defaults(self, request: Request) -> dict[str, Any]:
         graph = self.graph
@@ -208,7 +213,11 @@ class PairTask(Task):
             evaluated=evaluated,
             rivals=self._rivals(graph, pairs, data),
             subsets=subsets,
+            other_scores=self._other_scores(graph, pairs.split, Inference(pipeline, objective, job, data)),
         )
+
+    def _other_scores(self, graph: PairGraph, split: EdgeSplit, inference: Inference) -> OtherScores | None:
+        return None
 
     def _subsets(self, graph: PairGraph, pairs: PairExamples) -> dict[str, np.ndarray]:
         """Masks of this worker's held-out pairs. Every worker gives the same names."""

@@ -5,67 +5,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
-import torch
-from torch import Tensor
 
 from dist_dignn.graph.edge_rows import EdgeRows
 from dist_dignn.graph.examples import Answers
 from dist_dignn.graph.info import GraphInfo
 from dist_dignn.graph.node_types import ENDS, NodeTypes, with_types
-from dist_dignn.models.layerwise import infer
-from dist_dignn.models.pair_head import PairModel
 from dist_dignn.pairs.candidates import Candidates
 from dist_dignn.pairs.graph import PairGraph
 from dist_dignn.pairs.links import Links
 from dist_dignn.pairs.splits import FOLDS, draw_folds
-from dist_dignn.stages.stage import View
+from dist_dignn.tasks.list_scores import ListScores
 from dist_dignn.tasks.objective import Objective
+from dist_dignn.tasks.pair_scorer import PAIRS_AT_ONCE, PairScorer
 from dist_dignn.tasks.query import Inference, split_masks, split_names
-
-PAIRS_AT_ONCE = 2**18
-HEAD_ROWS = 2**12
-"""The head takes as many as stay in the cache."""
-
-
-class PairScorer:
-    """Scores any pair on the graph of the ``visible`` rows of the edge table.
-
-    All workers make one together. Each then holds every node's embedding, and scores pairs by itself.
-    """
-
-    def __init__(self, inference: Inference, graph: PairGraph, visible: np.ndarray) -> None:
-        network = inference.pipeline.network
-        assert isinstance(network, PairModel)
-        data = inference.data
-        job = inference.job
-        self._inference = inference
-        self._head = network.head
-        self._embeddings = torch.empty(graph.nodes, 0, dtype=data.whole.dtype, device=data.device)
-        if network.width:
-            whole = data.restricted(visible, graph.store.info).whole
-            pieces = infer(network, whole, job.eval_budget, job.partition.info.most_rows)
-            z = torch.cat([piece.outputs for piece in pieces])
-            self._embeddings = whole.group.sum(z.new_zeros(graph.nodes, z.shape[1]).index_copy_(0, whole.ids, z))
-        self.view = graph.view(visible)
-
-    @torch.no_grad()
-    def _outputs(self, pairs: EdgeRows) -> Tensor:
-        pipeline = self._inference.pipeline
-        data = self._inference.data
-        z = self._embeddings
-        described = self.view.describe(pairs)
-        features = data.upload(described.features).to(z.dtype)
-        ends = data.upload(described.ends).long()
-        chunks = zip(features.split(HEAD_ROWS), ends.split(HEAD_ROWS, 1), strict=True)
-        with data.whole.autocast():
-            outputs = torch.cat([self._head(some, *z[their]) for some, their in chunks]).to(z.dtype)
-        view = View(lambda: self._head.standardized(features), None, self._inference.objective, data.whole.group)
-        return pipeline.blend(outputs, pipeline.stage_scores(view))
-
-    def values(self, pairs: EdgeRows) -> np.ndarray:
-        """(pairs, outputs)."""
-        chunks = (pairs[first : first + PAIRS_AT_ONCE] for first in range(0, max(len(pairs), 1), PAIRS_AT_ONCE))
-        return self._inference.objective.answers(torch.cat([self._outputs(chunk) for chunk in chunks])).cpu().numpy()
 
 
 def _answers(pairs: EdgeRows, order: np.ndarray, values: np.ndarray) -> Answers:
@@ -91,6 +43,9 @@ class PairQuestion:
         assert store is not None
         return self.kind(store, self.trained, inference.job.config, inference.match, inference.data.device)
 
+    def other_scores(self, inference: Inference) -> dict[str, float]:
+        return {}
+
 
 class HeldOut(PairQuestion):
     """The first split's validation and test pairs, on the graph of its training edges."""
@@ -103,6 +58,15 @@ class HeldOut(PairQuestion):
         for rows in _chunks(len(pairs), PAIRS_AT_ONCE, inference):
             some = pairs[rows]
             yield replace(_answers(some, rows, scorer.values(some)), labels=some.labels, roles=some.roles)
+
+
+class HeldOutLinks(HeldOut):
+    """With the scores of each source's list, where a model is judged by those."""
+
+    def other_scores(self, inference: Inference) -> dict[str, float]:
+        graph = self.graph(inference)
+        assert isinstance(graph, Links)
+        return ListScores(inference, graph, graph.split(0)).in_full().get("model", {}) if graph.scores_lists else {}
 
 
 class EveryEdge(PairQuestion):
@@ -148,15 +112,16 @@ class TopK(PairQuestion):
     def answer(self, inference: Inference) -> Iterator[Answers]:
         graph = self.graph(inference)
         assert isinstance(graph, Links)
-        scorer = PairScorer(inference, graph, np.ones(len(graph.edges), bool))
-        candidates = Candidates(graph, scorer.view.structure, self.k)
+        every_edge = np.ones(len(graph.edges), bool)
+        scorer = PairScorer(inference, graph, every_edge)
+        view = graph.view(every_edge)
+        candidates = Candidates(graph, view, self.k)
         for rows in _chunks(len(self.sources), max(1, PAIRS_AT_ONCE // candidates.each), inference):
-            indices, targets = candidates.of(self.sources[rows])
-            pairs = EdgeRows.plain(self.sources[rows][indices], targets)
-            values = scorer.values(pairs)
-            ranks = 1 + np.arange(len(indices)) - np.searchsorted(indices, indices)
-            best = np.lexsort([-values[:, 0], indices])[ranks <= self.k]
-            yield replace(_answers(pairs[best], rows[indices[best]], values[best]), ranks=ranks[ranks <= self.k])
+            shortlist = candidates.of(self.sources[rows])
+            scores = shortlist.or_popular(scorer.values_of(view.describe(shortlist.pairs))[:, 0])
+            best, ranks = shortlist.best(scores, self.k)
+            answers = _answers(shortlist.pairs[best], rows[shortlist.indices[best]], scores[best, None])
+            yield replace(answers, ranks=ranks, popular=shortlist.popular[best].astype(np.int8))
 
 
 @dataclass(frozen=True, eq=False)
@@ -171,6 +136,8 @@ class PairListing:
         if answers.ranks is not None:
             columns["rank"] = pa.array(answers.ranks)
         columns |= objective.columns(answers.values)
+        if answers.popular is not None:
+            columns["popular"] = pa.array(answers.popular > 0)
         if answers.labels is not None and answers.roles is not None:
             columns |= {"label": objective.named(answers.labels), "split": split_names(answers.roles)}
         return with_types(pa.record_batch(columns), self.types, answers.nodes[:, 0])

@@ -107,6 +107,9 @@ class Question(Protocol):
 
     def answer(self, inference: Inference) -> Iterator[Answers]: ...
 
+    def other_scores(self, inference: Inference) -> dict[str, float]:
+        """Those that cannot be computed from the answers, under keys like ``test_ndcg_at_20``."""
+
 
 class Listing(Protocol):
     """How the driver turns answers into the user's table and scores."""

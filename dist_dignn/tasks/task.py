@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Generator
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Protocol
 
 import pyarrow as pa
 import torch
@@ -39,6 +39,16 @@ OBJECTIVES: dict[LabelType, type[Objective]] = {
 }
 
 
+class OtherScores(Protocol):
+    """Metrics that no single example has, such as those of a source's list. Every worker must make the same calls."""
+
+    def after_epoch(self) -> dict[str, float]:
+        """``val_<metric>``, of the pipeline as it is now. It may be an estimate."""
+
+    def in_full(self) -> dict[str, dict[str, float]]:
+        """``<set>_<metric>``, of the ``model``, and of subsets and rivals by their names."""
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class TrainingSet:
     """One worker's share of a split, as the training loop takes it.
@@ -52,6 +62,7 @@ class TrainingSet:
         node_scores: Each stage's for this worker's nodes, if the examples are nodes. They are stored with the model.
         rivals: The test scores of methods that need no training.
         subsets: Subsets of the test set, whose scores are reported apart.
+        other_scores: If the task has any.
     """
 
     objective: Objective
@@ -62,6 +73,7 @@ class TrainingSet:
     node_scores: tuple[Tensor, ...] = ()
     rivals: dict[str, dict[str, float]] = field(default_factory=dict)
     subsets: dict[str, Evaluated] = field(default_factory=dict)
+    other_scores: OtherScores | None = None
 
 
 class Task:

@@ -14,20 +14,14 @@ from dist_dignn.errors import TrainingError
 from dist_dignn.job import Job, Listener, Step, WarningEvent
 from dist_dignn.loaders.steps import LabeledBatch
 from dist_dignn.loaders.worker_data import WorkerData
+from dist_dignn.pairs.config import LIST_METRICS
 from dist_dignn.prediction.model_store import save_model
 from dist_dignn.storage import Location
 from dist_dignn.tasks.registry import task_of
 from dist_dignn.training.checkpoint import Checkpoints
 from dist_dignn.training.optimizer import ShardedAdam
 from dist_dignn.training.progress import Best, Progress, StepRecord, solve_costs, step_costs
-from dist_dignn.training.steps import (
-    calibrate_and_test,
-    evaluate,
-    scorers_alone,
-    subset_scores,
-    train_step,
-    trivial_scores,
-)
+from dist_dignn.training.steps import calibrate_and_test, compared_scores, evaluate, scorers_alone, train_step
 
 STEP_REPORT_S = 1
 SAME_SCORE = 1e-4
@@ -122,11 +116,13 @@ class SplitTrainer:
         for norm in self.model.norms():
             norm.frozen = True
         best = self.progress.best
+        metric = self.config.metric
         if any(each.stage.joins_late for each in self.pipeline.blended):
             blended = self._scores(late=True)
-            best.val, best.test = (blended.get(f"{role}_{self.config.metric}") for role in ("val", "test"))
+            best.val = blended.get(f"val_{metric}")
+            best.test = blended.get(f"test_{metric}")
         objective, scores = calibrate_and_test(self.pipeline, self.objective, self.examples.evaluated, self.job)
-        stored = scores.get(self.config.metric)
+        stored = scores.get(metric)
         if best.test is not None and stored is not None and not math.isclose(stored, best.test, rel_tol=SAME_SCORE):
             text = (
                 f"As it is stored, the model has a test score of {stored:.4f}, not {best.test:.4f}. That is reported."
@@ -134,14 +130,13 @@ class SplitTrainer:
             self.reporter.report(WarningEvent("stored score", text))
             best.test = stored
         if self._folder:
-            epoch = self.progress.best.epoch
             ids = self.data.whole.ids
-            save_model(
-                self._folder, self.job, self.pipeline, objective, self.examples.node_scores, epoch, ids, self.group
-            )
-        trivial = trivial_scores(objective, self.examples.labels, self.examples.evaluated)
-        subsets = subset_scores(self.pipeline, objective, self.examples.subsets, self.job)
-        compared = {"model": scores, **subsets, **self.examples.rivals, "trivial": trivial} if scores else {}
+            node_scores = self.examples.node_scores
+            save_model(self._folder, self.job, self.pipeline, objective, node_scores, best.epoch, ids, self.group)
+        other = self.examples.other_scores.in_full() if self.examples.other_scores else {}
+        best.val = other.get("model", {}).get(f"val_{metric}", best.val)
+        best.test = other.get("model", {}).get(f"test_{metric}", best.test)
+        compared = compared_scores(self.pipeline, objective, self.examples, scores, other, self.job)
         alone = scorers_alone(self.pipeline, self.objective, self.examples.evaluated, self.job)
         self.progress.finish_split(compared, alone)
 
@@ -205,6 +200,8 @@ class SplitTrainer:
     def _evaluate(self) -> dict[str, float]:
         with Stopwatch(self.data.device) as stopwatch:
             scores = self._scores(late=False)
+            if self.examples.other_scores and self.config.metric in LIST_METRICS:
+                scores |= self.examples.other_scores.after_epoch()
         if self.progress.best is None and math.isfinite(scores["train_loss"]):
             self._require_storable()
         return scores | {"eval_seconds": stopwatch.seconds}

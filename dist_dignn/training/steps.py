@@ -13,6 +13,7 @@ from dist_dignn.models.stack import Stack
 from dist_dignn.nn.labels import shown
 from dist_dignn.stages.pipeline import Blended, Pipeline
 from dist_dignn.tasks.objective import Objective
+from dist_dignn.tasks.task import TrainingSet
 from dist_dignn.training.optimizer import ShardedAdam
 from dist_dignn.training.result import ScorerResult
 
@@ -173,15 +174,30 @@ def calibrate_and_test(
     return objective, _of_test_set(objective, scores)
 
 
-def subset_scores(
-    pipeline: Pipeline, objective: Objective, subsets: dict[str, Evaluated], job: Job
+def compared_scores(
+    pipeline: Pipeline,
+    objective: Objective,
+    examples: TrainingSet,
+    scores: dict[str, float],
+    other: dict[str, dict[str, float]],
+    job: Job,
 ) -> dict[str, dict[str, float]]:
-    """Every test metric of each subset that has any."""
-    scores = {
-        name: _of_test_set(objective, evaluate(pipeline, objective, [subset], objective.metrics, job))
-        for name, subset in subsets.items()
-    }
-    return {name: own for name, own in scores.items() if own}
+    """Every test metric of the model, of each subset that has any, and of the rivals.
+
+    Args:
+        scores: The model's.
+        other: What ``OtherScores.in_full`` gave.
+    """
+    trivial = trivial_scores(objective, examples.labels, examples.evaluated)
+    compared = {"model": scores}
+    for name, subset in examples.subsets.items():
+        compared[name] = _of_test_set(objective, evaluate(pipeline, objective, [subset], objective.metrics, job))
+    compared |= examples.rivals
+    for name, own in other.items():
+        compared[name] = compared.get(name, {}) | _of_test_set(objective, own)
+    if not compared["model"]:
+        return {}
+    return {name: own for name, own in compared.items() if own} | {"trivial": trivial}
 
 
 def _of_test_set(objective: Objective, scores: dict[str, float]) -> dict[str, float]:

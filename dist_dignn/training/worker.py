@@ -85,11 +85,13 @@ def run_prediction(
     group: Group,
     device: torch.device,
     reporter: Reporter,
-) -> None:
-    """Leave this worker's answers in ``job.out``."""
+) -> dict[str, float]:
+    """Leave this worker's answers in ``job.out``, and return the question's other scores."""
     with working(job, reporter):
         data = predictor.info.task.load(job, group, device)
-        write_answers(job, group, predictor.answer(question, predictor.inference(job, data, match)))
+        inference = predictor.inference(job, data, match)
+        write_answers(job, group, predictor.answer(question, inference))
+        return question.other_scores(inference)
 
 
 @contextmanager

@@ -23,6 +23,6 @@ def test_separate_shops_give_no_candidate_of_the_sources_own_kind(both_ways, siz
     links = Links(store, store.info, Plan(signatures=8))
     sources = np.unique(edges[0])
 
-    indices, targets = Candidates(links, links.view(np.ones(len(links.edges), bool)).structure, 5).of(sources)
-    assert np.isin(targets, items).all()
-    assert len(np.unique(indices)) > 0.9 * len(sources)
+    shortlist = Candidates(links, links.view(np.ones(len(links.edges), bool)), 5).of(sources)
+    assert np.isin(shortlist.pairs.targets, items).all()
+    assert len(np.unique(shortlist.indices)) > 0.9 * len(sources)
