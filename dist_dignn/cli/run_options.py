@@ -83,6 +83,8 @@ def with_run_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def print_result(result: Any, **more: str) -> None:
+    from dist_dignn.pairs.config import LIST_METRICS
+
     spread = f" ± {result.test_std:.4f} over {len(result.runs)} splits" if result.test and len(result.runs) > 1 else ""
     if theirs := result.test_selected:
         more["test-selected"] = (
@@ -101,18 +103,25 @@ def print_result(result: Any, **more: str) -> None:
             "MLflow run": str(result.mlflow_run_id),
         }
     )
-    if result.scores:
-        metrics = list(result.scores["model"])
-        rows = {
-            method.replace("_", " "): [_figure(own.get(metric)) for metric in metrics]
-            for method, own in result.scores.items()
-        }
-        _print_table({"test": metrics, **rows})
+    tested = result.scores.get("model", {})
+    _print_scores("test", result.scores, [metric for metric in tested if metric not in LIST_METRICS])
+    _print_scores("test, as lists", result.scores, [metric for metric in tested if metric in LIST_METRICS])
     if result.scorers:
         rows = {
             name: [_figure(own.val), _figure(own.test), f"{own.weight:.2f}"] for name, own in result.scorers.items()
         }
         _print_table({"alone": ["val", "test", "weight in the blend"], **rows})
+
+
+def _print_scores(title: str, scores: dict[str, dict[str, float]], metrics: list[str]) -> None:
+    """A row for each method that has any of the ``metrics``."""
+    rows = {
+        method.replace("_", " "): [_figure(own.get(metric)) for metric in metrics]
+        for method, own in scores.items()
+        if own.keys() & metrics
+    }
+    if rows:
+        _print_table({title: metrics, **rows})
 
 
 def _figure(score: float | None) -> str:

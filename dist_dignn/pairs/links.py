@@ -12,7 +12,6 @@ from dist_dignn.graph.block import TEST, TRAIN, UNUSED, VAL, distinct
 from dist_dignn.graph.edge_rows import EdgeRows
 from dist_dignn.graph.info import GraphInfo
 from dist_dignn.graph.store import NO_SIDE, SOURCE_SIDE, TARGET_SIDE
-from dist_dignn.pairs import paths
 from dist_dignn.pairs.adjacency import Adjacency
 from dist_dignn.pairs.config import LIST_METRICS
 from dist_dignn.pairs.graph import LabeledPairs, PairGraph, PairView
@@ -20,6 +19,7 @@ from dist_dignn.pairs.link_view import LinkView
 from dist_dignn.pairs.negatives import Strata, draw_matched
 from dist_dignn.pairs.recency import Recency
 from dist_dignn.pairs.splits import EdgeSplit, Folds, Periods
+from dist_dignn.pairs.training_negatives import draw_pairs, draw_targets, some_of_each
 
 MIN_FORECAST_LINKS = 100
 """With fewer, a period would hold only a few."""
@@ -157,8 +157,7 @@ class Links(PairGraph):
         if not self.config.matched_negatives:
             return EdgeRows.join([links, self._uniform_negatives(split, rows, random)])
         if self.sides is not None and self.store.info.symmetric:
-            ends = np.stack([links.sources, links.targets])
-            sources, targets = np.where(self.sides[links.sources] == TARGET_SIDE, ends[::-1], ends)
+            sources, targets = self.from_sources(links).astype(np.int32)
             links = replace(links, sources=sources, targets=targets)
         return EdgeRows.join([links, self._matched_negatives(split, links, random)])
 
@@ -168,6 +167,10 @@ class Links(PairGraph):
         new[self.edges.sources[split.visible]] = False
         new[self.edges.targets[split.visible]] = False
         return new
+
+    def tests_new_nodes(self, split: EdgeSplit) -> bool:
+        """Whether some test link has an end without a training edge."""
+        return bool(self.new_nodes(split)[self.from_sources(self.edges[split.examples(TEST)])].any())
 
     def _matched_negatives(self, split: EdgeSplit, links: EdgeRows, random: np.random.Generator) -> EdgeRows:
         """Each end is on the side of the link's end, and is new if that is. Where links have a source, it is kept."""
@@ -191,28 +194,33 @@ class Links(PairGraph):
     def training(
         self, view: PairView, rows: np.ndarray, held_out: EdgeRows, random: np.random.Generator
     ) -> LabeledPairs:
-        """The hard negatives are the ends of short walks.
+        """A log-Q correction keeps the hard negatives from biasing the scores.
 
-        A log-Q correction keeps them from biasing the scores: whatever their share, the model's output is the log-odds
-        against a uniform pair.
+        Whatever their share, the model's output is the log-odds against a uniform pair; or, where negatives keep their
+        link's source, against a uniform target.
         """
         graph = view.structure.graph
-        drawn = len(rows) * self.config.negatives
-        lengths = {2: paths.TWO_STEPS, 3: paths.THREE_STEPS} if self.sides is None else {3: paths.THREE_STEPS}
-        walks = int(drawn * self.config.hard_negatives / len(lengths))
-        uniform = drawn - walks * len(lengths)
-        sources, targets = np.hstack(
-            [self._uniform(uniform, random), *(paths.draw_walks(graph, hops, walks, random) for hops in lengths)]
-        )
+        if self.sides is not None and self.config.matched_negatives:
+            starts = self.from_sources(self.edges[rows])[0]
+            chosen = some_of_each(starts, random)
+            rows = rows[chosen]
+            drawn = draw_targets(graph, starts[chosen], self._ends[1], self.config, random)
+        else:
+            drawn = draw_pairs(graph, len(rows), None if self.sides is None else self._ends, self.config, random)
+        sources, targets = np.hstack([drawn.uniform, drawn.walked])
         reserved = np.sort(self.keys(held_out.sources, held_out.targets))
         kept = np.flatnonzero(self.are_new(sources, targets) & ~among(self.keys(sources, targets), reserved))
         pairs = EdgeRows.join([self._positives(rows), self._negatives(sources[kept], targets[kept], random)])
         described = view.describe(pairs)
-        counted = len(rows) + min(len(rows), int((kept < uniform).sum()))
-        chances = 2 * described.paths[:, list(lengths.values())].sum(1) / max(len(graph.neighbors), 1)
+        counted = len(rows) + min(len(rows), int((kept < drawn.uniform.shape[1]).sum()))
         roles = np.where(np.arange(len(pairs)) < counted, TRAIN, UNUSED)
-        log_q = np.log((uniform + walks * chances * self.possible) / len(rows))
+        log_q = np.log(drawn.frequencies(self.from_sources(pairs)[0], described.paths) / len(rows))
         return LabeledPairs(replace(pairs, roles=roles), described, log_q)
+
+    def from_sources(self, pairs: EdgeRows) -> np.ndarray:
+        """(2, pairs), their ends. In a bipartite graph, the one on the sources' side comes first."""
+        ends = np.stack([pairs.sources, pairs.targets]).astype(np.int64)
+        return ends if self.sides is None else np.where(self.sides[ends[0]] == TARGET_SIDE, ends[::-1], ends)
 
 
 def among(keys: np.ndarray, ascending: np.ndarray) -> np.ndarray:

@@ -82,10 +82,26 @@ def draw_walks(graph: Adjacency, hops: int, count: int, random: np.random.Genera
     """
     entries = random.integers(max(len(graph.neighbors), 1), size=count * bool(len(graph.neighbors)))
     starts = np.searchsorted(graph.offsets, entries, "right") - 1
-    ends = graph.neighbors[entries]
-    for _ in range(hops - 1):
+    return _walk_on(graph, starts, graph.neighbors[entries], hops - 1, random)
+
+
+def walk_from(
+    graph: Adjacency, starts: np.ndarray, hops: int, random: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """As ``draw_walks``. A walk ends at a node with the chance of the pair's steps over the degree of its start."""
+    starts = starts[graph.degrees[starts] > 0]
+    return _walk_on(graph, starts, _step(graph, starts, random), hops - 1, random)
+
+
+def _step(graph: Adjacency, nodes: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    return graph.neighbors[graph.offsets[nodes] + random.integers(graph.degrees[nodes])]
+
+
+def _walk_on(
+    graph: Adjacency, starts: np.ndarray, ends: np.ndarray, hops: int, random: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    for _ in range(hops):
         kept = graph.degrees[ends] <= HUB
         starts = starts[kept]
-        ends = ends[kept]
-        ends = graph.neighbors[graph.offsets[ends] + random.integers(graph.degrees[ends])]
+        ends = _step(graph, ends[kept], random)
     return starts, ends.astype(np.int64)

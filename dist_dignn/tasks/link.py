@@ -145,11 +145,9 @@ class LinkTask(PairTask):
     def _subsets(self, graph: PairGraph, pairs: PairExamples) -> dict[str, np.ndarray]:
         """A new node has no training edge, so its links are a different problem: the cold start."""
         assert isinstance(graph, Links)
-        new = graph.new_nodes(pairs.split)
-        tested = graph.edges[pairs.split.examples(TEST)]
-        if not (new[tested.sources] | new[tested.targets]).any():
+        if not graph.tests_new_nodes(pairs.split):
             return {}
-        has_new_end = new[pairs.held_out.nodes].any(axis=1)
+        has_new_end = graph.new_nodes(pairs.split)[pairs.held_out.nodes].any(axis=1)
         return {"seen_nodes": ~has_new_end, "new_nodes": has_new_end}
 
     def _rivals(self, graph: PairGraph, pairs: PairExamples, data: WorkerData) -> dict[str, dict[str, float]]:

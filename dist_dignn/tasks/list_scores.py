@@ -9,7 +9,6 @@ import torch
 
 from dist_dignn.distributed import Group
 from dist_dignn.graph.block import ROLE_NAMES, TEST, VAL, distinct
-from dist_dignn.graph.store import TARGET_SIDE
 from dist_dignn.pairs import paths
 from dist_dignn.pairs.candidates import Candidates
 from dist_dignn.pairs.config import LIST_LENGTHS, LIST_METRICS
@@ -33,10 +32,8 @@ class _Relevant:
     """The held-out links of one set. An undirected link counts for both of its ends, unless one is an item."""
 
     def __init__(self, links: Links, rows: np.ndarray) -> None:
-        ends = np.stack([links.edges.sources[rows], links.edges.targets[rows]]).astype(np.int64)
-        if links.sides is not None:
-            ends = np.where(links.sides[ends[0]] == TARGET_SIDE, ends[::-1], ends)
-        elif links.store.info.symmetric:
+        ends = links.from_sources(links.edges[rows])
+        if links.sides is None and links.store.info.symmetric:
             ends = np.hstack([ends, ends[::-1]])
         self._nodes = links.nodes
         self._keys = distinct(ends[0] * links.nodes + ends[1])
@@ -118,8 +115,8 @@ class ListScores:
                 if name == "model":
                     totals["seen_nodes"] += each[:, ~new].sum(1)
                     totals["new_nodes"] += each[:, new].sum(1)
-        has_new_sources = self._relevant[TEST].counts[view.structure.graph.degrees == 0].any()
-        names = "model", *(("seen_nodes", "new_nodes") if has_new_sources else ()), *self._rivals(view)
+        subsets = ("seen_nodes", "new_nodes") if self._links.tests_new_nodes(self._split) else ()
+        names = "model", *subsets, *self._rivals(view)
         return {name: self._means(totals[name][0], VAL) | self._means(totals[name][1], TEST) for name in names}
 
     def _rivals(self, view: LinkView) -> dict[str, Ranking]:
