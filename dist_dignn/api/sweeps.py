@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING, Any
 import yaml
 
 from dist_dignn.api.inputs import RunInputs, starting_request
+from dist_dignn.api.selection import selected_changes
 from dist_dignn.api.training import announce_training, out_folder, run_recorded
 from dist_dignn.config import PLACEMENT, Plan, Request
 from dist_dignn.errors import InputError, TrainingError
 from dist_dignn.graph.info import GraphInfo
+from dist_dignn.planning.candidates import challengers
 from dist_dignn.planning.checks import SWITCHES, check_importable, check_trainable, warn_of_ignored
 from dist_dignn.planning.model_choice import choose_model
 from dist_dignn.planning.plan import make_plan, varied
@@ -75,11 +77,11 @@ def tune(
         request = starting_request(Request.of(settings, config), graph, earlier.config if earlier else None)
         check_importable(request.as_plan(), on_ray=True)
         inputs, request = RunInputs.open(graph, request, folder)
-        if space is None:
-            request = choose_model(request, inputs.store)
-            inputs = inputs.for_model(request)
-        start = make_plan(request, inputs.store.info)
+        chosen = choose_model(request, inputs.store) if space is None else request
+        inputs = inputs.for_model(chosen)
+        start = make_plan(chosen, inputs.store.info)
         check_trainable(request, start, inputs.store.info)
+        seconds = read_seconds(time_budget)
         if not inputs.store.info.splits[0].val:
             raise InputError(
                 f"{inputs.store.info.name} has no validation nodes, so trials cannot be compared. Add some."
@@ -89,10 +91,11 @@ def tune(
         elif earlier:  # Its default may have been another release's.
             searched = earlier.space
         else:
+            start = _selected(start, challengers(request, chosen, inputs.store.info, encoders=False), inputs)
             searched = default_space(start, inputs.store.info, "encoder" not in request)
         if searched.keys().isdisjoint(SWITCHES):
             warn_of_ignored(searched, start, inputs.store.info)
-        plan = plan_sweep(searched, start, trials, read_seconds(time_budget), grace_epochs)
+        plan = plan_sweep(searched, start, trials, seconds, grace_epochs)
         known = {"graph": inputs.store.info.name, "fingerprint": task_of(inputs.store.info).identity(start)}
         info = SweepInfo.model_validate({"config": start, "space": searched, "plan": plan, **known})
         info = resumed(info, earlier, folder) if earlier else info
@@ -104,6 +107,15 @@ def tune(
             experiment.register(info.mlflow_run_id, start.registered_model)
             return read_result(folder, SweepResult)
         return _sweep(info, earlier, inputs, experiment, max_concurrent)
+
+
+def _selected(first: Plan, others: list[dict[str, Any]], inputs: RunInputs) -> Plan:
+    """The network that ``train`` would choose, whose settings the sweep then varies."""
+    if not others:
+        return first
+    with open_launcher(first) as launcher, launcher.workers(inputs.out):
+        inputs.check_placement(launcher)
+        return first.model_copy(update=selected_changes(launcher, inputs.job(launcher), others))
 
 
 def _check_folder(out: Location, resume: bool) -> SweepInfo | None:

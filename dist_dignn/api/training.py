@@ -11,16 +11,17 @@ from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 from dist_dignn.api.inputs import RunInputs, starting_request
+from dist_dignn.api.selection import selected_changes
 from dist_dignn.config import Plan, Request
 from dist_dignn.errors import DamagedError, InputError
 from dist_dignn.graph.store import GraphStore
-from dist_dignn.job import Job, SilentListener
+from dist_dignn.job import Job
 from dist_dignn.migrations.manifests import changes_on_resuming
+from dist_dignn.planning.candidates import challengers
 from dist_dignn.planning.checks import check_trainable
 from dist_dignn.planning.fit import check_weights_fit
-from dist_dignn.planning.model_choice import choose_model, rival_model
+from dist_dignn.planning.model_choice import choose_model
 from dist_dignn.planning.plan import make_plan
-from dist_dignn.planning.race import challenger, run_race
 from dist_dignn.prediction.details import keep_predictions
 from dist_dignn.prediction.model_store import MODEL_FOLDER, is_whole
 from dist_dignn.report.messages import messages_shown
@@ -96,8 +97,7 @@ def _train(graph: Any, request: Request, folder: Location, resume: bool, launch:
             earlier.check_resumable(folder, plan, info)
             plan = plan.model_copy(update=changes_on_resuming(earlier.version, dict(info)))
         check_trainable(request, plan, info)
-        changes = challenger(chosen, plan, rival_model(request, chosen, info), info)
-        return _run(plan, changes, inputs, earlier, resume, launch)
+        return _run(plan, challengers(request, chosen, info), inputs, earlier, resume, launch)
 
 
 def out_folder(out: str | os.PathLike[str] | None) -> Location:
@@ -107,9 +107,9 @@ def out_folder(out: str | os.PathLike[str] | None) -> Location:
 
 
 def _run(
-    config: Plan, changes: dict[str, Any], inputs: RunInputs, earlier: RunInfo | None, resume: bool, launch: Launch
+    config: Plan, others: list[dict[str, Any]], inputs: RunInputs, earlier: RunInfo | None, resume: bool, launch: Launch
 ) -> Result:
-    """``config`` gets the ``changes`` if they win a race against it."""
+    """``others`` are changes to ``config``, among which validation chooses first."""
     out = inputs.out
     experiment = cache(partial(_open_experiment, config.experiment))
     if earlier and (out / RESULT_FILE).is_file() and not _runs_again(out, earlier, config, experiment):
@@ -131,7 +131,7 @@ def _run(
         stack.enter_context(launcher.workers(out))
         experiment()
         job = inputs.job(launcher)
-        if changes and _challenger_wins(launcher, job, changes):
+        if changes := selected_changes(launcher, job, others):
             config = config.model_copy(update=changes)
             job = replace(job, config=job.config.model_copy(update=changes))
         from dist_dignn.report.mlflow_run import MlflowRun
@@ -170,21 +170,6 @@ def _open_experiment(name: str) -> "Experiment":
 def announce_training(config: Plan) -> None:
     model = f"{config.model} (preset {config.preset})" if config.embeddings else "a pair head without embeddings"
     log.info("Training %s on %s", model, resources(config))
-
-
-def _challenger_wins(launcher: Launcher, job: Job, changes: dict[str, Any]) -> bool:
-    key = "model" if "model" in changes else "encoder"
-    first = getattr(job.config, key)
-    second = changes[key]
-    log.info("Trying two %ss on the validation nodes; --set %s=%s or %s=%s skips this", key, key, first, key, second)
-    with stop_on_signals() as stop:
-        race = launcher.run(partial(run_race, changes), job, SilentListener(stop.__bool__), last=False)
-        if race is None or stop:
-            stop.leave()
-    log.info("Validation %s: %.4f with %s, %.4f with %s", race.metric, race.default, first, race.challenger, second)
-    if race.challenger_wins:
-        log.info("Training %s instead", second)
-    return race.challenger_wins
 
 
 def run_recorded(

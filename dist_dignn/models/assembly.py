@@ -14,6 +14,7 @@ from dist_dignn.models.spec import ModelSpec, Shape
 from dist_dignn.models.stack import Stack
 from dist_dignn.nn.edge_features import POOLED, EdgeEncoder
 from dist_dignn.nn.labels import LabelLinear
+from dist_dignn.nn.numbers import NumberEncoder
 from dist_dignn.spellings import is_address
 
 
@@ -32,7 +33,8 @@ def assemble(
     adds_labels = config.label_inputs > 0 and not spec.reads_labels(config)
     adds_contrast = config.head == "contrast" and not spec.has_contrast
 
-    shape = replace(shape, features=shape.features + POOLED * encodes_edges)
+    numbers = NumberEncoder(shape.features, config.bins) if config.bins else None
+    shape = replace(shape, features=shape.features + (numbers.width if numbers else 0) + POOLED * encodes_edges)
     features = shape.features + config.hidden * (adds_encoder + adds_labels)
     network = spec.build(config, replace(shape, features=features, new_head=bool(decode) or adds_contrast))
     if adds_contrast:
@@ -42,6 +44,7 @@ def assemble(
     if shape.label_counts and not spec.reads_label_counts:
         network = WithLabelCounts(network, shape.label_counts, config.hidden, shape.outputs)
 
+    network.number_encoder = numbers
     if encodes_edges:
         network.edge_encoder = EdgeEncoder(edge_columns, spec.edge_features == "weights")
     if adds_encoder or adds_labels:

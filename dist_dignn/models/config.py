@@ -52,6 +52,7 @@ class ModelConfig(SolverConfig, FixedPointConfig):
     head: Annotated[str, BeforeValidator(as_head)] = "linear"
     hidden: int = Field(64, ge=1, le=2**14)
     dropout: float = Field(0.5, ge=0, lt=1)
+    bins: int = Field(0, ge=0, le=64)
     label_inputs: float = Field(0, ge=0, lt=1)
     known_labels: bool = False
     edge_features: bool = False
@@ -74,6 +75,8 @@ def input_needs(config: ModelConfig) -> Needs:
         needs["encoder"] = frozenset({Need.FEATURES})
     if config.encoder in WITH_EMBEDDINGS:
         needs["encoder"] = frozenset({Need.FEATURES, Need.SHARED_NODES})
+    if config.bins:
+        needs["bins"] = frozenset({Need.FEATURES, Need.LABELLED_NODES})
     if config.label_inputs:
         needs["label_inputs"] = frozenset({Need.LABELLED_NODES})
     if config.known_labels:

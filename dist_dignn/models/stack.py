@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from dist_dignn.loaders.batch import Batch, Demand
 from dist_dignn.nn.edge_features import EdgeEncoder
 from dist_dignn.nn.norm import BatchNorm
+from dist_dignn.nn.numbers import NumberEncoder
 from dist_dignn.nn.ops.edges import product
 
 Mixer = Callable[[Tensor], Tensor]
@@ -105,17 +106,19 @@ class Stack(nn.Module):
         width: The columns of the embedding, which the last block gives.
         outputs: The columns of the head's result.
         head: Called as ``head(z, batch)``, from (rows, width) to (rows, outputs).
-        edge_encoder: With ``neighbor_inputs``, what adds columns to the features before the first block.
+        number_encoder: With ``edge_encoder`` and ``neighbor_inputs``, what adds columns to the features.
     """
 
     width: int
     outputs: int
     head: nn.Module
+    number_encoder: NumberEncoder | None
     edge_encoder: EdgeEncoder | None
     neighbor_inputs: nn.Module | None
 
     def __init__(self) -> None:
         super().__init__()
+        self.number_encoder = None
         self.edge_encoder = None
         self.neighbor_inputs = None
 
@@ -161,7 +164,8 @@ class Stack(nn.Module):
         return h if batch.outputs is None else h[: batch.outputs]
 
     def input_layers(self) -> list[nn.Module]:
-        return [layer for layer in (self.edge_encoder, self.neighbor_inputs) if layer is not None]
+        layers = self.number_encoder, self.edge_encoder, self.neighbor_inputs
+        return [layer for layer in layers if layer is not None]
 
     def head_rows(self, batch: Batch) -> Batch:
         """What the embedding's rows stand for."""

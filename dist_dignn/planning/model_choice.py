@@ -13,6 +13,7 @@ from dist_dignn.errors import InputError
 from dist_dignn.graph.block import offsets_of
 from dist_dignn.graph.info import GraphInfo
 from dist_dignn.graph.store import GraphStore
+from dist_dignn.models.papers.dignn_deep import propagates_labels
 from dist_dignn.planning.checks import check_plan
 from dist_dignn.planning.plan import make_plan
 from dist_dignn.solvers import ROAD_LIKE
@@ -63,7 +64,7 @@ def measure_extent(store: GraphStore) -> Extent:
     return sorted(extents, key=lambda extent: extent.hops / extent.small_world)[SEEDS // 2]
 
 
-def _is_open(request: Request, graph: GraphInfo) -> bool:
+def is_open(request: Request, graph: GraphInfo) -> bool:
     return "model" not in request and request["preset"] in (None, "none") and task_of(graph).chooses_model
 
 
@@ -78,7 +79,7 @@ def can_train(request: Request, graph: GraphInfo) -> bool:
 def choose_model(request: Request, store: GraphStore) -> Request:
     """``request`` with a model, unless it or its preset has one. Other settings only count if they rule one out."""
     graph = store.info
-    if not _is_open(request, graph):
+    if not is_open(request, graph):
         return request
     choice, reason = _by_the_graph(request, store)
     if choice and not can_train(request.suggest(choice), graph):
@@ -96,27 +97,15 @@ def _with_boosting(request: Request, graph: GraphInfo) -> Request:
     if "boosting" in request or graph.graphs or not split.val or split.train < MIN_BOOSTED_EXAMPLES:
         return request
     dense_numbers = 0 if graph.sparse_features else graph.nodes * graph.features
-    if _is_large(graph) or dense_numbers > MAX_DENSE_NUMBERS or graph.outputs > MAX_BOOSTED_OUTPUTS:
+    if is_large(graph) or dense_numbers > MAX_DENSE_NUMBERS or graph.outputs > MAX_BOOSTED_OUTPUTS:
         log.info("Leaving out boosted trees, which would take much memory and time here. --set boosting=true adds them")
         return request
     log.info("Boosted trees on each node's neighborhood are blended in. --set boosting=false leaves them out")
     return request.suggest({"boosting": True})
 
 
-def _is_large(graph: GraphInfo) -> bool:
+def is_large(graph: GraphInfo) -> bool:
     return graph.nodes > MAX_NODES or graph.entries > MAX_ENTRIES
-
-
-def rival_model(request: Request, chosen: Request, graph: GraphInfo) -> Request | None:
-    """One that may suit the graph better than the ``chosen`` one, so that validation should decide."""
-    rare = task_of(graph).objective.rare()
-    if not _is_open(request, graph) or graph.graphs or not (rare or graph.edge_features):
-        return None
-    if chosen["model"] == FOR_RARE_CLASSES and graph.edge_features:
-        return None
-    model = USUAL if chosen["model"] == FOR_RARE_CLASSES else FOR_RARE_CLASSES
-    rival = request.suggest({"model": model, "undirected": chosen["undirected"], "boosting": chosen["boosting"]})
-    return rival if can_train(rival, graph) else None
 
 
 def _by_the_graph(request: Request, store: GraphStore) -> tuple[dict[str, Any], str]:
@@ -127,13 +116,17 @@ def _by_the_graph(request: Request, store: GraphStore) -> tuple[dict[str, Any], 
     if task_of(graph).objective.rare():
         choice = {"model": FOR_RARE_CLASSES, "undirected": not graph.symmetric}
         return choice, "a class is rare, and known labels and single columns can find it"
-    if request.asks_for_neighbors:
-        return {}, "a sampled batch holds only a few hops"
-    if _is_large(graph):
-        return {}, f"the graph is large, and {FOR_LONG_GRAPHS} takes several times the memory"
+    few_hops = "a sampled batch holds only a few hops"
+    if is_large(graph):
+        memory = f"the graph is large, and {FOR_LONG_GRAPHS} takes several times the memory"
+        return {}, few_hops if request.asks_for_neighbors else memory
     extent = measure_extent(store)
+    is_long = extent.hops >= extent.small_world
+    if request.asks_for_neighbors:
+        propagates = is_long and propagates_labels(request, graph)
+        return {"model": USUAL_IN_BATCHES, "label_propagation": True} if propagates else {}, few_hops
     measured = f"a typical node needs {extent.hops} hops to reach {SHARE:.0%} of its component"
-    if extent.hops < extent.small_world:
+    if not is_long:
         return {}, f"the graph is compact: {measured}"
     return _for_a_long_graph(extent, graph, request), f"the graph is long, so depth and range can pay: {measured}"
 

@@ -26,6 +26,6 @@ def unmet_needs(plan: Plan, graph: GraphInfo) -> dict[str, str]:
         if reasons := [lacks[need] for need in Need if need in needed and need in lacks]:
             value = getattr(plan, setting)
             shown = ",".join(value) if isinstance(value, tuple) else value
-            named = setting if isinstance(value, bool | float | dict) else f"{setting}={shown}"
+            named = setting if isinstance(value, bool | int | float | dict) else f"{setting}={shown}"
             unmet[setting] = f"{named} does not apply, since {reasons[0]}. Leave it out."
     return unmet

@@ -13,11 +13,11 @@ from pydantic import BaseModel, ConfigDict, TypeAdapter
 from dist_dignn.config import Plan
 from dist_dignn.errors import TrainingError, first_line
 from dist_dignn.job import Job, Work
-from dist_dignn.planning.race import run_race
 from dist_dignn.spellings import HEADS, MODELS
+from dist_dignn.training.selection import select
 from dist_dignn.training.worker import run_worker
 
-WORKS: dict[str, Any] = {work.__name__: work for work in (run_worker, run_race)}
+WORKS: dict[str, Any] = {work.__name__: work for work in (run_worker, select)}
 
 
 class _Json(BaseModel):
@@ -35,7 +35,8 @@ class RunWork(_Json):
     """Call ``WORKS[name](*arguments, job, ...)``."""
 
     name: str
-    arguments: list[dict[str, Any]]
+    arguments: list[list[dict[str, Any]]]
+    """Each is a list of changes to the plan."""
     job: Job
 
     @classmethod
@@ -69,7 +70,7 @@ def decode(text: str | bytes, own_classes: Collection[str]) -> Order:
     if isinstance(order, RunWork):
         if order.name not in WORKS:
             raise TrainingError(f"The first worker asks for the unknown function {order.name!r}. {remedy}")
-        plans = [order.config, *(order.config.model_copy(update=changes) for changes in order.arguments)]
+        plans = [order.config, *(order.config.model_copy(update=each) for some in order.arguments for each in some)]
         for plan in plans:
             for name in (plan.model, plan.head, *plan.stages):
                 if name not in (*MODELS, *HEADS, *own_classes):

@@ -86,27 +86,31 @@ class SplitTrainer:
 
     def run(self) -> bool:
         """Returns whether the split was finished, and not stopped on request."""
+        if not self.train_until(self.config.epochs):
+            return False
+        if self.best_weights:
+            self._finish()
+        else:
+            self.progress.finish_split({}, {})
+        return True
+
+    def train_until(self, epochs: int) -> bool:
+        """Or until the patience runs out. Returns false if it was stopped on request."""
         progress = self.progress
         stop = False
         upcoming = self.examples.batches(progress.step)
-        done = self._done()
+        done = self._done(epochs)
         while not (done or stop):
             self._step(upcoming)
             if self._evaluates(progress.step):
                 self._record()
-                done = self._done()
+                done = self._done(epochs)
             due = time.monotonic() - self._saved_at >= self.config.checkpoint_seconds
             due, stop = self.group.sum(torch.tensor([due, self.reporter.stop_requested()]).long()).bool().tolist()
             if due or stop or done:
                 self._save()
         upcoming.close()
-        if stop:
-            return False
-        if self.best_weights:
-            self._finish()
-        else:
-            progress.finish_split({}, {})
-        return True
+        return not stop
 
     def _finish(self) -> None:
         """Calibrate and store the best epoch's model. Record every test metric, of it and of its rivals."""
@@ -140,12 +144,14 @@ class SplitTrainer:
         alone = scorers_alone(self.pipeline, self.objective, self.examples.evaluated, self.job)
         self.progress.finish_split(compared, alone)
 
-    def _done(self) -> bool:
+    def _done(self, epochs: int) -> bool:
         progress = self.progress
         config = self.config
         if progress.best is None or not progress.evaluated:
             return False
-        return progress.epoch >= config.epochs or 0 < config.patience <= progress.epoch - progress.best.epoch
+        return (
+            progress.epoch >= min(epochs, config.epochs) or 0 < config.patience <= progress.epoch - progress.best.epoch
+        )
 
     def _evaluates(self, step: int) -> bool:
         epoch, within = divmod(step, self.steps)

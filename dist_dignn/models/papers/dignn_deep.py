@@ -128,10 +128,14 @@ def _defaults(request: Request, graph: GraphInfo) -> dict[str, Any]:
         "mu": 1e-3 if degree <= ROAD_LIKE else 1e-2 if degree <= LATTICE else 0.1,
         "learn_mu": True,
         "tol": 1e-3,
-        "label_propagation": bool(
-            degree <= FEW_NEIGHBORS and request["ranges"] and graph.splits[0].val and not request["inductive"]
-        ),
+        "label_propagation": bool(solves_whole_graph and request["ranges"] and propagates_labels(request, graph)),
     }
+
+
+def propagates_labels(request: Request, graph: GraphInfo) -> bool:
+    """Whether label propagation is cheap on a long graph, and validation can choose its share."""
+    is_sparse = graph.symmetric and graph.entries <= FEW_NEIGHBORS * graph.nodes
+    return is_sparse and graph.splits[0].val > 0 and not request["inductive"]
 
 
 def _range_group(config: OptimizerConfig, model: nn.Module) -> list[dict[str, Any]]:

@@ -4,13 +4,13 @@ from unittest.mock import patch
 
 import pytest
 import torch
+from dist_dignn.planning.race import Race, challenger, run_race
 
 import dist_dignn
 from dist_dignn.config import Request
 from dist_dignn.distributed import Group
 from dist_dignn.graph.sources import open_graph
 from dist_dignn.planning.plan import WITH_TABLE, make_plan
-from dist_dignn.planning.race import Race, challenger, run_race
 from tests.support.graphs import cliques, small_data
 from tests.support.workers import Listener
 
