@@ -8,6 +8,7 @@ command goes on where it was stopped.
 
 import argparse
 import json
+import tempfile
 import time
 from collections.abc import Callable
 from functools import partial
@@ -21,7 +22,7 @@ from sklearn.metrics import get_scorer
 
 import dist_dignn
 from benchmarks.depth import BASELINES, recipe
-from benchmarks.harness import hardware, print_header, print_row, whole
+from benchmarks.harness import command, hardware, print_header, print_row, whole
 from dist_dignn.graph.block import TEST, TRAIN, VAL
 from dist_dignn.storage import Location
 
@@ -36,7 +37,7 @@ GRAPHS = {
     "twitch": ("twitch", "accuracy"),
     "amherst41": ("amherst41", "accuracy"),
 }
-SHARED = {"preset": "none", "quiet": True, "threads": 1, "experiment": "defaults"}
+SHARED = {"preset": "none", "threads": 1, "experiment": "defaults"}
 FOUR_LAYERS = recipe(4, 64, "batch", 0.2, 0.01, 1e-5)
 DEPTHS = 4, 6
 MAX_RIVAL_FEATURES = 100
@@ -90,9 +91,18 @@ def boosted_hops(graph: str, metric: str, splits: int) -> Cell | None:
     return max(map(at_depth, DEPTHS))
 
 
+def whole_command(graph: str, metric: str, splits: int) -> Cell:
+    """`dist-dignn train` on the first split, from its start to its end."""
+    with tempfile.TemporaryDirectory() as out:
+        seconds = command("train", graph, "--metric", metric, "--set", "preset=none", "--out", out).seconds
+        result = json.loads(Path(out, "result.json").read_text())
+    return Cell(result["val"], [result["test"]], seconds)
+
+
 COLUMNS: dict[str, Callable[[str, str, int], Cell | None]] = {
     "default": trained,
-    "no-trees": partial(trained, boosting=False),
+    "command": whole_command,
+    "batches": partial(trained, batch_size=512, fanout="10,10"),
     "gnn": best_gnn,
     "boosting": boosted_hops,
 }

@@ -17,7 +17,7 @@ MIN_READERS = 12
 """A node's embedding is learned from the training nodes that have it as a neighbor. So many must, on average."""
 MAX_EMBEDDING_NUMBERS = 2**24
 """With their gradient, Adam's state and the best epoch's copy, that is 320 MiB."""
-STACK = {"model": "gcn", "layers": 4, "norm": "batch", "residual": True, "dropout": 0.2}
+STACK = {"model": "gcn", "layers": 4, "norm": "batch", "residual": True, "dropout": 0.2, "patience": 50}
 DEEP_STACK = {"layers": 15, "epochs": 1000, "patience": 200, "eval_every": 5}
 """For grids and meshes. It learns slowly, but a step is cheap."""
 ENCODED_COLUMNS = 256
@@ -40,7 +40,7 @@ def challengers(request: Request, chosen: Request, graph: GraphInfo, *, encoders
         return []
     requests = []
     if encoders and "encoder" not in chosen and _embeddings_may_pay(first, graph):
-        requests.append(chosen.suggest({"encoder": "table"}))
+        requests.append(chosen.suggest(_with_embeddings(first, graph)))
     if model_choice.is_open(request, graph):
         shared = request.suggest({key: getattr(first, key) for key in SHARED})
         requests += [shared.suggest(settings) for settings in _other_models(first, graph)]
@@ -63,6 +63,12 @@ def _embeddings_may_pay(plan: Plan, graph: GraphInfo) -> bool:
         and graph.entries * graph.splits[0].train >= MIN_READERS * graph.nodes**2
         and graph.nodes * max(plan.hidden, graph.outputs) <= MAX_EMBEDDING_NUMBERS
     )
+
+
+def _with_embeddings(first: Plan, graph: GraphInfo) -> dict[str, Any]:
+    """A sample of the neighbors' embeddings is a noisy sum, so a batch takes all where that costs little."""
+    takes_all = first.batch_size and first.sampler == "neighbors" and not model_choice.is_large(graph)
+    return {"encoder": "table"} | ({"table_fanout": -1} if takes_all else {})
 
 
 def _other_models(first: Plan, graph: GraphInfo) -> Iterator[dict[str, Any]]:

@@ -149,9 +149,8 @@ class SplitTrainer:
         config = self.config
         if progress.best is None or not progress.evaluated:
             return False
-        return (
-            progress.epoch >= min(epochs, config.epochs) or 0 < config.patience <= progress.epoch - progress.best.epoch
-        )
+        out_of_patience = 0 < config.patience <= progress.epoch - progress.best.epoch
+        return out_of_patience or progress.epoch >= min(epochs, config.epochs)
 
     def _evaluates(self, step: int) -> bool:
         epoch, within = divmod(step, self.steps)
