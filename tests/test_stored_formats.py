@@ -135,8 +135,9 @@ def test_without_its_graph_an_earlier_model_finds_the_training_nodes_in_its_pred
 
 
 @pytest.mark.parametrize("task", ["node", "link"])
-def test_version_5_models_predict_on_their_graph_and_on_the_next_as_they_did_and_resume(task, tmp_path, capsys):
-    folder, expected = copy_of(5, tmp_path)
+@pytest.mark.parametrize("version", [5, 6])
+def test_models_predict_on_their_graph_and_on_the_next_as_they_did_and_resume(version, task, tmp_path, capsys):
+    folder, expected = copy_of(version, tmp_path)
     run, expected = f"{folder}/{task}", expected[task]
     model = dist_dignn.load(run)
     for graph in ("graph", "next"):
@@ -146,7 +147,8 @@ def test_version_5_models_predict_on_their_graph_and_on_the_next_as_they_did_and
     assert_resumed(dist_dignn.train(f"{folder}/graph", out=run, resume=True, epochs=3), stored_losses, 3, capsys)
 
 
-def test_a_version_2_sweep_goes_on_from_its_records(tmp_path):
-    folder, expected = copy_of(5, tmp_path)
+@pytest.mark.parametrize("sample", [5, 6])
+def test_a_later_sweep_goes_on_from_its_records(sample, tmp_path):
+    folder, expected = copy_of(sample, tmp_path)
     sweep = Sweep(folder / "sweep", SweepInfo.read(folder / "sweep"))
     assert [trial.settings for trial in sweep.ended] == expected["sweep"] and sweep.remaining == 0

@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 LAST_VERSION = 4
 RUNNER_UP = "inductive"
-"""The folder of the model that served other graphs, if node embeddings had won a race."""
+"""The folder of the model that served other graphs, if node embeddings had been selected."""
 REMEDY = "Train it again, and the whole model predicts on any graph."
 
 

@@ -24,7 +24,7 @@ class SweepPlan(BaseModel):
 
 class SweepInfo(Manifest):
     KIND = "sweep"
-    VERSION = 2
+    VERSION = 3
     FILE = "sweep.json"
     REMEDY = "Start again with another --out."
 

@@ -100,7 +100,7 @@ def one_way_chains():
         (lambda: lattice(40), {"preset": "cora"}, {}),
         (lambda: lattice(40), {"mu": 2.1, "hidden": 64}, {"model": "dignn-deep"}),
         (lambda: lattice(40), {"batch_size": 9}, {"model": "dignn-deep"}),
-        (lambda: lattice(40), {"batch_size": 9, "fanout": "5,5"}, {"model": "dignn-rw"}),
+        (lambda: lattice(40), {"batch_size": 9, "fanout": "5,5"}, {"model": "dignn-rw", "label_propagation": True}),
     ],
 )
 def test_a_long_graph_gets_the_deep_model_unless_a_model_or_a_preset_is_named(graph, given, expected, cache):

@@ -35,6 +35,7 @@ FEATURES = {
     "label_propagation": {"label_propagation": True},
     "linear_path": {"linear_path": 0.5},
     "boosting": {"boosting": True},
+    "bins": {"bins": 2},
     **{encoder: {"encoder": encoder} for encoder in ("ax", "neighbors", "table", "linkx")},
     **{head: {"head": head} for head in ("contrast", "residual")},
     "parts": PARTS,
@@ -67,13 +68,13 @@ PAIRWISE = {
 }
 REFUSED = {
     "no edge leads from a training graph to a held-out one": {
-        "graphs": ["label_inputs", "known_labels", "label_propagation"]
+        "graphs": ["label_inputs", "known_labels", "label_propagation", "bins"]
     },
     "a held-out one has no node that was trained": {"graphs": ["table", "linkx"]},
     "whose batches are whole graphs": {"graphs": ["parts"]},
     "no node has one to send": {
-        "links": ["label_inputs", "label_propagation"],
-        "edges": ["label_inputs", "label_propagation"],
+        "links": ["label_inputs", "label_propagation", "bins"],
+        "edges": ["label_inputs", "label_propagation", "bins"],
     },
     "the known labels of links are the edges themselves": {"links": ["known_labels"]},
     "may lie in any two parts": {"links": ["parts"], "edges": ["parts"]},

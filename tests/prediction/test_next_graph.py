@@ -20,7 +20,7 @@ from tests.support.graphs import cliques, small_data
 from tests.support.tables import customers, importer
 
 ROUNDING = 1e-6
-EVERY_STAGE = {"encoder": "table", "label_inputs": 0.5, "known_labels": True, "label_propagation": True}
+EVERY_STAGE = {"encoder": "table", "label_inputs": 0.5, "known_labels": True, "label_propagation": True, "bins": 3}
 SMALL = {"hidden": 4, "epochs": 2, "dtype": "float64", "quiet": True}
 PAIRS = {"signatures": 64, "epochs": 1}
 

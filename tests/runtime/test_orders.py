@@ -7,8 +7,8 @@ from functools import partial
 import pytest
 
 from dist_dignn.errors import TrainingError
-from dist_dignn.planning.race import run_race
 from dist_dignn.runtime.orders import FindPath, RunWork, decode, encode
+from dist_dignn.training.selection import select
 from dist_dignn.training.worker import run_worker
 from tests.support.graphs import small_data
 
@@ -16,10 +16,10 @@ from tests.support.graphs import small_data
 @pytest.mark.parametrize("settings", [{}, {"task": "link"}, {"batch_size": 16, "sampler": "parts"}])
 def test_a_job_arrives_as_it_was_sent(settings, make_job, demo_graph):
     job = make_job(demo_graph, **settings)
-    order = decode(encode(RunWork.of(partial(run_race, {"encoder": "table", "dropout": 0.25}), job)), [])
+    order = decode(encode(RunWork.of(partial(select, [{"encoder": "table", "dropout": 0.25}]), job)), [])
     assert order.job == job
-    assert order.work.func is run_race
-    assert order.work.args == ({"encoder": "table", "dropout": 0.25},)
+    assert order.work.func is select
+    assert order.work.args == ([{"encoder": "table", "dropout": 0.25}],)
     question = FindPath(config=job.config, path="/shared/é")
     assert decode(encode(question), []) == question
 
@@ -29,7 +29,7 @@ def test_only_listed_functions_and_the_commands_own_model_are_taken(make_job):
     with pytest.raises(TrainingError, match="unknown function 'print'"):
         decode(json.dumps(order | {"name": "print"}), [])
     with pytest.raises(TrainingError, match="asks for 'mine:Net'"):
-        decode(json.dumps(order | {"name": "run_race", "arguments": [{"model": "mine:Net"}]}), [])
+        decode(json.dumps(order | {"name": "select", "arguments": [[{"model": "mine:Net"}]]}), [])
     order["job"]["config"]["model"] = "mine:Net"
     with pytest.raises(TrainingError, match="asks for 'mine:Net'"):
         decode(json.dumps(order), [])

@@ -117,6 +117,7 @@ CASES = {
         {"task": "regression"},
         {"label_inputs": 0.5, "known_labels": True, "linear_path": 0.5, "label_propagation": True, **PIECES},
     ),
+    "bins, sampled": ({"sparse": True}, {"encoder": "neighbors", "bins": 3, "batch_size": 30, "fanout": 2}),
     "labels in parts": ({"task": "multilabel"}, {**PARTS, "model": "sage", "label_inputs": 0.5, "linear_path": 0.5}),
     "links, ax, channels": ({}, {**LINKS, **CHANNELS, "encoder": "ax", "head": "residual"}),
     "boosting, in pieces": ({"weighted": True}, {"boosting": True, "class_weights": "balanced", **PIECES}),
