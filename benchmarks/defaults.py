@@ -21,10 +21,12 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import get_scorer
 
 import dist_dignn
+from benchmarks import fraud
 from benchmarks.depth import BASELINES, recipe
 from benchmarks.harness import command, hardware, print_header, print_row, whole
 from dist_dignn.graph.block import TEST, TRAIN, VAL
 from dist_dignn.storage import Location
+from tests.support.tables import importer
 
 GRAPHS = {
     "tolokers": ("tolokers.npz", "roc_auc"),
@@ -36,10 +38,12 @@ GRAPHS = {
     "cora": ("cora", "accuracy"),
     "twitch": ("twitch", "accuracy"),
     "amherst41": ("amherst41", "accuracy"),
+    **{f"bank-{number}": (mark, "pr_auc") for number, mark in enumerate(fraud.BANKS, 1)},
 }
 SHARED = {"preset": "none", "threads": 1, "experiment": "defaults"}
 FOUR_LAYERS = recipe(4, 64, "batch", 0.2, 0.01, 1e-5)
 DEPTHS = 4, 6
+SCORERS = {"pr_auc": "average_precision"}
 MAX_RIVAL_FEATURES = 100
 """Boosting on four times a bag of words takes minutes a fit."""
 
@@ -84,7 +88,7 @@ def boosted_hops(graph: str, metric: str, splits: int) -> Cell | None:
             train, val, test = ((x[roles == role], block.labels[roles == role]) for role in (TRAIN, VAL, TEST))
             model = HistGradientBoostingClassifier(max_depth=depth, max_iter=500, early_stopping=True, random_state=0)
             model.fit(*train, X_val=val[0], y_val=val[1])
-            scores.append([get_scorer(metric)(model, *examples) for examples in (val, test)])
+            scores.append([get_scorer(SCORERS.get(metric, metric))(model, *examples) for examples in (val, test)])
         vals, tests = np.array(scores).T
         return Cell(vals.mean(), tests.tolist(), (time.process_time() - started) / splits)
 
@@ -108,11 +112,21 @@ COLUMNS: dict[str, Callable[[str, str, int], Cell | None]] = {
 }
 
 
+def located(source: str, options: argparse.Namespace) -> str:
+    """A bank is generated, as `benchmarks.fraud` has it."""
+    if source in fraud.BANKS:
+        every, later = fraud.generated(source)
+        accounts = later[: fraud.ACCOUNTS]
+        imported = importer(Path(tempfile.mkdtemp(dir=options.folder)))
+        return str(imported(fraud.among(every, accounts.account), accounts, **fraud.OPTIONS).path)
+    return str(options.data / source) if (options.data / source).exists() else source
+
+
 def cell(name: str, column: str, options: argparse.Namespace) -> str:
     file = options.folder / f"{name}-{column}.json"
     if column in options.columns and not file.exists():
         source, metric = GRAPHS[name]
-        graph = str(options.data / source) if (options.data / source).exists() else source
+        graph = located(source, options)
         found = COLUMNS[column](graph, metric, min(options.splits, whole(graph).roles.shape[1]))
         Location.of(file).write_bytes(json.dumps(found).encode())
     stored = file.exists() and json.loads(file.read_text())
@@ -127,6 +141,7 @@ def main() -> None:
     parser.add_argument("--columns", nargs="*", choices=COLUMNS, default=list(COLUMNS), help="run only these")
     parser.add_argument("--splits", type=int, default=3)
     options = parser.parse_args()
+    options.folder.mkdir(parents=True, exist_ok=True)
     print(hardware())
     print_header("graph", *COLUMNS)
     for name in options.graphs:

@@ -29,8 +29,13 @@ def among(transactions: pd.DataFrame, accounts: pd.Series) -> pd.DataFrame:
     return transactions[transactions[["payer", "payee"]].astype(object).isin(set(accounts)).all(axis=1)]
 
 
-def measure(folder: Path, seed: int, mark: str, splits: int) -> list[str]:
-    every, later, _ = bank(ACCOUNTS, seed, mark, ring_payments=BANKS[mark], new=NEW)
+def generated(mark: str) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The transactions and the accounts, with those of the next day."""
+    return bank(ACCOUNTS, 10 + list(BANKS).index(mark), mark, ring_payments=BANKS[mark], new=NEW)[:2]
+
+
+def measure(folder: Path, mark: str, splits: int) -> list[str]:
+    every, later = generated(mark)
     imported, accounts, random = importer(folder), later[:ACCOUNTS], np.random.default_rng(0)
     transactions, fraud = among(every, accounts.account), (later.status == "fraud").to_numpy()
     graph = imported(transactions, accounts, **OPTIONS)
@@ -72,9 +77,9 @@ def main() -> None:
     print(hardware())
     columns = "precision at 0.8", "mean probability / rate", "PR-AUC, new accounts", "their precision", "causes win"
     print_header("marked by", "PR-AUC", "boosting", *columns)
-    for seed, mark in enumerate(BANKS, 10):
+    for mark in BANKS:
         with tempfile.TemporaryDirectory() as folder:
-            print_row(measure(Path(folder), seed, mark, splits))
+            print_row(measure(Path(folder), mark, splits))
 
 
 if __name__ == "__main__":
