@@ -2,7 +2,7 @@
 
 python -m benchmarks.lists DIR DATA [gowalla] [ml100k]
 
-DATA holds gowalla/{train,test}.csv.gz and ml100k/{ratings,users}.csv.gz. The row of `predict` is computed here, from
+DATA holds gowalla/{train,test}.csv.gz and ml100k/ratings.csv.gz. The row of `predict` is computed here, from
 the lists for a graph that is imported from the training edges alone. What DIR holds already is not made again.
 """
 

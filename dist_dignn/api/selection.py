@@ -28,8 +28,7 @@ def selected_changes(launcher: Launcher, job: Job, challengers: list[dict[str, A
     scores = ("no score" if score is None else f"{score:.4f}" for score in selection.scores)
     shown = ", ".join(f"{score} with {name}" for score, name in zip(scores, names, strict=True))
     log.info("Validation %s: %s", job.config.metric, shown)
-    if selection.winner:
-        log.info("Taking %s instead", names[selection.winner])
+    log.info("Taking %s instead" if selection.winner else "Keeping %s", names[selection.winner])
     return candidates[selection.winner]
 
 

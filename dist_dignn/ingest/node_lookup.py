@@ -70,10 +70,13 @@ class NodeLookup:
             known = known.cast(TEXT)
         return np.append(order, -1)[pc.index_in(ids, known).fill_null(-1).to_numpy()]
 
-    def nodes(self, column: Column, sides: np.ndarray, *, strict: bool = False) -> np.ndarray:
+    def nodes(
+        self, column: Column, sides: np.ndarray, *, strict: bool = False, new_sources: bool = False
+    ) -> np.ndarray:
         """Look up each row's node on the side that ``sides`` gives for it.
 
-        Where ids are unique, a node on the other side is accepted too, unless ``strict`` is set.
+        Where ids are unique, a node on the other side is accepted too, unless ``strict`` is set. With
+        ``new_sources``, an id of the sources' type that the graph lacks gives −1, unless it looks like a typing error.
         """
         ids = node_ids.read_ids(column)
         nodes = np.full(len(ids), -1)
@@ -83,11 +86,12 @@ class NodeLookup:
             rows = rows[nodes[rows] < 0]
             if len(rows):
                 nodes[rows] = self._find(node_ids.without_formatting(ids).take(rows), side)
-        if (unknown := nodes < 0).any():
+        new = self._are_new_sources(ids, nodes, sides) if new_sources else np.zeros(len(ids), bool)
+        if (unknown := (nodes < 0) & ~new).any():
             hint = node_ids.similar_id_hint(ids[int(unknown.argmax())].as_py(), self._ids)
             remedy = "Remove such rows; or import a graph that has these nodes, and pass it as --graph."
             raise column.refusal(unknown, f"is no node of {self.info.name}", f"{hint} {remedy}".lstrip())
-        if (strict or self.shares_ids) and (other := self.sides[nodes] == 1 - sides).any():
+        if (strict or self.shares_ids) and (other := (self.sides[nodes] == 1 - sides) & ~new).any():
             side = sides[other.argmax()]
             raise column.refusal(
                 other,
@@ -95,7 +99,17 @@ class NodeLookup:
                 f"It is read as of the type {self.types[side]!r}, but only {self.types[1 - side]!r} has that id. "
                 "Remove such rows, or name the column after its type.",
             )
-        return nodes
+        return np.where(new, -1, nodes)
+
+    def _are_new_sources(self, ids: pa.Array, nodes: np.ndarray, sides: np.ndarray) -> np.ndarray:
+        """Where the types share ids, a new user may have the id of an item."""
+        unknown = nodes < 0
+        of_another_kind = ids.type != self._ids.type and pa.types.is_integer(self._ids.type)
+        if unknown.any() and (
+            of_another_kind or node_ids.similar_id_hint(ids[int(unknown.argmax())].as_py(), self._ids)
+        ):
+            return np.zeros(len(ids), bool)
+        return (sides == SOURCE_SIDE) & (unknown | (self.shares_ids & (self.sides[nodes] == TARGET_SIDE)))
 
     def node(self, given: object, node_type: str | None, usual_side: int | None) -> int:
         """The node of one id, as it was typed. Where types share ids, one without a type is on the ``usual_side``."""

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 
 from dist_dignn.errors import InputError
 from dist_dignn.graph.block import BLOCK_ELEMENTS
@@ -17,6 +18,7 @@ from dist_dignn.ingest.column import Column
 from dist_dignn.ingest.encode.features import dense_rows
 from dist_dignn.ingest.encode.stored import encode_as, model_reader
 from dist_dignn.ingest.encode.values import ValueReader
+from dist_dignn.ingest.ids import read_ids
 from dist_dignn.ingest.node_lookup import NodeLookup, same_name
 from dist_dignn.ingest.options import ImportOptions
 from dist_dignn.ingest.query_columns import id_column, named_ends, named_ids, pair_columns
@@ -104,8 +106,13 @@ def _gathered(table: Table, indices: list[int], rows: int) -> Iterator[list[Colu
         yield joined(table, waiting)
 
 
-def read_nodes(file: Location, lookup: NodeLookup, column: str | None, side: int | None) -> np.ndarray:
-    """Each node counts once. ``column`` holds the ids, and ``side`` is their type's, if the user has named these."""
+def read_nodes(file: Location, lookup: NodeLookup, column: str | None, side: int | None) -> tuple[np.ndarray, pa.Array]:
+    """Each node counts once. ``column`` holds the ids, and ``side`` is their type's, if the user has named these.
+
+    Returns:
+        The nodes; and the ids of those that are numbered after the graph's own. They are new sources of a bipartite
+        graph, which the table must name as such.
+    """
     hints = Hints(
         (column,) if column else (),
         lambda cells: bool(named_ids(cells, lookup)),
@@ -123,8 +130,11 @@ def read_nodes(file: Location, lookup: NodeLookup, column: str | None, side: int
                 f"In {table.name}, the column {ids.name!r} is named like neither node type, and the two share ids. "
                 f"Name it {lookup.types[0]!r} or {lookup.types[1]!r}, or pass --type."
             )
-    nodes = lookup.nodes(ids, _sides(lookup, ids, stated, named), strict=stated is not None)
-    return nodes[np.sort(np.unique(nodes, return_index=True)[1])]
+    typed = lookup.bipartite and (stated is not None or named is not None)
+    nodes = lookup.nodes(ids, _sides(lookup, ids, stated, named), strict=stated is not None, new_sources=typed)
+    new = read_ids(ids).filter(nodes < 0).dictionary_encode()
+    nodes[nodes < 0] = lookup.info.nodes + new.indices.to_numpy()
+    return nodes[np.sort(np.unique(nodes, return_index=True)[1])], new.dictionary
 
 
 def _type_column(table: Table, lookup: NodeLookup) -> list[int]:

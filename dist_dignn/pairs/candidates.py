@@ -8,7 +8,7 @@ from scipy.sparse.csgraph import connected_components
 
 from dist_dignn.graph.block import distinct
 from dist_dignn.graph.edge_rows import EdgeRows
-from dist_dignn.graph.store import NO_SIDE
+from dist_dignn.graph.store import NO_SIDE, TARGET_SIDE
 from dist_dignn.jit import cached_njit
 from dist_dignn.pairs.adjacency import Adjacency
 from dist_dignn.pairs.config import LIST_LENGTHS
@@ -82,6 +82,15 @@ class Candidates:
         targets = targets[new]
         pairs = EdgeRows.plain(sources[indices], links.order[targets])
         return Shortlist(indices, pairs, self._has_popular_list[positions[indices]], self._shares[targets])
+
+    def of_new_sources(self, sources: np.ndarray) -> Shortlist:
+        """The popular list for each, which a bipartite graph does not have as nodes."""
+        targets = self._targets[self._sides[self._targets] == TARGET_SIDE]
+        popular = targets[np.argsort(-self._shares[targets], kind="stable")[: self._length]]
+        indices = np.arange(len(sources)).repeat(len(popular))
+        targets = np.tile(popular, len(sources))
+        pairs = EdgeRows.plain(sources[indices], self._links.order[targets])
+        return Shortlist(indices, pairs, np.ones(len(pairs), bool), self._shares[targets])
 
     def _near(self, sources: np.ndarray) -> list[np.ndarray]:
         """A candidate's key is ``index of its source × nodes + itself``."""

@@ -94,7 +94,10 @@ def choose_model(request: Request, store: GraphStore) -> Request:
 
 def _with_boosting(request: Request, graph: GraphInfo) -> Request:
     split = graph.splits[0]
-    if "boosting" in request or graph.graphs or not split.val or split.train < MIN_BOOSTED_EXAMPLES:
+    if "boosting" in request or graph.graphs or not split.val:
+        return request
+    if split.train < MIN_BOOSTED_EXAMPLES:
+        log.info("Leaving out boosted trees, which need %d training nodes", MIN_BOOSTED_EXAMPLES)
         return request
     dense_numbers = 0 if graph.sparse_features else graph.nodes * graph.features
     if is_large(graph) or dense_numbers > MAX_DENSE_NUMBERS or graph.outputs > MAX_BOOSTED_OUTPUTS:

@@ -18,7 +18,7 @@ FORMULA = r"^('*[ \x{a0}]*[-=+@\t\r\n＝＋－＠])"
 PLAIN_NUMBER = r"^-[0-9]+(\.[0-9]+)?$"
 HEADER = (
     rb'"?id"?[,\t]"?prediction(\b|_)'
-    rb'|"source"[,\t]"target"[,\t]"((rank"[,\t]")?score"([,\t]"type")?\n|prediction["_])'
+    rb'|"source"[,\t]"target"[,\t]"((rank"[,\t]")?score"([,\t]"popular")?([,\t]"type")?\n|prediction["_])'
 )
 MARK = {b"dist-dignn": b"predictions"}
 """A user's own edges may have the columns of predictions for pairs, so those count only exactly as they are written."""

@@ -20,8 +20,8 @@ from dist_dignn.pairs.splits import EdgeSplit
 from dist_dignn.storage import Location
 from dist_dignn.tasks.objective import Objective
 from dist_dignn.tasks.pair import PairTask
-from dist_dignn.tasks.pair_questions import EveryEdge
-from dist_dignn.tasks.query import Query, Question
+from dist_dignn.tasks.pair_questions import EveryEdge, PairListing
+from dist_dignn.tasks.query import Listing, Query, Question
 from dist_dignn.tasks.task import OBJECTIVES
 
 
@@ -73,5 +73,7 @@ class EdgeTask(PairTask):
     def _convert_edges(self, store: GraphStore, config: Plan, converter: Converter) -> EdgeData:
         return converter.edges(store, features=config.edge_features, labels=True)
 
-    def _without_pairs(self, query: Query, lookup: NodeLookup, side: int | None, scratch: Location) -> Question:
-        return EveryEdge(self.GRAPH, self.graph)
+    def _without_pairs(
+        self, query: Query, lookup: NodeLookup, side: int | None, listing: PairListing, scratch: Location
+    ) -> tuple[Question, Listing]:
+        return EveryEdge(self.GRAPH, self.graph), listing

@@ -1,5 +1,6 @@
 """Which pairs of nodes are joined."""
 
+import logging
 from collections.abc import Iterable
 from typing import Any, Self
 
@@ -14,7 +15,8 @@ from dist_dignn.distributed import Group
 from dist_dignn.errors import InputError
 from dist_dignn.graph.block import TEST, TRAIN
 from dist_dignn.graph.info import GraphInfo
-from dist_dignn.graph.store import TARGET_SIDE
+from dist_dignn.graph.store import TARGET_SIDE, GraphStore
+from dist_dignn.ingest.converter import Converter
 from dist_dignn.ingest.node_lookup import NodeLookup
 from dist_dignn.ingest.pair_table import read_nodes
 from dist_dignn.ingest.query_tables import as_file, nodes_table
@@ -33,10 +35,11 @@ from dist_dignn.tasks.list_scores import ListScores
 from dist_dignn.tasks.metrics import HITS, LinkScorer, Scorer
 from dist_dignn.tasks.objective import Objective
 from dist_dignn.tasks.pair import PairTask
-from dist_dignn.tasks.pair_questions import HeldOutLinks, TopK
-from dist_dignn.tasks.query import Inference, Query, Question
+from dist_dignn.tasks.pair_questions import HeldOutLinks, PairListing, TopK
+from dist_dignn.tasks.query import Inference, Listing, Query, Question
 from dist_dignn.tasks.task import OtherScores
 
+log = logging.getLogger(__name__)
 MANY_LINKS = 2**18
 """Beyond it, each link gets half of the negatives by default."""
 
@@ -112,8 +115,7 @@ class LinkTask(PairTask):
 
     def defaults(self, request: Request) -> dict[str, Any]:
         graph = self.graph
-        timed = bool(graph.edge_table and graph.edge_table.time)
-        own = {"matched_negatives": True, "similarities": graph.two_sided, "recency": timed}
+        own = {"matched_negatives": True, "similarities": graph.two_sided, "recency": self._is_timed(graph)}
         fewer = {"negatives": 2} if graph.splits[0].train > MANY_LINKS else {}
         return super().defaults(request) | own | fewer
 
@@ -133,14 +135,29 @@ class LinkTask(PairTask):
         if query.pairs is None and query.top_k is None and not query.scores_only:
             raise InputError("This model predicts links. Give --pairs FILE to score some, or --top-k K for the best.")
 
-    def _without_pairs(self, query: Query, lookup: NodeLookup, side: int | None, scratch: Location) -> Question:
+    def convert(self, store: GraphStore, config: Plan, converter: Converter) -> GraphStore:
+        if config.recency and self._is_timed(self.graph) and not self._is_timed(store.info):
+            log.warning("The model reads the edges' times, but %s has none. Import it with --time.", store.info.name)
+        return super().convert(store, config, converter)
+
+    @staticmethod
+    def _is_timed(graph: GraphInfo) -> bool:
+        return bool(graph.edge_table and graph.edge_table.time)
+
+    def _without_pairs(
+        self, query: Query, lookup: NodeLookup, side: int | None, listing: PairListing, scratch: Location
+    ) -> tuple[Question, Listing]:
         assert query.top_k is not None
         if query.nodes is None:
             sources = np.flatnonzero((lookup.sides == TARGET_SIDE) == (side == TARGET_SIDE))
         else:
             file = as_file(query.nodes, scratch / "nodes.parquet", nodes_table)
-            sources = read_nodes(file, lookup, query.id_column, side)
-        return TopK(self.GRAPH, self.graph, query.top_k, sources)
+            sources, new = read_nodes(file, lookup, query.id_column, side)
+            if len(new):
+                listing = listing.with_sources(new)
+                lacking = f"{lookup.info.name} lacks {len(new):,} of the {len(sources):,} nodes"
+                log.warning("%s, such as %r. They get the popular list.", lacking, new[0].as_py())
+        return TopK(self.GRAPH, self.graph, query.top_k, sources), listing
 
     def _subsets(self, graph: PairGraph, pairs: PairExamples) -> dict[str, np.ndarray]:
         """A new node has no training edge, so its links are a different problem: the cold start."""

@@ -97,16 +97,21 @@ class ListScores:
         return self._means(totals, VAL)
 
     def in_full(self) -> dict[str, dict[str, float]]:
-        """``<set>_<metric>`` of the ``model``, of its ``seen_nodes`` and ``new_nodes``, and of its rivals."""
+        """``<set>_<metric>`` of the ``model``, its ``seen_nodes`` and ``new_nodes``, its rivals and its scorers."""
         vars(self).pop("_sample", None)
         if not len(every := self._sources(*HELD_OUT)):
             return {}
         scorer = PairScorer(self._inference, self._links, self._split.visible)
         view = self._links.view(self._split.visible)
+        pipeline = self._inference.pipeline
+        scorers = list(pipeline.weights()) if pipeline.blended else []
         totals = defaultdict[str, np.ndarray](lambda: np.zeros((len(HELD_OUT), 1 + len(LIST_METRICS))))
         for sources, shortlist, described in self._chunks(view, every):
             new = view.structure.graph.degrees[sources] == 0
-            rankings = {"model": shortlist.or_popular(scorer.values_of(described)[:, 0])}
+            outputs = scorer.outputs(described)
+            rankings = {"model": shortlist.or_popular(scorer.blended(outputs)[:, 0])}
+            alone = zip(scorers, outputs, strict=False)
+            rankings |= {name: shortlist.or_popular(own[:, 0].cpu().numpy()) for name, own in alone}
             rankings |= {name: rival(shortlist, described) for name, rival in self._rivals(view).items()}
             for name, scores in rankings.items():
                 listed = shortlist.best(scores, LONGEST)
@@ -116,7 +121,7 @@ class ListScores:
                     totals["seen_nodes"] += each[:, ~new].sum(1)
                     totals["new_nodes"] += each[:, new].sum(1)
         subsets = ("seen_nodes", "new_nodes") if self._links.tests_new_nodes(self._split) else ()
-        names = "model", *subsets, *self._rivals(view)
+        names = "model", *subsets, *self._rivals(view), *scorers
         return {name: self._means(totals[name][0], VAL) | self._means(totals[name][1], TEST) for name in names}
 
     def _rivals(self, view: LinkView) -> dict[str, Ranking]:

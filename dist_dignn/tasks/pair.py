@@ -266,14 +266,16 @@ class PairTask(Task):
         lookup = NodeLookup(opened.given)
         side = None if query.node_type is None else lookup.side_of(query.node_type)
         if query.pairs is None:
-            return self._without_pairs(query, lookup, side, scratch), listing
+            return self._without_pairs(query, lookup, side, listing, scratch)
         file = as_file(query.pairs, scratch / "pairs.parquet", pairs_table)
         ends = [query.source, query.target]
         columns = self.query_columns() if config.edge_features else EdgeInfo()
         pairs = EdgeRows.join(read_pairs(file, lookup, columns, ends, side, allow_drift=query.allow_drift))
         return GivenPairs(self.GRAPH, self.graph, pairs), listing
 
-    def _without_pairs(self, query: Query, lookup: NodeLookup, side: int | None, scratch: Location) -> Question:
+    def _without_pairs(
+        self, query: Query, lookup: NodeLookup, side: int | None, listing: PairListing, scratch: Location
+    ) -> tuple[Question, Listing]:
         raise NotImplementedError
 
     def own_question(self) -> Question:

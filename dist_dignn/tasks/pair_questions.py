@@ -10,9 +10,11 @@ from dist_dignn.graph.edge_rows import EdgeRows
 from dist_dignn.graph.examples import Answers
 from dist_dignn.graph.info import GraphInfo
 from dist_dignn.graph.node_types import ENDS, NodeTypes, with_types
+from dist_dignn.graph.store import SOURCE_SIDE
 from dist_dignn.pairs.candidates import Candidates
 from dist_dignn.pairs.graph import PairGraph
 from dist_dignn.pairs.links import Links
+from dist_dignn.pairs.lists import Shortlist
 from dist_dignn.pairs.splits import FOLDS, draw_folds
 from dist_dignn.tasks.list_scores import ListScores
 from dist_dignn.tasks.objective import Objective
@@ -104,7 +106,7 @@ class GivenPairs(PairQuestion):
 
 @dataclass(frozen=True, eq=False)
 class TopK(PairQuestion):
-    """The ``k`` likeliest new targets of each of the ``sources``."""
+    """The ``k`` likeliest new targets of each of the ``sources``. One past the graph's nodes gets the popular list."""
 
     k: int
     sources: np.ndarray
@@ -116,12 +118,19 @@ class TopK(PairQuestion):
         scorer = PairScorer(inference, graph, every_edge)
         view = graph.view(every_edge)
         candidates = Candidates(graph, view, self.k)
-        for rows in _chunks(len(self.sources), max(1, PAIRS_AT_ONCE // candidates.each), inference):
-            shortlist = candidates.of(self.sources[rows])
+        for chunk in _chunks(len(self.sources), max(1, PAIRS_AT_ONCE // candidates.each), inference):
+            new = self.sources[chunk] >= graph.nodes
+            if new.any():
+                shortlist = candidates.of_new_sources(self.sources[chunk[new]])
+                yield self._best(shortlist, shortlist.shares, chunk[new])
+            shortlist = candidates.of(self.sources[chunk[~new]])
             scores = shortlist.or_popular(scorer.values_of(view.describe(shortlist.pairs))[:, 0])
-            best, ranks = shortlist.best(scores, self.k)
-            answers = _answers(shortlist.pairs[best], rows[shortlist.indices[best]], scores[best, None])
-            yield replace(answers, ranks=ranks, popular=shortlist.popular[best].astype(np.int8))
+            yield self._best(shortlist, scores, chunk[~new])
+
+    def _best(self, shortlist: Shortlist, scores: np.ndarray, order: np.ndarray) -> Answers:
+        best, ranks = shortlist.best(scores, self.k)
+        answers = _answers(shortlist.pairs[best], order[shortlist.indices[best]], scores[best, None])
+        return replace(answers, ranks=ranks, popular=shortlist.popular[best].astype(np.int8))
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,6 +139,12 @@ class PairListing:
 
     ids: pa.Array
     types: NodeTypes | None
+
+    def with_sources(self, ids: pa.Array) -> "PairListing":
+        """With more nodes of the sources' type, after those of the graph."""
+        assert self.types is not None
+        types = replace(self.types, sides=np.append(self.types.sides, np.full(len(ids), SOURCE_SIDE)))
+        return PairListing(pa.concat_arrays([self.ids, ids.cast(self.ids.type)]), types)
 
     def rows(self, answers: Answers, objective: Objective) -> pa.RecordBatch:
         columns = {end: self.ids.take(nodes) for end, nodes in zip(ENDS, answers.nodes.T, strict=True)}

@@ -4,6 +4,7 @@ from functools import cached_property
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from dist_dignn.graph.edge_rows import EdgeRows
 from dist_dignn.models.layerwise import infer
@@ -45,8 +46,8 @@ class PairScorer:
         return self._graph.view(self._visible)
 
     @torch.no_grad()
-    def values_of(self, described: PairFeatures) -> np.ndarray:
-        """(pairs, outputs)."""
+    def outputs(self, described: PairFeatures) -> list[Tensor]:
+        """Those of the network and of each stage, each (pairs, outputs)."""
         pipeline = self._inference.pipeline
         data = self._inference.data
         z = self._embeddings
@@ -56,7 +57,15 @@ class PairScorer:
         with data.whole.autocast():
             outputs = torch.cat([self._head(some, *z[their]) for some, their in chunks]).to(z.dtype)
         view = View(lambda: self._head.standardized(features), None, self._inference.objective, data.whole.group)
-        return self._inference.objective.answers(pipeline.blend(outputs, pipeline.stage_scores(view))).cpu().numpy()
+        return [outputs, *pipeline.stage_scores(view)]
+
+    def blended(self, outputs: list[Tensor]) -> np.ndarray:
+        """(pairs, outputs), the model's answers."""
+        inference = self._inference
+        return inference.objective.answers(inference.pipeline.blend(outputs[0], outputs[1:])).cpu().numpy()
+
+    def values_of(self, described: PairFeatures) -> np.ndarray:
+        return self.blended(self.outputs(described))
 
     def values(self, pairs: EdgeRows) -> np.ndarray:
         """(pairs, outputs)."""

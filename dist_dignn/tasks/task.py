@@ -46,7 +46,7 @@ class OtherScores(Protocol):
         """``val_<metric>``, of the pipeline as it is now. It may be an estimate."""
 
     def in_full(self) -> dict[str, dict[str, float]]:
-        """``<set>_<metric>``, of the ``model``, and of subsets and rivals by their names."""
+        """``<set>_<metric>``, of the ``model``, and of subsets, rivals and scorers by their names."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

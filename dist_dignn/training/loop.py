@@ -141,7 +141,7 @@ class SplitTrainer:
         best.val = other.get("model", {}).get(f"val_{metric}", best.val)
         best.test = other.get("model", {}).get(f"test_{metric}", best.test)
         compared = compared_scores(self.pipeline, objective, self.examples, scores, other, self.job)
-        alone = scorers_alone(self.pipeline, self.objective, self.examples.evaluated, self.job)
+        alone = scorers_alone(self.pipeline, self.objective, self.examples.evaluated, other, self.job)
         self.progress.finish_split(compared, alone)
 
     def _done(self, epochs: int) -> bool:

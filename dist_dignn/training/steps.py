@@ -108,9 +108,13 @@ def evaluate(
 
 
 def scorers_alone(
-    pipeline: Pipeline, objective: Objective, evaluated: Sequence[Evaluated], job: Job
+    pipeline: Pipeline,
+    objective: Objective,
+    evaluated: Sequence[Evaluated],
+    other: dict[str, dict[str, float]],
+    job: Job,
 ) -> dict[str, ScorerResult]:
-    """The network and each stage by itself, if there is any stage."""
+    """The network and each stage by itself, if there is any stage. ``other`` is what ``OtherScores.in_full`` gave."""
     if not pipeline.blended:
         return {}
     metric = job.config.metric
@@ -121,7 +125,7 @@ def scorers_alone(
             outputs = piece.outputs, *(scores[piece.rows] for scores in each.stage_scores)
             for tally, own in zip(tallies.values(), outputs, strict=True):
                 tally.add(own, each, piece.rows)
-    scores = {name: tally.finish() for name, tally in tallies.items()}
+    scores = {name: tally.finish() | other.get(name, {}) for name, tally in tallies.items()}
     return {
         name: ScorerResult(val=own.get(f"val_{metric}"), test=own.get(f"test_{metric}"), weight=weights[name])
         for name, own in scores.items()
@@ -194,7 +198,8 @@ def compared_scores(
         compared[name] = _of_test_set(objective, evaluate(pipeline, objective, [subset], objective.metrics, job))
     compared |= examples.rivals
     for name, own in other.items():
-        compared[name] = compared.get(name, {}) | _of_test_set(objective, own)
+        if name not in pipeline.weights():
+            compared[name] = compared.get(name, {}) | _of_test_set(objective, own)
     if not compared["model"]:
         return {}
     return {name: own for name, own in compared.items() if own} | {"trivial": trivial}

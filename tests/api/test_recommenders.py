@@ -7,6 +7,7 @@ import pytest
 import dist_dignn
 from benchmarks.lists import ENDS, list_scores, most_popular
 from dist_dignn.distributed import Group
+from dist_dignn.errors import InputError
 from dist_dignn.pairs.config import LIST_METRICS
 from tests.support.edges import circles, purchases
 from tests.support.workers import run_job
@@ -29,17 +30,18 @@ def with_splits(edges, result):
 @pytest.mark.parametrize("described", [False, True], ids=["no features", "features of items"])
 def test_the_printed_metrics_are_those_of_the_lists_for_the_training_edges_alone(described, imported):
     edges, options = shop(), {"bipartite": True, "time": "date"}
-    users = pd.DataFrame({"id": edges.source.unique()})
-    nodes, side = (purchases(500, 900)[1], "target") if described else (users, "source")
-    result = dist_dignn.train(imported(edges, nodes, node_side=side, **options).path, **QUICK)
+    nodes = purchases(500, 900)[1] if described else None
+    options |= {"node_side": "target"} if described else {}
+    result = dist_dignn.train(imported(edges, nodes, **options).path, **QUICK)
     edges = with_splits(edges, result)
     training, test = edges[edges.split.isna()].drop(columns="split"), edges.query("split == 'test'")
     model = dist_dignn.load(result.out)
-    listed = model.predict(imported(training, nodes, node_side=side, **options).path, top_k=20).to_pandas()
+    past = imported(training, nodes, **options).path
+    listed = model.predict(past, top_k=20, nodes=test.source.tolist(), node_type="source").to_pandas()
 
     seen = test[test.source.isin(training.source)]
     assert result.metric == "ndcg_at_20" and len(seen) < len(test)
-    for name, relevant in {"seen_nodes": seen, **({} if described else {"model": test})}.items():
+    for name, relevant in {"seen_nodes": seen, "model": test}.items():
         printed = [result.scores[name][metric] for metric in ("recall_at_20", "ndcg_at_20")]
         assert printed == pytest.approx(list_scores(listed, relevant), abs=1e-9)
     assert result.test == result.scores["model"]["ndcg_at_20"] == pytest.approx(model.score()["test_ndcg_at_20"])
@@ -54,6 +56,21 @@ def test_a_source_without_edges_gets_the_popular_list_and_is_marked(imported):
     assert listed.popular.tolist() == (listed.source == 40).tolist()
     assert listed[listed.popular].target.tolist() == [0, 1, 2]
     assert listed[listed.popular].score.tolist() == pytest.approx(np.array([40, 38, 36]) / len(edges))
+
+
+def test_a_user_that_the_graph_lacks_gets_the_popular_list_and_the_file_is_replaced(imported, tmp_path, caplog):
+    result = dist_dignn.train(imported(purchases(30, 60)[0], bipartite=True).path, linear_path=0.3, **QUICK)
+    assert all(0 < own.val <= 1 and 0 < own.test <= 1 for own in result.scorers.values())
+    assert result.scorers.keys() == {"network", "linear_path"} and result.scorers.keys().isdisjoint(result.scores)
+    model = dist_dignn.load(result.out)
+    for users in ([999], [999, 3, 45, 999]):  # An item has the id 45.
+        model.write(tmp_path / "top.csv", top_k=2, nodes={"user": users})
+    listed = pd.read_csv(tmp_path / "top.csv")
+    assert listed.source.tolist() == [999, 999, 3, 3, 45, 45] and set(listed.type) == {"user"}
+    assert listed.popular.tolist() == (listed.source != 3).tolist() and "lacks 2 of the 3 nodes" in caplog.text
+    assert listed.target[:2].tolist() == listed.target[4:].tolist()
+    with pytest.raises(InputError, match="is no node"):
+        model.predict(top_k=2, nodes={"item": [999]})
 
 
 def test_the_popularity_rival_ranks_every_target(imported):

@@ -48,7 +48,7 @@ def pairs(graphs, tmp_path):
 def nodes(graphs, tmp_path):
     def read(text, column=None, side=None):
         (tmp_path / "nodes.csv").write_text(text)
-        found = read_nodes(Location.of(tmp_path / "nodes.csv"), NodeLookup(graphs["shop"]), column, side)
+        found, _ = read_nodes(Location.of(tmp_path / "nodes.csv"), NodeLookup(graphs["shop"]), column, side)
         return described(graphs["shop"], found)
 
     return read
