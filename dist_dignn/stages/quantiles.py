@@ -12,7 +12,10 @@ SAMPLED_ROWS = 2**14
 
 
 def fit_bins(encoder: NumberEncoder, view: View) -> None:
-    """The first worker takes the quantiles of a sample, which follows the nodes' keys and not their workers."""
+    """The first worker takes the quantiles of a sample, which follows the nodes' keys and not their workers.
+
+    An indicator gets no bins, since its copies would only slow the training.
+    """
     assert view.batch is not None and view.labels is not None
     group = view.group
     kernels = view.batch.graph.kernels
@@ -26,5 +29,7 @@ def fit_bins(encoder: NumberEncoder, view: View) -> None:
     quantiles = torch.zeros_like(encoder.quantiles, device="cpu")
     if len(rows):
         places = torch.linspace(0, len(rows) - 1, quantiles.shape[1]).round().long()
-        quantiles.copy_(rows.sort(0).values[places].T)
+        ascending = rows.sort(0).values
+        is_numeric = ascending.diff(dim=0).count_nonzero(0) > 1
+        quantiles.copy_((ascending[places] * is_numeric).T)
     encoder.quantiles.copy_(group.sum(quantiles))

@@ -22,10 +22,12 @@ def encoder_of(result):
 @pytest.mark.parametrize("sparse", [False, True])
 def test_the_edges_of_the_bins_are_quantiles_of_the_training_nodes_alone(sparse, cache):
     graph = small_data(sparse=sparse)
+    graph.x[:, 0] = graph.x[:, 0] > 0
     block = whole(open_graph(graph, cache))
     encoder = encoder_of(dist_dignn.train(graph, **QUICK))
     training = scipy.sparse.csr_array(block.features).toarray()[block.roles[:, 0] == TRAIN] @ encoder.selection.numpy()
     expected = np.quantile(training, np.linspace(0, 1, 5), axis=0, method="nearest")
+    expected *= [len(set(column)) > 2 for column in training.T]
     np.testing.assert_allclose(encoder.quantiles.T, expected)
     assert encoder.selection.sum() >= min(graph.num_features, 24)
 
