@@ -79,13 +79,15 @@ def boosted_hops(graph: str, metric: str, splits: int) -> Cell | None:
     largest = np.zeros_like(own)
     linked = block.degrees > 0
     largest[linked] = np.maximum.reduceat(own[block.neighbors], block.offsets[:-1][linked])
+    # Average precision is that of the class 1.
+    labels = block.labels == np.bincount(block.labels).argmin() if metric == "pr_auc" else block.labels
     x = np.hstack([own, walk @ own, walk @ (walk @ own), largest])
 
     def at_depth(depth: int) -> Cell:
         started = time.process_time()
         scores = []
         for roles in block.roles.T[:splits]:
-            train, val, test = ((x[roles == role], block.labels[roles == role]) for role in (TRAIN, VAL, TEST))
+            train, val, test = ((x[roles == role], labels[roles == role]) for role in (TRAIN, VAL, TEST))
             model = HistGradientBoostingClassifier(max_depth=depth, max_iter=500, early_stopping=True, random_state=0)
             model.fit(*train, X_val=val[0], y_val=val[1])
             scores.append([get_scorer(SCORERS.get(metric, metric))(model, *examples) for examples in (val, test)])

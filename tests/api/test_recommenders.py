@@ -85,6 +85,17 @@ def test_the_popularity_rival_ranks_every_target(imported):
     assert [result.scores["popularity"][name] for name in ("recall_at_20", "ndcg_at_20")] == pytest.approx(expected)
 
 
+@pytest.mark.parametrize("options", [{}, {"time": "day"}], ids=["at random", "by time"])
+def test_random_purchases_are_recalled_as_by_chance(options, imported):
+    users, items = 1000, 200
+    edges = pd.DataFrame(np.random.default_rng(0).integers([users, items, 99], size=(5000, 3)), columns=[*ENDS, "day"])
+    scores = dist_dignn.train(imported(edges, bipartite=True, **options).path, **QUICK).scores
+    chance = 20 / (items - 4)
+    error = np.sqrt(chance * (1 - chance) / 380)  # About so many users have a test link.
+    for method in ("model", "popularity", "three_step_walks"):
+        assert scores[method]["recall_at_20"] == pytest.approx(chance, abs=3 * error)
+
+
 def test_the_times_let_the_model_follow_a_fashion(imported):
     random = np.random.default_rng(0)
     days = np.sort(random.integers(300, size=4000))

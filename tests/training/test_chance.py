@@ -25,6 +25,7 @@ import torch
 import dist_dignn
 from dist_dignn.distributed import Group
 from dist_dignn.loaders.worker_data import WorkerData
+from dist_dignn.pairs.config import LIST_METRICS
 from dist_dignn.prediction.details import Details, keep_predictions
 from dist_dignn.stages.thresholds import Thresholds
 from dist_dignn.tasks.metrics import Scorer
@@ -225,7 +226,9 @@ def reported_sets(result, stored_scores):
         sets[f"stored {role}"] = own
         if result.features_alone:
             sets[f"features alone {role}"] = {result.metric: result.features_alone[role]}
-    return sets
+    # A list has no labels to permute. The tests of recommenders compare its metrics with chance.
+    sets = {where: {name: own[name] for name in own.keys() - set(LIST_METRICS)} for where, own in sets.items()}
+    return {where: own for where, own in sets.items() if own}
 
 
 @pytest.fixture
