@@ -117,7 +117,7 @@ def test_lists_of_links_name_the_type_of_their_source_and_can_be_scored_again(gr
     for kind, count in (("user", 40), ("item", 60)):  # The second list replaces the first.
         assert cli("predict", run, "--top-k", 1, "--type", kind, "--out", out)[0] == 0
         top = pd.read_csv(out)
-        assert top.columns.tolist() == ["source", "target", "rank", "score", "type"]
+        assert top.columns.tolist() == ["source", "target", "rank", "score", "popular", "type"]
         assert top.type.tolist() == [kind] * count
     again = dist_dignn.load(run).predict(pairs=out).to_pandas()
-    pd.testing.assert_frame_equal(again, top.drop(columns="rank"), check_dtype=False, atol=1e-5)
+    pd.testing.assert_frame_equal(again, top.drop(columns=["rank", "popular"]), check_dtype=False, atol=1e-5)

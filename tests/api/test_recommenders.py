@@ -58,7 +58,7 @@ def test_a_source_without_edges_gets_the_popular_list_and_is_marked(imported):
     assert listed[listed.popular].score.tolist() == pytest.approx(np.array([40, 38, 36]) / len(edges))
 
 
-def test_a_user_that_the_graph_lacks_gets_the_popular_list_and_the_file_is_replaced(imported, tmp_path, caplog):
+def test_a_user_that_the_graph_lacks_gets_the_popular_list_and_the_file_is_replaced(imported, tmp_path, capsys):
     result = dist_dignn.train(imported(purchases(30, 60)[0], bipartite=True).path, linear_path=0.3, **QUICK)
     assert all(0 < own.val <= 1 and 0 < own.test <= 1 for own in result.scorers.values())
     assert result.scorers.keys() == {"network", "linear_path"} and result.scorers.keys().isdisjoint(result.scores)
@@ -67,7 +67,8 @@ def test_a_user_that_the_graph_lacks_gets_the_popular_list_and_the_file_is_repla
         model.write(tmp_path / "top.csv", top_k=2, nodes={"user": users})
     listed = pd.read_csv(tmp_path / "top.csv")
     assert listed.source.tolist() == [999, 999, 3, 3, 45, 45] and set(listed.type) == {"user"}
-    assert listed.popular.tolist() == (listed.source != 3).tolist() and "lacks 2 of the 3 nodes" in caplog.text
+    assert listed.popular.tolist() == (listed.source != 3).tolist()
+    assert "lacks 2 of the 3 nodes" in capsys.readouterr().err
     assert listed.target[:2].tolist() == listed.target[4:].tolist()
     with pytest.raises(InputError, match="is no node"):
         model.predict(top_k=2, nodes={"item": [999]})
