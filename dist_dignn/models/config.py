@@ -76,7 +76,7 @@ def input_needs(config: ModelConfig) -> Needs:
     if config.encoder in WITH_EMBEDDINGS:
         needs["encoder"] = frozenset({Need.FEATURES, Need.SHARED_NODES})
     if config.bins:
-        needs["bins"] = frozenset({Need.FEATURES, Need.LABELLED_NODES})
+        needs["bins"] = frozenset({Need.FEATURES})
     if config.label_inputs:
         needs["label_inputs"] = frozenset({Need.LABELLED_NODES})
     if config.known_labels:

@@ -5,11 +5,14 @@ from dataclasses import replace
 import torch
 from torch import Tensor, nn
 
+from dist_dignn.kernels import counter_rng
 from dist_dignn.loaders.batch import Batch, Features, with_columns
-from dist_dignn.nn.linear import multiply_with_gradients
+from dist_dignn.nn.linear import multiply, multiply_transposed, multiply_with_gradients
 
 MAX_COLUMNS = 64
-"""Of more features, so many are selected: for the bins, and for boosted trees."""
+"""Of more features, so many are encoded: the numeric ones that are zero least often."""
+SAMPLED_ROWS = 2**14
+ROUNDING = 1e-5
 
 
 class NumberEncoder(nn.Module):
@@ -29,6 +32,41 @@ class NumberEncoder(nn.Module):
         self.width = columns * bins
         self.register_buffer("selection", torch.zeros(features, columns))
         self.register_buffer("quantiles", torch.zeros(columns, bins + 1))
+
+    @torch.no_grad()
+    def fit(self, batch: Batch, training: Tensor) -> None:
+        """Take the quantiles of a sample of the ``training`` rows, which follows the nodes' ids and not their workers.
+
+        An indicator gets no bins, since its copies would only slow the training.
+        """
+        group = batch.group
+        self.selection.copy_(nn.functional.one_hot(self._chosen(batch, training), len(self.selection)).T)
+        step = 1 + int(group.sum(training.sum())) // SAMPLED_ROWS
+        sampled = training & (counter_rng.row_keys(counter_rng.stream("bins"), batch.ids) % step == 0)
+        rows = multiply(batch.features, self.selection, batch.graph.kernels)[sampled].cpu()
+        ascending = group.route(rows, [len(rows)] + [0] * (group.size - 1))[0].sort(0).values
+        quantiles = torch.zeros_like(self.quantiles, device="cpu")
+        if len(ascending):
+            places = torch.linspace(0, len(ascending) - 1, quantiles.shape[1]).round().long()
+            is_numeric = ascending.diff(dim=0).count_nonzero(0) > 1
+            quantiles.copy_((ascending[places] * is_numeric).T)
+        self.quantiles.copy_(group.sum(quantiles))
+
+    def _chosen(self, batch: Batch, training: Tensor) -> Tensor:
+        """The features to encode, on the host."""
+        x = batch.features
+        if len(self.selection) <= MAX_COLUMNS:
+            return torch.arange(len(self.selection))
+
+        def totals(values: Tensor) -> Tensor:
+            mapped = values if isinstance(x, Tensor) else replace(x, values=values)
+            return batch.group.sum(multiply_transposed(mapped, training[:, None].double(), batch.graph.kernels))[:, 0]
+
+        values = (x if isinstance(x, Tensor) else x.values).double()
+        nonzeros = totals((values != 0).double())
+        # The two sides are equal for an indicator, whose nonzero values are all the same.
+        is_numeric = nonzeros * totals(values.square()) > (1 + ROUNDING) * totals(values).square()
+        return (nonzeros * is_numeric).argsort(descending=True, stable=True)[:MAX_COLUMNS].cpu()
 
     def forward(self, batch: Batch) -> Batch:
         linked = batch.linked and replace(batch.linked, features=self._encoded(batch.linked))

@@ -70,7 +70,7 @@ def settings_without_effect(plan: Plan, graph: GraphInfo) -> dict[str, str]:
     spec = task.spec(plan.model)
     samples = bool(plan.batch_size) and plan.sampler == "neighbors" and plan.embeddings and not graph.graphs
     of_tasks = {*PairConfig.model_fields, *LinkConfig.model_fields}
-    of_network = {*model_settings(), "encoder", "dropout", "head", "normalize_features"}
+    of_network = {*model_settings(), "encoder", "bins", "dropout", "head", "normalize_features"}
     rules: list[tuple[bool, Iterable[str], str]] = [
         (True, of_tasks - task.settings, f"it is not for a model of {task.examples}"),
         (not plan.embeddings and "embeddings" in task.settings, of_network, "the pairs' head gets no embeddings"),

@@ -21,7 +21,6 @@ from dist_dignn.stages.boosting import Boosting
 from dist_dignn.stages.config import StageConfig
 from dist_dignn.stages.label_counts import LabelCounts
 from dist_dignn.stages.label_propagation import LabelPropagation
-from dist_dignn.stages.quantiles import fit_bins
 from dist_dignn.stages.ridge import Ridge
 from dist_dignn.stages.stage import Outputs, Stage, View
 
@@ -119,7 +118,7 @@ class Pipeline(nn.Module):
 
     @property
     def reads_labels(self) -> bool:
-        return self._network_reads_labels or len(self.stages) > 0 or self.network.number_encoder is not None
+        return self._network_reads_labels or len(self.stages) > 0
 
     def to_choose(self, *, late: bool) -> list[Blended]:
         """The stages whose factors validation chooses: after each epoch, or with the ``late`` ones at the end."""
@@ -149,8 +148,6 @@ class Pipeline(nn.Module):
     @torch.no_grad()
     def fit_transform(self, view: View) -> tuple[Tensor, ...]:
         """Fit every stage on the training graph, and return what ``stage_scores`` would."""
-        if self.network.number_encoder:
-            fit_bins(self.network.number_encoder, view)
         if self.label_counts:
             self.label_counts.fit(view)
         return tuple(self._fit_transform(each.stage, view) for each in self.blended)

@@ -10,9 +10,10 @@ from torch import Tensor
 from dist_dignn.kernels import Kernels
 from dist_dignn.loaders.batch import Features
 from dist_dignn.nn.linear import multiply, multiply_transposed
-from dist_dignn.nn.numbers import MAX_COLUMNS
 from dist_dignn.stages.stage import View
 
+MAX_FEATURES = 64
+"""So many are all kept."""
 SELECTED = 24
 COMPONENTS = 24
 DENSE = 0.5
@@ -33,17 +34,9 @@ def fit_projection(view: View, features: int, kernels: Kernels) -> Tensor:
     most with a target, up to ``SELECTED``; and the leading singular vectors.
     """
     rows = _TrainingRows(view, features, kernels)
-    selected = rows.normalized(select_features(view, features, kernels))
-    if features <= MAX_COLUMNS:
-        return selected
-    return torch.cat([selected, rows.normalized(rows.singular_vectors(), LEAST_SIZE)], 1)
-
-
-def select_features(view: View, features: int, kernels: Kernels) -> Tensor:
-    """(features, columns), with a 1 at each of at most ``MAX_COLUMNS``."""
-    if features <= MAX_COLUMNS:
-        return torch.eye(features, dtype=torch.float64, device=view.known.device)
-    return _TrainingRows(view, features, kernels).selection()
+    if features <= MAX_FEATURES:
+        return rows.normalized(torch.eye(features, dtype=torch.float64, device=view.known.device))
+    return torch.cat([rows.normalized(rows.selection()), rows.normalized(rows.singular_vectors(), LEAST_SIZE)], 1)
 
 
 class _TrainingRows:
@@ -83,7 +76,7 @@ class _TrainingRows:
         correlations = torch.where(variances > LEAST_SIZE**2 * mean_squares, explained / variances, 0)
         # Rounded, so that equal features tie on any number of workers.
         ranks = (correlations.float().double() + numeric).argsort(descending=True, stable=True)
-        chosen = ranks[: min(max(int(numeric.sum()), SELECTED), MAX_COLUMNS)]
+        chosen = ranks[: min(max(int(numeric.sum()), SELECTED), MAX_FEATURES)]
         return F.one_hot(chosen, self._features).T.double().contiguous()
 
     def _explained_variances(self, means: Tensor) -> Tensor:

@@ -129,6 +129,9 @@ class NodeTask(Task):
             views.append(period.with_labels(pipeline.label_inputs(view)))
             own = roles if role is None else torch.where(roles == role, roles, UNUSED)
             evaluated.append(Evaluated(views[-1].for_evaluation(split), own, data.labels, role == TEST, scores))
+        if numbers := pipeline.network.number_encoder:
+            batch = evaluated[0].batch
+            numbers.fit(batch, roles == TRAIN if batch.norm_rows is None else batch.norm_rows)
         units = int(group.sum(torch.tensor(len(training_units(data, split)))))
         demand = pipeline.network.demand()
         return TrainingSet(

@@ -201,6 +201,9 @@ class PairTask(Task):
             return replace(evaluated, stage_scores=pipeline.stage_scores(view))
 
         evaluated = [with_scores(each) for each in pairs.evaluated()]
+        if network.number_encoder:
+            batch = evaluated[-1].batch
+            network.number_encoder.fit(batch, torch.ones_like(batch.ids, dtype=torch.bool))
         subsets = {
             name: replace(evaluated[-1], roles=data.upload(np.where(chosen, pairs.held_out.roles, UNUSED)))
             for name, chosen in self._subsets(graph, pairs).items()

@@ -68,13 +68,13 @@ PAIRWISE = {
 }
 REFUSED = {
     "no edge leads from a training graph to a held-out one": {
-        "graphs": ["label_inputs", "known_labels", "label_propagation", "bins"]
+        "graphs": ["label_inputs", "known_labels", "label_propagation"]
     },
     "a held-out one has no node that was trained": {"graphs": ["table", "linkx"]},
     "whose batches are whole graphs": {"graphs": ["parts"]},
     "no node has one to send": {
-        "links": ["label_inputs", "label_propagation", "bins"],
-        "edges": ["label_inputs", "label_propagation", "bins"],
+        "links": ["label_inputs", "label_propagation"],
+        "edges": ["label_inputs", "label_propagation"],
     },
     "the known labels of links are the edges themselves": {"links": ["known_labels"]},
     "may lie in any two parts": {"links": ["parts"], "edges": ["parts"]},
@@ -159,7 +159,7 @@ def take_a_step(job):
 
 
 def test_at_most_25_combinations_are_refused():
-    assert len(PAIRWISE) == 256 + 9 + 10  # With kipf-gcn as a model of its own, and with boosting.
+    assert len(PAIRWISE) == 256 + 9 + 2 * 10  # With kipf-gcn as a model of its own, with boosting and with bins.
     assert len(REASONS) <= 25
     assert REASONS.keys() <= PAIRWISE.keys()
 

@@ -134,7 +134,8 @@ def test_neither_the_order_of_rows_nor_an_isolated_node_changes_a_prediction(tas
         return
     pairs = run.expected.index.to_frame(index=False).rename(columns=dict(zip(("source", "target"), edges, strict=True)))
     scores = run.model.predict(graph.path, pairs=pairs)["score"]
-    np.testing.assert_allclose(scores, run.expected["score"], rtol=0, atol=1e-5)
+    is_joined = pairs.iloc[:, 0].isin(edges.to_numpy().ravel()).to_numpy()  # The others get the popular list.
+    np.testing.assert_allclose(np.array(scores)[is_joined], run.expected["score"][is_joined], rtol=0, atol=1e-5)
     if not isolated:  # A new node may enter a list.
         assert run.predict(graph).index.equals(run.expected.index)
 

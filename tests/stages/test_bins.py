@@ -32,6 +32,15 @@ def test_the_edges_of_the_bins_are_quantiles_of_the_training_nodes_alone(sparse,
     assert encoder.selection.sum() >= min(graph.num_features, 24)
 
 
+@pytest.mark.parametrize("density", [0.5, 0.01], ids=["dense", "sparse"])
+def test_of_many_features_the_numeric_one_is_encoded(density):
+    graph, random = small_data(), torch.Generator().manual_seed(0)
+    graph.x = (torch.rand(graph.num_nodes, 200, generator=random) < density).float()
+    graph.x[:, 150] = torch.rand(graph.num_nodes, generator=random)
+    encoder = encoder_of(dist_dignn.train(graph, **QUICK))
+    assert encoder.selection.argmax(0)[encoder.quantiles.any(1)].tolist() == [150]
+
+
 def test_a_number_beyond_the_training_range_and_a_constant_column_give_finite_predictions():
     graph = small_data()
     graph.x[:, 0] = 1
