@@ -14,7 +14,7 @@ def test_rays_scheduler_shares_a_logical_gpu_between_two_trials(cli, demo_graph,
     """PyTorch has no GPU behind the logical one, so each trial ends by saying so, once Ray has placed it."""
     if torch.cuda.is_available():
         pytest.skip("needs a machine without a GPU")
-    status, _, said = cli("tune", demo_graph, "--out", tmp_path, "--gpus", 0.5, "--trials", 2)
+    status, _, said = cli("tune", demo_graph, "--out", tmp_path, "--gpus", 0.5, "--trials", 2, "--model", "dignn")
     assert status == 1 and "No trial has a score. Trial 0: Ray gave this worker a GPU, but PyTorch sees none" in said
     assert "2 at a time, each on 1 worker with 1 CPU and 0.5 GPU" in said and "may vanish" in said
     assert [json.loads(path.read_text())["gpus"] for path in tmp_path.glob("trials/*/trial.json")] == [["0"], ["0"]]
