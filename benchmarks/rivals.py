@@ -37,8 +37,8 @@ def logistic_regression(graph: str, splits: int) -> dict[str, float]:
 
 
 def run(graph: str, model: str, splits: int, folder: Path) -> None:
-    if model == "default":
-        dist_dignn.train(graph, out=folder, splits=splits, boosting=False, **SHARED)
+    if model == "dignn":
+        dist_dignn.train(graph, model=model, out=folder, splits=splits, **SHARED)
     elif model in BASELINES:
         dist_dignn.tune(graph, model=model, out=folder, splits=splits, **SWEEP, **SHARED)
     else:
@@ -54,7 +54,7 @@ def cell(folder: Path) -> str:
 
 
 def main() -> None:
-    columns = "logistic", *BASELINES, "default"
+    columns = "logistic", *BASELINES, "dignn"
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path, metavar="DIR")
     parser.add_argument("graphs", nargs="+", metavar="GRAPH")
