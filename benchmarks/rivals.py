@@ -1,4 +1,4 @@
-"""The untuned network of `train GRAPH`, beside logistic regression and the baselines, each with a sweep of its own.
+"""Untuned `dignn`, beside logistic regression and the baselines, each with a sweep of its own.
 
 python -m benchmarks.rivals DIR GRAPH... [--splits N] [--models M...] [--show]
 

@@ -28,6 +28,18 @@ def test_the_penn94_job_gets_gpus_from_a_cluster_that_has_none_up(tmp_path):
 @logical_gpus
 def test_a_sweep_that_names_no_gpus_gets_them_too_also_from_the_older_autoscaler(demo_graph, tmp_path):
     with autoscaling_cluster({"CPU": 2, "GPU": 1}, 2, tmp_path / "log", v2=False) as address:
-        finished = run(*COMMAND, "tune", demo_graph, "--trials", 3, "--out", tmp_path / "r", "--address", address)
+        finished = run(
+            *COMMAND,
+            "tune",
+            demo_graph,
+            "--trials",
+            3,
+            "--model",
+            "dignn",
+            "--out",
+            tmp_path / "r",
+            "--address",
+            address,
+        )
     fails(finished, SEES_NONE)
     assert "3 trials, up to 2 at a time, each on 1 worker with 2 CPUs and 1 GPU" in finished.stderr
