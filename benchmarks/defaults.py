@@ -44,8 +44,9 @@ SHARED = {"preset": "none", "threads": 1, "experiment": "defaults"}
 FOUR_LAYERS = recipe(4, 64, "batch", 0.2, 0.01, 1e-5)
 DEPTHS = 4, 6
 SCORERS = {"pr_auc": "average_precision"}
-MAX_RIVAL_FEATURES = 100
-"""Boosting on four times a bag of words takes minutes a fit."""
+WIDE = 100
+WIDE_BINS = 32
+"""With more, boosting on four times a bag of words takes minutes a fit."""
 
 
 class Cell(NamedTuple):
@@ -58,9 +59,10 @@ class Cell(NamedTuple):
 
 
 def trained(graph: str, metric: str, splits: int, **settings: Any) -> Cell:
-    started = time.process_time()
+    clock = time.monotonic if "workers" in settings else time.process_time
+    started = clock()
     result = dist_dignn.train(graph, metric=metric, splits=splits, **SHARED, **settings)
-    return Cell(result.val, [run.test for run in result.runs], (time.process_time() - started) / splits)
+    return Cell(result.val, [run.test for run in result.runs], (clock() - started) / splits)
 
 
 def best_gnn(graph: str, metric: str, splits: int) -> Cell:
@@ -68,11 +70,11 @@ def best_gnn(graph: str, metric: str, splits: int) -> Cell:
     return max(trained(graph, metric, splits, model=model, **FOUR_LAYERS) for model in BASELINES)
 
 
-def boosted_hops(graph: str, metric: str, splits: int) -> Cell | None:
+def boosted_hops(graph: str, metric: str, splits: int) -> Cell:
     """On the features and the log degree, their mean over one and two hops, and their maximum over one."""
     block = whole(graph)
-    if block.features.shape[1] > MAX_RIVAL_FEATURES:
-        return None
+    settings = {"max_iter": 500, "early_stopping": True, "random_state": 0}
+    settings |= {"max_bins": WIDE_BINS} if block.features.shape[1] > WIDE else {}
     shares = np.repeat(1 / np.maximum(block.degrees, 1), block.degrees)
     walk = scipy.sparse.csr_array((shares, block.neighbors, block.offsets), shape=(len(block), len(block)))
     own = np.column_stack([scipy.sparse.csr_array(block.features).toarray(), np.log1p(block.degrees)])
@@ -88,7 +90,7 @@ def boosted_hops(graph: str, metric: str, splits: int) -> Cell | None:
         scores = []
         for roles in block.roles.T[:splits]:
             train, val, test = ((x[roles == role], labels[roles == role]) for role in (TRAIN, VAL, TEST))
-            model = HistGradientBoostingClassifier(max_depth=depth, max_iter=500, early_stopping=True, random_state=0)
+            model = HistGradientBoostingClassifier(max_depth=depth, **settings)
             model.fit(*train, X_val=val[0], y_val=val[1])
             scores.append([get_scorer(SCORERS.get(metric, metric))(model, *examples) for examples in (val, test)])
         vals, tests = np.array(scores).T
@@ -105,10 +107,10 @@ def whole_command(graph: str, metric: str, splits: int) -> Cell:
     return Cell(result["val"], [result["test"]], seconds)
 
 
-COLUMNS: dict[str, Callable[[str, str, int], Cell | None]] = {
+COLUMNS: dict[str, Callable[[str, str, int], Cell]] = {
     "default": trained,
     "command": whole_command,
-    "batches": partial(trained, batch_size=512, fanout="10,10"),
+    "batches": partial(trained, batch_size=512, fanout="10,10", workers=2),
     "gnn": best_gnn,
     "boosting": boosted_hops,
 }
