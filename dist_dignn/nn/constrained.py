@@ -8,22 +8,26 @@ from torch import Tensor
 
 from dist_dignn.distributed import Group, LocalGraph
 from dist_dignn.errors import ConvergenceWarning
+from dist_dignn.nn.ops.edges import product
 from dist_dignn.solvers.conjugate_gradient import conjugate_gradient
 
 HELD = 100.0
 FREE = 1e-4
 """The μ of a node whose label is held, and of any other. The second gives zero to a node that no label reaches."""
 MAX_STEPS = 5000
+TIGHT = 1e-11
 
 
 class _ConstrainedSystem:
     """``diag(mass + d) − W``. On a directed graph W is ``A + Aᵀ``, so that labels spread both ways."""
 
-    def __init__(self, graph: LocalGraph, mu: Tensor) -> None:
-        self._graph = graph
+    def __init__(self, graph: LocalGraph, held: Tensor) -> None:
+        # The error bound divides by the small mass, and so needs float64.
+        self._graph = replace(graph, weight=None if graph.weight is None else graph.weight.detach().double())
         self.sharing = Group()
-        degree = self._neighbors(torch.ones_like(mu)[:, None])[:, 0]
-        self.mass = mu * torch.where(degree > 0, degree, 1)
+        self.mu = held.double() * (HELD - FREE) + FREE
+        degree = self._neighbors(torch.ones_like(self.mu)[:, None])[:, 0]
+        self.mass = self.mu * torch.where(degree > 0, degree, 1)
         self._diagonal = (self.mass + degree)[:, None]
 
     def _neighbors(self, z: Tensor) -> Tensor:
@@ -52,12 +56,30 @@ def propagate_labels(graph: LocalGraph, targets: Tensor, held: Tensor) -> Tensor
         (nodes, outputs).
     """
     dtype = graph.degree.dtype
-    # The error bound divides by the small mass, and so needs float64.
-    graph = replace(graph, weight=None if graph.weight is None else graph.weight.double())
-    system = _ConstrainedSystem(graph, held.double() * (HELD - FREE) + FREE)
+    system = _ConstrainedSystem(graph, held)
     rhs = (held * system.mass)[:, None] * targets.double()
-    solution = conjugate_gradient(system, rhs, tol=1e-2 if dtype == torch.float32 else 1e-11, max_sweeps=MAX_STEPS)
+    solution = conjugate_gradient(system, rhs, tol=1e-2 if dtype == torch.float32 else TIGHT, max_sweeps=MAX_STEPS)
     if solution.stats.sweeps >= MAX_STEPS:
         text = f"Label propagation stopped at a relative error of up to {solution.stats.error:.2g}."
         warnings.warn(f"{text} Nodes far from every label may be affected.", ConvergenceWarning, stacklevel=2)
     return solution.z.to(dtype)
+
+
+def influence_on(row: int, graph: LocalGraph, targets: Tensor, held: Tensor) -> tuple[Tensor, Tensor]:
+    """How ``propagate_labels`` comes by its value at one node, for ``targets`` of shape (nodes,).
+
+    Returns:
+        Each label's share of that value, (nodes,); and a number that has the value's gradient in the edge weights.
+    """
+    system = _ConstrainedSystem(graph, held)
+    shown = held * targets.double()
+    rhs = torch.stack([system.mass * shown, torch.zeros_like(shown)], 1)
+    rhs[row, 1] = 1
+    z, adjoint = conjugate_gradient(system, rhs, tol=TIGHT, max_sweeps=MAX_STEPS).z.T
+    by_degree = adjoint * (system.mu * (shown - z) - z)
+    left = torch.stack([by_degree, adjoint], 1).to(targets.dtype)
+    right = torch.stack([torch.ones_like(z), z], 1).to(targets.dtype)
+    by_edges = (left * product(graph, right)).sum()
+    if not graph.symmetric:
+        by_edges = by_edges + (right * product(graph, left)).sum()
+    return (adjoint * system.mass * shown).to(targets.dtype), by_edges

@@ -3,14 +3,16 @@
 As an input of the network they would count for little, since it soon knows the training nodes by their features.
 """
 
+from collections.abc import Callable
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from dist_dignn.config import Plan
 from dist_dignn.kernels import counter_rng
-from dist_dignn.nn.constrained import propagate_labels
-from dist_dignn.stages.stage import Stage, View
+from dist_dignn.nn.constrained import influence_on, propagate_labels
+from dist_dignn.stages.stage import Stage, View, mean_slope
 
 FOLDS = 10
 GAIN = 5
@@ -43,18 +45,41 @@ class LabelPropagation(Stage):
     def forward(self, view: View) -> Tensor:
         return self._propagated(view) @ self.weight
 
+    def linearized(
+        self, real: View, typical: View, row: int, score_of: Callable[[Tensor], Tensor]
+    ) -> tuple[Tensor, Tensor]:
+        """The solution is linear in the labels, and zero without any."""
+        assert real.batch is not None
+        graph = real.batch.graph
+        folds = _folds(real)
+        held = real.known & ~(real.known[row] & (folds == folds[row]))
+        targets = self._centered(real)
+        factors = GAIN * self.weight[:-1]
+        start = self.weight[-1]
+        end = start + propagate_labels(graph, targets, held)[row] @ factors
+        shares, by_edges = influence_on(row, graph, targets @ factors @ mean_slope(score_of, start, end), held)
+        return real.by_label(shares) + by_edges, start
+
+    def _centered(self, view: View) -> Tensor:
+        return (view.targets - self.prior).nan_to_num()
+
     def _propagated(self, view: View) -> Tensor:
         """(nodes, outputs + 1), with a last column of ones."""
-        assert view.batch is not None and view.labels is not None
+        assert view.batch is not None
         graph = view.batch.graph
         known = view.known
-        targets = (view.targets - self.prior).nan_to_num()
-        folds = counter_rng.row_keys(counter_rng.stream(0, "label folds"), view.labels.keys) % FOLDS
+        targets = self._centered(view)
+        folds = _folds(view)
         solution = propagate_labels(graph, targets, known)
         for fold in range(FOLDS):
             hidden = known & (folds == fold)
             solution = torch.where(hidden[:, None], propagate_labels(graph, targets, known & ~hidden), solution)
         return F.pad(GAIN * solution, (0, 1), value=1)
+
+
+def _folds(view: View) -> Tensor:
+    assert view.labels is not None
+    return counter_rng.row_keys(counter_rng.stream(0, "label folds"), view.labels.keys) % FOLDS
 
 
 def _fit_linear_model(x: Tensor, targets: Tensor, view: View) -> Tensor:

@@ -8,6 +8,7 @@ for, from what the features leave of its known labels. On the training graph tha
 """
 
 import warnings
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
@@ -16,9 +17,10 @@ from dist_dignn.config import Plan
 from dist_dignn.distributed import Group
 from dist_dignn.errors import ConvergenceWarning
 from dist_dignn.kernels import select_kernels
-from dist_dignn.nn.linear import multiply, multiply_transposed
+from dist_dignn.nn.linear import multiply, multiply_transposed, multiply_with_gradients
+from dist_dignn.nn.ops.edges import product
 from dist_dignn.solvers.conjugate_gradient import conjugate_gradient
-from dist_dignn.stages.stage import Stage, View
+from dist_dignn.stages.stage import Stage, View, mean_slope
 
 PENALTY = 1.0
 """Against rows of A whose squared norm is about 1."""
@@ -61,6 +63,33 @@ class Ridge(Stage):
             estimates += system.similar(system.solve(view.targets - estimates))
         return view.objective.from_estimates(estimates)
 
+    def linearized(
+        self, real: View, typical: View, row: int, score_of: Callable[[Tensor], Tensor]
+    ) -> tuple[Tensor, Tensor]:
+        """An estimate is linear in the features, and in what typical features leave of each label."""
+        kernels = select_kernels(self._backend, self.intercept.device)
+        by_features = multiply_with_gradients(real.features, self.coefficients, kernels) + self.intercept
+        usual = multiply_with_gradients(typical.features, self.coefficients, kernels).detach() + self.intercept
+
+        def slope_to(end: Tensor) -> Tensor:
+            return mean_slope(lambda some: score_of(real.objective.from_estimates(some)), usual[row], end)
+
+        start = real.objective.from_estimates(usual[row, None])[0]
+        if real.batch is None:
+            return by_features[row] @ slope_to(by_features[row]), start
+        system = _DualSystem(typical, 0, self._backend)
+        own = torch.zeros_like(usual)
+        own[row] = 1
+        adjoint = system.solve(torch.where(real.targets.isnan(), 0, system.similar(own)))
+        dual = system.solve(real.targets - by_features.detach())
+        slope = slope_to(by_features[row] + system.similar(dual)[row])
+        kept = (own - adjoint) * slope
+        by_labels = real.by_label((adjoint * (real.targets - usual).nan_to_num()) @ slope)
+        gain = real.batch.neighbor_scale[:, None]
+        pairs = (kept, dual), (dual, kept)
+        by_edges = sum((gain * a * product(real.batch.graph, system.by_node(b))).sum() for a, b in pairs)
+        return (kept * by_features).sum() + by_labels + by_edges, start
+
 
 class _DualSystem:
     """``Φ Φᵀ + PENALTY · I`` on the known labels. Φ has the adjacency's columns, and the features times ``√scale``."""
@@ -92,11 +121,17 @@ class _DualSystem:
         if self._scale:
             result += multiply(self._view.features, self.coefficients(dual), self._kernels)
         if (batch := self._view.batch) is not None:
-            gain = batch.neighbor_scale[:, None]
-            own = batch.self_loop_scale[:, None]
-            by_node = batch.graph.multiply_transposed(gain * dual) + own * dual
-            result += gain * batch.graph.multiply(by_node) + own * by_node
+            by_node = self.by_node(dual)
+            result += batch.neighbor_scale[:, None] * batch.graph.multiply(by_node)
+            result += batch.self_loop_scale[:, None] * by_node
         return result
+
+    def by_node(self, dual: Tensor) -> Tensor:
+        """The coefficients of the adjacency's columns, (nodes, outputs)."""
+        batch = self._view.batch
+        assert batch is not None
+        from_neighbors = batch.graph.multiply_transposed(batch.neighbor_scale[:, None] * dual)
+        return from_neighbors + batch.self_loop_scale[:, None] * dual
 
     def apply(self, z: Tensor) -> Tensor:
         return self._known * self.similar(z) + PENALTY * z

@@ -15,6 +15,8 @@ from dist_dignn.needs import Need
 from dist_dignn.nn.equilibrium import SolveLog
 from dist_dignn.nn.worker_graph import WorkerGraph
 
+SLOPE_POINTS = 1024
+
 
 class Outputs(Protocol):
     """What a stage knows of the task's objective. ``Objective`` describes the methods."""
@@ -78,6 +80,12 @@ class View:
         """The sum of ``values`` over all workers. Every worker must make the same calls."""
         return self.group.sum(values)
 
+    def by_label(self, shares: Tensor) -> Tensor:
+        """For ``Stage.linearized``: the sum of ``shares``, (rows,), as a linear function of the labels' weights."""
+        assert self.labels is not None and self.labels.weights is not None
+        weights = self.labels.weights
+        return (shares * weights / torch.where(weights > 0, weights.detach(), 1)).sum()
+
     def mean_targets(self) -> Tensor:
         """(outputs,), the mean of the known targets of all workers."""
         targets = self.targets.double()
@@ -132,12 +140,19 @@ class Stage(nn.Module):
         """Say how one row's scores come about, for ``explain``. Without it, they are held fixed.
 
         Args:
-            real: The whole graph. Its features and its edge weights need gradients.
-            typical: The same with typical features.
+            real: The whole graph. Its features, and the weights of its edges and labels, need gradients.
+            typical: The same with typical features, and with labels whose weights are zero.
             score_of: From any scores of this stage, (count, outputs), to the number that is explained, (count,).
 
         Returns:
-            A linear function of the real features, which changes as much as that number does between the two views;
-            and the row's typical scores, (outputs,).
+            A linear function of the real features and labels, which changes as much as that number does between the
+            two views; and the row's typical scores, (outputs,).
         """
         return None
+
+
+def mean_slope(score_of: Callable[[Tensor], Tensor], start: Tensor, end: Tensor) -> Tensor:
+    """(outputs,), the mean gradient of ``score_of`` on the straight line between two rows of scores."""
+    ways = (torch.arange(SLOPE_POINTS, dtype=start.dtype)[:, None] + 0.5) / SLOPE_POINTS
+    points = torch.lerp(start.detach(), end.detach(), ways).requires_grad_()
+    return torch.autograd.grad(score_of(points).sum(), points)[0].mean(0)
