@@ -16,6 +16,10 @@ class DamagedError(InputError):
     """Something that was stored is no longer whole."""
 
 
+class NoSpaceError(DistDignnError):
+    """A step would not fit on its disk, and so has not begun."""
+
+
 class TrainingError(DistDignnError, RuntimeError):
     """A run that had started cannot go on."""
 

@@ -126,6 +126,19 @@ class Location:
         names = {entry.path.removeprefix(path).lstrip("/").partition("/")[0] for entry in found}
         return [self / name for name in sorted(names)]
 
+    def versions(self) -> list[tuple[str, int, int | None]]:
+        """The path, the size and the time of this file, or of each file below this folder."""
+        with self.accessing() as (filesystem, path):
+            own = filesystem.get_file_info(path)
+            is_folder = own.type == fs.FileType.Directory
+            found = filesystem.get_file_info(fs.FileSelector(path, recursive=True)) if is_folder else [own]
+        files = (entry for entry in found if entry.type == fs.FileType.File)
+        return sorted((file.path, file.size, file.mtime_ns) for file in files)
+
+    def device(self) -> int:
+        """The disk of this local path, which exists."""
+        return os.stat(self.uri).st_dev
+
     def remove(self) -> None:
         """Delete this file or folder, if it is there."""
         # On GCS a missing folder is a plain OSError, and one with no marker is "not found" once it has been emptied.

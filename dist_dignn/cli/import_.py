@@ -13,6 +13,8 @@ ONLY_ONCE = {
     "edge_split": "Give one column.",
 }
 """The options that people repeat although the last would silently win, each with what to do instead."""
+PLACES = "out", "overwrite", "workers", "address"
+"""These options do not change what is imported."""
 
 
 def _column(text: str, *names: str) -> Any:
@@ -42,6 +44,8 @@ def import_(
     ] = None,
     seed: Annotated[int | None, Option(help="Seeds the splits (default 0).")] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace a graph store that is already there.")] = False,
+    workers: Annotated[int | None, Option(min=1, help="Read and sort the edges on so many Ray workers.")] = None,
+    address: Annotated[str | None, Option(help="The Ray cluster for them, as HOST:PORT or auto.")] = None,
     id_: Annotated[str | None, _column("The nodes' ids.", "--id")] = None,
     graph_id: Annotated[str | None, _column("For a set of graphs: which one a node belongs to.")] = None,
     label: Annotated[list[str] | None, _column("What to predict; repeat it for several 0/1 labels.")] = None,
@@ -72,7 +76,7 @@ def import_(
     match_case: Annotated[bool, _rule("Treat Red and red as two categories.", "--match-case")] = False,
 ) -> None:
     """Make a graph store of an edge table, and of a node table and features if there are any."""
-    values = given(**{name.rstrip("_"): value for name, value in locals().items() if name not in ("out", "overwrite")})
+    values = given(**{name.rstrip("_"): value for name, value in locals().items() if name not in PLACES})
     for name in ONLY_ONCE.keys() & values.keys():
         if len(values[name]) > 1:
             option = name.replace("_", "-")
@@ -82,8 +86,10 @@ def import_(
     from dist_dignn.ingest.importer import import_graph
     from dist_dignn.ingest.options import ImportOptions
     from dist_dignn.report.messages import messages_shown
+    from dist_dignn.runtime.executors import open_executor
     from dist_dignn.storage import Location
 
-    with messages_shown():
-        store, understood = import_graph(ImportOptions.checked(values), Location.of(out), overwrite=overwrite)
+    options = ImportOptions.checked(values)
+    with messages_shown(), open_executor(workers, address) as executor:
+        store, understood = import_graph(options, Location.of(out), overwrite=overwrite, executor=executor)
     print_facts(understood | {name: fact for name, fact in describe(store).items() if name != "name"})

@@ -1,7 +1,5 @@
 """A range of nodes with all that belongs to them. Stores and shards are made of these, as Arrow record batches."""
 
-import tempfile
-from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -12,6 +10,7 @@ import scipy.sparse
 import xxhash
 
 from dist_dignn.errors import InputError
+from dist_dignn.spill import Spill
 
 Matrix: TypeAlias = np.ndarray | scipy.sparse.csr_array
 
@@ -67,7 +66,7 @@ class NodeBlock:
     @classmethod
     def join(cls, blocks: Iterable["NodeBlock"]) -> "NodeBlock":
         """One block of them all. It goes through temporary files, so only one of ``blocks`` is in memory at a time."""
-        columns: defaultdict[str, _Spill] = defaultdict(_Spill)
+        columns: dict[str, Spill] = {}
         for block in blocks:
             arrays = {
                 name: getattr(block, name) for name in ("degrees", "neighbors", "weights", "labels", "roles", "graphs")
@@ -78,8 +77,8 @@ class NodeBlock:
                 arrays |= {"values": features.data, "columns": features.indices, "counts": np.diff(features.indptr)}
             for name, array in arrays.items():
                 if array is not None:
-                    columns[name].append(array)
-        joined = {name: column.mapped() for name, column in columns.items()}
+                    columns.setdefault(name, Spill(array)).append(array)
+        joined = {name: column.array() for name, column in columns.items()}
         if "features" not in joined:
             joined["features"] = _sparse(
                 joined["values"], joined["columns"], offsets_of(joined["counts"]), features.shape[1]
@@ -134,26 +133,6 @@ class NodeBlock:
             array("roles"),
             array("graph") if "graph" in batch.schema.names else None,
         )
-
-
-class _Spill:
-    """An array that grows on disk. It takes the type of its first piece."""
-
-    def __init__(self) -> None:
-        self._file, self._rows = tempfile.TemporaryFile(), 0  # noqa: SIM115  # `mapped` closes it.
-        self._like: np.ndarray | None = None
-
-    def append(self, piece: np.ndarray) -> None:
-        self._like = piece[:0].copy() if self._like is None else self._like
-        self._file.write(np.ascontiguousarray(piece, self._like.dtype).reshape(-1).view(np.uint8).data)
-        self._rows += len(piece)
-
-    def mapped(self) -> np.ndarray:
-        assert self._like is not None
-        with self._file:
-            self._file.flush()
-            shape = self._rows, *self._like.shape[1:]
-            return np.asarray(np.memmap(self._file, self._like.dtype, "c", shape=shape)) if self._rows else self._like
 
 
 def _sparse(values: np.ndarray, columns: np.ndarray, offsets: np.ndarray, width: int) -> scipy.sparse.csr_array:

@@ -3,14 +3,14 @@
 import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from dist_dignn.graph.block import NodeBlock, offsets_of
-from dist_dignn.graph.edges import SortedEdges, edge_array
+from dist_dignn.executor import Executor
+from dist_dignn.graph.block import NodeBlock
 from dist_dignn.graph.encoding import LabelType
+from dist_dignn.graph.sorted_edges import Edges, SortedEdges
 from dist_dignn.graph.sources import open_graph
 from dist_dignn.graph.store import Graph, GraphStore, cached_store
 from dist_dignn.storage import Location
@@ -30,13 +30,16 @@ def as_undirected(store: GraphStore, cache: Location) -> GraphStore:
     if info.symmetric:
         return store
 
-    def edges() -> Iterator[np.ndarray]:
-        for first, block in store.blocks():
-            targets = first + np.repeat(np.arange(len(block)), block.degrees)
-            yield edge_array(block.neighbors, targets, block.weights)
+    def graph(scratch: Location) -> Graph:
+        bounds = store.block_bounds()
 
-    def graph(scratch: Path) -> Graph:
-        adjacency = SortedEdges(edges, np.arange(info.nodes), scratch, weighted=info.weighted, directed=False)
+        def edges(number: int) -> Edges:
+            block = store.block(number)
+            targets = np.repeat(np.arange(*bounds[number : number + 2], dtype=np.int32), block.degrees)
+            return Edges(block.neighbors, targets, block.weights)
+
+        pieces = range(len(info.checksums))
+        adjacency = SortedEdges(edges, pieces, info.nodes, scratch, Executor(), weighted=info.weighted, directed=False)
         graph = Graph(
             info.name, _blocks(store, adjacency), info.classes, True, info.cleaning, info.task, info.featureless
         )
@@ -45,29 +48,31 @@ def as_undirected(store: GraphStore, cache: Location) -> GraphStore:
 
     name = f"{info.name}-undirected-{info.fingerprint}-{info.file.removesuffix('.arrow')}"
     with tempfile.TemporaryDirectory(prefix="dist-dignn-") as scratch:
-        return cached_store(cache, name, lambda: graph(Path(scratch)))
+        return cached_store(cache, name, lambda: graph(Location.of(scratch)))
 
 
 def edges_before(store: GraphStore, time: float, cache: Location) -> GraphStore:
     """The store's nodes with only the edges from before ``time``, which are taken in both directions."""
     info = store.info
 
-    def edges() -> Iterator[np.ndarray]:
-        for rows in store.edge_pieces():
-            assert rows.times is not None
-            earlier = rows[rows.times < time]
-            yield edge_array(earlier.sources, earlier.targets, None)
+    def edges(number: int) -> Edges:
+        rows = store.edge_piece(number)
+        assert rows.times is not None
+        return Edges(rows.sources, rows.targets).take(rows.times < time)
 
-    def graph(scratch: Path) -> Graph:
-        adjacency = SortedEdges(edges, np.arange(info.nodes), scratch, weighted=False, directed=False)
+    def graph(scratch: Location) -> Graph:
+        assert info.edge_table is not None
+        pieces = range(len(info.edge_table.checksums))
+        adjacency = SortedEdges(edges, pieces, info.nodes, scratch, Executor(), weighted=False, directed=False)
         return Graph(info.name, _blocks(store, adjacency), info.classes, True, info.cleaning, info.task)
 
+    name = f"{info.name}-before-{time}-{info.identity(True)}"
     with tempfile.TemporaryDirectory(prefix="dist-dignn-") as scratch:
-        return cached_store(cache, f"{info.name}-before-{time}-{info.identity(True)}", lambda: graph(Path(scratch)))
+        return cached_store(cache, name, lambda: graph(Location.of(scratch)))
 
 
 def _blocks(store: GraphStore, adjacency: SortedEdges) -> Iterator[NodeBlock]:
     """The store's, with another adjacency."""
-    ends = offsets_of(np.array([len(block) for _, block in store.blocks()]))
+    ends = store.block_bounds()
     for (_, block), (_, offsets, neighbors, weights) in zip(store.blocks(), adjacency.blocks(ends), strict=True):
         yield replace(block, offsets=offsets, neighbors=neighbors, weights=weights)

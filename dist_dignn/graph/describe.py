@@ -12,17 +12,16 @@ CLASSES_SHOWN = 10
 def describe(store: GraphStore) -> dict[str, str]:
     """Return the facts that ``info`` prints. It reads every block twice, and holds only the degrees and the labels."""
     info = store.info
-    pieces = [(block.degrees, block.labels.copy()) for _, block in store.blocks()]
+    pieces = [(block.degrees.astype(np.int32), block.labels.copy()) for _, block in store.blocks()]
     degrees, labels = map(np.concatenate, zip(*pieces, strict=True))
-    named = np.zeros(info.nodes, bool)
     known = is_labelled(labels)
     homophily = _Homophily(labels, len(info.classes))
-    for first, block in store.blocks():
-        named[block.neighbors] = True
-        if info.labelled:
-            rows = np.repeat(np.arange(first, first + len(block)), block.degrees)
-            counted = known[rows] & known[block.neighbors] & (rows != block.neighbors)
-            homophily.add(rows[counted], block.neighbors[counted])
+    for first, block in store.blocks() if info.labelled else ():
+        own = known[first : first + len(block)]
+        columns = block.neighbors[np.repeat(own, block.degrees)]
+        rows = np.repeat(first + np.flatnonzero(own).astype(np.int32), block.degrees[own])
+        counted = known.take(columns) & (rows != columns)
+        homophily.add(rows[counted], columns[counted])
 
     split = info.splits[0]
     kind = f"{'undirected' if info.symmetric else 'directed'}, {'weighted' if info.weighted else 'unweighted'}"
@@ -30,7 +29,7 @@ def describe(store: GraphStore) -> dict[str, str]:
     return {
         "name": info.name,
         **({"graphs": graphs} if info.graphs else {}),
-        "nodes": f"{info.nodes:,} ({((degrees == 0) & ~named).sum():,} isolated)",
+        "nodes": f"{info.nodes:,} ({count_isolated(store, degrees):,} isolated)",
         "edges": f"{info.edges:,} ({kind}{', bipartite' * bool(info.side_checksums)}; {info.self_loops:,} self-loops)",
         "cleaned": str(info.cleaning),
         **_describe_edge_table(info),
@@ -42,6 +41,13 @@ def describe(store: GraphStore) -> dict[str, str]:
         "splits": f"{len(info.splits)} (the first: {split.train:,} train, {split.val:,} val, {split.test:,} test)",
         "store": str(store.location),
     }
+
+
+def count_isolated(store: GraphStore, degrees: np.ndarray) -> int:
+    isolated = degrees == 0
+    for _, block in store.blocks() if isolated.any() and not store.info.symmetric else ():
+        isolated[block.neighbors] = False
+    return int(isolated.sum())
 
 
 def _describe_labels(info: GraphInfo, labels: np.ndarray) -> dict[str, str]:
@@ -85,7 +91,7 @@ class _Homophily:
     def add(self, rows: np.ndarray, columns: np.ndarray) -> None:
         step = max(1, BLOCK_ELEMENTS // self._labels[0].size)
         for first in range(0, len(rows), step):
-            a, b = (self._labels[ends[first : first + step]] for ends in (rows, columns))
+            a, b = (self._labels.take(ends[first : first + step], 0) for ends in (rows, columns))
             self._edges += len(a)
             if a.dtype.kind == "f":
                 self._sums += [a @ b, a.sum(), b.sum(), a @ a, b @ b]

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from dist_dignn.errors import InputError, first_line
-from dist_dignn.graph.block import TEST, TRAIN, VAL, NodeBlock, checksum, class_sizes, is_labelled
+from dist_dignn.graph.block import BLOCK_ELEMENTS, TEST, TRAIN, VAL, NodeBlock, checksum, class_sizes, is_labelled
 from dist_dignn.graph.edge_rows import EdgeData, EdgeRows
 from dist_dignn.graph.encoding import Encoding, LabelType
 from dist_dignn.graph.info import Cleaning, EdgeInfo, GraphInfo, SplitSizes
@@ -74,6 +74,14 @@ class GraphStore:
             yield first, NodeBlock.from_arrow(batch, self.info.features)
             first += len(batch)
 
+    def block(self, number: int) -> NodeBlock:
+        (batch,) = read_batches(self.location, self.info.file, self.info.checksums, GraphInfo, only=[number])
+        return NodeBlock.from_arrow(batch, self.info.features)
+
+    def block_bounds(self) -> np.ndarray:
+        """The first node of each block, and then the number of nodes. It reads the whole store."""
+        return np.array([*(first for first, _ in self.blocks()), self.info.nodes])
+
     def ids(self) -> pa.Array:
         """The user's id of each node. In a graph that was not imported, that is its number."""
         if not self.info.id_checksums:
@@ -91,14 +99,20 @@ class GraphStore:
     def edge_pieces(self) -> Iterator[EdgeRows]:
         """The edge table; or without one, each edge of the adjacency once."""
         if table := self.info.edge_table:
-            batches = read_batches(self.location, _beside(self.info.file, EDGES), table.checksums, GraphInfo)
-            yield from map(EdgeRows.from_arrow, batches)
+            yield from map(self.edge_piece, range(len(table.checksums)))
             return
         for first, block in self.blocks():
             rows = EdgeRows.plain(
                 block.neighbors, first + np.repeat(np.arange(len(block)), block.degrees), block.weights
             )
             yield rows[rows.sources <= rows.targets] if self.info.symmetric else rows
+
+    def edge_piece(self, number: int) -> EdgeRows:
+        """One record batch of the edge table."""
+        assert self.info.edge_table is not None
+        file = _beside(self.info.file, EDGES)
+        (batch,) = read_batches(self.location, file, self.info.edge_table.checksums, GraphInfo, only=[number])
+        return EdgeRows.from_arrow(batch)
 
     def edges(self) -> EdgeRows:
         return EdgeRows.join(self.edge_pieces())
@@ -126,14 +140,20 @@ def _beside(file: str, ending: str) -> str:
 
 
 def read_batches(
-    folder: Location, file: str, checksums: list[str], kind: type[Manifest], *, mapped: bool = False
+    folder: Location,
+    file: str,
+    checksums: list[str],
+    kind: type[Manifest],
+    *,
+    mapped: bool = False,
+    only: Iterable[int] | None = None,
 ) -> Iterator[pa.RecordBatch]:
     """The record batches of an Arrow file, each checked against its checksum."""
     with _damage_named(folder, file, kind):
         reader = pa.ipc.open_file((folder / file).open(mapped=mapped))
-        for number, expected in enumerate(checksums):
+        for number in range(len(checksums)) if only is None else only:
             batch = reader.get_batch(number)
-            if checksum(batch) != expected:
+            if checksum(batch) != checksums[number]:
                 raise ValueError("its checksum has changed")
             yield batch
 
@@ -210,8 +230,18 @@ def write_store(graph: Graph, location: Location) -> GraphStore:
 def _write_columns(file: Location, columns: pa.Table) -> None:
     import pyarrow.parquet
 
+    widest = max((column.nbytes // max(len(column), 1) for column in columns.columns), default=0)
+    # Fractions neither repeat nor compress, and trying takes most of the time.
+    others = [field.name for field in columns.schema if not pa.types.is_floating(field.type)]
     with file.create() as sink:
-        pyarrow.parquet.write_table(columns, sink, write_statistics=False, write_page_checksum=True)
+        pyarrow.parquet.write_table(
+            columns,
+            sink,
+            row_group_size=1 + 4 * BLOCK_ELEMENTS // (widest + 16),
+            use_dictionary=others,
+            write_statistics=False,
+            write_page_checksum=True,
+        )
 
 
 def _counted(edges: EdgeData, checksums: list[str]) -> EdgeInfo:

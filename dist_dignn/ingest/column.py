@@ -8,8 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dist_dignn.errors import InputError
+from dist_dignn.spill import concatenated
 
 TEXT = pa.large_string()
+TAKEN_BYTES = 2**24
+"""A large column is reordered in chunks of this size."""
 
 
 def as_mask(values: pa.Array) -> np.ndarray:
@@ -54,7 +57,9 @@ class Column:
 
     def take(self, rows: np.ndarray) -> "Column":
         """Select rows. The index −1 gives null."""
-        values = self.values.take(pa.array(rows, mask=rows < 0))
+        step = 1 + TAKEN_BYTES * len(self.values) // (self.values.nbytes + len(self.values) + 1)
+        chunks = np.split(rows, range(step, len(rows), step))
+        values = concatenated(self.values.type, (self.values.take(pa.array(some, mask=some < 0)) for some in chunks))
         return replace(self, values=values, where=lambda row: self.where(rows[row]))
 
     def refusal(self, marked: np.ndarray, problem: str, remedy: str) -> InputError:

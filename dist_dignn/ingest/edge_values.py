@@ -7,10 +7,10 @@ import pyarrow as pa
 
 from dist_dignn.errors import InputError
 from dist_dignn.graph.edge_rows import MAX_CATEGORIES, EdgeData, EdgeRows, commonest
-from dist_dignn.graph.edges import EDGE
 from dist_dignn.graph.encoding import LabelType
 from dist_dignn.graph.info import EdgeInfo
 from dist_dignn.graph.scaling import fit_numbers
+from dist_dignn.graph.sorted_edges import Edges
 from dist_dignn.ingest import names, summary
 from dist_dignn.ingest.edge_table import EdgeTable, named_columns
 from dist_dignn.ingest.encode.features import Feature, dense_rows
@@ -35,13 +35,12 @@ def read_edge_data(
     """Read the edges' features, label, time and split, and add a summary of them to ``facts``."""
     if not (named_columns(options) or node_times):
         return None
-    listed = np.concatenate([np.empty(0, EDGE), *edges.numbered()])
-    sources = nodes.numbers[listed["source"]]
-    targets = nodes.numbers[listed["target"]]
-    kept = np.flatnonzero((sources >= 0) & (targets >= 0) & (listed["weight"] > 0))
-    if not len(kept):
+    pieces = list(map(edges.reader(nodes.numbers), edges.pieces))
+    if not any(piece.kept().any() for piece in pieces):
         raise InputError(f"{edges.file} has no edges, so they have no columns either. Check the file.")
-    rows = EdgeRows.plain(sources, targets, listed["weight"] if options.weight else None)[kept]
+    listed = Edges(*(None if some[0] is None else np.concatenate(some) for some in zip(*pieces, strict=True)))  # type: ignore[arg-type]
+    kept = np.flatnonzero(listed.kept())
+    rows = EdgeRows.plain(*listed.take(kept))
     by_name = {name: column.take(kept) for name, column in (edges.columns() if named_columns(options) else {}).items()}
     columns = list({by_name[name].name: by_name[name] for name in options.edge_features}.values())
     label, time, split = (by_name.get(name or "") for name in (options.edge_label, options.time, options.edge_split))

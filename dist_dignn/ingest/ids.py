@@ -1,13 +1,10 @@
-"""Numbering the user's node ids, which are kept exactly: 007 is not 7."""
-
-from collections.abc import Sequence
+"""Reading the user's node ids, which are kept exactly: 007 is not 7."""
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from dist_dignn.errors import InputError
-from dist_dignn.graph.store import MAX_NODES
 from dist_dignn.ingest.column import TEXT, Column, as_mask, shown
 from dist_dignn.ingest.read.cells import CELL_ERROR
 
@@ -35,28 +32,6 @@ def read_ids(column: Column) -> pa.Array:
         return values.cast(pa.int64())
     except pa.ArrowInvalid:
         return values.cast(TEXT)
-
-
-class NodeIndex:
-    """A mapping from ids to node indices, in which each new id gets the next index."""
-
-    def __init__(self) -> None:
-        self.ids = pa.array([], pa.int64())
-
-    def __len__(self) -> int:
-        return len(self.ids)
-
-    def number(self, pieces: Sequence[pa.Array]) -> list[np.ndarray]:
-        """Return the ids' indices. Each call hashes all known ids again, so pass about as many ids at once."""
-        pieces = [self.ids, *pieces]
-        if any(piece.type == TEXT for piece in pieces):
-            pieces = [piece.cast(TEXT) for piece in pieces]
-        try:
-            encoded = pa.concat_arrays(pieces).dictionary_encode()
-        except pa.ArrowCapacityError as error:
-            raise InputError(f"The graph has more than the limit of {MAX_NODES:,} nodes.") from error
-        self.ids = encoded.dictionary
-        return np.split(encoded.indices.to_numpy(), np.cumsum([len(piece) for piece in pieces[:-1]]))[1:]
 
 
 def without_formatting(ids: pa.Array) -> pa.Array:

@@ -4,18 +4,18 @@ import logging
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import closing
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
 from dist_dignn.errors import InputError
+from dist_dignn.executor import Executor
 from dist_dignn.graph.block import UNUSED, NodeBlock, at_first_nodes, is_labelled
-from dist_dignn.graph.edges import SortedEdges, cuts
+from dist_dignn.graph.edges import cuts
 from dist_dignn.graph.encoding import ColumnEncoding, Encoding, Spelling
 from dist_dignn.graph.labels import without_unused_classes
+from dist_dignn.graph.sorted_edges import SortedEdges
 from dist_dignn.graph.splits import fold_splits, stratified_splits
 from dist_dignn.graph.store import Graph, GraphStore, check_store_target, publish_store
 from dist_dignn.ingest import names, summary
@@ -30,7 +30,8 @@ from dist_dignn.ingest.encode.splits import read_splits
 from dist_dignn.ingest.encode.values import ValueReader
 from dist_dignn.ingest.feature_files import read_features
 from dist_dignn.ingest.graph_sets import check_edges, graph_labels, graph_splits
-from dist_dignn.ingest.ids import NodeIndex, as_integers, read_ids
+from dist_dignn.ingest.ids import as_integers, read_ids
+from dist_dignn.ingest.node_index import NodeIndex
 from dist_dignn.ingest.node_table import NodeTable, id_values, read_node_table
 from dist_dignn.ingest.nodes import Nodes, check_id_column, matrix_rows, resolve_nodes
 from dist_dignn.ingest.options import ImportOptions
@@ -38,6 +39,9 @@ from dist_dignn.ingest.read.formats import declares_ends, declares_two_sides
 from dist_dignn.ingest.read.table import first_text
 from dist_dignn.ingest.sides import described_sides, with_sides
 from dist_dignn.ingest.times import NodeTimes
+from dist_dignn.ingest.work_folder import work_folder
+from dist_dignn.long_steps import check_space, with_progress
+from dist_dignn.spill import spilled
 from dist_dignn.storage import Location
 
 log = logging.getLogger(__name__)
@@ -45,12 +49,24 @@ DEGREE = "(degree)"
 """A column that every import has. It is a feature if no other is."""
 
 
-def import_graph(options: ImportOptions, out: Location, *, overwrite: bool) -> tuple[GraphStore, dict[str, str]]:
-    """Returns the store, and what was understood of the files."""
+def import_graph(
+    options: ImportOptions, out: Location, *, overwrite: bool, executor: Executor | None = None
+) -> tuple[GraphStore, dict[str, str]]:
+    """Returns the store, and what was understood of the files. The edges are read and sorted by ``executor``."""
     check_store_target(out, overwrite)
     options = _with_declared_layout(options)
     if options.node_side and not options.bipartite:
         raise InputError("--node-side names a side of a bipartite graph. Pass --bipartite too, or leave it out.")
+    executor = executor or Executor()
+    executor.check_shared(Location.of(options.edges), "The edge table (--edges)")
+    executor.check_shared(out, "The graph store (--out)")
+    with work_folder(options, out) as folder:
+        return _import(options, out, overwrite, executor, folder)
+
+
+def _import(
+    options: ImportOptions, out: Location, overwrite: bool, executor: Executor, folder: Location
+) -> tuple[GraphStore, dict[str, str]]:
     table = read_node_table(Location.of(options.nodes), options) if options.nodes else None
     features = read_features(Location.of(options.features), options, table) if options.features else None
     given = options
@@ -60,35 +76,48 @@ def import_graph(options: ImportOptions, out: Location, *, overwrite: bool) -> t
         features = None
 
     index = NodeIndex()
-    listed, featured = index.number([id_values(table), id_values(features)])
+    listed, featured = (index.number(id_values(source)) for source in (table, features))
     if table is None and features:  # Row i is node i, also one that no edge names.
-        index.number([pa.array(np.arange(len(features.columns[0].values)))])
-    with (
-        closing(EdgeTable(options, index)) as edges,
-        tempfile.TemporaryDirectory(prefix="dist-dignn-") as scratch,
-    ):
-        edges.read()
-        if options.bipartite:
-            edges.merge_sides(described_sides(index, table, features, edges, options))
-        nodes = resolve_nodes(index, table, features, edges, options)
-        nodes, sides = with_sides(nodes, index, edges, options)
-        if table and table.rivals:
-            check_id_column(table, nodes, edges)
-        columns = nodes.align(table.columns, listed) if table else []
-        if features:
-            columns = [*columns, *_feature_columns(features, featured, nodes, table, options)]
-        adjacency = SortedEdges(
-            edges.numbered, nodes.numbers, Path(scratch), weighted=bool(options.weight), directed=options.directed
-        )
-        facts = summary.of_files(edges, index, table, features, nodes, adjacency.dropped)
-        graph, node_times = _assemble(out.name, columns, nodes, adjacency, options, table or features, facts)
-        # --task is about the nodes' label, if there is one.
-        edge_table = read_edge_data(edges, nodes, given, None if options.label else options.task, node_times, facts)
-        end_names = tuple(edges.end_names) if edges.has_header else ()
-        graph = replace(graph, edges=edge_table, end_names=end_names, sides=sides)
-        store = publish_store(graph, out, overwrite=overwrite)
-    summary.warn_of_lost_structure(store, edges.file)
+        index.number(pa.array(np.arange(len(features.columns[0].values))))
+    edges = EdgeTable(options, index, folder)
+    edges.read(executor)
+    if options.bipartite:
+        edges.merge_sides(described_sides(index, table, features, edges, options))
+    nodes = resolve_nodes(index, table, features, edges, options)
+    nodes, sides = with_sides(nodes, index, edges, options)
+    if table and table.rivals:
+        check_id_column(table, nodes, edges)
+    columns = nodes.align(table.columns, listed) if table else []
+    if features:
+        columns = [*columns, *_feature_columns(features, featured, nodes, table, options)]
+    _check_space(edges.rows, columns, options, out, executor)
+    adjacency = SortedEdges(
+        edges.reader(nodes.numbers),
+        edges.pieces,
+        len(nodes.ids),
+        folder,
+        executor,
+        weighted=bool(options.weight),
+        directed=options.directed,
+    )
+    facts = summary.of_files(edges, index, table, features, nodes, adjacency.dropped)
+    graph, node_times = _assemble(out.name, columns, nodes, adjacency, options, table or features, facts)
+    # --task is about the nodes' label, if there is one.
+    edge_table = read_edge_data(edges, nodes, given, None if options.label else options.task, node_times, facts)
+    end_names = tuple(edges.end_names) if edges.has_header else ()
+    graph = replace(graph, edges=edge_table, end_names=end_names, sides=sides)
+    store = publish_store(graph, out, overwrite=overwrite)
+    summary.warn_of_lost_structure(store, adjacency.degrees, edges.file)
     return store, facts
+
+
+def _check_space(rows: int, columns: list[Column], options: ImportOptions, out: Location, executor: Executor) -> None:
+    """The sort's temporary files are gone before the store is written. On a cluster they lie on the nodes."""
+    ends = 2 * rows * (2 if options.weight else 1)
+    adjacency = 4 * ends // (2 if options.directed else 1)
+    temporary = {} if executor.on_cluster else {Location.of(tempfile.gettempdir()): 8 * ends}
+    check_space("Sorting the edges", temporary)
+    check_space("Writing the store", {out: 2 * adjacency + sum(column.values.nbytes for column in columns)})
 
 
 def _with_declared_layout(options: ImportOptions) -> ImportOptions:
@@ -185,7 +214,7 @@ def _assemble(
     shared = None
     if options.graph_id is not None:
         graph_ids = by_name[options.graph_id]
-        (members,) = NodeIndex().number([read_ids(graph_ids)])
+        members = NodeIndex().number(read_ids(graph_ids))
         kept = [column.with_values(as_integers(read_ids(column))) if column is graph_ids else column for column in kept]
         if (shared := graph_labels(labels.values, members)) is not None:
             labels = replace(labels, values=at_first_nodes(shared, members))
@@ -202,6 +231,7 @@ def _assemble(
         splits = fold_splits(labels.values, members, shared is not None, options.seed)
     else:
         splits = stratified_splits(labels.values, options.seed)
+    splits = spilled(splits)
 
     purposes = {*options.label, *options.split, options.graph_id, options.node_time}
     candidates = [column for column in kept if column.name not in purposes]
@@ -210,7 +240,7 @@ def _assemble(
     facts |= summary.of_columns(features, left_out | leaks | dict.fromkeys(options.exclude, "excluded"), options)
     facts |= {"split by": str(times)} if times else {}
     featureless = not features and members is None
-    degree = Column(DEGREE, pa.array(np.log1p(adjacency.degrees)), str)
+    degree = Column(DEGREE, pa.array(spilled(np.log1p(adjacency.degrees))), str)
     if times and not features:  # It is counted anew on each date's graph, so it is not standardized.
         features = [Feature(ColumnEncoding(name=DEGREE, kind="number", width=1), reader.read(degree, "number"))]
     features = features or [Feature.fitted(DEGREE, reader.read(degree, "number"))]
@@ -251,7 +281,8 @@ def _blocks(
     members: np.ndarray | None,
     ids: pa.Array,
 ) -> Iterator[NodeBlock]:
-    for span, offsets, neighbors, weights in adjacency.blocks(cuts(adjacency.degrees + features.elements_per_node)):
+    ends = cuts(adjacency.degrees + np.int64(features.elements_per_node))
+    for span, offsets, neighbors, weights in with_progress("Writing the store", adjacency.blocks(ends), len(ends) - 1):
         if members is not None:
             check_edges(span.start, offsets, neighbors, members, ids)
         graphs = None if members is None else members[span]

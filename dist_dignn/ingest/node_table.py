@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 from dist_dignn.errors import InputError
 from dist_dignn.ingest import names
 from dist_dignn.ingest.column import Column, shown
-from dist_dignn.ingest.ids import NodeIndex, read_ids
+from dist_dignn.ingest.ids import read_ids
+from dist_dignn.ingest.node_index import NodeIndex
 from dist_dignn.ingest.options import ImportOptions
 from dist_dignn.ingest.read.layout import Hints
 from dist_dignn.ingest.read.parquet_table import UNNAMED_INDEX, ParquetTable
@@ -108,7 +109,7 @@ def distinct(table: NodeTable, options: ImportOptions) -> NodeTable:
     """Return the table with each node once, and with its id as an integer or as text."""
     assert table.ids is not None
     ids = table.ids.with_values(read_ids(table.ids))
-    (numbers,) = NodeIndex().number([ids.values])
+    numbers = NodeIndex().number(ids.values)
     if numbers[-1] == len(numbers) - 1:
         return replace(table, ids=ids)
     first_rows = np.unique(numbers, return_index=True)[1]

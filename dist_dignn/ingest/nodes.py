@@ -11,10 +11,11 @@ import pyarrow.compute as pc
 from dist_dignn.errors import InputError
 from dist_dignn.ingest import ids as node_ids
 from dist_dignn.ingest.column import TEXT, Column, listed, shown
-from dist_dignn.ingest.edge_table import ENDS, EdgeTable
-from dist_dignn.ingest.ids import NodeIndex
+from dist_dignn.ingest.edge_table import EdgeTable
+from dist_dignn.ingest.node_index import NodeIndex
 from dist_dignn.ingest.node_table import NodeTable, could_be_ids, id_values
 from dist_dignn.ingest.options import ImportOptions
+from dist_dignn.spill import concatenated
 
 log = logging.getLogger(__name__)
 
@@ -30,18 +31,19 @@ class Nodes:
 
     def align(self, columns: list[Column], numbers: np.ndarray) -> list[Column]:
         """Reorder ``columns``, which have a row for each of the index's ``numbers``, to have a row for each node."""
-        rows = np.full(len(self.ids), -1)
         nodes = self.numbers[numbers]
+        if np.array_equal(nodes, np.arange(len(self.ids), dtype=np.int32)):
+            return columns
+        rows = np.full(len(self.ids), -1, np.int32)
         rows[nodes[nodes >= 0]] = np.flatnonzero(nodes >= 0)
-        same = len(rows) == len(numbers) and np.array_equal(rows, np.arange(len(rows)))
-        return columns if same else [column.take(rows) for column in columns]
+        return [column.take(rows) for column in columns]
 
     def at_ends(self, edges: EdgeTable) -> np.ndarray:
         """Two rows of flags: which nodes are the source of an edge, and which the target."""
         seen = np.zeros((2, len(self.ids) + 1), bool)
-        for piece in edges.numbered():
-            for side, end in enumerate(ENDS):
-                seen[side, self.numbers[piece[end]]] = True
+        for piece in map(edges.reader(self.numbers), edges.pieces):
+            seen[0][piece.sources] = True
+            seen[1][piece.targets] = True
         return seen[:, :-1]
 
 
@@ -84,7 +86,8 @@ def resolve_nodes(
 
     if (damaged := node_ids.damaged(ids)).any():
         raise refusal(damaged, "is what a spreadsheet leaves of an id", "Export the ids again, formatted as text.")
-    unknown = np.arange(len(ids)) >= listed if table else node_ids.non_numeric(ids)
+    unlisted = np.arange(len(ids), dtype=np.int32) >= listed
+    unknown = unlisted if table else node_ids.non_numeric(ids)
     if not table and unknown.any() and edges.first_edge_with(index, unknown[merged])[2] > edges.rows / 2:
         unknown[:] = False  # Not mistakes, but one end of most edges.
     if unknown.any() and options.unknown_nodes in (None, "error"):
@@ -96,14 +99,15 @@ def resolve_nodes(
         remedy = "Remove such rows or pass --unknown-nodes drop; if they are nodes, pass --unknown-nodes add."
         raise refusal(unknown, "is a word among ids that are numbers", remedy)
 
-    added = np.flatnonzero((np.arange(len(ids)) >= listed) & ~(unknown & (options.unknown_nodes == "drop")))
+    added = np.flatnonzero(unlisted & ~(unknown & (options.unknown_nodes == "drop")))
     ids = ids if (table.typed_text if table else edges.typed_text) else _integers_if_kept(ids, listed, added)
-    order = np.concatenate([np.arange(listed), added[pc.sort_indices(ids.take(added)).to_numpy()]])
-    if not len(order):
+    added = added[pc.sort_indices(ids.take(added)).to_numpy()]
+    if not listed + len(added):
         raise InputError(f"{edges.file} has no edges, and so the graph has no nodes. Check the file, or pass --nodes.")
     numbers = np.full(len(ids), -1, np.int32)
-    numbers[order] = np.arange(len(order))
-    return Nodes(ids.take(order), numbers[merged], listed)
+    numbers[:listed] = np.arange(listed, dtype=np.int32)
+    numbers[added] = np.arange(listed, listed + len(added), dtype=np.int32)
+    return Nodes(concatenated(ids.type, [ids[:listed], ids.take(added)]), numbers[merged], listed)
 
 
 def _integers_if_kept(ids: pa.Array, listed: int, added: np.ndarray) -> pa.Array:
@@ -122,7 +126,7 @@ def _merge_spellings(ids: pa.Array, listed: int) -> tuple[pa.Array, np.ndarray]:
             first = pc.index(pc.equal(plain, ids), False).as_py()
             log.warning("The ids are whole numbers, so %r is read as %s.", ids[first].as_py(), plain[first].as_py())
             return encoded.dictionary, encoded.indices.to_numpy()
-    return ids, np.arange(len(ids))
+    return ids, np.arange(len(ids), dtype=np.int32)
 
 
 def _hint(node: object, ids: pa.Array, table: NodeTable) -> str:

@@ -10,8 +10,10 @@ from dist_dignn.errors import InputError
 from dist_dignn.graph.store import NO_SIDE, SOURCE_SIDE, TARGET_SIDE
 from dist_dignn.ingest import names
 from dist_dignn.ingest.column import TEXT
-from dist_dignn.ingest.edge_table import ENDS, EdgeTable
-from dist_dignn.ingest.ids import NodeIndex, as_integers, comparable
+from dist_dignn.ingest.edge_pieces import ENDS
+from dist_dignn.ingest.edge_table import EdgeTable
+from dist_dignn.ingest.ids import as_integers, comparable
+from dist_dignn.ingest.node_index import NodeIndex
 from dist_dignn.ingest.node_table import NodeTable
 from dist_dignn.ingest.nodes import Nodes, resolve_nodes
 from dist_dignn.ingest.options import ImportOptions

@@ -6,12 +6,14 @@ from collections import defaultdict
 import numpy as np
 import pyarrow as pa
 
+from dist_dignn.graph.describe import count_isolated
 from dist_dignn.graph.encoding import ColumnEncoding
 from dist_dignn.graph.store import GraphStore
 from dist_dignn.ingest.column import listed
-from dist_dignn.ingest.edge_table import ENDS, EdgeTable
+from dist_dignn.ingest.edge_pieces import ENDS
+from dist_dignn.ingest.edge_table import EdgeTable
 from dist_dignn.ingest.encode.features import Feature
-from dist_dignn.ingest.ids import NodeIndex
+from dist_dignn.ingest.node_index import NodeIndex
 from dist_dignn.ingest.node_table import NodeTable
 from dist_dignn.ingest.nodes import Nodes
 from dist_dignn.ingest.options import ImportOptions
@@ -43,15 +45,11 @@ def of_files(
     return facts
 
 
-def warn_of_lost_structure(store: GraphStore, file: str) -> None:
+def warn_of_lost_structure(store: GraphStore, degrees: np.ndarray, file: str) -> None:
     """Warn if most nodes are isolated or most rows are merged. Both happen when ids restart in each graph of a set."""
     info = store.info
-    joined = np.zeros(store.info.nodes, bool)
-    for first, block in store.blocks():
-        joined[block.neighbors] = True
-        joined[first : first + len(block)] |= block.degrees > 0
     remedy = "If each graph of a set numbers its nodes anew, make the ids differ across graphs, and pass --graph-id."
-    if info.entries and (isolated := int((~joined).sum())) > max(info.nodes / 2, FEW):
+    if info.entries and (isolated := count_isolated(store, degrees)) > max(info.nodes / 2, FEW):
         log.warning(
             "%s of the %s nodes have no edge. Check that %s uses the nodes' ids. %s",
             f"{isolated:,}",

@@ -1,8 +1,10 @@
 """The Laplacians ``(Δf)_i = Σ_j W_ij (f_i − f_j) / χ_i``. Each is a function that gives W and χ."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import pairwise
 from typing import Protocol
 
 import torch
@@ -11,6 +13,8 @@ from torch import Tensor, nn
 from dist_dignn.distributed import Halo, LocalGraph
 from dist_dignn.kernels import Csr
 from dist_dignn.nn.ops.scores import edge_scores
+
+MAX_ROUNDS = 4
 
 
 class Thetas(Protocol):
@@ -76,17 +80,24 @@ def _projections(thetas: Thetas, x: Tensor) -> tuple[Tensor, Tensor]:
 def neural_in_chunks(thetas: Thetas, graph: LocalGraph, x: Tensor, rows: list[slice], columns: list[slice]) -> Geometry:
     """Compute ``neural`` without gradients, in bounded memory.
 
-    Dot products and squared distances are sums over the channels, so they are accumulated one chunk at a time.
+    Dot products and squared distances are sums over the channels, so they are accumulated one chunk at a time. Where
+    those sums would be larger than x, the edges are taken in several rounds.
     """
     chi = torch.cat([neural_chi(graph.degree[chunk], thetas.theta_chi(x[chunk])) for chunk in rows])
     projections = thetas.theta_phi.weight @ thetas.theta_chi.weight, thetas.theta_varphi.weight
     # Both directions of each edge, since the pattern of one direction would have to be kept.
-    measures = x.new_zeros(2, graph.csr.entries)
-    for chunk in columns:
-        p, q = (graph.halo.extend(x @ theta[chunk].T) for theta in projections)
-        graph.kernels.measure_edges(graph.csr, p, q, measures)
-        del p, q
-    scores = graph.kernels.edge_scores(measures)
+    csr = graph.csr
+    scores = x.new_empty(csr.entries)
+    rounds = max(1, math.ceil(min(2 * graph.mean_degree / x.shape[1], MAX_ROUNDS)))
+    for first, last in pairwise(csr.entries * k // rounds for k in range(rounds + 1)):
+        some = Csr(csr.offsets.clamp(first, last) - first, csr.columns[first:last], csr.width)
+        measures = x.new_zeros(2, last - first)
+        for chunk in columns:
+            p, q = (graph.halo.extend(x @ theta[chunk].T) for theta in projections)
+            graph.kernels.measure_edges(some, p, q, measures)
+            del p, q
+        scores[first:last] = graph.kernels.edge_scores(measures)
+        del measures
     return Geometry(scores if graph.weight is None else scores.mul_(graph.weight), chi)
 
 

@@ -1,32 +1,31 @@
 """Making a partition once, and finding it again."""
 
 import logging
-from collections.abc import Callable, Iterable
+import tempfile
+from contextlib import suppress
 from functools import partial
 from importlib.util import find_spec
-from typing import Any
 
 import numpy as np
 
-from dist_dignn.errors import InputError, suggest
+from dist_dignn.errors import DistDignnError, InputError, suggest
 from dist_dignn.graph.store import PARTITIONS, GraphStore
+from dist_dignn.long_steps import check_space
 from dist_dignn.manifest import Manifest
 from dist_dignn.partition.locality import clusters
 from dist_dignn.partition.metis import metis
 from dist_dignn.partition.regions import Regions, RegionsInfo, write_regions
-from dist_dignn.partition.shards import Partition, PartitionInfo, write_shard
+from dist_dignn.partition.shards import Partition, PartitionInfo, ShardInfo
+from dist_dignn.partition.shuffle import WORK, Map, Shuffle
 from dist_dignn.partition.streaming import streaming
 from dist_dignn.partition.whole_graphs import whole_graphs
 from dist_dignn.storage import Location
 
 log = logging.getLogger(__name__)
 
-PARTITIONERS = {"metis": metis, "streaming": streaming}
+PARTITIONERS = "metis", "streaming"
 METIS_LIMIT = 2**25
 """The most nodes plus entries that ``auto`` gives to METIS, which then takes about 2.5 GiB."""
-
-Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
-"""Like the built-in ``map``. On a cluster, each call runs as a task."""
 
 
 def _choose(store: GraphStore, parts: int, method: str) -> str:
@@ -68,18 +67,34 @@ def ensure_partition(store: GraphStore, parts: int, cache: Location, method: str
         )
     if parts > 1:
         log.info("Splitting %s into %d parts (%s)", store.info.name, parts, method)
-    ((owners, node_clusters),) = run(partial(_assign, store, method), [parts])
-    shards = list(run(partial(write_shard, store, owners, folder=folder, clusters=node_clusters), range(parts)))
-    info = PartitionInfo(graph=store.info, method=method, shards=shards)
-    info.write(folder)
+    try:
+        info = PartitionInfo(graph=store.info, method=method, shards=_write_shards(store, method, parts, folder, run))
+        info.write(folder)
+    except (OSError, DistDignnError):
+        if not PartitionInfo.is_in(folder):  # Otherwise another command has finished first, and tidied up.
+            raise
+        info = PartitionInfo.read(folder).model_copy(update={"graph": store.info})
+    with suppress(OSError):
+        (folder / WORK).remove()
     return Partition(folder, info, store=store)
+
+
+def _write_shards(store: GraphStore, method: str, parts: int, folder: Location, run: Map) -> list[ShardInfo]:
+    shuffle = Shuffle(store, parts, folder)
+    if not shuffle.is_planned:
+        ((_, size, _),) = (store.location / store.info.file).versions() or [("", 0, 0)]
+        temporary = {Location.of(tempfile.gettempdir()): 2 * size // parts} if run is map else {}
+        check_space("Partitioning", {folder: 2 * size} | temporary)
+        list(run(partial(_plan, method), [shuffle]))
+    return shuffle.write_shards(run)
 
 
 def part_counts(store: GraphStore, parts: int, cache: Location) -> tuple[list[int], list[int], list[int]]:
     """The nodes, entries and halo of each part that ``auto`` makes. It writes nothing."""
     if PartitionInfo.is_in(folder := partition_location(store, parts, cache)):
         return PartitionInfo.read(folder).counts()
-    owners = _owners(store, _choose(store, parts, "auto"), parts)
+    method = _choose(store, parts, "auto")
+    owners = _owners(store, method, parts, clusters(store) if method == "streaming" else None)
     entries = np.zeros(parts, np.int64)
     named = np.zeros((parts, len(owners)), bool)
     for first, block in store.blocks():
@@ -98,11 +113,13 @@ def ensure_regions(store: GraphStore, cache: Location, run: Map = map) -> Region
     return Regions(folder, RegionsInfo.read(folder))
 
 
-def _assign(store: GraphStore, method: str, parts: int) -> tuple[np.ndarray, np.ndarray | None]:
-    return _owners(store, method, parts), clusters(store)
+def _plan(method: str, shuffle: Shuffle) -> None:
+    node_clusters = clusters(shuffle.store)
+    shuffle.plan(_owners(shuffle.store, method, shuffle.parts, node_clusters), node_clusters)
 
 
-def _owners(store: GraphStore, method: str, parts: int) -> np.ndarray:
+def _owners(store: GraphStore, method: str, parts: int, node_clusters: np.ndarray | None) -> np.ndarray:
     if parts == 1:
         return np.zeros(store.info.nodes, np.uint8)
-    return {**PARTITIONERS, "graphs": whole_graphs}[method](store, parts).astype(np.min_scalar_type(parts))
+    partitioners = {"metis": metis, "streaming": partial(streaming, clusters=node_clusters), "graphs": whole_graphs}
+    return partitioners[method](store, parts).astype(np.min_scalar_type(parts))  # type: ignore[operator]

@@ -8,6 +8,7 @@ import numpy as np
 
 from dist_dignn.graph.store import GraphStore
 from dist_dignn.jit import cached_njit
+from dist_dignn.long_steps import with_progress
 
 CLUSTER = 2**13
 """The most nodes in a cluster. At width 64 their rows take 2 MiB."""
@@ -23,7 +24,7 @@ def clusters(store: GraphStore) -> np.ndarray | None:
     labels = np.arange(store.info.nodes, dtype=np.int32)
     sizes = np.ones_like(labels)
     votes = np.zeros_like(labels)
-    for _ in range(PASSES):
+    for _ in with_progress("Finding clusters", range(PASSES), PASSES):
         for first, block in store.blocks():
             _join_majority(first, block.offsets, block.neighbors, CLUSTER, labels, sizes, votes)
     return labels

@@ -34,6 +34,17 @@ def bisections(store: GraphStore, parts: int) -> np.ndarray:
     return next(_partitions(store, *_edges(store), parts, ("CUT",), recursive=True))
 
 
+def weighted_partition(links: scipy.sparse.csr_array, loads: np.ndarray, parts: int) -> np.ndarray:
+    """Of a symmetric graph without self-loops, whose edges and nodes have whole weights."""
+    import pymetis
+
+    adjacency = pymetis.CSRAdjacency(links.indptr.astype(np.int64), links.indices.astype(np.int64))
+    options = pymetis.Options(seed=0, ufactor=IMBALANCE)
+    weights = links.data if links.nnz else None
+    result = pymetis.part_graph(parts, adjacency, vweights=loads, eweights=weights, options=options)
+    return np.asarray(result.vertex_part)
+
+
 def _edges(store: GraphStore) -> tuple[np.ndarray, np.ndarray]:
     degrees, neighbors = map(np.concatenate, zip(*((b.degrees, b.neighbors) for _, b in store.blocks()), strict=True))
     return degrees, neighbors

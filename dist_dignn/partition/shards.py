@@ -1,15 +1,13 @@
 """Shards on disk. A worker maps its own into memory, and reads no other."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
 from pydantic import BaseModel
 
-from dist_dignn.graph.block import BLOCK_ELEMENTS, NodeBlock
+from dist_dignn.graph.block import NodeBlock
 from dist_dignn.graph.info import GraphInfo
-from dist_dignn.graph.store import GraphStore, read_batches, write_batches
+from dist_dignn.graph.store import GraphStore, read_batches
 from dist_dignn.manifest import Manifest
 from dist_dignn.partition.regions import Regions
 from dist_dignn.storage import Location
@@ -79,57 +77,15 @@ class Partition:
 
     def load(self, part: int) -> Shard:
         info = self.info.shards[part]
-        (nodes,) = read_batches(self.location, _shard_file(part), info.checksums, PartitionInfo, mapped=True)
-        (halo,) = read_batches(self.location, _halo_file(part), info.halo_checksums, PartitionInfo, mapped=True)
+        (nodes,) = read_batches(self.location, shard_file(part), info.checksums, PartitionInfo, mapped=True)
+        (halo,) = read_batches(self.location, halo_file(part), info.halo_checksums, PartitionInfo, mapped=True)
         block = NodeBlock.from_arrow(nodes, self.info.graph.features)
         return Shard(nodes["id"].to_numpy(), block, halo["owner"].to_numpy(), halo["row"].to_numpy())
 
 
-def _shard_file(part: int) -> str:
+def shard_file(part: int) -> str:
     return f"shard-{part}.arrow"
 
 
-def _halo_file(part: int) -> str:
+def halo_file(part: int) -> str:
     return f"halo-{part}.arrow"
-
-
-def write_shard(
-    store: GraphStore, owners: np.ndarray, part: int, folder: Location, clusters: np.ndarray | None = None
-) -> ShardInfo:
-    """Stream the store past twice, for the halo and then for the rows. It holds a block and a few numbers a node.
-
-    The nodes of each of the ``clusters`` get consecutive rows.
-    """
-
-    def pieces() -> Iterator[NodeBlock]:
-        return (
-            block.take(np.flatnonzero(owners[first : first + len(block)] == part)) for first, block in store.blocks()
-        )
-
-    by_owner = np.lexsort([owners] if clusters is None else [clusters, owners])
-    rows = np.empty(len(owners), np.int32)
-    rows[by_owner] = np.arange(len(owners)) - np.searchsorted(owners[by_owner], owners[by_owner])
-
-    in_halo = np.zeros(len(owners), bool)
-    for piece in pieces():
-        in_halo[piece.neighbors] = True
-    ids = np.flatnonzero(owners == part)
-    in_halo[ids] = False
-    halo = by_owner[in_halo[by_owner]]
-    halo_batch = pa.record_batch({"owner": owners[halo].astype(np.int32), "row": rows[halo]})
-
-    rows[halo] = len(ids) + np.arange(len(halo))
-    block = NodeBlock.join(replace(piece, neighbors=rows[piece.neighbors]) for piece in pieces())
-    if clusters is not None and len(ids):
-        order = np.argsort(clusters[ids], kind="stable")
-        chunks = np.array_split(order, 1 + (len(block.neighbors) + block.features.size) // BLOCK_ELEMENTS)
-        ids = ids[order]
-        block = NodeBlock.join(map(block.take, chunks))
-    return ShardInfo(
-        nodes=len(ids),
-        entries=len(block.neighbors),
-        cut_entries=int((block.neighbors >= len(ids)).sum()),
-        halo=len(halo),
-        checksums=write_batches(folder / _shard_file(part), [block.to_arrow().append_column("id", pa.array(ids))]),
-        halo_checksums=write_batches(folder / _halo_file(part), [halo_batch]),
-    )

@@ -94,7 +94,7 @@ def explain(
         unaggregated = replace(job, config=job.config.model_copy(update={"encoder": "mlp"}))
         data = question.task.load(unaggregated, data.whole.group, data.device)
         batch = replace(batch, features=data.whole.features)
-    path = IntegrationPath(pipeline.network, batch, aggregated=aggregated)
+    path = IntegrationPath(pipeline.network, replace(batch, labels=view.labels), aggregated=aggregated)
     parts = []
     stage_weights = list(pipeline.weights().items())[1:]
     for number, (each, (stage, weight)) in enumerate(zip(pipeline.blended, stage_weights, strict=True)):

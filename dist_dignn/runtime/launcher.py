@@ -1,12 +1,12 @@
 """Choosing where the workers run: in this process, or on Ray."""
 
-import os
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Protocol
 
 from dist_dignn.config import Plan
 from dist_dignn.job import Job, Listener, T, Work
+from dist_dignn.runtime.executors import cluster_at
 from dist_dignn.storage import Location
 
 
@@ -33,9 +33,7 @@ Launch = Callable[[Plan], AbstractContextManager[Launcher]]
 
 
 def cluster_address(config: Plan) -> str | None:
-    """``ray job submit`` tells a job of its cluster through ``RAY_ADDRESS``."""
-    address = config.address or os.environ.get("RAY_ADDRESS")
-    return None if address in (None, "", "local") else address
+    return cluster_at(config.address)
 
 
 def open_launcher(config: Plan) -> AbstractContextManager[Launcher]:

@@ -41,6 +41,7 @@ def test_the_first_node_of_a_chain_is_the_main_cause_at_its_far_end():
         ({"task": "regression"}, {"model": "gat"}),
         ({"task": "multilabel"}, {"model": "appnp"}),
         ({}, {"model": "mlp"}),
+        ({"task": "multilabel"}, {"model": "mlp", "linear_path": 0.5, "label_propagation": True}),
         ({}, {"model": "ignn"}),
         ({}, {"model": "gind", "gradient": "implicit", "iterations": 300, "edge_norm": False}),
         ({"rich": True}, {"model": "dignn-tabular"}),

@@ -14,7 +14,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dist_dignn.graph import edges as edge_rules
-from dist_dignn.ingest import edge_table
+from dist_dignn.graph import sorted_edges
+from dist_dignn.ingest import node_index
 from tests.support.tables import importer
 
 WORDS = st.text("abZ7éЖ数🙂 ,;|\t\"'#=-.\n", max_size=6).map(lambda middle: f"n{middle}x")
@@ -78,7 +79,8 @@ def test_random_tables_round_trip(graph, write_edges, write_nodes, directed, blo
     with (
         tempfile.TemporaryDirectory() as folder,
         patch.object(edge_rules, "BLOCK_ELEMENTS", block),
-        patch.object(edge_table, "BLOCK_ELEMENTS", block),
+        patch.object(sorted_edges, "BUCKET_KEYS", block),
+        patch.object(node_index, "FEW", block - 5),
     ):
         found = importer(Path(folder))(write_edges(edges), write_nodes(nodes), weight="w", directed=directed)
     expected = by_the_rules(edges, directed)

@@ -17,6 +17,10 @@ def log_odds(scores):
     return scores[:, 0] - scores[:, 1:].logsumexp(1)
 
 
+def margin(scores):
+    return scores[:, 0] - scores[:, 1]
+
+
 @pytest.mark.parametrize("graph", [{"sparse": True}, {"directed": True, "weighted": True}])
 @pytest.mark.parametrize("setting", [{"label_propagation": True}, {"linear_path": 0.5}])
 def test_shares_add_up_and_edges_have_their_slopes(graph, setting, caplog):
@@ -34,16 +38,17 @@ def test_shares_add_up_and_edges_have_their_slopes(graph, setting, caplog):
             return question.task.view(varied, varied.labels, inference.objective)
 
         @torch.no_grad()
-        def score(row, gates=None):
-            return log_odds(stage(view_of(path.batch(path.at(1), gates))))[row].item()
+        def score(score_of, row, gates=None):
+            return score_of(stage(view_of(path.batch(path.at(1), gates))))[row].item()
 
         for row in (int(view.known.nonzero()[0]), int((~view.known).nonzero()[0])):
             found, typical = attribute_stage(stage, path, view_of, row, log_odds)
-            assert found.change == pytest.approx(score(row) - log_odds(typical[None]).item(), rel=1e-4)
+            assert found.change == pytest.approx(score(log_odds, row) - log_odds(typical[None]).item(), rel=1e-4)
             assert not found.shares["labels"][~view.known].any() and found.shares["labels"].any()
+            found, _ = attribute_stage(stage, path, view_of, row, margin)
             # An undirected edge is two entries.
             ends = np.stack([batch.graph.csr.entry_rows(), batch.graph.csr.columns])
             ends = np.sort(ends, 0) if batch.graph.symmetric else ends
-            edge = (ends.T == ends[:, abs(found.entries).argmax()]).all(1)
-            up, down = (score(row, 1 + step * torch.from_numpy(edge).double()) for step in (STEP, -STEP))
+            edge = (ends[:, abs(found.entries).argmax()] == ends.T).all(1)
+            up, down = (score(margin, row, 1 + step * torch.from_numpy(edge).double()) for step in (STEP, -STEP))
             assert found.entries[edge].sum() == pytest.approx((up - down) / (2 * STEP), rel=1e-3)

@@ -8,7 +8,8 @@ from dist_dignn.config import Request
 from dist_dignn.graph.sources import open_graph
 from dist_dignn.job import Job
 from dist_dignn.partition import ensure_partition, ensure_regions
-from dist_dignn.partition.shards import Partition, PartitionInfo, write_shard
+from dist_dignn.partition.shards import Partition, PartitionInfo
+from dist_dignn.partition.shuffle import Shuffle
 from dist_dignn.planning.plan import make_plan
 from dist_dignn.planning.presets import with_preset
 from dist_dignn.storage import Location
@@ -32,7 +33,8 @@ def job_maker(folder, cache):
         if owners is None:
             partition = ensure_partition(store, parts, cache)
         else:
-            shards = [write_shard(store, owners, part, out / "shards") for part in range(parts)]
+            (shuffle := Shuffle(store, parts, out / "shards")).plan(owners, None)
+            shards = shuffle.write_shards()
             info = PartitionInfo(graph=store.info, method="given", shards=shards)
             partition = Partition(out / "shards", info, store=store)
         config = make_plan(request, store.info)

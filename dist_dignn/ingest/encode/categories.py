@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from dist_dignn.ingest.column import TEXT, Column
 from dist_dignn.ingest.encode.numbers import NO_VALUE, drop_tokens
+from dist_dignn.spill import spilled
 
 
 def as_words(column: Column, *, literally: bool) -> Column:
@@ -58,7 +59,8 @@ class Categories:
         order = sorted(chosen, key=int) if all(map(_is_integer, chosen)) else sorted(chosen)
         number = {key: index for index, key in enumerate(order)}
         merged = [(w, chosen[k]) for w, k in zip(spellings, keys, strict=True) if w != chosen[k] and not _is_integer(k)]
-        return cls([chosen[key] for key in order], np.array([*map(number.get, keys), -1], np.int32)[codes], merged)
+        codes = spilled(np.array([*map(number.get, keys), -1], np.int32)[codes])
+        return cls([chosen[key] for key in order], codes, merged)
 
     def among(self, known: list[str], match_case: bool) -> np.ndarray:
         """For each name, its index in ``known``, or −1."""

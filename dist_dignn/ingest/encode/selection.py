@@ -47,9 +47,13 @@ def _fitted(columns: list[tuple[str, Values]]) -> list[Feature]:
     step = max(1, CELLS_AT_ONCE // max(numbers[0][1].shape[0], 1)) if numbers else 1
     for first in range(0, len(numbers), step):
         titles, matrices = zip(*numbers[first : first + step], strict=True)
-        encodings += fit_columns(list(titles), "number", np.hstack(matrices))
+        encodings += fit_columns(list(titles), "number", np.hstack(matrices) if step > 1 else matrices[0])
     fitted = iter(encodings)
     return [Feature(next(fitted), v) if v.kind == "number" else Feature.fitted(name, v) for name, v in columns]
+
+
+def _are_whole(numbers: np.ndarray) -> bool:
+    return not (np.floor(numbers) < numbers).any()
 
 
 def _read_if_useful(column: Column, kind: str, reader: ValueReader) -> Values | str:
@@ -62,10 +66,10 @@ def _read_if_useful(column: Column, kind: str, reader: ValueReader) -> Values | 
     ):
         return "a split's mask; --split takes one column of train, val and test"
     values = reader.read(column, kind) if kind == "number" else None
-    whole = values is not None and not (values.matrix % 1 > 0).any()
+    whole = values is not None and _are_whole(values.matrix[:MIN_SAMPLE]) and _are_whole(values.matrix)
     if whole or kind == "category":
-        distinct = pc.count_distinct(column.values).as_py()
         named = names.names_an_id(column.name)
+        distinct = pc.count_distinct(column.values).as_py() if named or kind == "category" else 0
         if named and distinct > 0.9 * present:
             return "a second id"
         if kind == "category" and present >= MIN_SAMPLE and distinct > present / 2:

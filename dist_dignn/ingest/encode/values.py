@@ -18,6 +18,7 @@ from dist_dignn.ingest.encode import dates, lists, numbers
 from dist_dignn.ingest.encode.categories import Categories, as_words
 from dist_dignn.ingest.encode.numbers import MIN_SHARE, NumberStrings
 from dist_dignn.ingest.encode.plain import PlainColumns
+from dist_dignn.spill import spilled
 
 NOT_A_NUMBER = "Correct it, or pass it as --missing; or pass --categorical or --exclude for the column."
 FLOAT_MAX = float(np.finfo(np.float32).max)
@@ -142,12 +143,19 @@ class ValueReader:
             raise InputError(
                 f"The column {column.name!r} holds {column.values.type}, where dates are needed. Convert it."
             )
+        elif (values := self.present(column).values).type in (pa.float32(), pa.float64()) and not values.null_count:
+            matrix = values.to_numpy()[:, None]
         else:
             matrix = self.numbers(column)[:, None]
-        if (huge := np.fmax(np.fmax.reduce(matrix, 1), -np.fmin.reduce(matrix, 1)) > FLOAT_MAX).any():
-            named = column if matrix.shape[1] == 1 else column.with_values(pa.array(np.fmax.reduce(abs(matrix), 1)))
-            raise named.refusal(huge, "is not finite in float32", NOT_A_NUMBER)
-        return Values(kind, matrix)
+        if max(np.fmax.reduce(matrix, None, initial=0), -np.fmin.reduce(matrix, None, initial=0)) > FLOAT_MAX:
+            largest = np.fmax.reduce(abs(matrix), 1)
+            named = column if matrix.shape[1] == 1 else column.with_values(pa.array(largest))
+            raise named.refusal(largest > FLOAT_MAX, "is not finite in float32", NOT_A_NUMBER)
+        return Values(kind, matrix if _is_view_of(column.values, matrix) else spilled(matrix))
+
+
+def _is_view_of(values: pa.Array, matrix: np.ndarray) -> bool:
+    return any(some and 0 <= matrix.ctypes.data - some.address < some.size for some in values.buffers())
 
 
 def _numbers_with_mistakes(share: float, column: Column) -> bool:
@@ -165,8 +173,8 @@ def _indicators(counts: np.ndarray, words: Categories) -> scipy.sparse.csr_array
     shape = len(counts), len(words.names)
     matrix = scipy.sparse.csr_array((np.ones(int(kept.sum()), np.float32), words.codes[kept], offsets), shape=shape)
     matrix.sum_duplicates()
-    matrix.data[:] = 1
-    return matrix
+    arrays = np.ones(matrix.nnz, np.float32), matrix.indices, matrix.indptr
+    return scipy.sparse.csr_array(tuple(map(spilled, arrays)), shape=shape)
 
 
 def _is_bytes(kind: pa.DataType) -> bool:

@@ -1,10 +1,11 @@
 """A table in a Parquet file, or in a folder of them as Spark and Hive write it."""
 
+import itertools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import pyarrow as pa
 import pyarrow.fs
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     import pyarrow.dataset
 
 BATCH_CELLS = 2**20
+PART_ROWS = 2**22
 UNNAMED_INDEX = "__index_level_0__"
 
 
@@ -54,6 +56,13 @@ class PandasNotes:
         return cls(stored, None, None, categorical)
 
 
+class _RowGroup(NamedTuple):
+    file: int
+    number: int
+    first: int
+    """The rows before it in its file."""
+
+
 class ParquetTable:
     separator = None
 
@@ -67,21 +76,23 @@ class ParquetTable:
                 (self._path, None) if location.is_file() else (_part_files(filesystem, self._path), self._path)
             )
             dataset = open_dataset(source, None, "parquet", filesystem, "hive", base)
-        self._parts = sorted(dataset.get_fragments(), key=lambda part: part.path)
-        if not self._parts:
+        self._files = sorted(dataset.get_fragments(), key=lambda file: file.path)
+        if not self._files:
             raise InputError(f"The folder {location} holds no Parquet files. Give a file, or a folder of them.")
         schemas = []
-        for part in self._parts:
-            with reading(f"{self._name_of(part)} as Parquet"):
-                schemas.append(part.physical_schema)
+        for file in self._files:
+            with reading(f"{self._name_of(file)} as Parquet"):
+                schemas.append(file.physical_schema)
             if differing := set(schemas[0].names) ^ set(schemas[-1].names):
                 raise InputError(
-                    f"Only one of {self._name_of(self._parts[0])} and {self._name_of(part)} has the column "
+                    f"Only one of {self._name_of(self._files[0])} and {self._name_of(file)} has the column "
                     f"{min(differing)!r}. Give all files of a folder the same columns."
                 )
         with reading(f"{self.name} as Parquet"):
             self._schema = pa.unify_schemas([dataset.schema, *schemas], promote_options="permissive")
-            self._notes = [PandasNotes.of(part) for part in self._parts]
+            self._notes = [PandasNotes.of(file) for file in self._files]
+            self._parts = _in_parts(self._files)
+        self.parts = len(self._parts)
         notes = self._notes[0]
         self._range_name = notes.range_name if all(n.range_name == notes.range_name for n in self._notes) else None
         index = {self._range_name: self._range_name} if self._range_name else notes.stored
@@ -89,7 +100,7 @@ class ParquetTable:
         self.names = [index.get(field, field) for field in self._fields]
         self.index = self.names[: len(index)]
         """As pandas shows it, the index comes first."""
-        self.row_labels = notes.range if len(self._parts) == 1 and not index else None
+        self.row_labels = notes.range if len(self._files) == 1 and not index else None
         """A ``RangeIndex`` without a name, which is no column."""
         if len(self.names) > limits.COLUMNS:
             raise InputError(
@@ -97,34 +108,63 @@ class ParquetTable:
                 "Put wide features in one list column."
             )
 
-    def _name_of(self, part: "pyarrow.dataset.Fragment") -> str:
-        return self.name + part.path.removeprefix(self._path)
+    def _name_of(self, file: "pyarrow.dataset.Fragment") -> str:
+        return self.name + file.path.removeprefix(self._path)
 
     def describe(self) -> str:
-        return "Parquet" if len(self._parts) == 1 else f"Parquet, {len(self._parts):,} files"
+        return "Parquet" if len(self._files) == 1 else f"Parquet, {len(self._files):,} files"
 
     def head(self, indices: list[int]) -> list[Column]:
         return [column.with_values(column.values[:1000]) for column in next(self.batches(indices), [])]
 
-    def batches(self, indices: list[int]) -> Iterator[list[Column]]:
+    def batches(self, indices: list[int], part: int | None = None) -> Iterator[list[Column]]:
+        for group in itertools.chain(*self._parts) if part is None else self._parts[part]:
+            yield from self._batches_of(group, indices)
+
+    def _batches_of(self, group: _RowGroup, indices: list[int]) -> Iterator[list[Column]]:
         fields = [self._fields[index] for index in indices]
         stored = [field for field in dict.fromkeys(fields) if field != self._range_name]
-        size = max(1024, BATCH_CELLS // max(len(indices), 1))
-        for part, notes in zip(self._parts, self._notes, strict=True):
-            name = self._name_of(part)
-            first = 0
-            with reading(f"{name} as Parquet"):
-                for batch in part.to_batches(self._schema, stored, batch_size=size, batch_readahead=1):
-                    arrays = {field: _plain(batch[field]) for field in stored}
-                    if self._range_name and notes.range is not None:
-                        arrays[self._range_name] = pa.array(notes.range[first : first + len(batch)], pa.int64())
-                    numbers = {field for field in notes.categorical & set(stored) if _is_number(arrays[field].type)}
-                    where = partial(_where, name, first + 1)
-                    yield [
-                        Column(self.names[index], arrays[field], where, categorical=field in numbers)
-                        for index, field in zip(indices, fields, strict=True)
-                    ]
-                    first += len(batch)
+        notes = self._notes[group.file]
+        name = self._name_of(self._files[group.file])
+        first = group.first
+        with reading(f"{name} as Parquet"):
+            for batch in self._read(group, stored):
+                arrays = {field: _plain(batch[field]) for field in stored}
+                if self._range_name and notes.range is not None:
+                    arrays[self._range_name] = pa.array(notes.range[first : first + len(batch)], pa.int64())
+                numbers = {field for field in notes.categorical & set(stored) if _is_number(arrays[field].type)}
+                where = partial(_where, name, first + 1)
+                yield [
+                    Column(self.names[index], arrays[field], where, categorical=field in numbers)
+                    for index, field in zip(indices, fields, strict=True)
+                ]
+                first += len(batch)
+
+    def _read(self, group: _RowGroup, fields: list[str]) -> Iterator[pa.RecordBatch]:
+        file = self._files[group.file]
+        stored = file.metadata.row_group(group.number)
+        wanted = set(fields)
+        columns = map(stored.column, range(stored.num_columns))
+        cells = sum(column.num_values for column in columns if column.path_in_schema.partition(".")[0] in wanted)
+        size = max(1024, BATCH_CELLS * stored.num_rows // max(cells, stored.num_rows, 1))
+        alone = file.subset(row_group_ids=[group.number])
+        return alone.to_batches(self._schema, fields, batch_size=size, batch_readahead=1)
+
+
+def _in_parts(files: list["pyarrow.dataset.ParquetFileFragment"]) -> list[list[_RowGroup]]:
+    """Consecutive row groups, until they have ``PART_ROWS``."""
+    parts: list[list[_RowGroup]] = []
+    rows = PART_ROWS
+    for index, file in enumerate(files):
+        first = 0
+        for number in range(file.metadata.num_row_groups):
+            if rows >= PART_ROWS:
+                parts.append([])
+                rows = 0
+            parts[-1].append(_RowGroup(index, number, first))
+            first += file.metadata.row_group(number).num_rows
+            rows += file.metadata.row_group(number).num_rows
+    return parts
 
 
 def _part_files(filesystem: pyarrow.fs.FileSystem, folder: str) -> list[str]:

@@ -1,10 +1,9 @@
 """Opening a table by its content, whatever its file is called."""
 
-from collections.abc import Sequence
+import bisect
+import itertools
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-
-import numpy as np
-import pyarrow as pa
 
 from dist_dignn.errors import InputError
 from dist_dignn.ingest.column import Column
@@ -15,10 +14,14 @@ from dist_dignn.ingest.read.lines import decompressed, first_bytes
 from dist_dignn.ingest.read.parquet_table import ParquetTable
 from dist_dignn.ingest.read.text_folder import TextFolder, size_of
 from dist_dignn.ingest.read.text_table import TextTable
+from dist_dignn.spill import ColumnSpill
 from dist_dignn.storage import Location
 
 Table = TextTable | TextFolder | ParquetTable
-"""Each has a ``name``, its columns' ``names``, a ``separator``, ``describe()``, ``head`` and ``batches``."""
+"""Each has a ``name``, its columns' ``names``, a ``separator``, ``describe()``, ``head`` and ``batches``.
+
+``batches`` can give one of its ``parts`` alone, also in another process.
+"""
 
 
 def is_folder(location: Location) -> bool:
@@ -62,20 +65,28 @@ def index_columns(table: Table) -> list[str]:
 
 def read_whole(table: Table, indices: list[int] | None = None) -> list[Column]:
     batches = table.batches(indices or list(range(len(table.names))))
-    return joined(table, [batch for batch in batches if len(batch[0].values)])
+    return joined(table, (batch for batch in batches if len(batch[0].values)))
 
 
-def joined(table: Table, batches: Sequence[Sequence[Column]]) -> list[Column]:
-    if not batches:
+def joined(table: Table, batches: Iterable[Sequence[Column]]) -> list[Column]:
+    """Large columns are mapped from temporary files, so only a batch or two are in memory."""
+    batches = iter(batches)
+    leading = list(itertools.islice(batches, 2))
+    if not leading:
         raise InputError(f"{table.name} has no rows. Check that it was written whole.")
-    starts = np.cumsum([0, *(len(batch[0].values) for batch in batches)])
-    wheres = [batch[0].where for batch in batches]
+    if len(leading) == 1:
+        return list(leading[0])
+    spills = [ColumnSpill(column.values.type) for column in leading[0]]
+    starts = [0]
+    wheres = []
+    for batch in itertools.chain(leading, batches):
+        starts.append(starts[-1] + len(batch[0].values))
+        wheres.append(batch[0].where)
+        for spill, column in zip(spills, batch, strict=True):
+            spill.append(column.values)
 
     def where(row: int) -> str:
-        number = int(np.searchsorted(starts, row, "right")) - 1
+        number = bisect.bisect_right(starts, row) - 1
         return wheres[number](row - starts[number])
 
-    return [
-        replace(pieces[0], values=pa.concat_arrays([piece.values for piece in pieces]), where=where)
-        for pieces in zip(*batches, strict=True)
-    ]
+    return [replace(like, values=spill.array(), where=where) for like, spill in zip(leading[0], spills, strict=True)]

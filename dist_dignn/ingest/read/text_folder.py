@@ -16,7 +16,8 @@ class TextFolder:
 
     def __init__(self, name: str, parts: list[Location], hints: Hints, encoding: str | None) -> None:
         self.name = name
-        self._parts = parts
+        self._files = parts
+        self.parts = len(parts)
         self._encoding = encoding
         self._largest = TextTable(max(parts, key=size_of), hints, encoding)
         self.names = self._largest.names
@@ -24,14 +25,14 @@ class TextFolder:
         self._hints = replace(hints, separator=self.separator, header=self._largest.has_header)
 
     def describe(self) -> str:
-        return f"{self._largest.describe()}, {len(self._parts):,} files"
+        return f"{self._largest.describe()}, {self.parts:,} files"
 
     def head(self, indices: list[int]) -> list[Column]:
         return self._largest.head(indices)
 
-    def batches(self, indices: list[int]) -> Iterator[list[Column]]:
-        for part in self._parts:
-            table = TextTable(part, self._hints, self._encoding)
+    def batches(self, indices: list[int], part: int | None = None) -> Iterator[list[Column]]:
+        for file in self._files if part is None else [self._files[part]]:
+            table = TextTable(file, self._hints, self._encoding)
             own = self._indices_in(table)
             for batch in table.batches([own[index] for index in indices]):
                 yield [replace(column, name=self.names[index]) for index, column in zip(indices, batch, strict=True)]

@@ -23,6 +23,8 @@ TOTAL = r"(?i)(grand )?(totals?|sum):?"
 
 
 class TextTable:
+    parts = 1
+
     def __init__(self, file: Location, hints: Hints, encoding: str | None) -> None:
         self.name = file.name
         self._file = file
@@ -39,6 +41,9 @@ class TextTable:
         self._comments = 0
         self._total = ""
 
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_pieces": None}
+
     def describe(self) -> str:
         layout = self._layout
         facts = [f"{SEPARATORS.get(self.separator, repr(self.separator))}-separated"]
@@ -54,7 +59,7 @@ class TextTable:
         records = self._drop_total(records) if len(records.lines) else records
         return self._columns(records, indices) if len(records.lines) else []
 
-    def batches(self, indices: list[int]) -> Iterator[list[Column]]:
+    def batches(self, indices: list[int], part: int | None = None) -> Iterator[list[Column]]:
         """The columns at ``indices``, a few megabytes of the file at a time."""
         pieces = self._pieces or read_lines(self._file, self._encoding)
         self._pieces = None

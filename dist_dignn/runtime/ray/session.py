@@ -22,7 +22,7 @@ from dist_dignn.runtime.ray.internals import on_loopback
 
 CONNECT_TIMEOUT_S = 5
 OBJECT_STORE_BYTES = 2**29
-"""Only the partitioner's result passes through it: shards go through files, and halos through the process group."""
+"""Training sends little through it: shards go through files, and halos through the process group."""
 BOOTSTRAP_FILE = "ray_bootstrap_config.yaml"
 
 PRIVATE_ENVIRONMENT = {
@@ -37,8 +37,8 @@ PRIVATE_ENVIRONMENT = {
 
 
 @contextmanager
-def private_ray(cpus: int, gpus: int = 0) -> Iterator[Path]:
-    """Yields a scratch folder that lasts as long as this Ray."""
+def private_ray(cpus: int, gpus: int = 0, object_store: int | None = OBJECT_STORE_BYTES) -> Iterator[Path]:
+    """Yields a scratch folder that lasts as long as this Ray. Without a size, Ray chooses that of its object store."""
     with ExitStack() as stack:
         stack.enter_context(environment({HUGE_PAGES[0]: os.environ.get(*HUGE_PAGES), **PRIVATE_ENVIRONMENT}))
         stack.enter_context(environment(_token()))
@@ -50,7 +50,7 @@ def private_ray(cpus: int, gpus: int = 0) -> Iterator[Path]:
         home = os.path.expanduser("~")
         stack.callback(_shut_down)
         with environment({"PYTHONUSERBASE": site.getuserbase(), "HOME": str(scratch)}):
-            sizes = {"num_cpus": cpus, "num_gpus": gpus, "object_store_memory": OBJECT_STORE_BYTES}
+            sizes = {"num_cpus": cpus, "num_gpus": gpus, "object_store_memory": object_store}
             try:
                 _init(address="local", include_dashboard=False, runtime_env={"env_vars": {"HOME": home}}, **sizes)
             except Exception as error:  # A start that times out is a plain Exception.
@@ -97,7 +97,7 @@ def _shut_down() -> None:
 def joined_ray(address: str) -> Iterator[None]:
     remedy = "Give the head's HOST:PORT (or 'auto') on a machine of the cluster, or send the run with `ray job submit`."
     if "://" in address:
-        raise InputError(f"Training cannot be driven through {address}, from outside the cluster. {remedy}")
+        raise InputError(f"A command cannot be driven through {address}, from outside the cluster. {remedy}")
     try:
         if address != "auto":
             # Ray itself would retry a dead address for minutes.

@@ -9,10 +9,10 @@ from typing import Any
 import ray
 
 from dist_dignn.config import Plan
-from dist_dignn.errors import DistDignnError, TrainingError, first_line
 from dist_dignn.job import Job, Listener, T, Work
 from dist_dignn.runtime.ray import cluster
 from dist_dignn.runtime.ray.session import joined_ray, private_ray
+from dist_dignn.runtime.ray.tasks import task_map
 from dist_dignn.runtime.ray.worker_group import WorkerGroup
 from dist_dignn.runtime.resources import MAX_DEFAULT_TRIALS, decide_locally, gpus_needed, this_machine, trials_that_fit
 from dist_dignn.storage import Location
@@ -54,19 +54,9 @@ class OnRay:
     def map(self, function: Callable[[Any], Any], items: Iterable[Any]) -> Iterable[Any]:
         if not self.on_cluster:
             return map(function, items)
-        # Asking for a worker's resources keeps these steps off a small head node. They leave the GPU alone, so
-        # their processes can be used again, which Ray would not do by default.
-        task: Any = ray.remote(num_cpus=self.config.threads or 1, num_gpus=self.config.gpus or 0, max_calls=0)(
-            lambda call, item: call(item)
-        )
-        shared = ray.put(function)
-        try:
-            return ray.get([task.remote(shared, item) for item in items])
-        except ray.exceptions.RayError as error:
-            cause = getattr(error, "cause", error)
-            if isinstance(cause, DistDignnError):
-                raise cause from None
-            raise TrainingError(f"Partitioning failed on the cluster: {first_line(cause)}. See Ray's logs.") from error
+        # Asking for a worker's resources keeps these steps off a small head node.
+        resources = {"num_cpus": self.config.threads or 1, "num_gpus": self.config.gpus or 0}
+        return task_map("Partitioning", function, items, self.config.workers * self.trials_at_once, **resources)
 
     @contextmanager
     def workers(self, out: Location) -> Iterator[None]:
