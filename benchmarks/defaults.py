@@ -22,7 +22,7 @@ from sklearn.metrics import get_scorer
 
 import dist_dignn
 from benchmarks import fraud
-from benchmarks.depth import BASELINES, recipe
+from benchmarks.depth import BASELINES, CASES, WITH_LABELS, recipe
 from benchmarks.harness import command, hardware, print_header, print_row, whole
 from dist_dignn.graph.block import TEST, TRAIN, VAL
 from dist_dignn.storage import Location
@@ -43,6 +43,8 @@ GRAPHS = {
 SHARED = {"preset": "none", "threads": 1, "experiment": "defaults"}
 FOUR_LAYERS = recipe(4, 64, "batch", 0.2, 0.01, 1e-5)
 DEPTHS = 4, 6
+TUNED = {"minesweeper": "gcn", "pasadena": "sage"}
+"""Where the default takes over a minute, the winner of `benchmarks.depth`, whose last recipe sets the time to beat."""
 SCORERS = {"pr_auc": "average_precision"}
 WIDE = 100
 WIDE_BINS = 32
@@ -99,17 +101,27 @@ def boosted_hops(graph: str, metric: str, splits: int) -> Cell:
     return max(map(at_depth, DEPTHS))
 
 
-def whole_command(graph: str, metric: str, splits: int) -> Cell:
+def whole_command(graph: str, metric: str, splits: int, **settings: Any) -> Cell:
     """`dist-dignn train` on the first split, from its start to its end."""
     with tempfile.TemporaryDirectory() as out:
-        seconds = command("train", graph, "--metric", metric, "--set", "preset=none", "--out", out).seconds
+        typed = settings | {"metric": metric, "preset": "none", "splits": 1}
+        seconds = command("train", graph, "--out", out, *(f"--set={key}={typed[key]}" for key in typed)).seconds
         result = json.loads(Path(out, "result.json").read_text())
     return Cell(result["val"], [result["test"]], seconds)
 
 
-COLUMNS: dict[str, Callable[[str, str, int], Cell]] = {
+def tuned_command(graph: str, metric: str, splits: int) -> Cell | None:
+    if (name := Path(graph).stem) not in TUNED:
+        return None
+    settings = CASES[name].shared | CASES[name].recipes[-1] | WITH_LABELS.get(name, {})
+    del settings["splits"]
+    return whole_command(graph, settings.pop("metric", metric), splits, model=TUNED[name], **settings)
+
+
+COLUMNS: dict[str, Callable[[str, str, int], Cell | None]] = {
     "default": trained,
     "command": whole_command,
+    "tuned": tuned_command,
     "batches": partial(trained, batch_size=512, fanout="10,10", workers=2),
     "gnn": best_gnn,
     "boosting": boosted_hops,

@@ -25,7 +25,8 @@ def test_the_first_node_of_a_chain_is_the_main_cause_at_its_far_end():
     y, inner = node // LENGTH % 2, node[node % LENGTH > 0]
     x = torch.nn.functional.one_hot(y).float() * (node % LENGTH == 0)[:, None]
     edges = torch.stack([inner - 1, inner])
-    result = dist_dignn.train(Data(x=x, y=y, edge_index=torch.cat([edges, edges.flip(0)], 1)), epochs=60, quiet=True)
+    graph = Data(x=x, y=y, edge_index=torch.cat([edges, edges.flip(0)], 1))
+    result = dist_dignn.train(graph, epochs=60, label_propagation=False, quiet=True)
     assert result.test > 0.95
     for first in (0, LENGTH):
         cause = dist_dignn.load(result.out).explain(first + LENGTH - 1).to_pylist()[0]
