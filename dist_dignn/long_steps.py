@@ -40,9 +40,13 @@ def check_space(step: str, needs: Mapping[Location, int]) -> None:
         by_disk[disk] = by_disk.get(disk, 0) + needed
         if by_disk[disk] > (free := shutil.disk_usage(place.uri).free):
             raise NoSpaceError(
-                f"{step} needs about {by_disk[disk] / 1e9:.3g} GB on the disk of {place}, but {free / 1e9:.3g} GB "
-                "are free. Make room there, or choose another disk: TMPDIR says where temporary files go."
+                f"{step} needs about {_shown(by_disk[disk])} on the disk of {place}, but {_shown(free)} are free. "
+                "Make room there, or choose another disk: TMPDIR says where temporary files go."
             )
+
+
+def _shown(size: int) -> str:
+    return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:.2g} MB" if size < 1e7 else f"{size / 1e6:.0f} MB"
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,16 +1,19 @@
 import sys
 from importlib.util import find_spec
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 import torch
 
 from dist_dignn.errors import InputError
+from dist_dignn.graph import generate as generator
+from dist_dignn.graph import store as store_module
 from dist_dignn.graph.generate import Recipe, generate
 from dist_dignn.graph.sources import open_graph
 from dist_dignn.graph.store import write_store
-from dist_dignn.partition import build, ensure_partition
+from dist_dignn.partition import build, ensure_partition, locality, shuffle, streaming
 from tests.support.graphs import make_read_only, small_data, whole
 
 WITH_METIS = pytest.mark.skipif(not find_spec("pymetis"), reason="pymetis is not installed")
@@ -98,3 +101,50 @@ def test_a_read_only_store_is_partitioned_into_the_cache(tmp_path, cache):
 def test_more_workers_than_nodes_are_refused(cache):
     with pytest.raises(InputError, match="121 workers cannot share a graph of 120 nodes"):
         ensure_partition(open_graph(small_data(), cache), 121, cache)
+
+
+@pytest.fixture
+def in_blocks(cache, monkeypatch):
+    monkeypatch.setattr(generator, "BLOCK_ELEMENTS", 2000)
+    monkeypatch.setattr(shuffle, "RUN_BLOCKS", 2)
+    return write_store(generate(Recipe(nodes=500, edges=5000)), cache / "g")
+
+
+def test_more_parts_read_the_store_no_more_often(in_blocks, cache, monkeypatch):
+    monkeypatch.setattr(streaming, "MAX_PASSES", 2)
+    monkeypatch.setattr(store_module, "checksum", counting := Mock(wraps=store_module.checksum))
+
+    def blocks_read(parts):
+        counting.reset_mock()
+        ensure_partition(in_blocks, parts, cache, "streaming")
+        return sum(call.args[0].schema.names[-1] == "roles" for call in counting.call_args_list)
+
+    assert blocks_read(2) == blocks_read(32) == 4 * len(in_blocks.info.checksums)
+
+
+@pytest.mark.parametrize("step", ["_split_blocks", "_write_shard"])
+def test_an_interrupted_partition_goes_on(step, in_blocks, cache, monkeypatch):
+    expected = ensure_partition(in_blocks, 5, cache)
+    expected.location.remove()
+    original, done = getattr(shuffle.Shuffle, step), []
+
+    def interrupted(self, item):
+        done.append(item)
+        if len(done) == 3:
+            raise KeyboardInterrupt
+        return original(self, item)
+
+    monkeypatch.setattr(shuffle.Shuffle, step, interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        ensure_partition(in_blocks, 5, cache)
+    assert ensure_partition(in_blocks, 5, cache) == expected and len(done) == len(set(done)) + 1
+    assert not (expected.location / shuffle.WORK).exists()
+
+
+@WITH_METIS
+def test_with_clusters_the_streaming_partitioner_cuts_about_as_metis_does(cache, monkeypatch):
+    monkeypatch.setattr(locality, "MIN_NODES", 0)
+    monkeypatch.setattr(locality, "CLUSTER", 300)
+    store = write_store(generate(Recipe(nodes=8000, edges=80_000, communities=40)), cache / "g")
+    info = ensure_partition(store, 4, cache, "streaming").info
+    assert info.cut < 0.06 and info.balance("nodes") < 1.1

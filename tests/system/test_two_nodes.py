@@ -6,16 +6,19 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import yaml
 
 import dist_dignn
 from tests.support.hosts import ADDRESSES, two_hosts
 from tests.support.jobs import commands_of
+from tests.support.large_tables import write_tables
 from tests.support.processes import COMMAND, REPOSITORY, background, fails, kill_tree, run, succeeds, wait_until
 from tests.support.runs import LONG_RUN, epochs_done, options
 from tests.support.tracking import LOGIN, server
@@ -27,6 +30,30 @@ import json, mlflow
 runs = mlflow.search_runs(experiment_names=["demo"], output_format="list")
 print(json.dumps({run.info.run_name: run.info.status for run in runs}))
 """
+HELD_IMPORT = """
+import pathlib, sys, time, ray
+from dist_dignn.cli import main
+from dist_dignn.graph import sorted_edges
+from dist_dignn.ingest.read import parquet_table
+from dist_dignn.runtime.ray.data import RayExecutor
+
+parquet_table.PART_ROWS, sorted_edges.BUCKET_KEYS, shuffle = 1000, 1000, RayExecutor.shuffle
+address, marker = sys.argv.pop(), pathlib.Path(sys.argv.pop())
+
+def held(self, step, scatter, items, gather, buckets):
+    def slowly(*arguments):
+        if ray.util.get_node_ip_address() == address:
+            marker.touch()
+            time.sleep(600)
+        while not marker.exists():
+            time.sleep(0.1)
+        gather(*arguments)
+    shuffle(self, step, scatter, items, slowly, buckets)
+
+RayExecutor.shuffle = held
+main()
+"""
+"""The node at the last argument's address hangs in the middle of the sort, and says so in a file."""
 
 
 @dataclass
@@ -37,6 +64,7 @@ class Cluster:
     """A folder that both nodes have, each with its own content."""
     second_node: subprocess.Popen
     temp: Path
+    start_node: Callable
 
     def listens(self, port):
         return bool(run(*self.head, "ss", "--no-header", "--listening", "--tcp", f"sport = {port}").stdout)
@@ -53,15 +81,18 @@ def cluster(tmp_path_factory):
         temp = stack.enter_context(tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True))
         hosts = stack.enter_context(two_hosts(unshared, logs / "holders"))
         succeeds(run("ray", "get-auth-token", "--generate"))
-        for number, (host, address) in enumerate(zip(hosts, ADDRESSES, strict=True)):
+
+        def start_node(number):
             role = ["--address", HEAD] if number else ["--head", "--temp-dir", temp, "--dashboard-host", "127.0.0.1"]
-            size = ["--num-cpus", 1, "--num-gpus", 0, "--object-store-memory", 2**28, "--node-ip-address", address]
-            log = logs / f"node{number}"
-            node = stack.enter_context(
-                background(*host, "ray", "start", "--block", *role, *size, log=log, env={"PYTHONUNBUFFERED": "1"})
-            )
-            wait_until(lambda log=log: "Ray runtime started" in log.read_text())
-        yield Cluster(hosts[0], unshared, node, Path(temp))
+            size = ["--num-cpus", 1, "--num-gpus", 0, "--object-store-memory", 2**28]
+            command = *hosts[number], "ray", "start", "--block", *role, *size, "--node-ip-address", ADDRESSES[number]
+            log = logs / f"node{len(list(logs.iterdir()))}"
+            node = stack.enter_context(background(*command, log=log, env={"PYTHONUNBUFFERED": "1"}))
+            wait_until(lambda: "Ray runtime started" in log.read_text())
+            return node
+
+        start_node(0)
+        yield Cluster(hosts[0], unshared, start_node(1), Path(temp), start_node)
 
 
 def test_a_training_job_and_a_sweep_of_jobs_use_both_nodes_and_log_to_a_server(cluster, tmp_path):
@@ -101,6 +132,31 @@ def test_a_training_job_and_a_sweep_of_jobs_use_both_nodes_and_log_to_a_server(c
     assert logged == dict.fromkeys(["demo", "demo-sweep", "trial 0", "trial 1", "trial 2", "trial 3"], "FINISHED")
     (uploaded,) = cluster.temp.glob("session_latest/runtime_resources/working_dir_files/*/dist_dignn")
     assert (uploaded / "graph/store.py").exists() and not list(uploaded.parent.rglob("large"))
+
+
+def test_the_large_job_gives_what_one_process_does_though_a_node_is_killed_in_the_import(cluster, cli, tmp_path):
+    write_tables(tmp_path, 2000, 20_000, labelled=0.5, text_ids=True, hub=0.1, rows_a_file=2000)
+    small = {"dtype": "float64", "epochs": 2, "batch_size": 100}
+    jobs = commands_of(REPOSITORY / "jobs/large.yaml", tmp_path)
+    importing, training, predicting = (job[job.index("dist_dignn") + 1 :] for job in jobs)
+    on_head, in_a_job = [*cluster.head, f"--wd={REPOSITORY}"], {"RAY_ADDRESS": HEAD}
+    command = [*on_head, sys.executable, "-c", HELD_IMPORT, *importing, tmp_path / "held", ADDRESSES[1]]
+    with background(*command, log=tmp_path / "log", env=in_a_job) as driver:
+        wait_until((tmp_path / "held").exists, 300)
+        kill_tree(cluster.second_node)
+        assert driver.wait(300) == 0, (tmp_path / "log").read_text()
+    cluster.second_node = cluster.start_node(1)
+    succeeds(run(*on_head, *COMMAND, *training, *options(small), env=in_a_job))
+    succeeds(run(*on_head, *COMMAND, *predicting, env=in_a_job))
+
+    assert cli(*importing, "--workers", 1, "--out", tmp_path / "alone")[0] == 0
+    ours, theirs = (json.loads((tmp_path / name / "graph.json").read_text()) for name in ("graph", "alone"))
+    assert {key for key in ours if ours[key] != theirs[key]} == {"name", "file"}
+    expected = dist_dignn.train(tmp_path / "alone", config=REPOSITORY / "jobs/large.yaml", **small)
+    losses = json.loads((tmp_path / "large/result.json").read_text())["runs"][0]["loss"]
+    np.testing.assert_allclose(losses, expected.runs[0].loss, rtol=0, atol=1e-9)
+    predicted = dist_dignn.load(expected.out).predict().to_pandas()
+    pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "predictions.parquet"), predicted)
 
 
 def test_storage_that_is_local_to_one_node_is_refused_before_training(cluster, demo_graph):
