@@ -239,6 +239,7 @@ def _write_columns(file: Location, columns: pa.Table) -> None:
             sink,
             row_group_size=1 + 4 * BLOCK_ELEMENTS // (widest + 16),
             use_dictionary=others,
+            compression=dict.fromkeys(others, "snappy"),
             write_statistics=False,
             write_page_checksum=True,
         )

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 BATCH_CELLS = 2**20
 PART_ROWS = 2**22
+BUFFER_BYTES = 2**18
+"""For each column."""
 UNNAMED_INDEX = "__index_level_0__"
 
 
@@ -141,14 +143,25 @@ class ParquetTable:
                 first += len(batch)
 
     def _read(self, group: _RowGroup, fields: list[str]) -> Iterator[pa.RecordBatch]:
+        """A data set's own scanner would read ahead without bound, and hold the whole row group."""
+        from pyarrow.dataset import get_partition_keys
+        from pyarrow.parquet import ParquetFile
+
         file = self._files[group.file]
+        schema = pa.schema([self._schema.field(name) for name in fields])
+        of_folders = get_partition_keys(file.partition_expression)
         stored = file.metadata.row_group(group.number)
         wanted = set(fields)
-        columns = map(stored.column, range(stored.num_columns))
-        cells = sum(column.num_values for column in columns if column.path_in_schema.partition(".")[0] in wanted)
+        chunks = map(stored.column, range(stored.num_columns))
+        cells = sum(chunk.num_values for chunk in chunks if chunk.path_in_schema.partition(".")[0] in wanted)
         size = max(1024, BATCH_CELLS * stored.num_rows // max(cells, stored.num_rows, 1))
-        alone = file.subset(row_group_ids=[group.number])
-        return alone.to_batches(self._schema, fields, batch_size=size, batch_readahead=1)
+        with file.open() as source:
+            reader = ParquetFile(source, metadata=file.metadata, buffer_size=BUFFER_BYTES, pre_buffer=False)
+            in_file = [name for name in fields if name not in of_folders]
+            for batch in reader.iter_batches(size, [group.number], in_file):
+                found = {name: pa.repeat(value, len(batch)) for name, value in of_folders.items()}
+                found |= dict(zip(batch.schema.names, batch.columns, strict=True))
+                yield pa.record_batch([found[field.name].cast(field.type) for field in schema], schema)
 
 
 def _in_parts(files: list["pyarrow.dataset.ParquetFileFragment"]) -> list[list[_RowGroup]]:
