@@ -5,7 +5,6 @@
 # ray job submit --runtime-env jobs/runtime-env.yaml -- python -m dist_dignn train $SHARED/graph --config jobs/large.yaml --workers 2 --out $SHARED/large --resume
 # ray job submit --runtime-env jobs/runtime-env.yaml -- python -m dist_dignn predict $SHARED/large --workers 2 --out $SHARED/predictions.parquet
 model: dignn
-encoder: mlp
 hidden: 32
 batch_size: 1024
 fanout: [10, 10]
