@@ -86,7 +86,7 @@ def whole(folder: Path, options: argparse.Namespace) -> None:
         "import": importing(tables, graph, "--workers", options.import_workers),
         "partition": ("partition", graph, "--parts", 2),
         "train": ("train", graph, *training, "--epochs", 1, "--out", run, "--resume"),
-        "predict": ("predict", run, "--workers", 2, "--out", folder / "predictions.parquet"),
+        "predict": ("predict", run, "--workers", 2, "--out", f"{folder}/predictions/"),
     }
     print(f"The tables take {size_gb(tables):.1f} GB.")
     print_header("step", "seconds", "CPU seconds", "private memory (GiB)", "more disk (GB)", "disk before (GB)")

@@ -21,6 +21,8 @@ GCS = ("gs://", "gcs://")
 GCS_RETRY_S = 30
 """How long a failing request is tried again. Google's client would go on for 15 minutes."""
 GCS_FAILURE = re.compile(r"google::cloud::Status\((\w+): (?:.*?a last message of )?(.*?)(?: error_info=|$)", re.DOTALL)
+COPIED_FROM = 2**25
+"""A smaller object is read into memory."""
 RAY_UPLOAD = re.compile(r"/runtime_resources/(working_dir|py_modules)_files/")
 """Where Ray unpacks a job's files. The job's working directory is in there."""
 HOME_REMEDY = "Set DIST_DIGNN_HOME to a writable folder, or DIST_DIGNN_CACHE and MLFLOW_TRACKING_URI to other places."
@@ -146,13 +148,23 @@ class Location:
             with suppress(FileNotFoundError), self.accessing() as (filesystem, path):
                 filesystem.delete_file(path) if kind == fs.FileType.File else filesystem.delete_dir(path)
 
+    def move_to(self, target: "Location") -> None:
+        """Move this file within its disk or its bucket."""
+        with self.accessing() as (filesystem, path):
+            filesystem.move(path, target.resolve()[1])
+
     def open(self, *, mapped: bool = False) -> pa.NativeFile:
-        """Open for reading; ``mapped`` memory-maps a local file."""
+        """Open for reading. If ``mapped``, it is memory-mapped: a large object, from a copy in ``TMPDIR``."""
         with self.accessing() as (filesystem, path):
             file = pa.memory_map(path) if mapped and self.is_local else filesystem.open_input_file(path)
         if file.closed:  # All that Arrow says of a download from GCS that fails to start.
             raise OSError(f"Cannot use {self}: the store does not send it")
-        return file
+        if not mapped or self.is_local or self.uri.startswith(MEMORY.uri) or file.size() < COPIED_FROM:
+            return file
+        with self.accessing(), file, tempfile.NamedTemporaryFile(prefix="dist-dignn-") as copy:
+            shutil.copyfileobj(file, copy, COPIED_FROM)
+            copy.flush()
+            return pa.memory_map(copy.name)
 
     def read_bytes(self) -> bytes:
         with self.accessing(), self.open() as file:

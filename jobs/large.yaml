@@ -3,7 +3,7 @@
 #
 # ray job submit --runtime-env jobs/runtime-env.yaml -- python -m dist_dignn import --edges $SHARED/edges --nodes $SHARED/nodes --split split --workers 2 --out $SHARED/graph
 # ray job submit --runtime-env jobs/runtime-env.yaml -- python -m dist_dignn train $SHARED/graph --config jobs/large.yaml --workers 2 --out $SHARED/large --resume
-# ray job submit --runtime-env jobs/runtime-env.yaml -- python -m dist_dignn predict $SHARED/large --workers 2 --out $SHARED/predictions.parquet
+# ray job submit --runtime-env jobs/runtime-env.yaml -- python -m dist_dignn predict $SHARED/large --workers 2 --out $SHARED/predictions/
 model: dignn
 hidden: 32
 batch_size: 1024

@@ -4,7 +4,7 @@ import inspect
 import logging
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -17,17 +17,19 @@ from dist_dignn.api.inputs import cache_for, shared_partition
 from dist_dignn.config import PLACEMENT
 from dist_dignn.distributed import Group
 from dist_dignn.errors import InputError, suggest
+from dist_dignn.graph.examples import Answers
 from dist_dignn.graph.info import GraphInfo
-from dist_dignn.graph.node_types import TYPE, NodeTypes
+from dist_dignn.graph.node_types import NodeTypes
 from dist_dignn.ingest.node_lookup import NodeLookup
-from dist_dignn.job import Event, Job, WarningEvent
+from dist_dignn.job import Event, Job, Reporter, T, WarningEvent, Work
 from dist_dignn.partition import ensure_partition
 from dist_dignn.prediction.decisions import Decision
 from dist_dignn.prediction.explanation import explain
 from dist_dignn.prediction.geometry import learned_geometry
 from dist_dignn.prediction.model_store import MODEL_FOLDER, ModelInfo
-from dist_dignn.prediction.outputs import Outputs
+from dist_dignn.prediction.outputs import Outputs, UnorderedOutputs
 from dist_dignn.prediction.prediction_files import check_target, write_predictions
+from dist_dignn.prediction.prediction_folder import check_folder, replacing, write_parts
 from dist_dignn.prediction.predictions import Predictions
 from dist_dignn.prediction.predictor import Predictor
 from dist_dignn.report.messages import messages_shown
@@ -131,8 +133,8 @@ class Model:
             allow_drift=allow_drift,
         )
         rules = {"threshold": threshold, "precision": precision, "recall": recall, "flag": flag}
-        with self._predictions(graph, query, settings, rules=rules, class_name=class_name) as (_, batches):
-            return pa.Table.from_batches(list(batches))
+        with self._predictions(graph, query, settings, rules=rules, class_name=class_name) as predictions:
+            return pa.Table.from_batches(list(predictions.batches()))
 
     def score(self, graph: Any = None, *, allow_drift: bool = False, **settings: Any) -> dict[str, float]:
         """Every metric of the task: on the labelled nodes, or on held-out pairs.
@@ -141,7 +143,7 @@ class Model:
             Scores under keys like ``test_accuracy``. On another graph, they leave out every label that the model has
             read or was trained on, and keys like ``new_examples`` say how many examples each set has.
         """
-        with self._predictions(graph, Query(scores_only=True, allow_drift=allow_drift), settings) as (predictions, _):
+        with self._predictions(graph, Query(scores_only=True, allow_drift=allow_drift), settings) as predictions:
             return predictions.scores()
 
     def write(
@@ -170,7 +172,8 @@ class Model:
         """Stream the rows of ``predict``, which describes the other arguments, to a file.
 
         Args:
-            out: A ``.parquet``, ``.csv``, ``.tsv`` or ``.csv.gz`` file.
+            out: A ``.parquet``, ``.csv``, ``.tsv`` or ``.csv.gz`` file. A text that ends in ``/`` names a folder,
+                into which each worker writes its own rows as Parquet.
             overwrite: Whether to replace it even if it holds no predictions.
 
         Returns:
@@ -192,10 +195,14 @@ class Model:
         rules = {"threshold": threshold, "precision": precision, "recall": recall, "flag": flag}
         if file in query.files() and not overwrite:
             raise InputError(f"{file} is also an input. Choose another --out, or pass --overwrite.")
+        answering = partial(self._predictions, graph, query, settings, rules=rules, class_name=class_name)
+        if str(out).endswith("/"):
+            check_folder(file, overwrite)
+            with replacing(file) as parts, answering(near=file.parent, parts=parts) as predictions:
+                return predictions.scores()
         check_target(file, overwrite)
-        answering = self._predictions(graph, query, settings, rules=rules, class_name=class_name, near=file.parent)
-        with answering as (predictions, batches):
-            write_predictions(file, batches)
+        with answering(near=file.parent) as predictions:
+            write_predictions(file, predictions.batches())
             return predictions.scores()
 
     def explain(
@@ -274,8 +281,14 @@ class Model:
         rules: dict[str, float | None] | None = None,
         class_name: Any = None,
         near: Location | None = None,
-    ) -> Iterator[tuple[Predictions, Iterator[pa.RecordBatch]]]:
-        """The predictions, and their rows as ``rules`` flag them. Rows that go to a file are made ``near`` it."""
+        parts: Location | None = None,
+    ) -> Iterator[Predictions]:
+        """The predictions, as ``rules`` flag them.
+
+        Args:
+            near: The folder in which the rows will be stored, if any.
+            parts: A folder into which they are written here.
+        """
         task = self._predictor.info.task
         _check_keywords(settings)
         config = self._predictor.placed(settings)
@@ -287,24 +300,33 @@ class Model:
             config = predictor.placed(settings)
             decision = Decision.of(rules or {}, class_name, predictor)
             question, listing = task.ask(replace(query, flags=decision is not None), opened, config, scratch)
+            predictions_of = partial(
+                Predictions,
+                listing=listing,
+                objective=predictor.info.objective,
+                classes=len(opened.store.info.classes),
+                counts_examples=opened.match is not None,
+                decision=decision,
+            )
+            work: Work[dict[str, float]] = partial(run_prediction, predictor, question, opened.match)
+            # Only one that sees all rows can tell the likeliest few.
+            by_workers = parts is not None and not (decision and decision.threshold is None)
+            if parts and by_workers:
+                work = partial(_with_parts, work, predictions_of, parts)
             with open_launcher(config) as launcher:
                 if launcher.on_cluster or launcher.config.workers > 1 or launcher.config.gpus:
                     log.info("Predicting on %s", request(launcher.config))
                 launcher.check_shared(predictor.folder, "The model")
                 launcher.check_shared(scratch, "The cache (DIST_DIGNN_CACHE)")
+                if parts:
+                    launcher.check_shared(parts, "The folder of the predictions (--out)")
                 job = Job(launcher.config, shared_partition(launcher, opened.store, cache), scratch)
-                other_scores = launcher.run(partial(run_prediction, predictor, question, opened.match), job, _Warner())
-            predictions = Predictions(
-                Outputs(job),
-                listing,
-                predictor.info.objective,
-                classes=len(opened.store.info.classes),
-                counts_examples=opened.match is not None,
-                decision=decision,
-                other_scores=other_scores,
-            )
-            batches = map(_type_last, decision.applied(predictions.batches)) if decision else predictions.batches()
-            yield predictions, batches
+                other_scores = launcher.run(work, job, _Warner())
+            outputs = UnorderedOutputs(job, range(job.config.workers)) if by_workers else Outputs(job)
+            predictions = predictions_of(outputs, other_scores=other_scores)
+            if parts and not by_workers:
+                write_parts(parts, 0, predictions.batches())
+            yield predictions
 
 
 @dataclass(frozen=True, eq=False)
@@ -334,8 +356,20 @@ def _scratch(parent: Location) -> Iterator[Location]:
             folder.remove()
 
 
-def _type_last(batch: pa.RecordBatch) -> pa.RecordBatch:
-    return batch.select(sorted(batch.schema.names, key=lambda name: name == TYPE))
+def _with_parts(
+    work: Work[T],
+    predictions_of: Callable[[Iterable[Answers]], Predictions],
+    folder: Location,
+    job: Job,
+    group: Group,
+    device: torch.device,
+    reporter: Reporter,
+) -> T:
+    """Each worker writes the rows of its own answers."""
+    outcome = work(job, group, device, reporter)
+    write_parts(folder, group.rank, predictions_of(UnorderedOutputs(job, [group.rank])).batches())
+    group.gather(None)
+    return outcome
 
 
 class _Warner:

@@ -9,7 +9,7 @@ AllowDrift = Annotated[bool, Option("--allow-drift", help="Accept a column that 
 
 def predict(
     model: Annotated[str, Argument(metavar="DIR", help="A run's folder, or a runs:/ or models:/ address of MLflow.")],
-    out: Annotated[str, Option(metavar="FILE", help="A .parquet, .csv or .tsv file.")],
+    out: Annotated[str, Option(metavar="FILE", help="A .parquet, .csv or .tsv file, or a folder/ for parts.")],
     graph: Annotated[
         str | None, Option("--graph", metavar="GRAPH", help="Another graph than the one that was trained on.")
     ] = None,

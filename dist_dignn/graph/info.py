@@ -117,6 +117,11 @@ class GraphInfo(Manifest):
         return self.edge_table is None or self.edge_table.directed
 
     @property
+    def timed_edges(self) -> bool:
+        """Whether they have times of their own. Those that an import derives from --node-time do not count."""
+        return bool(self.edge_table and self.edge_table.time)
+
+    @property
     def cut_times(self) -> list[float]:
         """If the nodes are split by time: when the validation nodes begin, and the test nodes."""
         return self.encoding.cut_times if self.encoding else []

@@ -79,8 +79,7 @@ class PairGraph:
         self.positions = np.argsort(self.order)
         """Each node's index in ``order``."""
         self.edges = store.edges()
-        if not (store.info.edge_table and store.info.edge_table.time):
-            # Times that an import has derived from --node-time serve the split of the nodes only.
+        if not store.info.timed_edges:
             self.edges = replace(self.edges, times=None)
 
     @classmethod

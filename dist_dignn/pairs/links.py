@@ -206,7 +206,8 @@ class Links(PairGraph):
             rows = rows[chosen]
             drawn = draw_targets(graph, starts[chosen], self._ends[1], self.config, random)
         else:
-            drawn = draw_pairs(graph, len(rows), None if self.sides is None else self._ends, self.config, random)
+            ends = None if self.sides is None else self._ends
+            drawn = draw_pairs(graph, len(rows), ends, self.possible, self.config, random)
         sources, targets = np.hstack([drawn.uniform, drawn.walked])
         reserved = np.sort(self.keys(held_out.sources, held_out.targets))
         kept = np.flatnonzero(self.are_new(sources, targets) & ~among(self.keys(sources, targets), reserved))

@@ -37,13 +37,13 @@ def draw_pairs(
     graph: Adjacency,
     links: int,
     ends: tuple[np.ndarray, np.ndarray] | None,
+    possible: int,
     config: LinkConfig,
     random: np.random.Generator,
 ) -> Drawn:
-    """Draw both ends. In a bipartite graph, ``ends`` are the nodes of its two sides."""
+    """Draw both ends, among so many ``possible`` pairs. In a bipartite graph, ``ends`` are the nodes of its two sides."""
     count = links * config.negatives
     lengths = {3: paths.THREE_STEPS} if ends else {2: paths.TWO_STEPS, 3: paths.THREE_STEPS}
-    possible = len(ends[0]) * len(ends[1]) if ends else graph.nodes * (graph.nodes - 1) // 2
     walks = int(count * config.hard_negatives / len(lengths))
     uniform = [random.choice(nodes, count - walks * len(lengths)) for nodes in ends or (graph.nodes, graph.nodes)]
     walked = [paths.draw_walks(graph, hops, walks, random) for hops in lengths]

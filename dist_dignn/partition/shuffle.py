@@ -119,7 +119,7 @@ class Shuffle:
             nonlocal cut_entries
             for chunk in map(block.take, chunks):
                 neighbors = rows.take(chunk.neighbors)
-                cut_entries += np.count_nonzero(neighbors >= len(ids))
+                cut_entries += int(np.count_nonzero(neighbors >= len(ids)))
                 yield replace(chunk, neighbors=neighbors)
 
         block = NodeBlock.join(renumbered())

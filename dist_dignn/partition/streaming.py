@@ -100,7 +100,7 @@ def _place(
             if score > best_score:
                 best = part
                 best_score = score
-        best = best if best >= 0 else np.argmin(loads)
+        best = best if best >= 0 else int(np.argmin(loads))
         owners[first + row] = best
         loads[best] += node_cost + offsets[row + 1] - offsets[row]
         inside += votes[best]

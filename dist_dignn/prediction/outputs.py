@@ -1,7 +1,7 @@
 """How answers get from the workers to the driver. Each worker writes its own, and the driver reads all in order."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,6 +29,27 @@ def write_answers(job: Job, group: Group, answers: Iterator[Answers]) -> None:
         for batch in itertools.chain(first, batches):
             writer.write_batch(batch)
     group.gather(None)
+
+
+@dataclass(frozen=True)
+class UnorderedOutputs:
+    """What the workers of these ``ranks`` wrote, as they wrote it. Only one piece is in memory at a time."""
+
+    job: Job
+    ranks: Sequence[int]
+
+    def __iter__(self) -> Iterator[Answers]:
+        for rank in self.ranks:
+            reader = pa.ipc.open_file(_file(self.job, rank).open(mapped=True))
+            for batch in map(reader.get_batch, range(reader.num_record_batches)):
+                step = _rows_a_piece(batch.schema)
+                for first in range(0, len(batch) or 1, step):
+                    yield Answers.from_arrow(pa.Table.from_batches([batch[first : first + step]]))
+
+
+def _rows_a_piece(schema: pa.Schema) -> int:
+    width = sum(getattr(field.type, "list_size", 1) for field in schema)
+    return max(1, BLOCK_ELEMENTS // (width + 64))
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,8 +85,7 @@ class Outputs:
 
     def __iter__(self) -> Iterator[Answers]:
         schema = self._shares[0].table.schema
-        width = sum(getattr(field.type, "list_size", 1) for field in schema)
-        step = max(1, BLOCK_ELEMENTS // (width + 64) // len(self._shares))
+        step = max(1, _rows_a_piece(schema) // len(self._shares))
         cuts = np.unique(np.concatenate([share.order[step::step] for share in self._shares]))
         for low, high in itertools.pairwise([0, *cuts[cuts > 0], np.iinfo(np.int64).max]):
             batches = [batch for share in self._shares for batch in share.between(low, high)]

@@ -27,7 +27,10 @@ MARK = {b"dist-dignn": b"predictions"}
 def _form(file: Location) -> tuple[str, bool]:
     """Its extension, and whether it is gzipped."""
     if not (found := re.search(r"\.(parquet|pq|(csv|tsv)(\.gz)?)$", file.name.lower())):
-        raise InputError(f"Cannot tell how to write {file.name}. End the name with .parquet, .csv, .tsv or .csv.gz.")
+        raise InputError(
+            f"Cannot tell how to write {file.name}. End the name with .parquet, .csv, .tsv or .csv.gz, or with / for a "
+            "folder of Parquet files."
+        )
     return found.group(2) or "parquet", bool(found.group(3))
 
 
@@ -36,12 +39,12 @@ def check_target(file: Location, overwrite: bool) -> None:
     _form(file)
     if file.exists() and not file.is_file():
         raise InputError(f"{file} is a folder. Give the name of a file.")
-    if file.is_file() and not overwrite and not _holds_predictions(file):
+    if file.is_file() and not overwrite and not holds_predictions(file):
         raise InputError(f"{file} exists and holds no predictions. Choose another --out, or pass --overwrite.")
     file.parent.check_writable()
 
 
-def _holds_predictions(file: Location) -> bool:
+def holds_predictions(file: Location) -> bool:
     kind, gzipped = _form(file)
     with suppress(pa.ArrowException, OSError), file.open() as source:
         if not source.size():

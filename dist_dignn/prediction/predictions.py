@@ -9,6 +9,7 @@ import torch
 from dist_dignn.distributed import Group
 from dist_dignn.graph.block import is_labelled
 from dist_dignn.graph.examples import Answers
+from dist_dignn.graph.node_types import TYPE
 from dist_dignn.prediction.decisions import Decision
 from dist_dignn.tasks.metrics import Scorer
 from dist_dignn.tasks.objective import Objective
@@ -47,6 +48,10 @@ class Predictions:
         self._counts_examples = counts_examples
 
     def batches(self) -> Iterator[pa.RecordBatch]:
+        """The rows, with the decision's flags."""
+        return map(_type_last, self._decision.applied(self._rows)) if self._decision else self._rows()
+
+    def _rows(self) -> Iterator[pa.RecordBatch]:
         return (self._listing.rows(answers, self._objective) for answers in self._answers)
 
     def scores(self) -> dict[str, float]:
@@ -73,3 +78,7 @@ class Predictions:
             for name, chosen in self._listing.scored_sets(answers).items():
                 assert answers.labels is not None
                 yield name, answers[chosen & is_labelled(answers.labels)]
+
+
+def _type_last(batch: pa.RecordBatch) -> pa.RecordBatch:
+    return batch.select(sorted(batch.schema.names, key=lambda name: name == TYPE))

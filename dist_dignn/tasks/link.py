@@ -115,7 +115,7 @@ class LinkTask(PairTask):
 
     def defaults(self, request: Request) -> dict[str, Any]:
         graph = self.graph
-        own = {"matched_negatives": True, "similarities": graph.two_sided, "recency": self._is_timed(graph)}
+        own = {"matched_negatives": True, "similarities": graph.two_sided, "recency": graph.timed_edges}
         fewer = {"negatives": 2} if graph.splits[0].train > MANY_LINKS else {}
         return super().defaults(request) | own | fewer
 
@@ -136,13 +136,9 @@ class LinkTask(PairTask):
             raise InputError("This model predicts links. Give --pairs FILE to score some, or --top-k K for the best.")
 
     def convert(self, store: GraphStore, config: Plan, converter: Converter) -> GraphStore:
-        if config.recency and self._is_timed(self.graph) and not self._is_timed(store.info):
+        if config.recency and self.graph.timed_edges and not store.info.timed_edges:
             log.warning("The model reads the edges' times, but %s has none. Import it with --time.", store.info.name)
         return super().convert(store, config, converter)
-
-    @staticmethod
-    def _is_timed(graph: GraphInfo) -> bool:
-        return bool(graph.edge_table and graph.edge_table.time)
 
     def _without_pairs(
         self, query: Query, lookup: NodeLookup, side: int | None, listing: PairListing, scratch: Location

@@ -81,14 +81,13 @@ class ListScores:
     @cached_property
     def _sample(self) -> list[tuple[np.ndarray, Shortlist, PairFeatures]]:
         """Its features are kept, so that an epoch pays for the head alone."""
-        sources = self._sources(VAL)
-        if not len(sources):
-            return []
-        sampled = np.random.default_rng(0).permutation(sources)[:SAMPLED_SOURCES]
+        sampled = np.random.default_rng(0).permutation(self._sources(VAL))[:SAMPLED_SOURCES]
         return list(self._chunks(self._links.view(self._split.visible), sampled))
 
     def after_epoch(self) -> dict[str, float]:
-        """``val_<metric>``, of a sample of the sources."""
+        """``val_<metric>``, of a sample of the sources, if the epoch is chosen by one of these metrics."""
+        if self._inference.job.config.metric not in LIST_METRICS or not len(self._sources(VAL)):
+            return {}
         scorer = PairScorer(self._inference, self._links, self._split.visible)
         totals = np.zeros(1 + len(LIST_METRICS))
         for sources, shortlist, described in self._sample:

@@ -14,7 +14,6 @@ from dist_dignn.errors import TrainingError
 from dist_dignn.job import Job, Listener, Step, WarningEvent
 from dist_dignn.loaders.steps import LabeledBatch
 from dist_dignn.loaders.worker_data import WorkerData
-from dist_dignn.pairs.config import LIST_METRICS
 from dist_dignn.prediction.model_store import save_model
 from dist_dignn.storage import Location
 from dist_dignn.tasks.registry import task_of
@@ -205,7 +204,7 @@ class SplitTrainer:
     def _evaluate(self) -> dict[str, float]:
         with Stopwatch(self.data.device) as stopwatch:
             scores = self._scores(late=False)
-            if self.examples.other_scores and self.config.metric in LIST_METRICS:
+            if self.examples.other_scores:
                 scores |= self.examples.other_scores.after_epoch()
         if self.progress.best is None and math.isfinite(scores["train_loss"]):
             self._require_storable()

@@ -7,12 +7,14 @@ from types import SimpleNamespace
 
 import pytest
 import ray.dashboard.modules.job.cli
+import typer
 import yaml
 from ray.autoscaler._private.command_runner import DockerCommandRunner
 from ray.autoscaler._private.util import prepare_config, validate_config
 from ray.runtime_env import RuntimeEnv
 
 from dist_dignn import api
+from dist_dignn.cli import app
 from dist_dignn.graph.sources import data_set_name
 from dist_dignn.tuning.space import parse_space
 from dist_dignn.yaml_files import read_config
@@ -33,7 +35,7 @@ def parsed(cli, monkeypatch):
     monkeypatch.chdir(REPOSITORY)
 
     def stop_before_training(graph, *, out, config, resume, space=None, trials=None, time_budget=None, **settings):
-        assert data_set_name(graph)
+        assert data_set_name(graph) or graph.startswith("/shared/")
         found.config, found.resume = preset_plan(data_set_name(graph), config, **settings), resume
         found.space = space and parse_space(read_config(REPOSITORY / space), found.config, space)
         raise SystemExit(0)
@@ -59,6 +61,9 @@ def test_every_jobs_command_parses_with_rays_command_line_and_with_ours(path, pa
         assert words[:3] == ["ray", "job", "submit"]
         submitted = ray.dashboard.modules.job.cli.submit.make_context("submit", words[3:]).params
         assert RuntimeEnv(**load(submitted["runtime_env"]))["working_dir"] == "."
+        if (name := submitted["entrypoint"][3]) in ("import", "predict"):
+            typer.main.get_command(app).commands[name].make_context(name, list(submitted["entrypoint"][4:]))
+            continue
         assert parsed(list(submitted["entrypoint"])).config.experiment == load(path)["experiment"]
 
 

@@ -17,7 +17,9 @@ from dist_dignn import storage
 from dist_dignn.errors import DamagedError
 from dist_dignn.graph.generate import Recipe, generate
 from dist_dignn.graph.store import GraphStore, write_batches, write_store
+from dist_dignn.partition import ensure_partition
 from dist_dignn.storage import Location
+from tests.support.large_tables import write_tables
 from tests.support.network import free_port
 from tests.support.processes import COMMAND, REPOSITORY, background, fails, listens, run, wait_until
 from tests.support.runs import LONG_RUN, assert_recorded_once, options, undisturbed_losses
@@ -126,6 +128,8 @@ def test_a_run_trains_resumes_and_predicts_in_a_bucket(bucket, demo_graph, ray_a
     assert [child.name for child in (out / "checkpoints").children() if child.name.isdigit()] == ["000003", "000004"]
     assert "already holds a run" in cli("train", graph, "--out", out)[2]
 
+    assert cli("predict", out, "--out", f"{bucket}/parts/")[0] == 0
+    assert [child.name for child in (bucket / "parts").children()] == ["_SUCCESS", "part-00000-00000.parquet"]
     assert cli("predict", out, "--out", bucket / "predictions.parquet")[0] == 0
     with (bucket / "predictions.parquet").open() as file:
         predicted = pyarrow.parquet.ParquetFile(file).read()
@@ -165,6 +169,21 @@ def test_a_failed_write_leaves_no_new_file_and_changes_no_old_one(folder):
             raise KeyboardInterrupt
     assert folder.children() == [folder / "old"]
     assert (folder / "old").read_bytes() == b"old"
+
+
+def test_an_import_reads_and_writes_there_and_a_shard_is_mapped(folder, cli, tmp_path_factory, monkeypatch):
+    monkeypatch.setattr(storage, "COPIED_FROM", 1000)
+    write_tables(tables := tmp_path_factory.mktemp("tables"), 500, 3000, labelled=1, rows_a_file=1000)
+    for file in tables.glob("*/*"):
+        (folder / file.parent.name / file.name).write_bytes(file.read_bytes())
+    stores = []
+    for place in (folder, Location.of(tables)):
+        assert cli("import", "--edges", place / "edges", "--nodes", place / "nodes", "--out", place / "G")[0] == 0
+        stores.append(GraphStore.open(place / "G"))
+    assert stores[0].info.fingerprint == stores[1].info.fingerprint and len((folder / "G").children()) == 4
+    partition = ensure_partition(stores[0], 2, folder)
+    assert sum(len(partition.load(part).ids) for part in (0, 1)) == 500
+    assert isinstance((partition.location / "shard-0.arrow").open(mapped=True), pyarrow.MemoryMappedFile)
 
 
 def small_store(location):

@@ -155,8 +155,9 @@ def test_the_large_job_gives_what_one_process_does_though_a_node_is_killed_in_th
     expected = dist_dignn.train(tmp_path / "alone", config=REPOSITORY / "jobs/large.yaml", **small)
     losses = json.loads((tmp_path / "large/result.json").read_text())["runs"][0]["loss"]
     np.testing.assert_allclose(losses, expected.runs[0].loss, rtol=0, atol=1e-9)
-    predicted = dist_dignn.load(expected.out).predict().to_pandas()
-    pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "predictions.parquet"), predicted)
+    tables = pd.read_parquet(tmp_path / "predictions"), dist_dignn.load(expected.out).predict().to_pandas()
+    pd.testing.assert_frame_equal(*(table.set_index("id").sort_index() for table in tables))
+    assert len(list((tmp_path / "predictions").glob("part-*"))) == 2
 
 
 def test_storage_that_is_local_to_one_node_is_refused_before_training(cluster, demo_graph):

@@ -23,7 +23,7 @@ def own_errors(step: str) -> Iterator[None]:
     try:
         yield
     except ray.exceptions.RayError as error:
-        cause = error
+        cause: BaseException = error
         while isinstance(cause, ray.exceptions.RayError) and (inner := getattr(cause, "cause", cause.__cause__)):
             cause = inner
         if isinstance(cause, DistDignnError | OSError | MemoryError):
