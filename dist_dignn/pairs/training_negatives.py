@@ -41,7 +41,7 @@ def draw_pairs(
     config: LinkConfig,
     random: np.random.Generator,
 ) -> Drawn:
-    """Draw both ends, among so many ``possible`` pairs. In a bipartite graph, ``ends`` are the nodes of its two sides."""
+    """Draw both ends, among so many ``possible`` pairs. In a bipartite graph, ``ends`` are its two sides."""
     count = links * config.negatives
     lengths = {3: paths.THREE_STEPS} if ends else {2: paths.TWO_STEPS, 3: paths.THREE_STEPS}
     walks = int(count * config.hard_negatives / len(lengths))
