@@ -59,6 +59,17 @@ def spilled(array: np.ndarray) -> np.ndarray:
     return spill.array()
 
 
+def sorted_on_disk(pieces: Iterable[np.ndarray]) -> np.ndarray:
+    """The values of all pieces, which are int64, in ascending order."""
+    with tempfile.TemporaryFile() as file:
+        for piece in pieces:
+            file.write(np.ascontiguousarray(piece, np.int64).data)
+        file.flush()
+        values = np.memmap(file, np.int64, "r+") if file.tell() else np.empty(0, np.int64)
+    values.sort()
+    return values
+
+
 class ColumnSpill:
     """An Arrow array that grows. Numbers, text and lists of those go to disk, and other types stay in memory."""
 

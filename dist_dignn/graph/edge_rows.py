@@ -37,15 +37,15 @@ class EdgeRows:
         return len(self.sources)
 
     def __getitem__(self, rows: slice | np.ndarray) -> "EdgeRows":
-        return EdgeRows(**{name: values[rows] for name, values in self._columns()})
+        return EdgeRows(**{name: values[rows] for name, values in self.columns()})
 
-    def _columns(self) -> Iterator[tuple[str, np.ndarray]]:
+    def columns(self) -> Iterator[tuple[str, np.ndarray]]:
         return ((name, values) for name, values in vars(self).items() if values is not None)
 
     @classmethod
     def join(cls, pieces: Iterable["EdgeRows"]) -> "EdgeRows":
         pieces = list(pieces)
-        return cls(**{name: np.concatenate([getattr(p, name) for p in pieces]) for name, _ in pieces[0]._columns()})
+        return cls(**{name: np.concatenate([getattr(p, name) for p in pieces]) for name, _ in pieces[0].columns()})
 
     def to_arrow(self) -> Iterator[pa.RecordBatch]:
         step = max(1, BLOCK_ELEMENTS // (2 + self.features.shape[1]))
@@ -53,7 +53,7 @@ class EdgeRows:
             yield pa.record_batch(
                 {
                     name: as_rows(values, values.dtype.type) if values.ndim == 2 else pa.array(values)
-                    for name, values in self[first : first + step]._columns()
+                    for name, values in self[first : first + step].columns()
                     if values.shape[1:] != (0,)
                 }
             )

@@ -109,9 +109,13 @@ def cuts_by_time(times: np.ndarray, held_out: tuple[float, float]) -> tuple[floa
     Each of the three sets gets at least one distinct time. With fewer than three, the result is ``None``.
     """
     moments, sizes = np.unique(times, return_counts=True)
+    return cuts_among(moments, sizes[::-1].cumsum()[::-1] / max(len(times), 1), held_out)
+
+
+def cuts_among(moments: np.ndarray, later: np.ndarray, held_out: tuple[float, float]) -> tuple[float, float] | None:
+    """``cuts_by_time``, from ascending distinct times and the share of all times that are at least each one."""
     if len(moments) < 3:
         return None
-    later = sizes[::-1].cumsum()[::-1] / len(times)
     val, test = held_out
     last = 2 + abs(later[2:] - test).argmin()
     return float(moments[1 + abs(later[1:last] - later[last] - val).argmin()]), float(moments[last])

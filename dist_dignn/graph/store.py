@@ -117,6 +117,16 @@ class GraphStore:
     def edges(self) -> EdgeRows:
         return EdgeRows.join(self.edge_pieces())
 
+    def edges_at(self, numbers: np.ndarray) -> EdgeRows:
+        """``edges()[numbers]``, without holding the other rows."""
+        wanted, indices = np.unique(numbers, return_inverse=True)
+        first = 0
+        found = []
+        for piece in self.edge_pieces():
+            found.append(piece[wanted[slice(*np.searchsorted(wanted, [first, first + len(piece)]))] - first])
+            first += len(piece)
+        return EdgeRows.join(found)[indices]
+
     def members(self) -> np.ndarray:
         """Each node's graph, in a set of graphs."""
         return np.concatenate([block.graphs for _, block in self.blocks() if block.graphs is not None])

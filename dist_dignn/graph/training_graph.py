@@ -121,7 +121,7 @@ class TrainingGraph:
         info = TrainingGraphInfo.read(model / FOLDER)
         arrays: dict[str, Any] = {}
         for name, checksums in info.checksums.items():
-            (batch,) = read_batches(model / FOLDER, f"{name}.arrow", checksums, TrainingGraphInfo)
+            (batch,) = read_batches(model / FOLDER, f"{name}.arrow", checksums, TrainingGraphInfo, mapped=True)
             arrays[name] = batch[name] if name == "ids" else from_rows(batch[name])
         return cls(info.nodes, info.label_share, **arrays)
 

@@ -68,8 +68,8 @@ class ShardEdges:
         return np.hstack([members @ self.features / counts, np.log(counts)], dtype=np.float32)
 
     def restricted(self, visible: np.ndarray, block: NodeBlock) -> tuple["ShardEdges", NodeBlock]:
-        """With only the ``visible`` rows of the table. An entry stays if one of its rows does, with their weight."""
-        kept = self[visible[self.numbers]]
+        """With only the ``visible`` ones of these. An entry stays if one of its rows does, with their weight."""
+        kept = self[visible]
         weights = np.bincount(kept.entries + 1, kept.weights, len(block.neighbors) + 1)[1:]
         before = offsets_of(stays := weights > 0)
         block = replace(

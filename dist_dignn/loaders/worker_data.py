@@ -89,7 +89,7 @@ class WorkerData:
         return replace(self, whole=replace(self.whole, labels=labels))
 
     def restricted(self, visible: np.ndarray, info: GraphInfo) -> "WorkerData":
-        """With only the ``visible`` rows of the edge table.
+        """With only the ``visible`` ones of ``edges``.
 
         All that is computed from the edges is made anew: ``A X``, and the degrees that stand in for missing features.
         """

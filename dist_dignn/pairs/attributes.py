@@ -3,6 +3,7 @@
 import numpy as np
 import scipy.sparse
 
+from dist_dignn.distributed.owners import Owners
 from dist_dignn.graph.block import Matrix
 from dist_dignn.graph.info import GraphInfo
 from dist_dignn.graph.store import GraphStore
@@ -19,7 +20,7 @@ def feature_sums(store: GraphStore) -> np.ndarray:
 
 
 def read_attributes(
-    store: GraphStore, trained: GraphInfo, sums: np.ndarray, width: int, random: np.random.Generator
+    store: GraphStore, owners: Owners, trained: GraphInfo, sums: np.ndarray, width: int, random: np.random.Generator
 ) -> np.ndarray:
     """Dense features are standardized, and sparse ones weighed by their rarity. More than ``width`` are projected.
 
@@ -27,7 +28,7 @@ def read_attributes(
         trained: The training graph, whose ``feature_sums`` are ``sums``. Any graph is scaled as that one was.
 
     Returns:
-        (nodes, at most ``width``) float32.
+        (owned, at most ``width``) float32.
     """
     nodes = trained.nodes
     features = trained.features
@@ -36,7 +37,7 @@ def read_attributes(
     present = sums[2]
     spread = np.sqrt(np.maximum(sums[1] / nodes - mean**2, 0))
     typical = np.sqrt(sums[1] / np.maximum(present, 1))
-    projection = random_signs(features, width, random) / np.float32(width**0.5) if features > width else None
+    projection = random_signs(np.arange(features), features, width, random) / width**0.5 if features > width else None
 
     def weighed(x: Matrix) -> Matrix:
         if not trained.sparse_features:
@@ -45,9 +46,11 @@ def read_attributes(
         rarity = np.log((nodes + 1) / np.maximum(present, 1)) / np.where(present > 0, typical, 1)
         return x @ scipy.sparse.diags_array(rarity)
 
-    attributes = np.empty((store.info.nodes, min(features, width)), np.float32)
+    attributes = np.empty((len(owners.ids), min(features, width)), np.float32)
     for first, block in store.blocks():
-        x = weighed(block.features).astype(np.float32)
-        x = x if projection is None else x @ projection
-        attributes[first : first + len(block)] = x if isinstance(x, np.ndarray) else x.toarray()
+        own = np.flatnonzero(owners.owns(first + np.arange(len(block))))
+        x = weighed(block.features[own])
+        # In float64, since the rounding of a product depends on how many rows it has.
+        x = x if projection is None else x.astype(np.float64) @ projection
+        attributes[owners.rows[first + own]] = x if isinstance(x, np.ndarray) else x.toarray()
     return attributes

@@ -1,9 +1,9 @@
 """A split's pairs, described once before the first step, and the batches that are made of them.
 
-Workers take turns at describing a whole fold, and then each keeps every K-th pair of it.
+The workers describe each fold together, and each keeps every K-th pair of it.
 """
 
-from collections.abc import Generator, Iterator
+from collections.abc import Generator
 from dataclasses import dataclass, field, replace
 from itertools import count
 
@@ -11,15 +11,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dist_dignn.distributed import Group, Halo
+from dist_dignn.distributed import arrays
 from dist_dignn.graph.block import TRAIN, UNUSED
+from dist_dignn.graph.edge_rows import EdgeRows
 from dist_dignn.graph.examples import Examples
 from dist_dignn.loaders.batch import EVERYTHING, Batch, Demand, PairInputs
 from dist_dignn.loaders.sampler import NeighborSampler
 from dist_dignn.loaders.steps import Evaluated, LabeledBatch, make_sampler, subgraph_batch
 from dist_dignn.loaders.worker_data import WorkerData
+from dist_dignn.pairs.folds import FOLDS
 from dist_dignn.pairs.graph import LabeledPairs, PairGraph
-from dist_dignn.pairs.splits import FOLDS
 
 ENOUGH_EDGES = 2**15
 MAX_CUTS = 4
@@ -52,27 +53,6 @@ class PairShare(Examples):
         )
 
 
-def _scatter(whole: PairShare | None, src: int, group: Group) -> tuple[PairShare, int]:
-    """This worker's share of what worker ``src`` has, and the number of all pairs."""
-    whole = whole if group.rank == src else None
-    layout = {} if whole is None else {name: (column.shape, column.dtype.name) for name, column in whole.columns()}
-    layout = group.gather(layout)[src]
-    total = layout["nodes"][0][0]
-    if whole is None:
-        whole = PairShare(**{name: np.empty((0, *shape[1:]), dtype) for name, (shape, dtype) in layout.items()})
-    if group.size == 1:
-        return whole, total
-    shares = [np.arange(rank, len(whole), group.size) for rank in range(group.size)]
-    columns = {}
-    for name, column in whole[np.concatenate(shares)].columns():
-        sent = torch.from_numpy(np.ascontiguousarray(column))
-        if column.shape[1:] == (0,):
-            columns[name] = np.empty((len(range(group.rank, total, group.size)), 0))
-        else:
-            columns[name] = group.route(sent, list(map(len, shares)))[0].numpy()
-    return PairShare(**columns), total
-
-
 class PairExamples:
     def __init__(self, graph: PairGraph, data: WorkerData, number: int) -> None:
         """``number`` is that of the split."""
@@ -83,40 +63,26 @@ class PairExamples:
         self.split = graph.split(number)
         self._group = data.whole.group
         training = self.split.examples(TRAIN)
-        cuts = int(np.clip(ENOUGH_EDGES // len(training), 1, MAX_CUTS))
-        self._cuts = [graph.folds(self.split, graph.random(number, cut, "folds")) for cut in range(cuts)]
-        self._steps_a_fold = -(-len(training) // (FOLDS * (self._config.batch_size or len(training))))
+        size = arrays.count(self._group, len(training))
+        cuts = int(np.clip(ENOUGH_EDGES // size, 1, MAX_CUTS))
+        self._cuts = [graph.folds(self.split, number, cut) for cut in range(cuts)]
+        self._steps_a_fold = -(-size // (FOLDS * (self._config.batch_size or size)))
         self.steps = FOLDS * self._steps_a_fold
-        *self._folds, (self.held_out, _) = self._described(training)
-        if self._config.embeddings:
-            indices = np.zeros((graph.nodes, 2), np.int64)
-            indices[data.shard.ids, 0] = self._group.rank
-            indices[data.shard.ids, 1] = np.arange(len(data.shard.ids))
-            self._owners, self._rows = self._group.sum(torch.from_numpy(indices)).numpy().T
+        held_out, _ = graph.held_out(self.split, number)
+        self._folds = [self._described(fold, training, held_out) for fold in range(FOLDS * cuts)]
+        described = graph.view(self.split.visible).describe(held_out)
+        self.held_out = PairShare.of(LabeledPairs(held_out, described, np.zeros(len(held_out))), with_paths=True)
 
     def _visible(self, fold: int) -> np.ndarray:
         return self.split.visible & ~self._cuts[fold // FOLDS].hidden(fold % FOLDS)
 
-    def _described(self, training: np.ndarray) -> Iterator[tuple[PairShare, int]]:
-        """Each fold, and then the held-out pairs."""
+    def _described(self, fold: int, training: np.ndarray, held_out: EdgeRows) -> tuple[PairShare, int]:
+        """This worker's share of a fold, and the number of all of its pairs."""
         graph = self._graph
-        group = self._group
-        folds = FOLDS * len(self._cuts)
-        held_out = graph.held_out(self.split, self._number)
-
-        def describe(fold: int) -> PairShare:
-            if fold == folds:
-                described = graph.view(self.split.visible).describe(held_out)
-                return PairShare.of(LabeledPairs(held_out, described, np.zeros(len(held_out))), with_paths=True)
-            rows = training[self._cuts[fold // FOLDS].numbers[training] == fold % FOLDS]
-            view = graph.view(self._visible(fold), self._number, fold)
-            random = graph.random(self._number, fold, "pairs")
-            return PairShare.of(graph.training(view, rows, held_out, random), with_paths=False)
-
-        for first in range(0, folds + 1, group.size):
-            mine = describe(first + group.rank) if first + group.rank <= folds else None
-            for src in range(min(group.size, folds + 1 - first)):
-                yield _scatter(mine, src, group)
+        rows = training[self._cuts[fold // FOLDS].numbers[training] == fold % FOLDS]
+        view = graph.view(self._visible(fold), self._number, fold)
+        labeled = graph.training(view, rows, held_out, graph.draws(self._number, fold, "pairs"))
+        return PairShare.of(labeled, with_paths=False), arrays.count(self._group, len(labeled.pairs))
 
     def labels(self) -> Tensor:
         """Of this worker's training pairs."""
@@ -165,7 +131,7 @@ class PairExamples:
                 yield LabeledBatch(batch, upload(np.arange(len(chosen))), upload(chosen.labels), size)
 
     def _restricted(self, visible: np.ndarray) -> WorkerData:
-        return self._data.restricted(visible, self._graph.store.info) if self._config.embeddings else self._data
+        return self._graph.shard_with(visible) if self._config.embeddings else self._data
 
     def _batch(
         self, data: WorkerData, pairs: PairShare, sampler: NeighborSampler | None = None, rng_key: tuple[int, ...] = ()
@@ -176,17 +142,13 @@ class PairExamples:
         batch = replace(data.whole, rng_key=rng_key)
         if not self._config.embeddings:
             return replace(batch, pairs=inputs)
-        nodes, indices = np.unique(pairs.nodes.T, return_inverse=True)
-        owners = self._owners[nodes]
-        rows = self._rows[nodes]
-        own = owners == self._group.rank
-        remote = np.flatnonzero(~own)[np.argsort(owners[~own], kind="stable")]
-        halo = Halo.plan(self._group, len(data.shard.ids), *map(torch.from_numpy, (owners[remote], rows[remote])))
+        halo, ends = self._graph.owners.halo_of(np.ascontiguousarray(pairs.nodes.T))
+        ends = ends.astype(np.int64)
         if sampler:
-            seeds, numbers = np.unique(np.concatenate([rows[own], halo.send_rows.numpy()]), return_inverse=True)
-            rows[own], sent = np.split(numbers, [own.sum()])
+            own = ends < halo.owned
+            seeds, numbers = np.unique(np.concatenate([ends[own], halo.send_rows.numpy()]), return_inverse=True)
+            ends[~own] += len(seeds) - halo.owned
+            ends[own], sent = np.split(numbers, [own.sum()])
             halo = replace(halo, owned=len(seeds), send_rows=torch.from_numpy(sent))
             batch = subgraph_batch(data, sampler.sample(seeds, rng_key), len(seeds), rng_key)
-        rows[remote] = halo.owned + np.arange(len(remote))
-        ends = data.upload(rows[indices].reshape(2, -1))
-        return replace(batch, pairs=replace(inputs, halo=halo.to(data.device), ends=ends))
+        return replace(batch, pairs=replace(inputs, halo=halo.to(data.device), ends=data.upload(ends)))

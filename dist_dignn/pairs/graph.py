@@ -1,6 +1,6 @@
-"""A whole graph, as every worker holds it to judge pairs of nodes."""
+"""A worker's share of a graph, as it holds it to judge pairs of nodes together with the others."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar
 
@@ -8,20 +8,25 @@ import numpy as np
 import torch
 
 from dist_dignn.config import Plan
+from dist_dignn.distributed.arrays import Delivery
+from dist_dignn.distributed.owners import Owners
+from dist_dignn.distributed.ranking import Places
 from dist_dignn.graph.block import TRAIN
 from dist_dignn.graph.edge_rows import EdgeRows
 from dist_dignn.graph.info import GraphInfo
 from dist_dignn.graph.store import GraphStore
 from dist_dignn.graph.training_graph import Match
 from dist_dignn.kernels import counter_rng
+from dist_dignn.loaders.worker_data import WorkerData
 from dist_dignn.pairs.adjacency import Adjacency
 from dist_dignn.pairs.attributes import feature_sums, read_attributes
-from dist_dignn.pairs.signatures import CPU, random_signs, signs_by_id
-from dist_dignn.pairs.splits import NO_FOLD, EdgeSplit, Folds, draw_folds
+from dist_dignn.pairs.draws import Draws
+from dist_dignn.pairs.folds import NO_FOLD, Folds
+from dist_dignn.pairs.rows import EdgeSplit, PairRows
+from dist_dignn.pairs.signatures import Diffusion, random_signs, signs_by_id
+from dist_dignn.pairs.splits import split_rule
 from dist_dignn.pairs.structure import PairFeatures, Structure, structure_width
-
-HASH_FACTOR = 0x2545F4914F6CDD1D
-"""Odd, so that a product with it, which wraps around, loses no bit."""
+from dist_dignn.pairs.table import own_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,21 +44,34 @@ class LabeledPairs:
 class PairView:
     """A graph with some of its edges hidden. Nothing here depends on those."""
 
-    visible: np.ndarray
     structure: Structure
     rank: np.ndarray | None
     """In an undirected graph, the end of higher rank comes first, so that a pair's order does not matter."""
 
     def describe(self, pairs: EdgeRows) -> PairFeatures:
+        """Each worker gives any pairs, and all must call it."""
         swapped = np.zeros(len(pairs), bool)
         if self.rank is not None:
             swapped = self.rank[pairs.sources] < self.rank[pairs.targets]
         return self.structure.describe(pairs.sources, pairs.targets, swapped)
 
 
+def sent(delivery: Delivery, pairs: EdgeRows) -> EdgeRows:
+    return EdgeRows(**{name: delivery.send(values) for name, values in pairs.columns()})
+
+
 class PairGraph:
-    HELD_OUT: ClassVar[tuple[float, float]]
-    """The shares that validate and test."""
+    """All workers make one together, and make the same calls. Masks and indices of rows are of this worker's ``rows``.
+
+    Args:
+        store: The graph.
+        trained: The model's graph, which decides a pair's features.
+        config: The model's plan.
+        match: For any other graph than the model's.
+        data: This worker's shard. Without it, the whole graph lies in this process.
+    """
+
+    ROWS: ClassVar[type[PairRows]]
 
     def __init__(
         self,
@@ -61,26 +79,19 @@ class PairGraph:
         trained: GraphInfo,
         config: Plan,
         match: Match | None = None,
-        device: torch.device = CPU,
+        data: WorkerData | None = None,
     ) -> None:
-        """``trained`` is the model's graph, which decides a pair's features. Any other comes with a ``match``.
-
-        ``device`` diffuses the signatures. They are float32, so a run in float64 leaves them to the CPU: a GPU's
-        rounding would show in its results.
-        """
-        self._device = device if config.dtype == "float32" else CPU
         self.store = store
         self.trained = trained
         self.config = config
         self.match = match
         self.nodes = store.info.nodes
-        self.order = np.arange(self.nodes) if match is None else np.argsort(match.keys, kind="stable")
-        """The nodes in an order that follows their ids, and not their rows. It decides every tie and every draw."""
-        self.positions = np.argsort(self.order)
-        """Each node's index in ``order``."""
-        self.edges = store.edges()
-        if not store.info.timed_edges:
-            self.edges = replace(self.edges, times=None)
+        self._data = data
+        self.owners = Owners.of(data.whole.group, data.shard.ids, self.nodes) if data else Owners.alone(self.nodes)
+        self.group = self.owners.group
+        self.keys = self.ROWS.keys_for(store.info, trained, match)
+        self.rows = own_rows(self.ROWS, store, self.keys, self.owners)
+        self.edges = self.rows.edges
 
     @classmethod
     def width(cls, trained: GraphInfo, config: Plan) -> int:
@@ -88,46 +99,44 @@ class PairGraph:
         return structure_width(not trained.symmetric, not trained.featureless)
 
     def random(self, *labels: int | str) -> np.random.Generator:
+        """It is the same on all workers."""
         return np.random.default_rng(counter_rng.stream(self.config.seed, *labels))
 
-    def keys(self, sources: np.ndarray, targets: np.ndarray, *, ordered: bool = False) -> np.ndarray:
-        """A number for each pair."""
-        if self.match:
-            sources = self.positions[sources]
-            targets = self.positions[targets]
-        first, second = (sources, targets) if ordered else (np.minimum(sources, targets), np.maximum(sources, targets))
-        return first.astype(np.int64) * self.nodes + second
-
-    @cached_property
-    def groups(self) -> np.ndarray:
-        """Of the rows that are hidden together."""
-        raise NotImplementedError
-
-    def asked(self) -> np.ndarray:
-        """The rows that can be examples."""
-        raise NotImplementedError
+    def draws(self, *labels: int | str) -> Draws:
+        return Draws((self.config.seed, *labels))
 
     def split(self, number: int) -> EdgeSplit:
-        """On another graph, a row that the model was trained or validated on is no example."""
-        split = self._split(number)
-        if self.match is None or self.match.trained_pairs is None:
-            return split
-        trained_on = np.isin(self.row_hashes(), self.match.trained_pairs)
-        return replace(split, asked=split.asked & ~trained_on)
+        return split_rule(self.group, [self.rows], number)(self.rows)
 
-    def _split(self, number: int) -> EdgeSplit:
-        return EdgeSplit.of(self.edges, self.groups, self.asked(), self.HELD_OUT, number)
-
-    def folds(self, split: EdgeSplit, random: np.random.Generator) -> Folds:
+    def folds(self, split: EdgeSplit, *labels: int) -> Folds:
         """Of the training examples."""
-        return Folds(draw_folds(self.groups, split.examples(TRAIN), random))
+        return Folds.drawn(self.group, self.rows, split.examples(TRAIN), self.random(*labels, "folds"))
 
-    def row_hashes(self, *, ordered: bool = False) -> np.ndarray:
-        """For each row of the edge table, an int64 that is the same for the same example in any graph."""
-        ends = np.stack([self.edges.sources, self.edges.targets]).astype(np.int64)
-        ends = ends if self.match is None else self.match.keys[ends]
-        ends = ends if ordered else np.sort(ends, 0)
-        return ends[0] * HASH_FACTOR + ends[1]
+    def dealt(self, pairs: EdgeRows, ids: np.ndarray) -> EdgeRows:
+        """Every K-th of all workers' ``pairs``, in the order of their sources and then of their distinct ``ids``."""
+        to_sources = self.owners.delivery(pairs.sources)
+        to_sources.sort_by(ids)
+        pairs = sent(to_sources, pairs)
+        pairs = pairs[np.argsort(pairs.sources, kind="stable")]
+        places = Places(self.group, [pairs.sources], self.nodes).of(pairs.sources)
+        in_turn = Delivery(self.group, places % self.group.size)
+        in_turn.sort_by(places)
+        return sent(in_turn, pairs)
+
+    @cached_property
+    def _to_shards(self) -> tuple[Delivery, np.ndarray]:
+        """It sends each row to the owners of both ends. Each of the shard's edges has an index among what arrives."""
+        assert self._data is not None and self._data.edges is not None
+        delivery = self.owners.delivery(np.concatenate([self.edges.sources, self.edges.targets]))
+        arrived = delivery.send(np.tile(self.rows.numbers, 2))
+        order = np.argsort(arrived, kind="stable")
+        return delivery, order[np.searchsorted(arrived[order], self._data.edges.numbers)]
+
+    def shard_with(self, visible: np.ndarray) -> WorkerData:
+        """This worker's shard, with only the edges that are ``visible``."""
+        assert self._data is not None
+        delivery, indices = self._to_shards
+        return self._data.restricted(delivery.send(np.tile(visible, 2))[indices], self.store.info)
 
     @cached_property
     def _attributes(self) -> np.ndarray | None:
@@ -137,37 +146,42 @@ class PairGraph:
         if self.match is None or (sums := self.match.feature_sums) is None:
             trained = self.store.info
             sums = feature_sums(self.store)
-        return read_attributes(self.store, trained, sums, self.config.signatures, self.random("attributes"))
+        random = self.random("attributes")
+        return read_attributes(self.store, self.owners, trained, sums, self.config.signatures, random)
 
     def _structure(self, visible: np.ndarray, labels: tuple[int, ...]) -> Structure:
-        graph = Adjacency.of(self.nodes, self.edges.sources[visible], self.edges.targets[visible])
+        owners = self.owners
+        graph = Adjacency.of(owners, self.keys.positions, self.edges.sources[visible], self.edges.targets[visible])
         random = self.random(*labels, "signatures")
+        ignored = 0
         if self.match is None:
-            signs = random_signs(self.nodes, self.config.signatures, random)
+            signs = random_signs(owners.ids, self.nodes, self.config.signatures, random)
         else:
-            signs = signs_by_id(self.match, self.config.signatures, random)
-            graph = replace(graph, ignored=int((~self.match.shared & (graph.degrees == 0)).sum()))
-        backend = "numba" if self._device == CPU else self.config.backend
-        return Structure(graph, signs, self._attributes, not self.trained.symmetric, self._device, backend)
+            signs = signs_by_id(owners.ids, self.match, self.config.signatures, random)
+            ignored = int((~self.match.shared & (graph.degrees == 0)).sum())
+        diffusion = Diffusion(graph, self.config, self._data.device if self._data else torch.device("cpu"), ignored)
+        return Structure(graph, diffusion, signs, self._attributes, not self.trained.symmetric)
 
     def view(self, visible: np.ndarray, *labels: int) -> PairView:
         """Other ``labels`` give other random signatures, so that a model cannot learn their noise."""
         raise NotImplementedError
 
     def folds_of(self, pairs: EdgeRows) -> np.ndarray:
-        """For each of the user's ``pairs``, the fold that must be hidden to answer it, or ``NO_FOLD``."""
+        """For each of the user's ``pairs``, which all workers give, the fold that must be hidden, or ``NO_FOLD``."""
         return np.full(len(pairs), NO_FOLD, np.int8)
 
     def without_fold(self, fold: int) -> np.ndarray:
         """The rows that are visible to the pairs for which ``folds_of`` gives ``fold``."""
         return np.ones(len(self.edges), bool)
 
-    def held_out(self, split: EdgeSplit, number: int) -> EdgeRows:
-        """The validation and the test pairs of the split of that number, with their labels and roles."""
+    def held_out(self, split: EdgeSplit, number: int) -> tuple[EdgeRows, np.ndarray]:
+        """This worker's share of the validation and the test pairs of the split of that number.
+
+        Returns:
+            The pairs with their labels and roles, and the numbers by which those of all workers are listed.
+        """
         raise NotImplementedError
 
-    def training(
-        self, view: PairView, rows: np.ndarray, held_out: EdgeRows, random: np.random.Generator
-    ) -> LabeledPairs:
-        """For ``rows`` of the edge table that ``view`` hides."""
+    def training(self, view: PairView, rows: np.ndarray, held_out: EdgeRows, draws: Draws) -> LabeledPairs:
+        """This worker's share, as it is ``dealt``, of the examples for ``rows`` that ``view`` hides."""
         raise NotImplementedError

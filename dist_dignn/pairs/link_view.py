@@ -32,7 +32,7 @@ class LinkView(PairView):
         graph = self.structure.graph
         columns = [described.features]
         if self.recency:
-            columns += [*self.recency.of_nodes[described.ends]]
+            columns += [*graph.owners.fetch(self.recency.of_nodes, described.ends)]
         if self.has_similarities:
             weights = self.recency.of_entries if self.recency else np.empty((len(graph.neighbors), 0), np.float32)
             columns.append(similarities(graph, described.ends, weights))

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dist_dignn.distributed.ranking import index_among_equals
 from dist_dignn.graph.edge_rows import EdgeRows
 
 
@@ -29,6 +30,6 @@ class Shortlist:
 
     def best(self, scores: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
         """The rows of the ``k`` highest ``scores`` of each source in their order, and their ranks from 1."""
-        ranks = 1 + np.arange(len(self.indices)) - np.searchsorted(self.indices, self.indices)
+        ranks = 1 + index_among_equals(self.indices)
         listed = ranks <= k
         return np.lexsort([-scores, self.indices])[listed], ranks[listed]

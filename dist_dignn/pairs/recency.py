@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dist_dignn.distributed import Group
+from dist_dignn.distributed.ranking import runs
 from dist_dignn.graph.edge_rows import EdgeRows
 from dist_dignn.pairs.adjacency import Adjacency
 
@@ -23,7 +25,7 @@ class Recency:
 
     Attributes:
         popularity: (nodes,), the degree, in which an edge counts less as it ages.
-        of_nodes: (nodes, ``NODE_COLUMNS``), such degrees, and the ages of the latest and of the first edge.
+        of_nodes: (owned, ``NODE_COLUMNS``), such degrees, and the ages of the latest and of the first edge.
         of_entries: (entries, ``ENTRY_COLUMNS``), what an edge counts among all edges, and among those of its row.
     """
 
@@ -33,43 +35,40 @@ class Recency:
 
     @classmethod
     def of(cls, graph: Adjacency, edges: EdgeRows) -> "Recency":
-        """``graph`` is made of ``edges``. If those have no times, they all tie."""
-        rows = np.repeat(np.arange(graph.nodes), graph.degrees)
-        ranks = _ranks_from_the_latest(graph, rows, edges)
-        ages = _places(ranks) / max(len(rows), 1)
-        own_ages = _places(rows * len(rows) + ranks) - graph.offsets[rows]
+        """``graph`` is made of the ``edges`` of all workers. If those have no times, they all tie."""
+        owned = len(graph.owners.ids)
+        rows = graph.entry_rows()
+        later = runs(graph.owners.group, -_latest_times(graph, rows, edges))
+        ages = later / max(graph.entries, 1)
+        own_ages = runs(Group(), rows * graph.entries + later[0]) - graph.offsets[rows]
 
         def degrees(lifetime: float) -> np.ndarray:
-            return np.bincount(rows, _decayed(ages, lifetime), graph.nodes).astype(np.float32)
+            return np.bincount(rows, _decayed(ages, lifetime), owned).astype(np.float32)
 
-        latest = np.ones(graph.nodes)
-        first = np.zeros(graph.nodes)
+        latest = np.ones(owned)
+        first = np.zeros(owned)
         np.minimum.at(latest, rows, ages[0])
         np.maximum.at(first, rows, ages[1])
         columns = [np.log1p(degrees(lifetime)) for lifetime in LIFETIMES]
         columns += [np.log(age + SMALL_AGE) for age in (latest, first)]
         weights = _decayed(ages, RECENT), _decayed(own_ages, OWN_LIFETIME)
-        return cls(degrees(RECENT), np.stack(columns, 1, dtype=np.float32), np.stack(weights, 1, dtype=np.float32))
+        popularity = graph.owners.of_all_nodes(degrees(RECENT))
+        return cls(popularity, np.stack(columns, 1, dtype=np.float32), np.stack(weights, 1, dtype=np.float32))
 
 
-def _ranks_from_the_latest(graph: Adjacency, rows: np.ndarray, edges: EdgeRows) -> np.ndarray:
-    """For each entry, the number of distinct times after its own."""
+def _latest_times(graph: Adjacency, rows: np.ndarray, edges: EdgeRows) -> np.ndarray:
+    """Of each entry."""
     if edges.times is None:
-        return np.zeros(len(rows), np.int64)
+        return np.zeros(len(rows))
     joining = edges.sources != edges.targets
-    ends = np.stack([edges.sources, edges.targets]).astype(np.int64)[:, joining]
-    keys = rows * graph.nodes + graph.neighbors
+    ends = np.stack([edges.sources, edges.targets])[:, joining]
+    keys = graph.keys(rows, graph.neighbors)
     times = np.full(len(rows), -np.inf)
     for own, other in (ends, ends[::-1]):
-        np.maximum.at(times, np.searchsorted(keys, own * graph.nodes + other), edges.times[joining])
-    return np.unique(-times, return_inverse=True)[1]
-
-
-def _places(keys: np.ndarray) -> np.ndarray:
-    """(2, keys): where each key's run of equal ones begins in ascending order, and where it ends."""
-    _, runs, sizes = np.unique(keys, return_inverse=True, return_counts=True)
-    ends = sizes.cumsum()
-    return np.stack([ends - sizes, ends])[:, runs]
+        delivery = graph.owners.delivery(own)
+        entries = np.searchsorted(keys, graph.keys(graph.owners.rows[delivery.send(own)], delivery.send(other)))
+        np.maximum.at(times, entries, delivery.send(edges.times[joining]))
+    return times
 
 
 def _decayed(ages: np.ndarray, lifetime: float) -> np.ndarray:

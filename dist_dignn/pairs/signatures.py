@@ -5,98 +5,162 @@ With ``S = D^-½ A D^-½`` and a random ±1 row for each node in R, the inner pr
 PageRank for any pair.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from dist_dignn.distributed import Halo, LocalGraph
+from dist_dignn.config import Plan
+from dist_dignn.distributed import LocalGraph
+from dist_dignn.distributed.arrays import rounds
+from dist_dignn.distributed.layout import ChannelLayout, PartSizes
+from dist_dignn.distributed.owners import Owners
 from dist_dignn.graph.training_graph import Match
 from dist_dignn.jit import cached_njit
 from dist_dignn.kernels import Csr, counter_rng, select_kernels
 from dist_dignn.kernels.transfer import upload
 from dist_dignn.nn.implicit import ImplicitDiffusion
 from dist_dignn.pairs.adjacency import Adjacency
+from dist_dignn.solvers import ROAD_LIKE
 
 MUS = (0.25, 0.01)
 TOLERANCE = 0.01
 """A width of several thousand would be needed to estimate an inner product that well."""
+ELIMINATION_TOLERANCES = {"float32": 1e-4, "float64": 1e-11}
+"""The error of sweeps is the same on any partition. That of an elimination is not, so it must be far smaller."""
 RANGES = 2 + len(MUS)
 COSINES = RANGES * (RANGES + 1) // 2
 CHANNELS_AT_ONCE = 64
+SIGNS_AT_ONCE = 2**14
+"""In rows. A multiple of four, so that the blocks continue one stream."""
+FETCHED_NUMBERS = 2**21
 CPU = torch.device("cpu")
 
 
 @dataclass(frozen=True, eq=False)
 class Signatures:
-    rows: np.ndarray
-    """float32, (nodes, ranges, width), each of unit length or zero."""
-    lengths: np.ndarray
-    """(nodes, ranges): what they were."""
+    """Those of a worker's nodes."""
 
-    @classmethod
-    def diffused(
-        cls, graph: Adjacency, start: np.ndarray, *, own: bool, device: torch.device = CPU, backend: str = "auto"
-    ) -> "Signatures":
+    owners: Owners
+    rows: np.ndarray
+    """float32, (owned, ranges, width), each of unit length or zero."""
+    lengths: np.ndarray
+    """(owned, ranges): what they were."""
+
+    def cosines(self, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """For each two ranges, the mean over which end takes which. The sources' owners fetch each target once."""
+        owners = self.owners
+        delivery = owners.delivery(sources)
+        rows = owners.rows[delivery.send(sources)]
+        targets = delivery.send(targets)
+        found = np.empty((len(rows), COSINES), np.float32)
+        own = owners.owns(targets)
+        found[own] = _cosines(self.rows, rows[own], self.rows, owners.rows[targets[own]])
+        remote = np.flatnonzero(~own)[np.argsort(targets[~own])]
+        bounds = np.append(np.unique(targets[remote], return_index=True)[1], len(remote))
+        for some in rounds(owners.group, len(bounds) - 1, 1 + FETCHED_NUMBERS // (RANGES * self.rows.shape[2])):
+            pairs = remote[bounds[some.start] : bounds[some.stop]]
+            halo, indices = owners.halo_of(targets[pairs])
+            fetched = halo.receive(torch.from_numpy(self.rows)).numpy()
+            found[pairs] = _cosines(self.rows, rows[pairs], fetched, indices - halo.owned)
+        return delivery.reply(found)
+
+    def own_cosines(self) -> np.ndarray:
+        """Between the ranges of each of this worker's nodes."""
+        rows = np.arange(len(self.rows), dtype=np.int32)
+        return _cosines(self.rows, rows, self.rows, rows)
+
+
+class Diffusion:
+    """The solves that all workers run together on one graph.
+
+    Args:
+        graph: This worker's rows of it.
+        config: It has the kernels, the layout and the precision.
+        device: It holds ``CHANNELS_AT_ONCE`` channels, and the host keeps the result. Signatures are float32, so a run
+            in float64 leaves them to the CPU: a GPU's rounding would show in its results.
+        ignored: Isolated nodes that must not count in the mean degree, by which a solver is chosen.
+    """
+
+    def __init__(self, graph: Adjacency, config: Plan, device: torch.device = CPU, ignored: int = 0) -> None:
+        self._owners = graph.owners
+        self.device = device if config.dtype == "float32" else CPU
+        mean_degree = graph.entries / max(graph.nodes - ignored, 1)
+        self._graph = _local_graph(graph, config, self.device, mean_degree)
+        self._layers = [ImplicitDiffusion(1, mu, "normalized", TOLERANCE) for mu in MUS]
+        if mean_degree <= ROAD_LIKE:
+            tolerance = ELIMINATION_TOLERANCES[config.dtype]
+            self._layers[-1] = ImplicitDiffusion(1, MUS[-1], "normalized", tolerance, solver="elimination")
+
+    def __call__(self, start: np.ndarray, *, own: bool) -> Signatures:
         """Compute ``X``, ``S X``, and a solve on X for each of ``MUS``.
 
         Args:
-            start: (nodes, width).
+            start: (owned, width).
             own: Whether X is ``start``, and not ``S start``.
-            device: Where the diffusion runs. It holds ``CHANNELS_AT_ONCE`` channels, and the host keeps the result.
-            backend: The kernels there.
         """
-        local = _local_graph(graph, device, backend)
-        scale = local.degree.clamp(min=1).rsqrt()[:, None]
+        graph = self._graph
+        scale = graph.degree.clamp(min=1).rsqrt()[:, None]
 
         def hop(x: Tensor) -> Tensor:
-            return scale * local.multiply(scale * x)
+            return scale * graph.multiply(scale * x)
 
-        layers = [ImplicitDiffusion(1, mu, "normalized", TOLERANCE) for mu in MUS]
-        rows = torch.empty(graph.nodes, RANGES, start.shape[1])
+        rows = torch.empty(len(start), RANGES, start.shape[1])
         for first in range(0, start.shape[1], CHANNELS_AT_ONCE):
             columns = slice(first, first + CHANNELS_AT_ONCE)
-            x = upload(torch.from_numpy(start[:, columns].astype(np.float32)), device)
+            x = upload(torch.from_numpy(start[:, columns].astype(np.float32)), self.device)
             x = x if own else hop(x)
-            for index, z in enumerate([x, hop(x), *(layer.solver_for(x, local)(x) for layer in layers)]):
-                rows[:, index, columns] = z.cpu()
+            rows[:, 0, columns] = x.cpu()
+            rows[:, 1, columns] = hop(x).cpu()
+            for index, layer in enumerate(self._layers, 2):
+                rows[:, index, columns] = layer.solver_for(x, graph)(x).cpu()
         lengths = rows.norm(dim=2)
-        return cls(rows.div_(lengths.clamp(min=1e-30)[:, :, None]).numpy(), lengths.numpy())
-
-    def cosines(self, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        """For each two ranges, the mean over which end takes which."""
-        return _cosines(self.rows, sources, targets)
+        return Signatures(self._owners, rows.div_(lengths.clamp(min=1e-30)[:, :, None]).numpy(), lengths.numpy())
 
 
-def random_signs(rows: int, width: int, random: np.random.Generator) -> np.ndarray:
-    return 2 * random.integers(2, size=(rows, width), dtype=np.int8) - 1
-
-
-def signs_by_id(match: Match, width: int, random: np.random.Generator) -> np.ndarray:
-    """``random_signs`` on another graph: a node keeps the row that it had in training, and a new one hashes its id."""
-    signs = random_signs(match.trained_nodes, width, random)[match.origins]
-    keys = match.keys[~match.shared]
-    streams = counter_rng.bits(counter_rng.row_keys(int(random.integers(2**63)), keys), keys >> 32)
-    words = counter_rng.bits(streams[:, None], np.arange(-(-width // 32))).astype("<u4")
-    signs[~match.shared] = 2 * np.unpackbits(words.view(np.uint8), 1, width).astype(np.int8) - 1
+def random_signs(wanted: np.ndarray, rows: int, width: int, random: np.random.Generator) -> np.ndarray:
+    """The ``wanted`` rows of a random matrix of ±1 with so many ``rows``. A negative one stays zero."""
+    signs = np.zeros((len(wanted), width), np.int8)
+    order = np.argsort(wanted)
+    ascending = wanted[order]
+    for first in range(0, rows, SIGNS_AT_ONCE):
+        block = random.integers(2, size=(min(SIGNS_AT_ONCE, rows - first), width), dtype=np.int8)
+        some = slice(*np.searchsorted(ascending, [first, first + len(block)]))
+        signs[order[some]] = 2 * block[ascending[some] - first] - 1
     return signs
 
 
-def _local_graph(graph: Adjacency, device: torch.device, backend: str) -> LocalGraph:
-    csr = Csr(torch.from_numpy(graph.offsets), torch.from_numpy(graph.neighbors), graph.nodes).to(device)
-    degree = upload(torch.from_numpy(graph.degrees).float(), device)
-    kernels = select_kernels(backend, device)
-    mean_degree = csr.entries / max(csr.rows - graph.ignored, 1)
-    return LocalGraph(csr, None, degree, True, Halo.empty(graph.nodes).to(device), kernels, mean_degree=mean_degree)
+def signs_by_id(nodes: np.ndarray, match: Match, width: int, random: np.random.Generator) -> np.ndarray:
+    """``random_signs`` on another graph: a node keeps the row that it had in training, and a new one hashes its id."""
+    signs = random_signs(match.origins[nodes], match.trained_nodes, width, random)
+    new = ~match.shared[nodes]
+    keys = match.keys[nodes[new]]
+    streams = counter_rng.bits(counter_rng.row_keys(int(random.integers(2**63)), keys), keys >> 32)
+    words = counter_rng.bits(streams[:, None], np.arange(-(-width // 32))).astype("<u4")
+    signs[new] = 2 * np.unpackbits(words.view(np.uint8), 1, width).astype(np.int8) - 1
+    return signs
+
+
+def _local_graph(graph: Adjacency, config: Plan, device: torch.device, mean_degree: float) -> LocalGraph:
+    halo, columns = graph.owners.halo_of(graph.neighbors)
+    csr = Csr(torch.from_numpy(graph.offsets), torch.from_numpy(columns), halo.owned + halo.size).to(device)
+    sizes = PartSizes(*map(list, zip(*halo.group.gather([csr.rows, csr.entries, halo.size]), strict=True)))
+    halo = replace(halo, needed=any(sizes.halos)).to(device)
+    degree = upload(torch.from_numpy(np.diff(graph.offsets)).float(), device)
+    kernels = select_kernels("numba" if device == CPU else config.backend, device)
+    layout = None
+    if halo.needed and config.layout != "rows":
+        layout = ChannelLayout(csr, None, halo, sizes, always=config.layout == "channels")
+    return LocalGraph(csr, None, degree, True, halo, kernels, mean_degree=mean_degree, layout=layout)
 
 
 @cached_njit(nogil=True, fastmath=True)
-def _cosines(rows: np.ndarray, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
+def _cosines(rows: np.ndarray, sources: np.ndarray, others: np.ndarray, targets: np.ndarray) -> np.ndarray:
     cosines = np.empty((len(sources), COSINES), np.float32)
     for pair in range(len(sources)):
         ours = rows[sources[pair]]
-        theirs = rows[targets[pair]]
+        theirs = others[targets[pair]]
         index = 0
         for a in range(RANGES):
             for b in range(a, RANGES):

@@ -1,100 +1,76 @@
-"""Which rows of the edge table train, validate and test. Rows of one group always go together."""
+"""The rules that split an edge table. Each is drawn up from all of the table's parts, and then applied to any one."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from functools import partial
 
 import numpy as np
 
+from dist_dignn.distributed import Group
+from dist_dignn.distributed.ranking import Places, Quantiles, Run
 from dist_dignn.graph.block import TEST, TRAIN, UNUSED, VAL
-from dist_dignn.graph.edge_rows import EdgeRows
-from dist_dignn.graph.splits import cuts_by_time
+from dist_dignn.graph.splits import cuts_among
+from dist_dignn.pairs.rows import EdgeSplit, PairRows
+from dist_dignn.spill import spilled
 
-FOLDS = 10
-"""So many steps make a pass over the training edges. Each hides one share of them, and asks for it."""
-NO_FOLD = -1
-HISTORY = 0.3
-"""In folds by time, this share of the training edges comes before the first fold."""
+Rule = Callable[[PairRows], EdgeSplit]
 
 
-@dataclass(frozen=True, eq=False)
-class EdgeSplit:
-    groups: np.ndarray
-    """Each row's, numbered from 0."""
-    asked: np.ndarray
-    """Whether the row is an example."""
-    roles: np.ndarray
-    """A row that is ``UNUSED`` is in the graph, but is no example."""
+def split_rule(group: Group, parts: Iterable[PairRows], number: int) -> Rule:
+    """The user's own split, or else by time, or else the random one of that ``number``.
 
-    @classmethod
-    def of(
-        cls, edges: EdgeRows, groups: np.ndarray, asked: np.ndarray, held_out: tuple[float, float], number: int
-    ) -> "EdgeSplit":
-        """The user's own split, or else by time, or else at random. ``held_out`` are the shares of the last two."""
-        roles = np.zeros(groups.max(initial=-1) + 1, np.int8)
-        examples = np.flatnonzero(np.bincount(groups[asked], minlength=len(roles)))
-        if edges.roles is not None:
-            np.maximum.at(roles, groups, edges.roles)
-            return cls(groups, asked, roles[groups])
-        if edges.times is None:
-            order = np.full(len(roles), -np.inf)
-            order[examples] = np.random.default_rng(number).permutation(len(examples))
-        else:
-            np.minimum.at(order := np.full(len(roles), np.inf), groups, edges.times)
-        if not (cuts := cuts_by_time(order[examples], held_out)):
-            return cls(groups, asked, np.full(len(groups), UNUSED, np.int8))
-        roles = np.select([order >= cuts[1], order >= cuts[0]], [TEST, VAL], TRAIN).astype(np.int8)
-        return cls(groups, asked, roles[groups])
-
-    @property
-    def visible(self) -> np.ndarray:
-        """The rows of the graph that is trained on."""
-        return (self.roles != VAL) & (self.roles != TEST)
-
-    def examples(self, role: int) -> np.ndarray:
-        return np.flatnonzero(self.asked & (self.roles == role))
-
-    def count_groups(self, role: int) -> int:
-        return int(np.count_nonzero(np.bincount(self.groups[self.examples(role)])))
-
-
-def draw_folds(groups: np.ndarray, rows: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """For every row, the fold of its group; ``NO_FOLD`` if none of ``rows`` is in that group."""
-    folds = np.full(groups.max(initial=-1) + 1, NO_FOLD, np.int8)
-    chosen = np.flatnonzero(np.bincount(groups[rows]))
-    folds[chosen] = random.permutation(len(chosen)) % FOLDS
-    return folds[groups]
-
-
-@dataclass(frozen=True, eq=False)
-class Folds:
-    """The training examples in ``FOLDS`` parts.
-
-    Attributes:
-        numbers: Each row's fold, or ``NO_FOLD``.
+    ``parts`` are this worker's. There is one at least, and they can be gone through more than once.
     """
+    first = next(iter(parts))
+    if first.edges.roles is not None:
+        return _as_marked
+    if first.edges.times is not None:
+        times = Quantiles(group, (spilled(np.sort(rows.first_times()[rows.groups_of(rows.asked)])) for rows in parts))
+        cuts = find_cuts(times.run_at, times.size, first.HELD_OUT)
+        return partial(_by_time, cuts) if cuts else _unused
+    places = Places(group, (rows.homes(rows.groups_of(rows.asked)) for rows in parts), first.keys.nodes)
+    if not (cuts := find_cuts(lambda index: Run(index, index, index + 1), places.size, first.HELD_OUT)):
+        return _unused
+    roles = np.array([TRAIN, VAL, TEST], np.int8).repeat(np.diff([0, *map(int, cuts), places.size]))
+    np.random.default_rng(number).shuffle(roles)
+    return partial(_as_drawn, places, roles)
 
-    numbers: np.ndarray
 
-    def hidden(self, fold: int) -> np.ndarray:
-        """The rows that are hidden while that fold is asked for."""
-        return self.numbers == fold
+def find_cuts(run_at: Callable[[int], Run], size: int, held_out: tuple[float, float]) -> tuple[float, float] | None:
+    """What ``cuts_by_time`` gives for ``size`` values, from only the few runs that can be a cut."""
+    begins: dict[float, int] = {}
+
+    def look_at(index: float, runs: int) -> tuple[float, float] | None:
+        for _ in range(runs):
+            if 0 <= index < size:
+                value, begins[value], index = run_at(int(index))
+        moments = sorted(begins)
+        later = np.array([(size - begins[moment]) / size for moment in moments])
+        return cuts_among(np.array(moments), later, held_out)
+
+    val, test = held_out
+    look_at(0, 3)
+    cuts = look_at((1 - test) * size, 2)
+    return cuts and look_at(begins[cuts[1]] - val * size, 2)
 
 
-@dataclass(frozen=True, eq=False)
-class Periods(Folds):
-    """Folds that follow each other in time. Each is a forecast from what came before it, as the test is."""
+def _as_marked(rows: PairRows) -> EdgeSplit:
+    assert rows.edges.roles is not None
+    roles = np.zeros(rows.group_count, np.int8)
+    np.maximum.at(roles, rows.groups, rows.edges.roles)
+    return rows.split(roles)
 
-    times: np.ndarray
 
-    @classmethod
-    def of(cls, groups: np.ndarray, rows: np.ndarray, times: np.ndarray, random: np.random.Generator) -> "Periods":
-        """A group has the time of the first of its ``rows``. Groups of one time may fall into different folds."""
-        firsts = np.full(groups.max() + 1, np.inf)
-        np.minimum.at(firsts, groups[rows], times[rows])
-        shuffled = random.permutation(np.flatnonzero(np.isfinite(firsts)))
-        asked = shuffled[np.argsort(firsts[shuffled], kind="stable")][int(HISTORY * len(shuffled)) :]
-        folds = np.full(len(firsts), NO_FOLD, np.int8)
-        folds[asked] = FOLDS * np.arange(len(asked)) // len(asked)
-        return cls(folds[groups], times)
+def _by_time(cuts: tuple[float, float], rows: PairRows) -> EdgeSplit:
+    times = rows.first_times()
+    return rows.split(np.select([times >= cuts[1], times >= cuts[0]], [TEST, VAL], TRAIN).astype(np.int8), cuts[0])
 
-    def hidden(self, fold: int) -> np.ndarray:
-        return (self.numbers >= fold) | (self.times > self.times[self.numbers == fold].min())
+
+def _as_drawn(places: Places, drawn: np.ndarray, rows: PairRows) -> EdgeSplit:
+    examples = rows.groups_of(rows.asked)
+    roles = np.full(rows.group_count, TRAIN, np.int8)
+    roles[examples] = drawn[places.of(rows.homes(examples))]
+    return rows.split(roles)
+
+
+def _unused(rows: PairRows) -> EdgeSplit:
+    return rows.split(np.full(rows.group_count, UNUSED, np.int8))

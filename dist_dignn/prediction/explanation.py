@@ -180,7 +180,7 @@ class _Causes:
         self._edge_counts: np.ndarray = np.zeros(len(self._rows))
         if "edge_rows" in found.shares:
             assert partition.store is not None and data.edges is not None
-            table = partition.store.edges()[data.edges.numbers]
+            table = partition.store.edges_at(data.edges.numbers)
             ends = np.hstack([ends, [table.sources, table.targets]])
             own = np.concatenate([found.shares["edge_attr"].sum(1), found.shares["edge_rows"].sum(1)])
             self._edge_counts = np.bincount(data.edges.nodes, found.shares["presence"][:, 0], len(self._rows))

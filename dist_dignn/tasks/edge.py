@@ -14,15 +14,29 @@ from dist_dignn.graph.store import GraphStore
 from dist_dignn.graph.training_graph import TrainingGraph
 from dist_dignn.ingest.converter import Converter
 from dist_dignn.ingest.node_lookup import NodeLookup
-from dist_dignn.pairs.graph import PairGraph
 from dist_dignn.pairs.labelled_edges import LabelledEdges
-from dist_dignn.pairs.splits import EdgeSplit
+from dist_dignn.pairs.rows import LabelledRows
+from dist_dignn.pairs.table import FirstSplit, Parts, SplitCounts
 from dist_dignn.storage import Location
 from dist_dignn.tasks.objective import Objective
 from dist_dignn.tasks.pair import PairTask
 from dist_dignn.tasks.pair_questions import EveryEdge, PairListing
 from dist_dignn.tasks.query import Listing, Query, Question
 from dist_dignn.tasks.task import OBJECTIVES
+
+
+def _labels_by_hash(store: GraphStore) -> tuple[np.ndarray, np.ndarray]:
+    """The ascending hashes of the labelled rows, and their labels. Rows that nothing tells apart are left out."""
+    found = []
+    for part in Parts(LabelledRows, store):
+        assert part.edges.labels is not None
+        own = part.hashes(ordered=store.info.directed_rows)
+        _, rows, counts = np.unique(own, return_index=True, return_counts=True)
+        rows = rows[(counts == 1) & part.asked[rows]]
+        found.append((own[rows], part.edges.labels[rows]))
+    hashes, labels = map(np.concatenate, zip(*found, strict=True))
+    order = np.argsort(hashes)
+    return hashes[order], labels[order]
 
 
 class EdgeTask(PairTask):
@@ -49,10 +63,14 @@ class EdgeTask(PairTask):
         return table.model_dump(include={"task", "classes", "class_sizes"})
 
     @classmethod
-    def _check(cls, graph: PairGraph, split: EdgeSplit) -> None:
-        assert graph.edges.labels is not None
-        if len(np.unique(graph.edges.labels[split.examples(TRAIN)], axis=0)) < 2:
-            raise InputError(f"The training edges of {graph.store.info.name} all have one label. Add some of another.")
+    def _facts(cls, split: FirstSplit, counts: SplitCounts) -> dict[str, Any]:
+        seen: list[np.ndarray] = []
+        for rows, share in split:
+            assert rows.edges.labels is not None
+            seen += [*np.unique(rows.edges.labels[share.examples(TRAIN)], axis=0)[:2]]
+            if len(np.unique(seen, axis=0)) > 1:
+                return {}
+        raise InputError(f"The training edges of {split.store.info.name} all have one label. Add some of another.")
 
     def query_columns(self) -> EdgeInfo:
         assert self.graph.edge_table is not None
@@ -62,7 +80,7 @@ class EdgeTask(PairTask):
         training = super().training_graph(store, config)
         if not config.known_labels:
             return training
-        hashes, labels = LabelledEdges(store, self.graph, config).labels_by_hash()
+        hashes, labels = _labels_by_hash(store)
         return replace(training, labelled_pairs=hashes, pair_labels=labels)
 
     def check_query(self, query: Query) -> None:

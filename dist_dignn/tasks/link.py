@@ -13,7 +13,7 @@ from torch import Tensor
 from dist_dignn.config import Plan, Request
 from dist_dignn.distributed import Group
 from dist_dignn.errors import InputError
-from dist_dignn.graph.block import TEST, TRAIN
+from dist_dignn.graph.block import TEST
 from dist_dignn.graph.info import GraphInfo
 from dist_dignn.graph.store import TARGET_SIDE, GraphStore
 from dist_dignn.ingest.converter import Converter
@@ -24,11 +24,13 @@ from dist_dignn.loaders.batch import LabelInputs
 from dist_dignn.loaders.worker_data import WorkerData
 from dist_dignn.needs import Lacks, Need
 from dist_dignn.pairs import paths
+from dist_dignn.pairs.components import Sides, possible_pairs
 from dist_dignn.pairs.config import LIST_METRICS, LinkConfig
 from dist_dignn.pairs.examples import PairExamples
 from dist_dignn.pairs.graph import PairGraph
 from dist_dignn.pairs.links import Links
-from dist_dignn.pairs.splits import EdgeSplit
+from dist_dignn.pairs.rows import EdgeSplit
+from dist_dignn.pairs.table import FirstSplit, SplitCounts
 from dist_dignn.storage import Location
 from dist_dignn.tasks.classification import SUREST_ESTIMATE
 from dist_dignn.tasks.list_scores import ListScores
@@ -96,18 +98,16 @@ class LinkTask(PairTask):
         return {"task": "classification", "classes": ["link"], "class_sizes": [graph.edges]}
 
     @classmethod
-    def _check(cls, graph: PairGraph, split: EdgeSplit) -> None:
-        assert isinstance(graph, Links)
-        if graph.unjoined < max(len(split.examples(TRAIN)) // 20, 1) + int((split.asked & ~split.visible).sum()):
+    def _facts(cls, split: FirstSplit, counts: SplitCounts) -> dict[str, Any]:
+        info = split.store.info
+        sides = Sides.find(split.store, split.keys.positions, counts.groups)
+        possible = possible_pairs(info.nodes, sides)
+        if (unjoined := possible - counts.groups) < max(counts.train // 20, 1) + counts.val + counts.test:
             raise InputError(
-                f"Only {graph.unjoined:,} of the {graph.possible:,} pairs in {graph.store.info.name} are not joined, "
-                "which is too few to tell links from. Leave the weakest edges out, or predict theirs with --task edge."
+                f"Only {unjoined:,} of the {possible:,} pairs in {info.name} are not joined, which is too few to tell "
+                "links from. Leave the weakest edges out, or predict theirs with --task edge."
             )
-
-    @classmethod
-    def _facts(cls, graph: PairGraph) -> dict[str, Any]:
-        assert isinstance(graph, Links)
-        return {"two_sided": graph.sides is not None}
+        return {"two_sided": sides is not None}
 
     @property
     def default_metric(self) -> str:

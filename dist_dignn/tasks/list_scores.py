@@ -5,17 +5,18 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 
 import numpy as np
-import torch
 
 from dist_dignn.distributed import Group
+from dist_dignn.distributed.arrays import rounds, total
 from dist_dignn.graph.block import ROLE_NAMES, TEST, VAL, distinct
 from dist_dignn.pairs import paths
 from dist_dignn.pairs.candidates import Candidates
 from dist_dignn.pairs.config import LIST_LENGTHS, LIST_METRICS
+from dist_dignn.pairs.keys import among
 from dist_dignn.pairs.link_view import LinkView
 from dist_dignn.pairs.links import Links
 from dist_dignn.pairs.lists import Shortlist
-from dist_dignn.pairs.splits import EdgeSplit
+from dist_dignn.pairs.rows import EdgeSplit
 from dist_dignn.pairs.structure import PairFeatures
 from dist_dignn.tasks.pair_scorer import PAIRS_AT_ONCE, PairScorer
 from dist_dignn.tasks.query import Inference
@@ -29,20 +30,20 @@ Ranking = Callable[[Shortlist, PairFeatures], np.ndarray]
 
 
 class _Relevant:
-    """The held-out links of one set. An undirected link counts for both of its ends, unless one is an item."""
+    """A set's links from this worker's nodes. An undirected link counts for both of its ends, unless one is an item."""
 
     def __init__(self, links: Links, rows: np.ndarray) -> None:
         ends = links.from_sources(links.edges[rows])
         if links.sides is None and links.store.info.symmetric:
             ends = np.hstack([ends, ends[::-1]])
         self._nodes = links.nodes
-        self._keys = distinct(ends[0] * links.nodes + ends[1])
-        self.counts = np.bincount(self._keys // links.nodes, minlength=links.nodes)
+        self._keys = distinct(links.owners.delivery(ends[0]).send(ends[0] * links.nodes + ends[1]))
+        self.counts = total(links.group, np.bincount(self._keys // links.nodes, minlength=links.nodes))
 
     def scores(self, sources: np.ndarray, shortlist: Shortlist, rows: np.ndarray, ranks: np.ndarray) -> np.ndarray:
         """(sources, 1 + metrics): whether each has a link in the set, and then ``LIST_METRICS`` of its listed rows."""
         indices = shortlist.indices[rows]
-        hits = np.isin(sources[indices] * self._nodes + shortlist.pairs.targets[rows], self._keys)
+        hits = among(sources[indices] * self._nodes + shortlist.pairs.targets[rows], self._keys)
         counts = self.counts[sources]
         columns = {}
         for k in LIST_LENGTHS:
@@ -54,7 +55,7 @@ class _Relevant:
 
 
 class ListScores:
-    """Each metric is a mean over the sources that have a link in the set. Every worker takes every K-th source."""
+    """Each metric is a mean over the sources that have a link in the set. Every worker takes its own sources."""
 
     def __init__(self, inference: Inference, links: Links, split: EdgeSplit) -> None:
         self._inference = inference
@@ -67,16 +68,15 @@ class ListScores:
         return self._inference.data.whole.group
 
     def _sources(self, *roles: int) -> np.ndarray:
-        order = self._links.order
+        order = self._links.keys.order
         return order[np.any([self._relevant[role].counts[order] for role in roles], axis=0)]
 
     def _chunks(self, view: LinkView, sources: np.ndarray) -> Iterator[tuple[np.ndarray, Shortlist, PairFeatures]]:
         candidates = Candidates(self._links, view, LONGEST)
-        mine = sources[self._group.rank :: self._group.size]
-        size = max(1, PAIRS_AT_ONCE // candidates.each)
-        for first in range(0, len(mine), size):
-            shortlist = candidates.of(mine[first : first + size])
-            yield mine[first : first + size], shortlist, view.describe(shortlist.pairs)
+        own = sources[self._links.owners.owns(sources)]
+        for some in rounds(self._group, len(own), max(1, PAIRS_AT_ONCE // candidates.each)):
+            shortlist = candidates.of(own[some])
+            yield own[some], shortlist, view.describe(shortlist.pairs)
 
     @cached_property
     def _sample(self) -> list[tuple[np.ndarray, Shortlist, PairFeatures]]:
@@ -141,7 +141,7 @@ class ListScores:
 
     def _means(self, totals: np.ndarray, role: int) -> dict[str, float]:
         """From this worker's sums of ``_Relevant.scores``. Every worker must call it."""
-        count, *sums = self._group.sum(torch.from_numpy(totals)).tolist()
+        count, *sums = total(self._group, totals).tolist()
         if not count:
             return {}
-        return {f"{ROLE_NAMES[role]}_{name}": total / count for name, total in zip(LIST_METRICS, sums, strict=True)}
+        return {f"{ROLE_NAMES[role]}_{name}": summed / count for name, summed in zip(LIST_METRICS, sums, strict=True)}

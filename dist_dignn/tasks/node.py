@@ -211,7 +211,7 @@ def _periods(job: Job, data: WorkerData) -> Iterator[tuple[WorkerData, int | Non
         yield data, None
         return
     assert job.partition.store is not None
-    times = job.partition.store.edges().times
+    times = job.partition.store.edges_at(data.edges.numbers).times
     assert times is not None
     for role, end in zip((TRAIN, VAL), info.cut_times, strict=True):
         yield data.restricted(times < end, info), role

@@ -8,9 +8,8 @@ import numpy as np
 import torch
 
 from dist_dignn.config import Plan, Request
-from dist_dignn.distributed.layout import MAX_ENTRIES
 from dist_dignn.errors import InputError
-from dist_dignn.graph.block import TEST, TRAIN, UNUSED, VAL, distinct
+from dist_dignn.graph.block import TRAIN, UNUSED, VAL, distinct
 from dist_dignn.graph.edge_rows import EdgeData, EdgeRows
 from dist_dignn.graph.info import EdgeInfo, GraphInfo, SplitSizes
 from dist_dignn.graph.node_types import NodeTypes
@@ -33,8 +32,11 @@ from dist_dignn.needs import Lacks, Need
 from dist_dignn.pairs.attributes import feature_sums
 from dist_dignn.pairs.config import PairConfig
 from dist_dignn.pairs.examples import PairExamples
+from dist_dignn.pairs.folds import FOLDS
 from dist_dignn.pairs.graph import PairGraph
-from dist_dignn.pairs.splits import FOLDS, EdgeSplit
+from dist_dignn.pairs.rows import EdgeSplit
+from dist_dignn.pairs.table import FirstSplit, SplitCounts
+from dist_dignn.spill import sorted_on_disk
 from dist_dignn.stages.pipeline import Pipeline
 from dist_dignn.stages.stage import View
 from dist_dignn.storage import Location
@@ -69,47 +71,36 @@ class PairTask(Task):
         raise NotImplementedError
 
     @classmethod
-    def _check(cls, graph: PairGraph, split: EdgeSplit) -> None:
-        """Raises an ``InputError`` if there is nothing to learn."""
+    def _facts(cls, split: FirstSplit, counts: SplitCounts) -> dict[str, Any]:
+        """What else the task adds to the graph's manifest. Raises an ``InputError`` if there is nothing to learn."""
+        raise NotImplementedError
 
     @classmethod
-    def _facts(cls, graph: PairGraph) -> dict[str, Any]:
-        """What else the task adds to the graph's manifest."""
-        return {}
-
-    @classmethod
-    def check_size(cls, info: GraphInfo, config: Plan) -> None:
+    def _check_one_graph(cls, info: GraphInfo, config: Plan) -> None:
         if info.graphs:
             raise InputError(f"--task {config.task} needs one graph, but {info.name} is a set of them. Give one.")
-        if info.entries > MAX_ENTRIES:
-            raise InputError(
-                f"For --task {config.task} every worker holds all edges, up to {MAX_ENTRIES:,} neighbors, but "
-                f"{info.name} has {info.entries:,}. Train on a part of it."
-            )
 
     @classmethod
     def described(cls, store: GraphStore, config: Plan) -> GraphInfo:
         """The store's manifest, with the labels and the splits of the task's pairs."""
         info = store.info
         table = store.info.edge_table
-        cls.check_size(info, config)
+        cls._check_one_graph(info, config)
         task = {"pair_task": config.task, "node_fingerprint": info.fingerprint, **cls._labels(info)}
-        graph = cls.GRAPH(store, info, config)
-        split = graph.split(0)
+        split = FirstSplit(cls.GRAPH.ROWS, store)
+        counts = split.counts()
         by = table and (table.split or table.time)
-        if (size := int(np.count_nonzero(np.bincount(split.groups[split.asked])))) < MIN_EDGES:
+        if counts.groups < MIN_EDGES:
             raise InputError(
-                f"{info.name} has too few edges to split: --task {config.task} can learn from {size}, and needs at "
-                f"least {MIN_EDGES}. Give a larger graph."
+                f"{info.name} has too few edges to split: --task {config.task} can learn from {counts.groups}, and "
+                f"needs at least {MIN_EDGES}. Give a larger graph."
             )
-        if (size := split.count_groups(TRAIN)) < FOLDS:
+        if (size := counts.training_groups) < FOLDS:
             remedy = "Mark more as train." if table and table.split else "Give more different times, or no --time."
             raise InputError(f"The split by {by!r} leaves {size} edges to train on, and {FOLDS} are needed. {remedy}")
-        cls._check(graph, split)
-        train, val, test = (len(split.examples(role)) for role in (TRAIN, VAL, TEST))
-        sizes = SplitSizes(train=train, val=val, test=test, untrained_classes=0)
-        labelled = {"labelled_nodes": int(split.asked.sum()), "splits": [sizes] * (1 if by else RANDOM_SPLITS)}
-        return info.model_copy(update=task | labelled | cls._facts(graph))
+        sizes = SplitSizes(train=counts.train, val=counts.val, test=counts.test, untrained_classes=0)
+        labelled = {"labelled_nodes": counts.examples, "splits": [sizes] * (1 if by else RANDOM_SPLITS)}
+        return info.model_copy(update=task | labelled | cls._facts(split, counts))
 
     def defaults(self, request: Request) -> dict[str, Any]:
         graph = self.graph
@@ -182,7 +173,7 @@ class PairTask(Task):
         network = pipeline.network
         assert job.partition.store is not None and isinstance(network, PairModel)
         group = data.whole.group
-        graph = self.GRAPH(job.partition.store, self.graph, job.config, device=data.device)
+        graph = self.GRAPH(job.partition.store, self.graph, job.config, data=data)
         pairs = PairExamples(graph, data, split)
         labels = pairs.labels()
         objective = self.objective.fitted(job.config, labels, group)
@@ -230,13 +221,13 @@ class PairTask(Task):
         return {}
 
     def training_graph(self, store: GraphStore, config: Plan) -> TrainingGraph:
-        graph = self.GRAPH(store, self.graph, config)
-        split = graph.split(0)
+        parts = FirstSplit(self.GRAPH.ROWS, store)
+        hashes = (distinct(rows.hashes()[np.isin(split.roles, (TRAIN, VAL))]) for rows, split in parts)
         return replace(
             TrainingGraph.of(store, store.ids(), keeps_labels=False),
             roles=None,
             feature_sums=None if self.graph.featureless else feature_sums(store),
-            trained_pairs=distinct(graph.row_hashes()[np.isin(split.roles, (TRAIN, VAL))]),
+            trained_pairs=sorted_on_disk(hashes),
         )
 
     def check_query(self, query: Query) -> None:
@@ -251,7 +242,7 @@ class PairTask(Task):
     def convert(self, store: GraphStore, config: Plan, converter: Converter) -> GraphStore:
         info = store.info
         converter.check(info, reads_edge_table=True)
-        self.check_size(info, config)
+        self._check_one_graph(info, config)
         if converter.has_same_features(info) and converter.has_same_edge_columns(info):
             return store
         labels = Labels.none(info.nodes, self.graph.task, self.graph.classes)

@@ -1,4 +1,4 @@
-"""What a model of pairs can be asked, and how its answers are listed. Workers take turns at a question's chunks."""
+"""What a model of pairs can be asked, and how its answers are listed."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -6,16 +6,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
+from dist_dignn.distributed.arrays import rounds
 from dist_dignn.graph.edge_rows import EdgeRows
 from dist_dignn.graph.examples import Answers
 from dist_dignn.graph.info import GraphInfo
 from dist_dignn.graph.node_types import ENDS, NodeTypes, with_types
 from dist_dignn.graph.store import SOURCE_SIDE
 from dist_dignn.pairs.candidates import Candidates
+from dist_dignn.pairs.folds import FOLDS, Folds
 from dist_dignn.pairs.graph import PairGraph
 from dist_dignn.pairs.links import Links
 from dist_dignn.pairs.lists import Shortlist
-from dist_dignn.pairs.splits import FOLDS, draw_folds
 from dist_dignn.tasks.list_scores import ListScores
 from dist_dignn.tasks.objective import Objective
 from dist_dignn.tasks.pair_scorer import PAIRS_AT_ONCE, PairScorer
@@ -26,11 +27,13 @@ def _answers(pairs: EdgeRows, order: np.ndarray, values: np.ndarray) -> Answers:
     return Answers(np.stack([pairs.sources, pairs.targets], 1), order=order, values=values)
 
 
-def _chunks(count: int, size: int, inference: Inference) -> list[np.ndarray]:
-    """This worker's among those of ``count`` rows."""
-    group = inference.data.whole.group
-    starts = range(0, max(count, 1), size)[group.rank :: group.size]
-    return [np.arange(first, min(first + size, count)) for first in starts]
+def _scored(
+    inference: Inference, graph: PairGraph, visible: np.ndarray, pairs: EdgeRows, order: np.ndarray
+) -> Iterator[tuple[EdgeRows, Answers]]:
+    """This worker's ``pairs`` in chunks, with their answers on the graph of the ``visible`` rows."""
+    scorer = PairScorer(inference, graph, visible)
+    for some in rounds(graph.group, len(pairs), PAIRS_AT_ONCE):
+        yield pairs[some], _answers(pairs[some], order[some], scorer.values(pairs[some]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +46,7 @@ class PairQuestion:
     def graph(self, inference: Inference) -> PairGraph:
         store = inference.job.partition.store
         assert store is not None
-        return self.kind(store, self.trained, inference.job.config, inference.match, inference.data.device)
+        return self.kind(store, self.trained, inference.job.config, inference.match, inference.data)
 
     def other_scores(self, inference: Inference) -> dict[str, float]:
         return {}
@@ -55,11 +58,8 @@ class HeldOut(PairQuestion):
     def answer(self, inference: Inference) -> Iterator[Answers]:
         graph = self.graph(inference)
         split = graph.split(0)
-        pairs = graph.held_out(split, 0)
-        scorer = PairScorer(inference, graph, split.visible)
-        for rows in _chunks(len(pairs), PAIRS_AT_ONCE, inference):
-            some = pairs[rows]
-            yield replace(_answers(some, rows, scorer.values(some)), labels=some.labels, roles=some.roles)
+        for pairs, answers in _scored(inference, graph, split.visible, *graph.held_out(split, 0)):
+            yield replace(answers, labels=pairs.labels, roles=pairs.roles)
 
 
 class HeldOutLinks(HeldOut):
@@ -76,14 +76,10 @@ class EveryEdge(PairQuestion):
 
     def answer(self, inference: Inference) -> Iterator[Answers]:
         graph = self.graph(inference)
-        folds = draw_folds(graph.groups, np.arange(len(graph.edges)), graph.random("every edge"))
-        for fold in range(FOLDS):
-            scorer = PairScorer(inference, graph, folds != fold)
-            hidden = np.flatnonzero(folds == fold)
-            for chunk in _chunks(len(hidden), PAIRS_AT_ONCE, inference):
-                pairs = graph.edges[hidden[chunk]]
-                yield _answers(pairs, hidden[chunk], scorer.values(pairs))
-            del scorer
+        folds = Folds.drawn(graph.group, graph.rows, np.arange(len(graph.edges)), graph.random("every edge"))
+        for hidden in map(folds.hidden, range(FOLDS)):
+            chunks = _scored(inference, graph, ~hidden, graph.edges[hidden], graph.rows.numbers[hidden])
+            yield from (answers for _, answers in chunks)
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,12 +92,9 @@ class GivenPairs(PairQuestion):
         graph = self.graph(inference)
         folds = graph.folds_of(self.pairs)
         for fold in np.unique(folds).tolist():
-            scorer = PairScorer(inference, graph, graph.without_fold(fold))
-            chosen = np.flatnonzero(folds == fold)
-            for chunk in _chunks(len(chosen), PAIRS_AT_ONCE, inference):
-                pairs = self.pairs[chosen[chunk]]
-                yield _answers(pairs, chosen[chunk], scorer.values(pairs))
-            del scorer
+            chosen = np.flatnonzero((folds == fold) & graph.owners.owns(self.pairs.sources))
+            chunks = _scored(inference, graph, graph.without_fold(fold), self.pairs[chosen], chosen)
+            yield from (answers for _, answers in chunks)
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,14 +111,17 @@ class TopK(PairQuestion):
         scorer = PairScorer(inference, graph, every_edge)
         view = graph.view(every_edge)
         candidates = Candidates(graph, view, self.k)
-        for chunk in _chunks(len(self.sources), max(1, PAIRS_AT_ONCE // candidates.each), inference):
-            new = self.sources[chunk] >= graph.nodes
-            if new.any():
-                shortlist = candidates.of_new_sources(self.sources[chunk[new]])
-                yield self._best(shortlist, shortlist.shares, chunk[new])
-            shortlist = candidates.of(self.sources[chunk[~new]])
+        size = max(1, PAIRS_AT_ONCE // candidates.each)
+        known = np.flatnonzero(self.sources < graph.nodes)
+        own = known[graph.owners.owns(self.sources[known])]
+        for some in rounds(graph.group, len(own), size):
+            shortlist = candidates.of(self.sources[own[some]])
             scores = shortlist.or_popular(scorer.values_of(view.describe(shortlist.pairs))[:, 0])
-            yield self._best(shortlist, scores, chunk[~new])
+            yield self._best(shortlist, scores, own[some])
+        new = np.flatnonzero(self.sources >= graph.nodes)[graph.group.rank :: graph.group.size]
+        for first in range(0, len(new), size):
+            shortlist = candidates.of_new_sources(self.sources[new[first : first + size]])
+            yield self._best(shortlist, shortlist.shares, new[first : first + size])
 
     def _best(self, shortlist: Shortlist, scores: np.ndarray, order: np.ndarray) -> Answers:
         best, ranks = shortlist.best(scores, self.k)

@@ -22,7 +22,7 @@ HEAD_ROWS = 2**12
 class PairScorer:
     """Scores any pair on the graph of the ``visible`` rows of the edge table.
 
-    All workers make one together. Each then holds every node's embedding, and scores pairs by itself.
+    All workers make one together, and make the same calls. Each holds its own nodes' embeddings, and fetches others.
     """
 
     def __init__(self, inference: Inference, graph: PairGraph, visible: np.ndarray) -> None:
@@ -32,12 +32,10 @@ class PairScorer:
         job = inference.job
         self._inference = inference
         self._head = network.head
-        self._embeddings = torch.empty(graph.nodes, 0, dtype=data.whole.dtype, device=data.device)
+        self._embeddings = torch.empty(len(data.shard.ids), 0, dtype=data.whole.dtype, device=data.device)
         if network.width:
-            whole = data.restricted(visible, graph.store.info).whole
-            pieces = infer(network, whole, job.eval_budget, job.partition.info.most_rows)
-            z = torch.cat([piece.outputs for piece in pieces])
-            self._embeddings = whole.group.sum(z.new_zeros(graph.nodes, z.shape[1]).index_copy_(0, whole.ids, z))
+            pieces = infer(network, graph.shard_with(visible).whole, job.eval_budget, job.partition.info.most_rows)
+            self._embeddings = torch.cat([piece.outputs for piece in pieces])
         self._graph = graph
         self._visible = visible
 
@@ -45,14 +43,22 @@ class PairScorer:
     def view(self) -> PairView:
         return self._graph.view(self._visible)
 
+    def _at(self, ends: np.ndarray) -> tuple[Tensor, Tensor]:
+        """Embeddings, and the row of each of these ``ends`` among them."""
+        data = self._inference.data
+        z = self._embeddings
+        if not z.shape[1]:
+            return z.new_empty(1, 0), data.upload(np.zeros(ends.shape, np.int64))
+        halo, rows = self._graph.owners.halo_of(ends)
+        return halo.to(data.device).extend(z), data.upload(rows).long()
+
     @torch.no_grad()
     def outputs(self, described: PairFeatures) -> list[Tensor]:
         """Those of the network and of each stage, each (pairs, outputs)."""
         pipeline = self._inference.pipeline
         data = self._inference.data
-        z = self._embeddings
+        z, ends = self._at(described.ends)
         features = data.upload(described.features).to(z.dtype)
-        ends = data.upload(described.ends).long()
         chunks = zip(features.split(HEAD_ROWS), ends.split(HEAD_ROWS, 1), strict=True)
         with data.whole.autocast():
             outputs = torch.cat([self._head(some, *z[their]) for some, their in chunks]).to(z.dtype)
@@ -69,5 +75,4 @@ class PairScorer:
 
     def values(self, pairs: EdgeRows) -> np.ndarray:
         """(pairs, outputs)."""
-        chunks = (pairs[first : first + PAIRS_AT_ONCE] for first in range(0, max(len(pairs), 1), PAIRS_AT_ONCE))
-        return np.concatenate([self.values_of(self.view.describe(chunk)) for chunk in chunks])
+        return self.values_of(self.view.describe(pairs))

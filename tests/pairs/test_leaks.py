@@ -68,9 +68,9 @@ def test_a_split_by_time_trains_on_the_past_and_negatives_are_unjoined_pairs_of_
     assert edges.times[split.visible].max() < val.min() and val.max() < test.min()
     assert np.array([len(val), len(test)]) / (len(train) + len(val) + len(test)) == pytest.approx([0.05, 0.1], abs=0.01)
 
-    held_out, rows = links.held_out(split, 0), split.examples(TRAIN)[:200]
-    view = links.view(split.visible & ~np.isin(links.groups, links.groups[rows]))
-    training = links.training(view, rows, held_out, np.random.default_rng(0))
+    held_out, rows = links.held_out(split, 0)[0], split.examples(TRAIN)[:200]
+    view = links.view(split.visible & ~np.isin(split.groups, split.groups[rows]))
+    training = links.training(view, rows, held_out, links.draws())
     drawn = [
         set(zip(p.sources[p.labels == 0], p.targets[p.labels == 0], strict=True)) for p in (held_out, training.pairs)
     ]
@@ -78,7 +78,7 @@ def test_a_split_by_time_trains_on_the_past_and_negatives_are_unjoined_pairs_of_
     assert {(sides[a], sides[b]) for a, b in drawn[0] | drawn[1]} == {(0, 1)}
 
     easy = Links(store, store.info, Plan(signatures=8, hard_negatives=0))
-    uniform = easy.training(view, rows, held_out, np.random.default_rng(0))
+    uniform = easy.training(view, rows, held_out, easy.draws())
     near = [(q.described.paths[q.pairs.labels == 0, 3] > 0).mean() for q in (uniform, training)]
     assert near[1] > near[0] + 0.1
 

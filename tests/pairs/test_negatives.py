@@ -26,7 +26,7 @@ def held_out(graph, role):
     """The links and the negatives of one set, as lists of pairs; and the nodes that have a training edge."""
     links = Links(graph.store, graph.info, Plan(matched_negatives=True))
     split = links.split(0)
-    pairs = links.held_out(split, 0)
+    pairs, _ = links.held_out(split, 0)
     pairs = pairs[pairs.roles == role]
     ends = np.column_stack([pairs.sources, pairs.targets])
     training = links.edges[split.visible]

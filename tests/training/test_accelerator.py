@@ -15,7 +15,7 @@ from dist_dignn.models.baselines import kipf_gcn
 from dist_dignn.nn import ImplicitDiffusion
 from dist_dignn.nn.ops import nonlinear
 from dist_dignn.pairs import examples
-from dist_dignn.pairs.signatures import Signatures
+from dist_dignn.pairs.signatures import Diffusion
 from dist_dignn.partition import ensure_partition
 from dist_dignn.planning.plan import make_plan
 from dist_dignn.planning.presets import with_preset
@@ -247,13 +247,13 @@ def signatures_in_a_run(group, job, on_device):
     """The rows of each set of signatures, and the operations that were queued for it."""
     device, found = accelerator.install(), []
 
-    def recorded(*arguments, diffused=Signatures.diffused, **options):
+    def recorded(*arguments, diffused=Diffusion.__call__, **options):
         before = len(accelerator.queued)
         signatures = diffused(*arguments, **options)
         found.append((signatures.rows, len(accelerator.queued) - before))
         return signatures
 
-    with patch.object(Signatures, "diffused", recorded), patch.object(examples, "MAX_CUTS", 1):
+    with patch.object(Diffusion, "__call__", recorded), patch.object(examples, "MAX_CUTS", 1):
         train(group, job, 1, device if on_device else "cpu")
     return found
 
