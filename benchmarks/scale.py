@@ -3,15 +3,20 @@
 python -m benchmarks.scale large      5 million nodes and 50 million edges, for one epoch with each sampler
 python -m benchmarks.scale growth     1× and 10× Penn94's size
 python -m benchmarks.scale workers    full-graph memory on 1, 2 and 4 workers
+python -m benchmarks.scale links --edges FILE     the same for an epoch of links
 """
 
 import argparse
 import json
 import math
 import tempfile
+import time
 import uuid
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from benchmarks.harness import PENN94, Cost, command, hardware, print_header, print_row
 
@@ -72,27 +77,50 @@ def growth(folder: Path) -> None:
         print_row([name, f"{small:.4g}", f"{figures[1][name]:.4g}", f"{figures[1][name] / small:.1f}"])
 
 
-def workers(folder: Path) -> None:
+def memory_by_workers(run: Callable[[object, int], dict[str, Any]], tiny: Path, graphs: dict[str, object]) -> None:
     def peak(graph: object, count: int) -> float:
         # Ahead of time, so that a worker in the driver's process is not charged for it.
         command("partition", graph, "--parts", count)
-        return max(train(folder, graph, "--workers", count, "--epochs", 3)[0]["peak_rss_mib"])
+        return max(run(graph, count)["peak_rss_mib"])
 
-    tiny = generate(folder, 100, 300)[0]
     idle = {count: peak(tiny, count) for count in (1, 2)}
     print(f"Idle, with 100 nodes: {idle[1]:.0f} MiB in the driver's process, {idle[2]:.0f} MiB as a Ray worker")
-    print_header("graph", "workers", "largest worker (MiB)", "above idle", "÷ one worker")
-    for name, graph in (("10× Penn94", generate(folder, *(10 * size for size in PENN94))[0]), ("Cornell5", "cornell5")):
+    print_header("graph", "workers", "largest worker (MiB)", "above idle", "÷ one worker", "seconds")
+    for name, graph in graphs.items():
         above = {}
         for count in (1, 2, 4):
+            started = time.perf_counter()
             largest = peak(graph, count)
             above[count] = largest - idle[min(count, 2)]
-            print_row([name, count, f"{largest:.0f}", f"{above[count]:.0f}", f"{above[count] / above[1]:.2f}"])
+            figures = f"{largest:.0f}", f"{above[count]:.0f}", f"{above[count] / above[1]:.2f}"
+            print_row([name, count, *figures, f"{time.perf_counter() - started:.0f}"])
+
+
+def workers(folder: Path) -> None:
+    def run(graph: object, count: int) -> dict[str, Any]:
+        return train(folder, graph, "--workers", count, "--epochs", 3)[0]
+
+    graphs = {"10× Penn94": generate(folder, *(10 * size for size in PENN94))[0], "Cornell5": "cornell5"}
+    memory_by_workers(run, generate(folder, 100, 300)[0], graphs)
+
+
+def links(folder: Path, edges: Path) -> None:
+    def run(graph: object, count: int) -> dict[str, Any]:
+        out = folder / uuid.uuid4().hex
+        command("train", graph, "--task", "link", "--workers", count, "--epochs", 1, "--out", out)
+        return json.loads((out / "result.json").read_text())
+
+    np.savetxt(folder / "tiny.txt", np.random.default_rng(0).integers(100, size=(300, 2)), "%d")
+    for name, file in (("tiny", folder / "tiny.txt"), ("graph", edges)):
+        command("import", "--edges", file, "--out", folder / name)
+    run(folder / "tiny", 1)  # It compiles the kernels.
+    memory_by_workers(run, folder / "tiny", {edges.name: folder / "graph"})
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("benchmark", choices=("large", "growth", "workers"))
+    parser.add_argument("benchmark", choices=("large", "growth", "workers", "links"))
+    parser.add_argument("--edges", type=Path, help="for `links`")
     parser.add_argument("--workers", type=int, default=2, help="for `large`")
     options = parser.parse_args()
     print(hardware())
@@ -105,6 +133,7 @@ def main() -> None:
             "large": lambda: large(folder, options.workers),
             "growth": lambda: growth(folder),
             "workers": lambda: workers(folder),
+            "links": lambda: links(folder, options.edges),
         }[options.benchmark]()
 
 

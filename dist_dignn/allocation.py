@@ -35,6 +35,12 @@ def reuse_blocks(*, beside_halos: bool = False) -> None:
         libc.mallopt(M_TRIM_THRESHOLD, 2**28)
 
 
+def release_blocks() -> None:
+    """Give the freed blocks back to the system. glibc does not reuse PyTorch's aligned ones well, so they pile up."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 def peak_rss_mib() -> float:
     status = Path("/proc/self/status")
     if status.exists():

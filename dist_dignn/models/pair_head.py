@@ -16,6 +16,11 @@ from dist_dignn.nn.dropout import NodeDropout
 from dist_dignn.spellings import is_address
 
 
+def head_rows_on(device: torch.device) -> int:
+    """How many pairs the head scores at a time, outside training. On a CPU, so many stay in the cache."""
+    return 2**12 if device.type == "cpu" else 2**18
+
+
 class PairHead(nn.Module):
     """A three-layer MLP. Each end's embedding z is projected, and enters with the product of the two."""
 
@@ -99,6 +104,11 @@ class PairModel(WithHead):
     def classify(self, z: Tensor, batch: Batch) -> Tensor:
         if batch.pairs is None:
             return z
+        if self.training:
+            return self._scores(z)
+        return torch.cat([self._scores(chunk) for chunk in z.split(head_rows_on(z.device))])
+
+    def _scores(self, z: Tensor) -> Tensor:
         each = (z.shape[1] - 1 - self._features) // 2
         log_q, *inputs = z.split([1, self._features, each, each], 1)
         return self.head(*inputs) - log_q

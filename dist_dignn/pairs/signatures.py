@@ -5,16 +5,17 @@ With ``S = D^-½ A D^-½`` and a random ±1 row for each node in R, the inner pr
 PageRank for any pair.
 """
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from dist_dignn.allocation import release_blocks
 from dist_dignn.config import Plan
 from dist_dignn.distributed import LocalGraph
 from dist_dignn.distributed.arrays import rounds
-from dist_dignn.distributed.layout import ChannelLayout, PartSizes
 from dist_dignn.distributed.owners import Owners
 from dist_dignn.graph.training_graph import Match
 from dist_dignn.jit import cached_njit
@@ -35,6 +36,7 @@ CHANNELS_AT_ONCE = 64
 SIGNS_AT_ONCE = 2**14
 """In rows. A multiple of four, so that the blocks continue one stream."""
 FETCHED_NUMBERS = 2**21
+LARGE_BYTES = 2**22
 CPU = torch.device("cpu")
 
 
@@ -77,7 +79,7 @@ class Diffusion:
 
     Args:
         graph: This worker's rows of it.
-        config: It has the kernels, the layout and the precision.
+        config: It has the kernels and the precision.
         device: It holds ``CHANNELS_AT_ONCE`` channels, and the host keeps the result. Signatures are float32, so a run
             in float64 leaves them to the CPU: a GPU's rounding would show in its results.
         ignored: Isolated nodes that must not count in the mean degree, by which a solver is chosen.
@@ -106,15 +108,17 @@ class Diffusion:
         def hop(x: Tensor) -> Tensor:
             return scale * graph.multiply(scale * x)
 
+        solves = (layer.solver_for(scale, graph) for layer in self._layers)
+        ranges: list[Callable[[Tensor], Tensor]] = [torch.clone, hop, *solves]
         rows = torch.empty(len(start), RANGES, start.shape[1])
         for first in range(0, start.shape[1], CHANNELS_AT_ONCE):
             columns = slice(first, first + CHANNELS_AT_ONCE)
             x = upload(torch.from_numpy(start[:, columns].astype(np.float32)), self.device)
             x = x if own else hop(x)
-            rows[:, 0, columns] = x.cpu()
-            rows[:, 1, columns] = hop(x).cpu()
-            for index, layer in enumerate(self._layers, 2):
-                rows[:, index, columns] = layer.solver_for(x, graph)(x).cpu()
+            for index, diffuse in enumerate(ranges):
+                rows[:, index, columns] = diffuse(x).cpu()
+                if x.nbytes > LARGE_BYTES:
+                    release_blocks()
         lengths = rows.norm(dim=2)
         return Signatures(self._owners, rows.div_(lengths.clamp(min=1e-30)[:, :, None]).numpy(), lengths.numpy())
 
@@ -145,14 +149,10 @@ def signs_by_id(nodes: np.ndarray, match: Match, width: int, random: np.random.G
 def _local_graph(graph: Adjacency, config: Plan, device: torch.device, mean_degree: float) -> LocalGraph:
     halo, columns = graph.owners.halo_of(graph.neighbors)
     csr = Csr(torch.from_numpy(graph.offsets), torch.from_numpy(columns), halo.owned + halo.size).to(device)
-    sizes = PartSizes(*map(list, zip(*halo.group.gather([csr.rows, csr.entries, halo.size]), strict=True)))
-    halo = replace(halo, needed=any(sizes.halos)).to(device)
+    halo = halo.to(device)
     degree = upload(torch.from_numpy(np.diff(graph.offsets)).float(), device)
     kernels = select_kernels("numba" if device == CPU else config.backend, device)
-    layout = None
-    if halo.needed and config.layout != "rows":
-        layout = ChannelLayout(csr, None, halo, sizes, always=config.layout == "channels")
-    return LocalGraph(csr, None, degree, True, halo, kernels, mean_degree=mean_degree, layout=layout)
+    return LocalGraph(csr, None, degree, True, halo, kernels, mean_degree=mean_degree)
 
 
 @cached_njit(nogil=True, fastmath=True)

@@ -8,15 +8,13 @@ from torch import Tensor
 
 from dist_dignn.graph.edge_rows import EdgeRows
 from dist_dignn.models.layerwise import infer
-from dist_dignn.models.pair_head import PairModel
+from dist_dignn.models.pair_head import PairModel, head_rows_on
 from dist_dignn.pairs.graph import PairGraph, PairView
 from dist_dignn.pairs.structure import PairFeatures
 from dist_dignn.stages.stage import View
 from dist_dignn.tasks.query import Inference
 
 PAIRS_AT_ONCE = 2**18
-HEAD_ROWS = 2**12
-"""The head takes as many as stay in the cache."""
 
 
 class PairScorer:
@@ -59,7 +57,8 @@ class PairScorer:
         data = self._inference.data
         z, ends = self._at(described.ends)
         features = data.upload(described.features).to(z.dtype)
-        chunks = zip(features.split(HEAD_ROWS), ends.split(HEAD_ROWS, 1), strict=True)
+        size = head_rows_on(data.device)
+        chunks = zip(features.split(size), ends.split(size, 1), strict=True)
         with data.whole.autocast():
             outputs = torch.cat([self._head(some, *z[their]) for some, their in chunks]).to(z.dtype)
         view = View(lambda: self._head.standardized(features), None, self._inference.objective, data.whole.group)

@@ -33,7 +33,7 @@ def in_pieces(random):
 
 GRAPHS = {
     "undirected": (with_a_hub, {}, {"task": "link"}),
-    "directed": (with_a_hub, {"directed": True}, {"task": "link", "matched_negatives": False, "layout": "channels"}),
+    "directed": (with_a_hub, {"directed": True}, {"task": "link", "matched_negatives": False}),
     "timed shop": (with_a_hub, {"bipartite": True, "time": "time"}, {"task": "link"}),
     "roads": (in_pieces, {}, {"task": "link"}),
     "labels": (with_a_hub, {"edge_label": "y"}, {"task": "edge"}),
