@@ -11,7 +11,7 @@ from dist_dignn.distributed.halo import Halo
 from dist_dignn.distributed.history import History, Visit
 from dist_dignn.distributed.layout import ChannelLayout
 from dist_dignn.kernels import Csr, Kernels
-from dist_dignn.kernels.transfer import upload
+from dist_dignn.kernels.transfer import ON_HOST, upload
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,10 +115,10 @@ class Core:
 class Boundary(LocalGraph):
     """The edges that enter a Cluster-GCN batch. Columns index the batch's rows, and then the nodes outside."""
 
-    history: History
-    written: Tensor
+    history: History = field(metadata=ON_HOST)
+    written: Tensor = field(metadata=ON_HOST)
     batch_halo: Halo
-    outside: Tensor
+    outside: Tensor = field(metadata=ON_HOST)
     """``written``, ``batch_halo`` and ``outside`` are as in ``Visit``."""
     decay: float
     """The factor by which each step multiplies the BatchNorm sums of the earlier batches."""

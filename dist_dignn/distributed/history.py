@@ -7,13 +7,14 @@ import torch
 from torch import Tensor
 
 from dist_dignn.distributed.halo import Halo
+from dist_dignn.kernels.transfer import upload
 
 
 @dataclass(eq=False)
 class History:
     """For each mixing of a pass, in their order, every node's value at its last visit. It starts as zeros.
 
-    A table has the shard's rows and those of its ``halo``.
+    A table has the shard's rows and those of its ``halo``, and lies where the shard does.
     """
 
     halo: Halo
@@ -27,13 +28,14 @@ class History:
 
     def table(self, number: int, like: Tensor) -> Tensor:
         if number == len(self.tables):
-            self.tables.append(like.new_zeros(self.halo.owned + self.halo.size, like.shape[1]))
+            shape = self.halo.owned + self.halo.size, like.shape[1]
+            self.tables.append(torch.zeros(shape, dtype=like.dtype, device=self.halo.send_rows.device))
         return self.tables[number]
 
     def add(self, number: int, sums: Tensor, decay: float) -> Tensor:
         if number == len(self.sums):
             self.sums.append(torch.zeros_like(sums))
-        self.sums[number] = torch.add(sums, self.sums[number], alpha=decay)
+        self.sums[number] = torch.add(sums, upload(self.sums[number], sums.device), alpha=decay)
         return self.sums[number]
 
     def sharded_names(self) -> list[str]:
@@ -66,8 +68,9 @@ class Visit:
 
     @torch.no_grad()
     def write(self, x: Tensor) -> None:
-        self.table.index_copy_(0, self.written, self.halo.extend(x).to(self.table.dtype))
+        self.table.index_copy_(0, self.written, self.halo.extend(x).to(self.table))
 
     def read(self) -> Tensor:
         """The batch's own rows, and then those outside."""
-        return self.table.index_select(0, torch.cat([self.written[: self.halo.owned], self.outside]))
+        rows = torch.cat([self.written[: self.halo.owned], self.outside])
+        return upload(self.table.index_select(0, rows), self.halo.send_rows.device)

@@ -18,6 +18,8 @@ class Readback:
         self._unread: list[tuple[Tensor, list[float]]] = []
 
     def later(self, values: Tensor) -> Later:
+        if values.is_cpu:
+            return values.detach().double().reshape(-1).clone().tolist
         arrived: list[float] = []
         self._unread.append((values.detach().double().reshape(-1), arrived))
 

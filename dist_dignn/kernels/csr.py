@@ -61,10 +61,10 @@ class Csr:
     def to(self, device: torch.device) -> "Csr":
         """Return a copy on ``device``.
 
-        ``half`` and ``remote`` are copied if they are cached, since computing them there would make the host wait.
+        The derived patterns are copied if they are cached, since computing them there can make the host wait.
         """
         moved = Csr(upload(self.offsets, device), upload(self.columns, device), self.width, self.longest)
-        for name in vars(self).keys() & {"half", "remote"}:
+        for name in vars(self).keys() & {"half", "remote", "transpose"}:
             pattern, indices = getattr(self, name)
             vars(moved)[name] = pattern.to(device), upload(indices, device)
         return moved

@@ -5,6 +5,8 @@ from torch import Tensor
 
 MAX_PINNED_BYTES = 2**26
 """PyTorch keeps pinned memory for reuse. That suits a sampled batch, but not a shard, which is copied once."""
+ON_HOST = {"on_host": True}
+"""The metadata of a batch's fields that lead into the shard's own tables, and so stay where those are."""
 
 
 def upload(tensor: Tensor, device: torch.device) -> Tensor:

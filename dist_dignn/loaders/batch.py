@@ -1,13 +1,14 @@
 """What a model is given for one pass."""
 
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import torch
 from torch import Tensor
 
 from dist_dignn.distributed import Group, Halo, LocalGraph
 from dist_dignn.kernels import Csr
+from dist_dignn.kernels.transfer import ON_HOST
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +47,7 @@ def with_columns(x: Features, columns: Tensor) -> Features:
 class EmbeddingRows:
     """What a sampled batch reads of the node embeddings."""
 
-    rows: Tensor
+    rows: Tensor = field(metadata=ON_HOST)
     """Distinct."""
     linked: Tensor
     """The indices among them that the columns of ``Batch.links`` stand for."""

@@ -1,4 +1,4 @@
-"""A worker's shard as tensors on its device."""
+"""A worker's shard as tensors, on its device or on the host."""
 
 import warnings
 from collections.abc import Collection
@@ -19,6 +19,7 @@ from dist_dignn.kernels import Csr, Kernels, select_kernels
 from dist_dignn.kernels.transfer import upload
 from dist_dignn.loaders.batch import Batch, EdgeInputs, Features, LabelInputs, SparseRows
 from dist_dignn.loaders.graph_batches import ShardGraphs
+from dist_dignn.loaders.residence import shard_device
 from dist_dignn.loaders.shard_edges import ShardEdges
 from dist_dignn.models.config import ONE_HOP, WITH_EMBEDDINGS
 from dist_dignn.partition import Partition, Shard
@@ -41,6 +42,8 @@ class WorkerData:
     """For the sampler's thread."""
     history: History
     """It stays empty unless batches are made of parts."""
+    step_device: torch.device
+    """Where the training steps run. It differs from ``device`` if the shard stays on the host."""
     graphs: ShardGraphs | None = None
     """Of a set of graphs."""
     encoders: frozenset[str] = frozenset()
@@ -177,7 +180,10 @@ def load_worker_data(
     dtype = getattr(torch, config.dtype)
     info = partition.info.graph
     block = shard.block
-    kernels = select_kernels(config.backend, device)
+    step_device = device
+    if config.batch_size:
+        device = shard_device(partition.info, config, group, device)
+    kernels = select_kernels(config.backend if device == step_device else "auto", device)
     halo = Halo.plan(group, len(block), _tensor(shard.halo_owners), _tensor(shard.halo_rows))
     halo = replace(halo, needed=any(part.halo for part in partition.info.shards), exchange=config.exchange)
     edges = None
@@ -214,6 +220,7 @@ def load_worker_data(
         features,
         side_group,
         History(halo),
+        step_device if config.embeddings else device,
         graphs,
         frozenset({config.encoder, *encoders}),
         raw_features,

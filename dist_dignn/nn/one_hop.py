@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from dist_dignn.kernels import counter_rng
 from dist_dignn.kernels.indexing import take_rows
+from dist_dignn.kernels.transfer import upload
 from dist_dignn.loaders.batch import Batch
 from dist_dignn.nn.dropout import NodeDropout
 from dist_dignn.nn.labels import LabelLinear
@@ -38,7 +39,8 @@ class ShardedEmbedding(nn.Module):
         if batch.table is None:
             return self.table if batch.rows is None else self.table[batch.rows]
         if self.sampled is None or self.sampled[0] is not batch.table.rows:
-            self.sampled = batch.table.rows, self.table.detach().index_select(0, batch.table.rows).requires_grad_()
+            read = upload(self.table.detach().index_select(0, batch.table.rows), batch.ids.device)
+            self.sampled = batch.table.rows, read.requires_grad_()
         return take_rows(self.sampled[1], batch.table.own if own else batch.table.linked)
 
     def sampled_rows(self) -> tuple[Tensor, Tensor]:

@@ -15,6 +15,7 @@ class RuntimeConfig(Settings):
     partitioner: Literal["auto", "metis", "streaming"] = "auto"
     exchange: Literal["plain", "overlap", "16bit", "8bit"] = "plain"
     layout: Literal["auto", "rows", "channels"] = "auto"
+    shard_on: Literal["auto", "host", "device"] = "auto"
     eval_memory: float = Field(1024, gt=0, le=2**30)
     checkpoint_seconds: float = Field(60, ge=0)
     max_failures: int = Field(3, ge=0)

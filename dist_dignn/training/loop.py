@@ -20,6 +20,7 @@ from dist_dignn.tasks.registry import task_of
 from dist_dignn.training.checkpoint import Checkpoints
 from dist_dignn.training.optimizer import ShardedAdam
 from dist_dignn.training.progress import Best, Progress, StepRecord, solve_costs, step_costs
+from dist_dignn.training.stepping import Stepping
 from dist_dignn.training.steps import calibrate_and_test, compared_scores, evaluate, scorers_alone, train_step
 
 STEP_REPORT_S = 1
@@ -62,8 +63,10 @@ class SplitTrainer:
         self.examples = self.task.training_set(job, data, split, self.pipeline)
         self.steps = self.examples.steps
         self.objective = self.examples.objective
-        groups = self.task.spec(config.model).parameter_groups(config, self.model)
-        self.optimizer = ShardedAdam(self.model, config, self.group, groups, lazy=bool(config.batch_size))
+        self._stepping = Stepping(self.model, self.task, config, data)
+        self._stepping_objective = self._stepping.placed(self.objective)
+        groups = self.task.spec(config.model).parameter_groups(config, self._stepping.network)
+        self.optimizer = ShardedAdam(self._stepping.network, config, self.group, groups, lazy=bool(config.batch_size))
         data.history.clear()
         self._warn_of_reach()
         self._folder = folder
@@ -161,9 +164,9 @@ class SplitTrainer:
         done = self.progress.step / (self.steps * self.config.epochs)
         group.meter = meter = Meter()
         started = time.process_time()
-        with Stopwatch(self.data.device) as stopwatch:
-            labeled = next(upcoming)
-            loss = train_step(self.model, self.objective, self.optimizer, labeled, done)
+        with Stopwatch(self._stepping.device) as stopwatch:
+            labeled = self._stepping.placed(next(upcoming))
+            loss = train_step(self._stepping.network, self._stepping_objective, self.optimizer, labeled, done)
         meter.cpu_seconds = time.process_time() - started
         group.meter = Meter()
         self._record()
@@ -192,6 +195,7 @@ class SplitTrainer:
     def _save(self) -> None:
         self._record()
         if self.checkpoints:
+            self._stepping.pull()
             self.checkpoints.save(self.progress, self._state(), self._sharded_names())
         self._saved_at = time.monotonic()
 
@@ -203,9 +207,11 @@ class SplitTrainer:
 
     def _evaluate(self) -> dict[str, float]:
         with Stopwatch(self.data.device) as stopwatch:
+            self._stepping.pull()
             scores = self._scores(late=False)
             if self.examples.other_scores:
                 scores |= self.examples.other_scores.after_epoch()
+            self._stepping.push()
         if self.progress.best is None and math.isfinite(scores["train_loss"]):
             self._require_storable()
         return scores | {"eval_seconds": stopwatch.seconds}
@@ -260,5 +266,6 @@ class SplitTrainer:
             for part in ("model.", "adam.", "best.", "history.")
         )
         self.pipeline.load_fitted(model)
+        self._stepping.push()
         self.optimizer.load_state_dict(adam)
         self.data.history.load_state_dict(history)

@@ -105,6 +105,7 @@ class ShardedAdam:
         rows = self._lazy[name].sampled_rows()[0]
         whole = [self._parameters[name], *self._state[name]]
         parameter, mean, square, steps = taken = [tensor.index_select(0, rows) for tensor in whole]
+        gradient = gradient.to(parameter.device)
         if self._config.optimizer == "adamw":
             parameter.mul_(1 - lr * decay)
         elif decay:

@@ -13,6 +13,7 @@ from dist_dignn.distributed import Group
 from dist_dignn.errors import ConvergenceWarning, SlowBackendWarning, TrainingError, first_line
 from dist_dignn.graph.training_graph import Match
 from dist_dignn.job import Job, Reporter, Started, WarningEvent
+from dist_dignn.loaders.residence import shard_device
 from dist_dignn.prediction.model_store import MODEL_FOLDER
 from dist_dignn.prediction.outputs import write_answers
 from dist_dignn.prediction.predictor import Predictor
@@ -88,7 +89,7 @@ def run_prediction(
 ) -> dict[str, float]:
     """Leave this worker's answers in ``job.out``, and return the question's other scores."""
     with working(job, reporter):
-        data = predictor.info.task.load(job, group, device)
+        data = predictor.info.task.load(job, group, shard_device(job.partition.info, job.config, group, device))
         inference = predictor.inference(job, data, match)
         write_answers(job, group, predictor.answer(question, inference))
         return question.other_scores(inference)

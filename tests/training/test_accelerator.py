@@ -11,6 +11,7 @@ from dist_dignn.config import Request
 from dist_dignn.distributed import Group
 from dist_dignn.graph.sources import open_graph
 from dist_dignn.job import Job
+from dist_dignn.loaders import residence
 from dist_dignn.models.baselines import kipf_gcn
 from dist_dignn.nn import ImplicitDiffusion
 from dist_dignn.nn.ops import nonlinear
@@ -29,7 +30,7 @@ from tests.support.kernels import pattern, run_all
 from tests.support.launches import step_cost
 from tests.support.parity import assert_same_result, assert_same_run, train
 from tests.support.roads import road_data, road_edges
-from tests.support.workers import Listener, Workers
+from tests.support.workers import Listener, Workers, run_job
 
 # The first two only repeat a step many times, and PyG's GATConv reads sizes back.
 ON_THE_STAND_IN = [name for name in RUNS if name not in ("batches of one", "picard") and not name.startswith("PyG")]
@@ -92,6 +93,52 @@ def test_it_trains_as_the_cpu_does_and_the_host_waits_at_most_once_a_step(name, 
 )
 def test_two_workers_train_as_one_cpu_does(name, make_job, hosts, reference):
     assert_same_run(hosts[2].call(on_the_stand_in, job_of(make_job, name, 2))[0][0], reference(name))
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "sampled table, labels, contrast",
+        "sampled regression",
+        "bins, sampled",
+        "edge features, directed, sampled",
+        "parts, deep, attention",
+        "dignn, graphs",
+        "links, directed, sampled",
+    ],
+)
+def test_a_shard_that_stays_on_the_host_trains_the_same(name, make_job, hosts, reference):
+    size = 2 if "table" in name else 1
+    job = job_of(make_job, name, size, shard_on="host")
+    assert_same_run(hosts[size].call(on_the_stand_in, job)[0][0], reference(name))
+
+
+def largest_on_a_device_of(group, job, memory):
+    """The most elements that any tensor has had there, in a run that is stopped and resumed."""
+    sizes = []
+
+    def recorded(cls, held, new=accelerator.DeviceTensor.__new__):
+        sizes.append(held.numel())
+        return new(cls, held)
+
+    device = accelerator.install()
+    with (
+        patch.object(residence, "device_bytes", lambda _: memory),
+        patch.object(accelerator.DeviceTensor, "__new__", recorded),
+    ):
+        assert run_job(group, job, 3, device) is None
+        return run_job(group, job, None, device), max(sizes)
+
+
+@pytest.mark.parametrize("settings", [{"fanout": 1, "table_fanout": 1}, {"sampler": "parts"}], ids=str)
+def test_of_a_shard_that_is_too_large_for_the_device_only_batches_get_there(settings, make_job, hosts):
+    graph = small_data(6000, 12_000)
+    settings = settings | {"encoder": "table", "batch_size": 200, "epochs": 1, "dtype": "float64"}
+    ((resident, whole),), ((result, largest),) = (
+        hosts[1].call(largest_on_a_device_of, make_job(graph, **settings), memory) for memory in (2**30, 2**20)
+    )
+    assert_same_result(result, resident)
+    assert largest < whole / 4 and whole >= 6000 * 8
 
 
 def features_alone_on_the_stand_in(group, job):
