@@ -4,12 +4,14 @@ import ctypes
 import gc
 import platform
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 HUGE_PAGES = "THP_MEM_ALLOC_ENABLE", "1"
 """With this in its environment from the start, PyTorch asks for large tensors in huge pages, which fault far less."""
 M_TRIM_THRESHOLD = -1
 M_MMAP_THRESHOLD = -3
+CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 FULL_COLLECTION_EVERY = 1000
 """In collections of the middle generation. A run's imports cause under 200 of those."""
 
@@ -39,6 +41,20 @@ def release_blocks() -> None:
     """Give the freed blocks back to the system. glibc does not reuse PyTorch's aligned ones well, so they pile up."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)
+
+
+def memory_room(processes: int = 1) -> float:
+    """The bytes for each, within the machine's memory, a container's, and the limits of a process."""
+    import resource
+
+    import psutil
+
+    shared = [psutil.virtual_memory().total]
+    for path in CONTAINER_LIMITS:
+        with suppress(OSError, ValueError):
+            shared.append(int(Path(path).read_text()))
+    own = [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_DATA, resource.RLIMIT_AS)]
+    return min([min(shared) / processes, *(limit for limit in own if limit != resource.RLIM_INFINITY)])
 
 
 def peak_rss_mib() -> float:

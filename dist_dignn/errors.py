@@ -17,7 +17,7 @@ class DamagedError(InputError):
 
 
 class NoSpaceError(DistDignnError):
-    """A step would not fit on its disk, and so has not begun."""
+    """A step would not fit on its disk or in memory, and so has not begun."""
 
 
 class TrainingError(DistDignnError, RuntimeError):

@@ -11,11 +11,13 @@ from typing import Any, Self, TypeVar
 import numpy as np
 import pyarrow as pa
 
+from dist_dignn.allocation import memory_room
 from dist_dignn.errors import NoSpaceError
 from dist_dignn.storage import Location
 
 log = logging.getLogger(__name__)
 PROGRESS_S = 15
+GIB = 2**30
 T = TypeVar("T")
 
 
@@ -43,6 +45,14 @@ def check_space(step: str, needs: Mapping[Location, int]) -> None:
                 f"{step} needs about {_shown(by_disk[disk])} on the disk of {place}, but {_shown(free)} are free. "
                 "Make room there, or choose another disk: TMPDIR says where temporary files go."
             )
+
+
+def check_memory(step: str, needed: float, remedy: str, processes: int = 1) -> None:
+    """``needed`` is the least that ``step`` holds on this machine, in so many ``processes`` together."""
+    if needed > (room := processes * memory_room(processes)):
+        raise NoSpaceError(
+            f"{step} needs at least {needed / GIB:,.1f} GiB of memory, but this machine has {room / GIB:,.1f}. {remedy}"
+        )
 
 
 def _shown(size: int) -> str:

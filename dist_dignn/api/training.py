@@ -19,7 +19,7 @@ from dist_dignn.job import Job
 from dist_dignn.migrations.manifests import changes_on_resuming
 from dist_dignn.planning.candidates import challengers
 from dist_dignn.planning.checks import check_trainable
-from dist_dignn.planning.fit import check_weights_fit
+from dist_dignn.planning.fit import check_fits
 from dist_dignn.planning.model_choice import choose_model
 from dist_dignn.planning.plan import make_plan
 from dist_dignn.prediction.details import keep_predictions
@@ -124,7 +124,7 @@ def _run(
         announce_training(launcher.config)
         inputs.check_placement(launcher)
         if not launcher.on_cluster:
-            check_weights_fit(launcher.config, inputs.store.info)
+            check_fits(launcher.config, inputs.store.info)
         stack.enter_context(exclusive(out))
         if check_out(out, resume) != earlier:
             raise InputError(f"Another run has used {out} meanwhile. Give the command again.")

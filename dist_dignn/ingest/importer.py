@@ -40,13 +40,16 @@ from dist_dignn.ingest.read.table import first_text
 from dist_dignn.ingest.sides import described_sides, with_sides
 from dist_dignn.ingest.times import NodeTimes
 from dist_dignn.ingest.work_folder import work_folder
-from dist_dignn.long_steps import check_space, with_progress
+from dist_dignn.long_steps import check_memory, check_space, with_progress
 from dist_dignn.spill import spilled
 from dist_dignn.storage import Location
 
 log = logging.getLogger(__name__)
 DEGREE = "(degree)"
 """A column that every import has. It is a feature if no other is."""
+BYTES_A_NODE = 40
+BYTES_AN_EDGE_ROW = 32
+"""The least that an import holds. It holds the rows of the edge table only if they have columns of their own."""
 
 
 def import_graph(
@@ -90,6 +93,7 @@ def _import(
     columns = nodes.align(table.columns, listed) if table else []
     if features:
         columns = [*columns, *_feature_columns(features, featured, nodes, table, options)]
+    _check_memory(len(nodes.ids), edges.rows, given)
     _check_space(edges.rows, columns, options, out, executor)
     adjacency = SortedEdges(
         edges.reader(nodes.numbers),
@@ -109,6 +113,12 @@ def _import(
     store = publish_store(graph, out, overwrite=overwrite)
     summary.warn_of_lost_structure(store, adjacency.degrees, edges.file)
     return store, facts
+
+
+def _check_memory(nodes: int, rows: int, options: ImportOptions) -> None:
+    held_rows = rows if named_columns(options) or options.node_time else 0
+    remedy = "Use a larger machine" + (", or import without the edges' own columns and times." if held_rows else ".")
+    check_memory("The import", BYTES_A_NODE * nodes + BYTES_AN_EDGE_ROW * held_rows, remedy)
 
 
 def _check_space(rows: int, columns: list[Column], options: ImportOptions, out: Location, executor: Executor) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from dist_dignn.errors import DistDignnError, InputError, suggest
 from dist_dignn.graph.store import PARTITIONS, GraphStore
-from dist_dignn.long_steps import check_space
+from dist_dignn.long_steps import check_memory, check_space
 from dist_dignn.manifest import Manifest
 from dist_dignn.partition.locality import clusters
 from dist_dignn.partition.metis import metis
@@ -26,6 +26,8 @@ log = logging.getLogger(__name__)
 PARTITIONERS = "metis", "streaming"
 METIS_LIMIT = 2**25
 """The most nodes plus entries that ``auto`` gives to METIS, which then takes about 2.5 GiB."""
+BYTES_A_NODE = 20
+"""The least that any partitioner holds."""
 
 
 def _choose(store: GraphStore, parts: int, method: str) -> str:
@@ -114,6 +116,7 @@ def ensure_regions(store: GraphStore, cache: Location, run: Map = map) -> Region
 
 
 def _plan(method: str, shuffle: Shuffle) -> None:
+    check_memory("Partitioning", BYTES_A_NODE * shuffle.store.info.nodes, "Use a larger machine.")
     node_clusters = clusters(shuffle.store)
     shuffle.plan(_owners(shuffle.store, method, shuffle.parts, node_clusters), node_clusters)
 

@@ -138,3 +138,18 @@ def test_a_disk_that_is_too_small_is_named_before_the_sort(tmp_path, monkeypatch
     monkeypatch.setattr(shutil, "disk_usage", lambda path: usage._replace(free=40_000))
     with pytest.raises(NoSpaceError, match=r"Sorting the edges needs about 0.048 MB .* TMPDIR"):
         run(tmp_path / "G", edges=tmp_path / "edges")
+
+
+def test_each_long_step_refuses_a_machine_with_too_little_memory_before_it_starts(tmp_path, monkeypatch, cli):
+    write_tables(tmp_path, 400, 3000)
+    importing = "import", "--edges", tmp_path / "edges", "--nodes", tmp_path / "nodes", "--out"
+    assert cli(*importing, tmp_path / "G")[0] == 0
+    monkeypatch.setattr("dist_dignn.long_steps.memory_room", lambda processes: 4000)
+    for step, command in {
+        "The import": (*importing, tmp_path / "H"),
+        "Partitioning": ("partition", tmp_path / "G", "--parts", 2),
+        "Training": ("train", tmp_path / "G", "--model", "dignn", "--out", tmp_path / "R"),
+    }.items():
+        status, _, said = cli(*command)
+        assert status == 1 and f"{step} needs at least" in said
+    assert not (tmp_path / "H").exists()
