@@ -35,25 +35,29 @@ import pathlib, sys, time, ray
 from dist_dignn.cli import main
 from dist_dignn.graph import sorted_edges
 from dist_dignn.ingest.read import parquet_table
+from dist_dignn.runtime.ray import data
 from dist_dignn.runtime.ray.data import RayExecutor
 
 parquet_table.PART_ROWS, sorted_edges.BUCKET_KEYS, shuffle = 1000, 1000, RayExecutor.shuffle
+data.ITEMS_A_TASK = 1
 address, marker = sys.argv.pop(), pathlib.Path(sys.argv.pop())
 
 def held(self, step, scatter, items, gather, buckets):
-    def slowly(*arguments):
-        if ray.util.get_node_ip_address() == address:
+    def slowly(item):
+        if ray.util.get_node_ip_address() != address:
+            time.sleep(0 if marker.exists() else 1)
+        elif len(list(marker.parent.glob("scattered-*"))) < 2:
+            marker.with_name(f"scattered-{time.time()}").touch()
+        else:
             marker.touch()
             time.sleep(600)
-        while not marker.exists():
-            time.sleep(0.1)
-        gather(*arguments)
-    shuffle(self, step, scatter, items, slowly, buckets)
+        return scatter(item)
+    shuffle(self, step, slowly, items, gather, buckets)
 
 RayExecutor.shuffle = held
 main()
 """
-"""The node at the last argument's address hangs in the middle of the sort, and says so in a file."""
+"""The node at the last argument's address hangs in its third task of the sort, and says so in a file."""
 
 
 @dataclass
@@ -142,7 +146,7 @@ def test_the_large_job_gives_what_one_process_does_though_a_node_is_killed_in_th
     on_head, in_a_job = [*cluster.head, f"--wd={REPOSITORY}"], {"RAY_ADDRESS": HEAD}
     command = [*on_head, sys.executable, "-c", HELD_IMPORT, *importing, tmp_path / "held", ADDRESSES[1]]
     with background(*command, log=tmp_path / "log", env=in_a_job) as driver:
-        wait_until((tmp_path / "held").exists, 300)
+        wait_until((tmp_path / "held").exists, 120)
         kill_tree(cluster.second_node)
         assert driver.wait(300) == 0, (tmp_path / "log").read_text()
     cluster.second_node = cluster.start_node(1)
