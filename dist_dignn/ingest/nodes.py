@@ -76,11 +76,11 @@ def resolve_nodes(
                 if (row := pc.index(bad, True).as_py()) >= 0:
                     where = column.where(row)
                     node = column.values[row].as_py()
-                    count = f"{pc.sum(bad)} such rows"
+                    count = _such(pc.sum(bad).as_py(), "row")
                     break
         else:
             where, node, edge_count = edges.first_edge_with(index, marked[merged])
-            count = f"{edge_count} such edges"
+            count = _such(edge_count, "edge")
         hint = _hint(node, ids[:listed], table) if table and not marked[:listed].any() else ""
         return InputError(f"{where}: node {shown(node)} {problem} ({count}).{hint}\n{remedy}")
 
@@ -127,6 +127,10 @@ def _merge_spellings(ids: pa.Array, listed: int) -> tuple[pa.Array, np.ndarray]:
             log.warning("The ids are whole numbers, so %r is read as %s.", ids[first].as_py(), plain[first].as_py())
             return encoded.dictionary, encoded.indices.to_numpy()
     return ids, np.arange(len(ids), dtype=np.int32)
+
+
+def _such(count: int, thing: str) -> str:
+    return f"{count} such {thing}{'s' * (count != 1)}"
 
 
 def _hint(node: object, ids: pa.Array, table: NodeTable) -> str:

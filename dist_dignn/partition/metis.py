@@ -14,6 +14,8 @@ IMBALANCE = 5
 """In thousandths. All workers wait for the largest part."""
 SMALL_HALOS = 0.01
 """As a share of the nodes. With these, a second try is not worth its time."""
+MOST_PARTS_BY_VOLUME = 4
+"""The second try saves about a tenth of the halos at best, and its time grows with the number of parts."""
 
 
 def metis(store: GraphStore, parts: int) -> np.ndarray:
@@ -24,7 +26,7 @@ def metis(store: GraphStore, parts: int) -> np.ndarray:
     found = []
     for owners in _partitions(store, degrees, neighbors, parts, ("CUT", "VOL"), recursive=False):
         found.append((_halo_rows(degrees, neighbors, owners), owners))
-        if found[0][0] <= SMALL_HALOS * len(owners):
+        if found[0][0] <= SMALL_HALOS * len(owners) or parts > MOST_PARTS_BY_VOLUME:
             break
     return min(found, key=lambda pair: pair[0])[1]
 

@@ -290,7 +290,7 @@ def test_a_parquet_folder_is_read_in_order_and_errors_name_the_part(imported, tm
         pyarrow.parquet.write_table(pa.table({"src": pa.array(source, kind), "dst": target}), path)
     (tmp_path / "edges/_SUCCESS").touch()
     assert imported(tmp_path / "edges", weight="year", directed=True).edges == {(1, 2): 1, (2, 3): 1, (3, 4): 2}
-    with pytest.raises(InputError, match=r"edges/year=2/b, row 1: node 4 is not in nodes.csv \(1 such edges\)"):
+    with pytest.raises(InputError, match=r"edges/year=2/b, row 1: node 4 is not in nodes.csv \(1 such edge\)"):
         imported(tmp_path / "edges", "id\n1\n2\n3\n")
     pyarrow.parquet.write_table(pa.table({"src": [1], "to": [2]}), tmp_path / "edges/year=2/c")
     with pytest.raises(InputError, match=r"Only one of .* has the column 'dst'"):
