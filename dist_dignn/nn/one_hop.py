@@ -39,7 +39,7 @@ class ShardedEmbedding(nn.Module):
         if batch.table is None:
             return self.table if batch.rows is None else self.table[batch.rows]
         if self.sampled is None or self.sampled[0] is not batch.table.rows:
-            read = upload(self.table.detach().index_select(0, batch.table.rows), batch.ids.device)
+            read = upload(self.table.detach().index_select(0, batch.table.rows), batch.table.linked.device)
             self.sampled = batch.table.rows, read.requires_grad_()
         return take_rows(self.sampled[1], batch.table.own if own else batch.table.linked)
 

@@ -7,6 +7,7 @@ from dist_dignn.graph.info import GraphInfo
 from dist_dignn.long_steps import GIB, check_memory
 from dist_dignn.models.config import WITH_EMBEDDINGS
 from dist_dignn.planning.memory import FLOAT, IDLE_BYTES, weight_bytes
+from dist_dignn.tasks.registry import task_of
 
 FULL_GRAPH_MATRICES = 3
 EMBEDDING_MATRICES = 3
@@ -15,6 +16,7 @@ EMBEDDING_MATRICES = 3
 
 def check_fits(config: Plan, graph: GraphInfo) -> None:
     """For workers that are all on this machine."""
+    check_memory("Training", task_of(graph).example_bytes(config), "Use a cluster.", config.workers)
     if not config.embeddings:
         return
     precision = 1 + (config.dtype == "float64")

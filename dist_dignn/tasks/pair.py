@@ -35,6 +35,7 @@ from dist_dignn.pairs.examples import PairExamples
 from dist_dignn.pairs.folds import FOLDS
 from dist_dignn.pairs.graph import PairGraph
 from dist_dignn.pairs.rows import EdgeSplit
+from dist_dignn.pairs.signatures import RANGES
 from dist_dignn.pairs.table import FirstSplit, SplitCounts
 from dist_dignn.spill import sorted_on_disk
 from dist_dignn.stages.pipeline import Pipeline
@@ -155,6 +156,12 @@ class PairTask(Task):
     @property
     def hides_edges(self) -> bool:
         return True
+
+    def example_bytes(self, config: Plan) -> float:
+        """Those of the signatures and the pairs' features. A recommender may train on only a few of its links."""
+        graph = self.graph
+        pairs = graph.splits[0].val + graph.splits[0].test + (0 if graph.two_sided else graph.splits[0].train)
+        return 4 * (RANGES * config.signatures * graph.nodes + self.GRAPH.width(graph, config) * pairs)
 
     def _pipeline(self, config: Plan, shape: Shape) -> Pipeline:
         width = self.GRAPH.width(self.graph, config)

@@ -157,6 +157,10 @@ class Task:
         """Whether some examples are seen on a graph that lacks some of the edges."""
         raise NotImplementedError
 
+    def example_bytes(self, config: Plan) -> float:
+        """The least that all workers together hold on the host for the examples, beside the shards."""
+        return 0
+
     def load(self, job: Job, group: Group, device: torch.device) -> WorkerData:
         """This worker's shard."""
         encoders = filter(None, [self.spec(job.config.model).own_encoder])

@@ -145,11 +145,12 @@ def test_each_long_step_refuses_a_machine_with_too_little_memory_before_it_start
     importing = "import", "--edges", tmp_path / "edges", "--nodes", tmp_path / "nodes", "--out"
     assert cli(*importing, tmp_path / "G")[0] == 0
     monkeypatch.setattr("dist_dignn.long_steps.memory_room", lambda processes: 4000)
-    for step, command in {
-        "The import": (*importing, tmp_path / "H"),
-        "Partitioning": ("partition", tmp_path / "G", "--parts", 2),
-        "Training": ("train", tmp_path / "G", "--model", "dignn", "--out", tmp_path / "R"),
-    }.items():
+    for step, command in (
+        ("The import", (*importing, tmp_path / "H")),
+        ("Partitioning", ("partition", tmp_path / "G", "--parts", 2)),
+        ("Training", ("train", tmp_path / "G", "--model", "dignn", "--out", tmp_path / "R")),
+        ("Training", ("train", tmp_path / "G", "--task", "link", "--set=embeddings=false", "--out", tmp_path / "L")),
+    ):
         status, _, said = cli(*command)
         assert status == 1 and f"{step} needs at least" in said
     assert not (tmp_path / "H").exists()

@@ -16,6 +16,7 @@ from dist_dignn.nn import ImplicitDiffusion
 from tests.support.edges import payments, purchases
 from tests.support.fraud import bank
 from tests.support.graphs import small_data
+from tests.support.large_tables import write_tables
 from tests.support.processes import REPOSITORY
 from tests.support.tables import customers, importer
 
@@ -28,6 +29,7 @@ SMALLER = {
     r" \[[^]]*\](\.\.\.)?(?= \[|$)": "",
     r"--(nodes|edges) \d{6,}": r"--\1 400",
     r"/scratch/me/": "",
+    r"jobs/large.yaml": str(REPOSITORY / "jobs/large.yaml"),
     r"trials[= ]\d+": lambda found: found[0][:7] + "2",
     r"tune\(data, ": "tune(data, epochs=2, gpus=0, ",
     r"epochs=100": "epochs=2",
@@ -74,6 +76,8 @@ def run_examples(page, with_ray, cli, tmp_path, monkeypatch):
     numbered_accounts, data, names = write_files(), small_data(), vars(module)
     if page == "links.md":
         numbered_accounts.to_csv("accounts.csv", index=False)
+    if page == "scale.md":
+        write_tables(tmp_path, 200, 1000, labelled=1)
     names |= {"torch": torch, "nn": torch.nn, "SAGEConv": SAGEConv, "dist_dignn": dist_dignn, "data": data}
     names |= {"x": torch.randn(120, 64), "edge_index": data.edge_index, "graph": data.edge_index}
     names |= {"weight": torch.ones(1000), "chi": torch.ones(120), "layer": ImplicitDiffusion(64)}

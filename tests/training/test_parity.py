@@ -120,7 +120,7 @@ def test_lopsided_partitions_change_nothing(case, make_job, workers):
     graph = small_data(**CASES[case][0], **masks)
     settings = {"dtype": "float64", "epochs": 1 if "sampled" in case else 2, **CASES[case][1]}
     one = train(Group(), make_job(graph, **settings))
-    for owners in LOPSIDED.values():
+    for owners in list(LOPSIDED.values())[: 2 if "links" in case else None]:  # Links take ten times as long.
         assert_same_run(workers(3).call(train, make_job(graph, 3, owners, **settings))[0], one)
 
 
