@@ -26,7 +26,6 @@ def given(**options: Any) -> dict[str, Any]:
 
 
 def print_facts(facts: dict[str, str]) -> None:
-    width = max(map(len, facts))
-    for name, fact in facts.items():
-        # A user's column or class name must not move the cursor.
-        print(f"{name:<{width}}  {''.join(c if c.isprintable() else repr(c)[1:-1] for c in fact)}")
+    from dist_dignn.graph.describe import as_lines
+
+    print(as_lines(facts))

@@ -9,6 +9,13 @@ from dist_dignn.graph.store import GraphStore
 CLASSES_SHOWN = 10
 
 
+def as_lines(facts: dict[str, str]) -> str:
+    """A user's column or class name must not move the cursor, so what is not printable is escaped."""
+    width = max(map(len, facts))
+    escaped = {name: "".join(c if c.isprintable() else repr(c)[1:-1] for c in fact) for name, fact in facts.items()}
+    return "\n".join(f"{name:<{width}}  {fact}" for name, fact in escaped.items())
+
+
 def describe(store: GraphStore) -> dict[str, str]:
     """Return the facts that ``info`` prints. It reads every block twice, and holds only the degrees and the labels."""
     info = store.info

@@ -48,6 +48,11 @@ class ImportOptions(Settings):
     missing: tuple[str, ...] = ()
     match_case: bool = False
 
+    @field_validator("label", "split", "exclude", "include", "categorical", "edge_features", "missing", mode="before")
+    @classmethod
+    def _one_or_several(cls, given: object) -> object:
+        return (given,) if isinstance(given, str | int | float) else given
+
     @field_validator("task", mode="before")
     @classmethod
     def _no_task_of_training(cls, given: str | None) -> str | None:

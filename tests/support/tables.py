@@ -77,8 +77,6 @@ def importer(folder):
         (place := folder / f"import-{next(numbers)}").mkdir()
         given = {"edges": edges, "nodes": nodes, "features": features}
         files = {name: write(place, name, content) for name, content in given.items() if content is not None}
-        lists = {k: [v] for k, v in options.items() if k in ("label", "split", "exclude", "categorical", "missing")}
-        options |= {key: value for key, value in lists.items() if isinstance(options[key], str)}
         return Imported(
             *import_graph(ImportOptions.checked(files | options), Location.of(place / "G"), overwrite=False)
         )
