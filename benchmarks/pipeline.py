@@ -1,6 +1,7 @@
 """From Parquet to predictions on a generated graph, and how import and partitioning grow.
 
 python -m benchmarks.pipeline whole DIR       20 million nodes and 500 million edges; a finished step is not run again
+python -m benchmarks.pipeline links DIR       3 million nodes and 71 million edges, with --task link
 python -m benchmarks.pipeline import DIR      400,000 nodes of 64 numbers, and ten times as many
 python -m benchmarks.pipeline partition DIR   2 and 32 parts, and the cut beside METIS's
 """
@@ -18,12 +19,15 @@ from typing import NamedTuple
 import numpy as np
 import psutil
 import pyarrow.dataset
+import pyarrow.parquet
 from sklearn.linear_model import LogisticRegression
 
 from benchmarks.harness import hardware, print_header, print_row
-from tests.support.large_tables import write_tables
+from tests.support.large_tables import SPLITS, draw_edges, write_tables
 
 LOOK_S = 0.05
+LINK_NODES = 3_000_000
+LINK_FILES = 17
 
 
 class Usage(NamedTuple):
@@ -99,6 +103,29 @@ def whole(folder: Path, options: argparse.Namespace) -> None:
     print(f"\nTest accuracy {score:.1%}; from the features alone {features_alone(tables / 'nodes'):.1%}")
 
 
+def links(folder: Path, options: argparse.Namespace) -> None:
+    """Three edges in a thousand are examples, and the others only pass messages."""
+    (folder / "edges").mkdir(exist_ok=True)
+    random = np.random.default_rng(0)
+    for number in range(LINK_FILES):
+        sources, targets = draw_edges(random, LINK_NODES, 2**22)
+        roles = random.integers(1000, size=len(sources))
+        split = pyarrow.DictionaryArray.from_arrays(pyarrow.array(roles, mask=roles >= len(SPLITS)), SPLITS)
+        table = pyarrow.table({"source": sources, "target": targets, "split": split})
+        pyarrow.parquet.write_table(table, folder / f"edges/part-{number:05}.parquet")
+    graph, run = folder / "graph", folder / "run"
+    training = "--task", "link", "--workers", 2, "--gpus", 0, "--epochs", 2, "--set", "signatures=16"
+    print_header("step", "seconds", "CPU seconds", "private memory (GiB)", "more disk (GB)")
+    for arguments in (
+        ("import", "--edges", folder / "edges", "--edge-split", "split", "--out", graph, "--overwrite"),
+        ("partition", graph, "--parts", 2),
+        ("train", graph, *training, "--out", run, "--resume"),
+    ):
+        print_row([arguments[0], *measured(folder, *arguments).cells()])
+    scores = json.loads((run / "result.json").read_text())["scores"]
+    print(f"\nTest ROC-AUC {scores['model']['roc_auc']:.2%}; Adamic-Adar {scores['adamic_adar']['roc_auc']:.2%}")
+
+
 def import_growth(folder: Path, options: argparse.Namespace) -> None:
     print_header("ids", "nodes", "edges", "seconds", "CPU seconds", "private memory (GiB)", "more disk (GB)")
     for ids in options.ids:
@@ -129,7 +156,7 @@ def partition_growth(folder: Path, options: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    benchmarks = {"whole": whole, "import": import_growth, "partition": partition_growth}
+    benchmarks = {"whole": whole, "links": links, "import": import_growth, "partition": partition_growth}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("benchmark", choices=benchmarks)
     parser.add_argument("folder", type=Path, metavar="DIR")

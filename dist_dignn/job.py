@@ -60,7 +60,14 @@ class WarningEvent:
     text: str
 
 
-Event = Started | Step | Epoch | WarningEvent
+@dataclass(frozen=True)
+class Notice:
+    """How far a long step outside the epochs has come."""
+
+    text: str
+
+
+Event = Started | Step | Epoch | WarningEvent | Notice
 
 
 class Listener(Protocol):

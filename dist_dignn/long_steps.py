@@ -4,7 +4,9 @@ import json
 import logging
 import shutil
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, Self, TypeVar
 
@@ -19,6 +21,7 @@ log = logging.getLogger(__name__)
 PROGRESS_S = 15
 GIB = 2**30
 T = TypeVar("T")
+_SHOW: ContextVar[Callable[[str], None]] = ContextVar("show", default=log.info)
 
 
 def with_progress(step: str, parts: Iterable[T], total: int) -> Iterator[T]:
@@ -28,7 +31,17 @@ def with_progress(step: str, parts: Iterable[T], total: int) -> Iterator[T]:
         yield part
         if time.monotonic() - shown > PROGRESS_S:
             shown = time.monotonic()
-            log.info("%s: %d%%", step, 100 * done // total)
+            _SHOW.get()(f"{step}: {100 * done // total}%")
+
+
+@contextmanager
+def progress_to(show: Callable[[str], None]) -> Iterator[None]:
+    """In place of the log, which nobody reads on a remote worker."""
+    token = _SHOW.set(show)
+    try:
+        yield
+    finally:
+        _SHOW.reset(token)
 
 
 def check_space(step: str, needs: Mapping[Location, int]) -> None:

@@ -19,6 +19,7 @@ from dist_dignn.loaders.batch import EVERYTHING, Batch, Demand, PairInputs
 from dist_dignn.loaders.sampler import NeighborSampler
 from dist_dignn.loaders.steps import Evaluated, LabeledBatch, make_sampler, subgraph_batch
 from dist_dignn.loaders.worker_data import WorkerData
+from dist_dignn.long_steps import with_progress
 from dist_dignn.pairs.folds import FOLDS
 from dist_dignn.pairs.graph import LabeledPairs, PairGraph
 
@@ -69,7 +70,8 @@ class PairExamples:
         self._steps_a_fold = -(-size // (FOLDS * (self._config.batch_size or size)))
         self.steps = FOLDS * self._steps_a_fold
         held_out, _ = graph.held_out(self.split, number)
-        self._folds = [self._described(fold, training, held_out) for fold in range(FOLDS * cuts)]
+        folds = with_progress("Describing the training pairs", range(FOLDS * cuts), FOLDS * cuts)
+        self._folds = [self._described(fold, training, held_out) for fold in folds]
         described = graph.view(self.split.visible).describe(held_out)
         self.held_out = PairShare.of(LabeledPairs(held_out, described, np.zeros(len(held_out))), with_paths=True)
 

@@ -4,7 +4,7 @@ import logging
 import re
 from collections.abc import Callable
 
-from dist_dignn.job import Epoch, Event, Job, Started, Step, WarningEvent
+from dist_dignn.job import Epoch, Event, Job, Notice, Started, Step, WarningEvent
 from dist_dignn.prediction.model_store import MODEL_FOLDER
 from dist_dignn.report.display import ProgressDisplay
 from dist_dignn.report.journal import METRICS_FILE, MetricsFile
@@ -80,6 +80,8 @@ class Recorder:
                 self._display.show_step(event)
             case WarningEvent(kind, text):
                 self._warn_once(kind, text)
+            case Notice(text):
+                log.info("%s", text)
 
     def _warn_once(self, kind: str, text: str) -> None:
         if kind not in self._warned:

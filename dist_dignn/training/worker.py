@@ -12,8 +12,9 @@ from dist_dignn.allocation import peak_rss_mib
 from dist_dignn.distributed import Group
 from dist_dignn.errors import ConvergenceWarning, SlowBackendWarning, TrainingError, first_line
 from dist_dignn.graph.training_graph import Match
-from dist_dignn.job import Job, Reporter, Started, WarningEvent
+from dist_dignn.job import Job, Notice, Reporter, Started, WarningEvent
 from dist_dignn.loaders.residence import shard_device
+from dist_dignn.long_steps import progress_to
 from dist_dignn.prediction.model_store import MODEL_FOLDER
 from dist_dignn.prediction.outputs import write_answers
 from dist_dignn.prediction.predictor import Predictor
@@ -97,7 +98,10 @@ def run_prediction(
 
 @contextmanager
 def working(job: Job, reporter: Reporter) -> Iterator[None]:
-    with _threads(job.config.threads), _warnings_to(reporter), _explain_memory():
+    def notify(text: str) -> None:
+        reporter.report(Notice(text))
+
+    with _threads(job.config.threads), _warnings_to(reporter), _explain_memory(), progress_to(notify):
         yield
 
 

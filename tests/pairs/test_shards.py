@@ -9,12 +9,14 @@ import pandas as pd
 import pytest
 import torch
 
+import dist_dignn
 from dist_dignn.distributed import Group
 from dist_dignn.graph.block import TRAIN
 from dist_dignn.pairs import adjacency, alike, signatures
 from dist_dignn.pairs.candidates import Candidates
 from dist_dignn.pairs.links import Links
 from dist_dignn.tasks.registry import task_of
+from tests.support.graphs import small_data
 
 NODES = 1500
 SMALL_BUDGETS = (adjacency, "FETCHED_ENTRIES", 1), (signatures, "FETCHED_NUMBERS", 10_000), (alike, "CELL", 400)
@@ -95,3 +97,11 @@ def test_three_workers_describe_and_draw_what_one_does(name, imported, make_job,
             expected = own[np.argsort(order)].astype(float)
             found = other[np.argsort(their_order)]
             np.testing.assert_allclose(found, expected, rtol=0, atol=1e-6 * (name == "roads"), err_msg=what)
+
+
+def test_a_slow_start_shows_its_progress(monkeypatch, capsys):
+    monkeypatch.setattr("dist_dignn.long_steps.PROGRESS_S", -1)
+    dist_dignn.train(small_data(), task="link", signatures=8, epochs=1, embeddings=False)
+    said = capsys.readouterr().err
+    assert said.count("Describing the training pairs: 50%") == 1
+    assert said.index("pairs: 50%") < said.index("pairs: 100%") < said.index("epoch 1/1")
