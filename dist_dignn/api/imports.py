@@ -8,7 +8,7 @@ from typing import Any
 
 import xxhash
 
-from dist_dignn.graph.describe import as_lines, describe
+from dist_dignn.graph.describe import import_summary
 from dist_dignn.ingest import importer
 from dist_dignn.ingest.objects import write_object
 from dist_dignn.ingest.options import ImportOptions
@@ -67,5 +67,5 @@ def import_graph(
         with open_executor(workers, address) as executor:
             store, facts = importer.import_graph(checked, place, overwrite=overwrite or not out, executor=executor)
         if not quiet:
-            log.info("%s", as_lines(facts | {name: fact for name, fact in describe(store).items() if name != "name"}))
+            log.info("%s", import_summary(store, facts))
     return place.uri

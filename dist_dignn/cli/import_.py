@@ -2,7 +2,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from dist_dignn.cli.options import given, print_facts
+from dist_dignn.cli.options import given
 from dist_dignn.errors import InputError
 
 ONLY_ONCE = {
@@ -82,7 +82,7 @@ def import_(
             option = name.replace("_", "-")
             raise InputError(f"--{option} takes one value, but got {' and '.join(values[name])}. {ONLY_ONCE[name]}")
         (values[name],) = values[name]
-    from dist_dignn.graph.describe import describe
+    from dist_dignn.graph.describe import import_summary
     from dist_dignn.ingest.importer import import_graph
     from dist_dignn.ingest.options import ImportOptions
     from dist_dignn.report.messages import messages_shown
@@ -92,4 +92,4 @@ def import_(
     options = ImportOptions.checked(values)
     with messages_shown(), open_executor(workers, address) as executor:
         store, understood = import_graph(options, Location.of(out), overwrite=overwrite, executor=executor)
-    print_facts(understood | {name: fact for name, fact in describe(store).items() if name != "name"})
+    print(import_summary(store, understood))

@@ -7,7 +7,7 @@ import numpy as np
 
 from dist_dignn.distributed.arrays import Delivery, count, greatest, joined, least, total
 from dist_dignn.distributed.group import Group
-from dist_dignn.graph.block import distinct, offsets_of
+from dist_dignn.graph.block import distinct, index_among_equals, offsets_of
 
 SAMPLES = 64
 """From each worker, to cut the values into ranges of about equal size."""
@@ -94,7 +94,3 @@ class Places:
     def of(self, ascending: np.ndarray) -> np.ndarray:
         """For one of the arrays. This call is not collective."""
         return self._starts[ascending] + index_among_equals(ascending)
-
-
-def index_among_equals(ascending: np.ndarray) -> np.ndarray:
-    return np.arange(len(ascending)) - np.searchsorted(ascending, ascending)

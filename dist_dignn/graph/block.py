@@ -177,6 +177,11 @@ def offsets_of(counts: np.ndarray) -> np.ndarray:
     return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
 
 
+def index_among_equals(ascending: np.ndarray) -> np.ndarray:
+    """For each value, how many equal ones come before it."""
+    return np.arange(len(ascending)) - np.searchsorted(ascending, ascending)
+
+
 def distinct(values: np.ndarray) -> np.ndarray:
     """Asked for counts, NumPy sorts. Otherwise it hashes, which for millions of values takes many times as long."""
     return np.unique(values, return_counts=True)[0]

@@ -16,6 +16,11 @@ def as_lines(facts: dict[str, str]) -> str:
     return "\n".join(f"{name:<{width}}  {fact}" for name, fact in escaped.items())
 
 
+def import_summary(store: GraphStore, understood: dict[str, str]) -> str:
+    """What ``import`` prints: what it has ``understood`` of the files, and then the facts of the new store."""
+    return as_lines(understood | {name: fact for name, fact in describe(store).items() if name != "name"})
+
+
 def describe(store: GraphStore) -> dict[str, str]:
     """Return the facts that ``info`` prints. It reads every block twice, and holds only the degrees and the labels."""
     info = store.info

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from dist_dignn.errors import InputError
-from dist_dignn.graph.block import TEST, TRAIN, UNUSED, VAL, is_labelled
+from dist_dignn.graph.block import TEST, TRAIN, UNUSED, VAL, index_among_equals, is_labelled
 
 RANDOM_SPLITS = 10
 
@@ -28,8 +28,7 @@ def stratified_splits(labels: np.ndarray, seed: int) -> np.ndarray:
     labelled = np.flatnonzero(is_labelled(labels))
     strata = _strata(labels[labelled])
     splits = np.full((len(labels), RANDOM_SPLITS), UNUSED, np.int8)
-    ordered = np.sort(strata)
-    rank_in_stratum = np.arange(len(strata)) - np.searchsorted(ordered, ordered)
+    rank_in_stratum = index_among_equals(np.sort(strata))
     turns = np.array([TRAIN, VAL, TEST, TRAIN, TRAIN])[rank_in_stratum % 5]
     for split in range(RANDOM_SPLITS):
         shuffled = np.random.default_rng([split, seed]).permutation(len(labelled))

@@ -5,7 +5,7 @@ import torch
 
 from dist_dignn.distributed.arrays import Delivery
 from dist_dignn.distributed.owners import Owners
-from dist_dignn.distributed.ranking import index_among_equals
+from dist_dignn.graph.block import index_among_equals
 from dist_dignn.graph.store import NO_SIDE
 
 CELL = 2**13

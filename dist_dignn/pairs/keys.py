@@ -52,7 +52,13 @@ class PairKeys:
         return ends[0] * HASH_FACTOR + ends[1]
 
 
-def among(keys: np.ndarray, ascending: np.ndarray) -> np.ndarray:
+def index_in(keys: np.ndarray, ascending: np.ndarray) -> np.ndarray:
+    """Each key's index in ``ascending``, or −1 if it is not there."""
     if not len(ascending):
-        return np.zeros(len(keys), bool)
-    return ascending[np.searchsorted(ascending, keys).clip(max=len(ascending) - 1)] == keys
+        return np.full(len(keys), -1)
+    indices = np.searchsorted(ascending, keys).clip(max=len(ascending) - 1)
+    return np.where(ascending[indices] == keys, indices, -1)
+
+
+def among(keys: np.ndarray, ascending: np.ndarray) -> np.ndarray:
+    return index_in(keys, ascending) >= 0

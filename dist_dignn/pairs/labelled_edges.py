@@ -15,7 +15,7 @@ from dist_dignn.graph.info import GraphInfo
 from dist_dignn.pairs.draws import Draws
 from dist_dignn.pairs.folds import NO_FOLD, draw_folds
 from dist_dignn.pairs.graph import LabeledPairs, PairGraph, PairView, sent
-from dist_dignn.pairs.keys import among
+from dist_dignn.pairs.keys import index_in
 from dist_dignn.pairs.rows import EdgeSplit, LabelledRows
 from dist_dignn.pairs.structure import PairFeatures
 
@@ -49,7 +49,7 @@ class _EdgeView(PairView):
             for sources, targets in (described.ends, described.ends[::-1]):
                 delivery = owners.delivery(sources)
                 keys = delivery.send(self.graph.keys.directed(sources, targets))
-                indices = np.where(among(keys, self.labelled), np.searchsorted(self.labelled, keys), -1)
+                indices = index_in(keys, self.labelled)
                 columns.append(delivery.reply(self.of_pairs[indices]))
         columns += [pairs.features] if self.graph.config.edge_features else []
         return described._replace(features=np.hstack(columns))
@@ -92,7 +92,7 @@ class LabelledEdges(PairGraph):
         """A pair may be any of the graph's rows between its ends, unless it is later than all of them."""
         own, pair_of_row = self.rows.pairs
         keys = self.keys.of(pairs.sources, pairs.targets)
-        indices = np.where(among(keys, own), np.searchsorted(own, keys), -1)
+        indices = index_in(keys, own)
         folds = greatest(self.group, np.append(self._pair_folds, np.int8(NO_FOLD))[indices])
         if pairs.times is not None and self.edges.times is not None:
             latest = np.full(len(own) + 1, -np.inf)

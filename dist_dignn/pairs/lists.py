@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dist_dignn.distributed.ranking import index_among_equals
+from dist_dignn.graph.block import index_among_equals
 from dist_dignn.graph.edge_rows import EdgeRows
 
 

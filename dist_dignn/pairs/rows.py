@@ -10,7 +10,7 @@ from dist_dignn.graph.block import TEST, VAL, is_labelled
 from dist_dignn.graph.edge_rows import EdgeRows
 from dist_dignn.graph.info import GraphInfo
 from dist_dignn.graph.training_graph import Match
-from dist_dignn.pairs.keys import HASH_FACTOR, PairKeys, among
+from dist_dignn.pairs.keys import HASH_FACTOR, PairKeys, among, index_in
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,10 +133,10 @@ class LabelledRows(PairRows):
         if match is None or match.labelled_pairs is None or match.pair_labels is None:
             return
         assert edges.labels is not None
-        hashes = self.hashes(ordered=keys.trained.directed_rows)
-        remembered = among(hashes, match.labelled_pairs) & ~is_labelled(edges.labels)
+        indices = index_in(self.hashes(ordered=keys.trained.directed_rows), match.labelled_pairs)
+        remembered = (indices >= 0) & ~is_labelled(edges.labels)
         labels = edges.labels.copy()
-        labels[remembered] = match.pair_labels[np.searchsorted(match.labelled_pairs, hashes[remembered])]
+        labels[remembered] = match.pair_labels[indices[remembered]]
         self.edges = replace(edges, labels=labels)
 
     @classmethod

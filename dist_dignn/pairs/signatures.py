@@ -109,7 +109,7 @@ class Diffusion:
             return scale * graph.multiply(scale * x)
 
         solves = (layer.solver_for(scale, graph) for layer in self._layers)
-        ranges: list[Callable[[Tensor], Tensor]] = [torch.clone, hop, *solves]
+        ranges: list[Callable[[Tensor], Tensor]] = [lambda x: x, hop, *solves]
         rows = torch.empty(len(start), RANGES, start.shape[1])
         for first in range(0, start.shape[1], CHANNELS_AT_ONCE):
             columns = slice(first, first + CHANNELS_AT_ONCE)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dist_dignn.distributed.ranking import index_among_equals
+from dist_dignn.graph.block import index_among_equals
 from dist_dignn.pairs import paths
 from dist_dignn.pairs.adjacency import Adjacency
 from dist_dignn.pairs.config import LinkConfig

@@ -3,13 +3,13 @@
 from dist_dignn.config import Plan
 from dist_dignn.distributed.layout import MAX_ENTRIES, PartSizes
 from dist_dignn.graph.store import GraphStore
+from dist_dignn.long_steps import GIB
 from dist_dignn.partition.build import part_counts
 from dist_dignn.planning.memory import FLOAT, Share, step_bytes, workers_needed
 from dist_dignn.solvers.chebyshev import rate_at
 from dist_dignn.solvers.solution import sweeps_needed
 from dist_dignn.storage import Location
 
-GIB = 2**30
 SMALL_CUT = 0.05
 QUICKLY_SPLIT = 2**22
 """The nodes plus entries that METIS splits in a few seconds."""
