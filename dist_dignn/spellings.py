@@ -31,6 +31,11 @@ def as_metric(value: Any) -> Any:
     return value.strip().lower().replace("-", "_").replace("@", "_at_") if isinstance(value, str) else value
 
 
+def as_relation(value: Any) -> Any:
+    """From PyG's ``(source, name, target)`` too."""
+    return ".".join(map(str, value)) if isinstance(value, list | tuple) else value
+
+
 def as_weights(value: Any) -> Any:
     """From ``fraud:10,legit:1``, or from a mapping whose keys YAML has made numbers or booleans of."""
     if isinstance(value, str) and value not in ("none", "balanced"):

@@ -33,6 +33,7 @@ LAYERS = [
 FOUNDATIONS = [
     "partition",
     "ingest",
+    "forecasts",
     "graph",
     "config",
     "needs",

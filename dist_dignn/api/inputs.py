@@ -55,11 +55,11 @@ class RunInputs:
         """And ``request``, with the task that the graph implies."""
         config = request.as_plan()
         cache = cache_for(config, out.parent)
-        store = open_as(graph, cache, config.data_root, node_label_type(config.task), config.undirected)
+        given = store = open_as(graph, cache, config.data_root, node_label_type(config.task), config.undirected)
         log.info("%s: %s nodes, %s edges", store.info.name, f"{store.info.nodes:,}", f"{store.info.edges:,}")
         partition_location(store, config.workers, cache, config.partitioner)  # Refuses more workers than nodes.
-        store, request = with_task(store, request)
-        return cls(store, out, cache, _places(graph, store, out)), request
+        store, request = with_task(given, request, cache)
+        return cls(store, out, cache, _places(graph, given, out)), request
 
     def for_model(self, request: Request) -> "RunInputs":
         """With every edge in both directions, if the choice of a model has asked for that."""

@@ -20,7 +20,6 @@ from dist_dignn.errors import InputError, suggest
 from dist_dignn.graph.examples import Answers
 from dist_dignn.graph.info import GraphInfo
 from dist_dignn.graph.node_types import NodeTypes
-from dist_dignn.ingest.node_lookup import NodeLookup
 from dist_dignn.job import Event, Job, Reporter, T, WarningEvent, Work
 from dist_dignn.partition import ensure_partition
 from dist_dignn.prediction.decisions import Decision
@@ -37,7 +36,6 @@ from dist_dignn.runtime.launcher import cluster_address, open_launcher
 from dist_dignn.runtime.resources import request
 from dist_dignn.storage import MEMORY, Location, cache_root
 from dist_dignn.tasks.node import EveryNode
-from dist_dignn.tasks.node_listing import labelled_side
 from dist_dignn.tasks.query import Inference, OpenedGraph, Query
 from dist_dignn.training.run_folder import RunInfo
 from dist_dignn.training.worker import run_prediction
@@ -76,6 +74,8 @@ class Model:
         graph: Any = None,
         *,
         embeddings: bool = False,
+        examples: Any = None,
+        at: Any = None,
         pairs: Any = None,
         top_k: int | None = None,
         nodes: Any = None,
@@ -94,9 +94,12 @@ class Model:
     ) -> pa.Table:
         """A row for each node: ``id``, ``prediction``, each class's probability, ``split``, and ``embedding``.
 
-        In a bipartite graph, the last column is the ``type`` of the node, or of a pair's source.
+        In a graph with types, the ``type`` of the node or of a pair's source follows, and then a forecast's ``time``.
 
         Args:
+            examples: For a graph with a schema: a file or a table with the keys of its examples, and their time if
+                they had one. Each gets a row, in their order. By default, those of the graph do.
+            at: For a forecast: a date or a number. Every entity that exists by then gets a row, as of then.
             pairs: For a model of links or edges: a file, a table, a list of ``(source, target)`` or of records, a
                 tuple ``(sources, targets)``, or an ``edge_index``. Each gets a row, in their order. Without it, a
                 model of edges gives one for each edge.
@@ -122,6 +125,8 @@ class Model:
         """
         query = Query(
             embeddings=embeddings,
+            examples=examples,
+            at=at,
             pairs=pairs,
             top_k=top_k,
             nodes=nodes,
@@ -153,6 +158,8 @@ class Model:
         *,
         embeddings: bool = False,
         overwrite: bool = False,
+        examples: Any = None,
+        at: Any = None,
         pairs: Any = None,
         top_k: int | None = None,
         nodes: Any = None,
@@ -182,6 +189,8 @@ class Model:
         file = Location.of(out)
         query = Query(
             embeddings=embeddings,
+            examples=examples,
+            at=at,
             pairs=pairs,
             top_k=top_k,
             nodes=nodes,
@@ -211,6 +220,7 @@ class Model:
         graph: Any = None,
         *,
         node_type: str | None = None,
+        at: Any = None,
         class_name: Any = None,
         top: int = 10,
         out: str | os.PathLike[str] | None = None,
@@ -221,7 +231,8 @@ class Model:
         """The ``top`` nodes, edges and columns that moved the score of ``node``. It runs in this process.
 
         Args:
-            node_type: In a bipartite graph, that of ``node``; by default the type that the model labels.
+            node_type: In a graph with types, that of ``node``; by default the type that the model labels.
+            at: For a forecast, its time; by default that of the node's last example.
             class_name: By default the rare class, or the predicted one.
             out: A file for the table (``.csv``, ``.parquet``), for a picture (``.svg``), or for both (``.html``).
 
@@ -237,9 +248,9 @@ class Model:
             raise InputError(f"--top is {top!r}, but it should be a whole number from 1.")
         index = None if class_name is None else info.objective.index_of(class_name)
         write = out and explanation_writer(Location.of(out), overwrite)
-        with self._whole_graph(graph, allow_drift, settings) as whole:
+        with self._whole_graph(graph, Query(at=at, about=node, allow_drift=allow_drift), settings) as whole:
             given = whole.opened.given
-            number = NodeLookup(given).node(node, node_type, labelled_side(whole.opened))
+            number = whole.question.task.node_to_explain(whole.opened, node, node_type)
             found = explain(whole.question, whole.inference, given.ids(), NodeTypes.of(given), number, index, top)
             log.info("%s", found.summary)
         if write:
@@ -252,19 +263,20 @@ class Model:
         Returns:
             The edges' ``source``, ``target`` and ``weight``; and the nodes' ``id`` and ``chi``.
         """
-        with self._whole_graph(graph, allow_drift, settings) as whole:
+        with self._whole_graph(graph, Query(allow_drift=allow_drift), settings) as whole:
             given = whole.opened.given
             return learned_geometry(whole.question, whole.inference, given.ids(), NodeTypes.of(given))
 
     @contextmanager
-    def _whole_graph(self, graph: Any, allow_drift: bool, settings: dict[str, Any]) -> Iterator["_WholeGraph"]:
+    def _whole_graph(self, graph: Any, query: Query, settings: dict[str, Any]) -> Iterator["_WholeGraph"]:
         task = self._predictor.info.task
         if not isinstance(task.own_question(), EveryNode):
             raise InputError(f"geometry is that of a model of nodes, but this one scores {task.examples}.")
+        task.check_query(query)
         _check_keywords(settings)
         config = self._predictor.placed(settings)
         with messages_shown(), _scratch(MEMORY) as scratch:
-            predictor, opened = self._predictor.open(graph, config, cache_root(), scratch, allow_drift)
+            predictor, opened = self._predictor.open(graph, config, cache_root(), scratch, query)
             job = Job(predictor.placed(settings), ensure_partition(opened.store, 1, scratch), scratch)
             question, _ = task.ask(Query(), opened, job.config, scratch)
             assert isinstance(question, EveryNode)
@@ -296,7 +308,7 @@ class Model:
         cache = cache_for(config, near or self._predictor.folder.parent.parent)
         in_memory = near is None and config.workers == 1 and not cluster_address(config)
         with messages_shown(), _scratch(MEMORY if in_memory else cache / "predictions") as scratch:
-            predictor, opened = self._predictor.open(graph, config, cache, scratch, query.allow_drift)
+            predictor, opened = self._predictor.open(graph, config, cache, scratch, query)
             config = predictor.placed(settings)
             decision = Decision.of(rules or {}, class_name, predictor)
             question, listing = task.ask(replace(query, flags=decision is not None), opened, config, scratch)

@@ -11,7 +11,7 @@ import typer
 
 from dist_dignn import __version__
 from dist_dignn.allocation import HUGE_PAGES, collect_fully_less_often
-from dist_dignn.cli import explain, generate, import_, info, partition, predict, report, train, tune, ui
+from dist_dignn.cli import explain, generate, import_, info, partition, predict, report, schema, train, tune, ui
 from dist_dignn.errors import DistDignnError, first_line
 from dist_dignn.platforms import unsupported
 from dist_dignn.runtime.signals import exit_on_sigterm
@@ -19,6 +19,7 @@ from dist_dignn.runtime.signals import exit_on_sigterm
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command("import")(import_.import_)
 for command in (
+    schema.schema,
     train.train,
     tune.tune,
     predict.predict,

@@ -11,8 +11,9 @@ def explain(
     node: Annotated[str, Option("--id", metavar="NODE", help="The node whose score is explained.")],
     node_type: Annotated[
         str | None,
-        Option("--type", metavar="TYPE", help="The node's type in a bipartite graph; by default the labelled one."),
+        Option("--type", metavar="TYPE", help="The node's type, where there are several; by default the labelled one."),
     ] = None,
+    at: Annotated[str | None, Option(metavar="TIME", help="Of a forecast; by default the node's last.")] = None,
     graph: Annotated[
         str | None, Option("--graph", metavar="GRAPH", help="Another graph than the one that was trained on.")
     ] = None,
@@ -30,7 +31,7 @@ def explain(
     from dist_dignn import api
 
     options = given(out=out, node_type=node_type, class_name=class_name, allow_drift=allow_drift, data_root=data_root)
-    causes = api.load(model).explain(node, graph, top=top, overwrite=overwrite, **options)
+    causes = api.load(model).explain(node, graph, at=at, top=top, overwrite=overwrite, **options)
     print(f"{'kind':<10}{'effect':>10}  {'hops':>4}  cause")
     for row in causes.to_pylist():
         cause = row["cause"] if row["cause"].isprintable() else repr(row["cause"])

@@ -13,8 +13,8 @@ ONLY_ONCE = {
     "edge_split": "Give one column.",
 }
 """The options that people repeat although the last would silently win, each with what to do instead."""
-PLACES = "out", "overwrite", "workers", "address"
-"""These options do not change what is imported."""
+PLACES = "schema", "out", "overwrite", "workers", "address"
+"""These are no options of the importers."""
 
 
 def _column(text: str, *names: str) -> Any:
@@ -26,10 +26,13 @@ def _rule(text: str, *names: str, metavar: str | None = None) -> Any:
 
 
 def import_(
-    edges: Annotated[
-        list[str], Option(metavar="FILE", help="CSV, TSV, a whitespace list, or Parquet; may be compressed.")
-    ],
     out: Annotated[str, Option(metavar="GRAPH", help="The folder of the new graph store.")],
+    edges: Annotated[
+        list[str] | None, Option(metavar="FILE", help="CSV, TSV, a whitespace list, or Parquet; may be compressed.")
+    ] = None,
+    schema: Annotated[
+        str | None, Option(metavar="FILE", help="In place of --edges: YAML that lists several tables and their keys.")
+    ] = None,
     nodes: Annotated[list[str] | None, Option(metavar="FILE", help="A table of ids, labels and features.")] = None,
     features: Annotated[
         list[str] | None, Option(metavar="FILE", help=".npy, sparse .npz, a table, or JSON lists.")
@@ -41,6 +44,9 @@ def import_(
     ] = None,
     task: Annotated[
         str | None, Option(help="classification, multilabel or regression; by default it is inferred.")
+    ] = None,
+    text_model: Annotated[
+        str | None, Option(metavar="NAME", help="A sentence-embedding model for free text, which is otherwise hashed.")
     ] = None,
     seed: Annotated[int | None, Option(help="Seeds the splits (default 0).")] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace a graph store that is already there.")] = False,
@@ -75,7 +81,7 @@ def import_(
     date_format: Annotated[str | None, _rule("The format of dates, such as %d/%m/%Y.")] = None,
     match_case: Annotated[bool, _rule("Treat Red and red as two categories.", "--match-case")] = False,
 ) -> None:
-    """Make a graph store of an edge table, and of a node table and features if there are any."""
+    """Make a graph store of an edge table, with a node table and features if there are any; or of a schema."""
     values = given(**{name.rstrip("_"): value for name, value in locals().items() if name not in PLACES})
     for name in ONLY_ONCE.keys() & values.keys():
         if len(values[name]) > 1:
@@ -83,13 +89,12 @@ def import_(
             raise InputError(f"--{option} takes one value, but got {' and '.join(values[name])}. {ONLY_ONCE[name]}")
         (values[name],) = values[name]
     from dist_dignn.graph.describe import import_summary
-    from dist_dignn.ingest.importer import import_graph
-    from dist_dignn.ingest.options import ImportOptions
+    from dist_dignn.ingest.importers import importer_for
     from dist_dignn.report.messages import messages_shown
     from dist_dignn.runtime.executors import open_executor
     from dist_dignn.storage import Location
 
-    options = ImportOptions.checked(values)
+    run = importer_for(schema, values)
     with messages_shown(), open_executor(workers, address) as executor:
-        store, understood = import_graph(options, Location.of(out), overwrite=overwrite, executor=executor)
+        store, understood = run(Location.of(out), overwrite=overwrite, executor=executor)
     print(import_summary(store, understood))

@@ -13,6 +13,8 @@ def predict(
     graph: Annotated[
         str | None, Option("--graph", metavar="GRAPH", help="Another graph than the one that was trained on.")
     ] = None,
+    examples: Annotated[str | None, Option(metavar="FILE", help="With a schema, the keys and times to score.")] = None,
+    at: Annotated[str | None, Option(metavar="TIME", help="For a forecast, score every entity as of then.")] = None,
     pairs: Annotated[str | None, Option(metavar="FILE", help="A table of sources and targets to score.")] = None,
     source: Annotated[str | None, Option(metavar="COLUMN", help="Where a pair starts.")] = None,
     target: Annotated[str | None, Option(metavar="COLUMN", help="Where a pair ends.")] = None,
@@ -20,7 +22,7 @@ def predict(
     nodes: Annotated[str | None, Option(metavar="FILE", help="The ids that get such a list.")] = None,
     id_column: Annotated[str | None, Option("--id", metavar="COLUMN", help="The ids' column in --nodes.")] = None,
     node_type: Annotated[
-        str | None, Option("--type", metavar="TYPE", help="In a bipartite graph, the nodes' or the sources' type.")
+        str | None, Option("--type", metavar="TYPE", help="Of several node types, the nodes' or the sources'.")
     ] = None,
     threshold: Annotated[float | None, Option(metavar="P", help="Flag from this probability on.")] = None,
     precision: Annotated[float | None, Option(metavar="P", help="Flag with this precision in validation.")] = None,
@@ -43,7 +45,7 @@ def predict(
     placement = given(workers=workers, threads=threads, gpus=gpus, address=address, data_root=data_root)
     query = given(embeddings=embeddings, pairs=pairs, source=source, target=target, top_k=top_k, nodes=nodes)
     query |= given(threshold=threshold, precision=precision, recall=recall, flag=flag, class_name=class_name)
-    query |= given(node_type=node_type, id_column=id_column, allow_drift=allow_drift)
+    query |= given(examples=examples, at=at, node_type=node_type, id_column=id_column, allow_drift=allow_drift)
     scores = api.load(model).write(out, graph, overwrite=overwrite, unlabelled=unlabelled, **query, **placement)
     shown = {name: f"{score:,}" if isinstance(score, int) else f"{score:.4f}" for name, score in scores.items()}
     print_facts({name.replace("_", " ", 1): score for name, score in shown.items()} | {"predictions": out})

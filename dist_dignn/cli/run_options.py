@@ -18,6 +18,7 @@ def _arguments(
     task: Annotated[
         str | None, Option(help="link: which pairs are joined. edge: the edges' label. Else the nodes' or graphs'.")
     ] = None,
+    relation: Annotated[str | None, Option(metavar="NAME", help="With several, the one to predict links of.")] = None,
     model: Annotated[str | None, Option(help=f"{', '.join(sorted(MODELS))}, or package:Class.")] = None,
     epochs: Annotated[int | None, Option(help="The most epochs for each split.")] = None,
     splits: Annotated[int | None, Option(help="Train on the first N splits (default 1).")] = None,

@@ -10,6 +10,7 @@ from torch import Tensor
 from dist_dignn.distributed.halo import Halo
 from dist_dignn.distributed.history import History, Visit
 from dist_dignn.distributed.layout import ChannelLayout
+from dist_dignn.distributed.relations import Relations
 from dist_dignn.kernels import Csr, Kernels
 from dist_dignn.kernels.transfer import ON_HOST, upload
 
@@ -43,6 +44,8 @@ class LocalGraph:
     """If it is set, a solve gives only the core's rows."""
     edge_attr: Tensor | None = field(default=None, kw_only=True)
     """(entries, features + 1): the mean features of an edge's repeats, and the logarithm of their number."""
+    relations: Relations | None = field(default=None, kw_only=True)
+    """It is set in a graph that has relations."""
 
     @property
     def tied(self) -> bool:
@@ -74,6 +77,10 @@ class LocalGraph:
     def edge_attr_of(self, entries: np.ndarray) -> Tensor | None:
         """Return the rows of ``edge_attr`` at these ``entries``, or ``None`` if the edges have no features."""
         return None if self.edge_attr is None else self.edge_attr[upload(torch.from_numpy(entries), self.degree.device)]
+
+    def relations_of(self, entries: np.ndarray, pattern: Csr) -> Relations | None:
+        """Return the ``relations`` of a graph of these ``entries``, whose ``pattern`` is on the host."""
+        return self.relations and Relations.of(self.relations.terms.take(entries), pattern, self.degree)
 
     def multiply(self, x: Tensor) -> Tensor:
         """Compute this worker's rows of ``A x``, without a gradient.

@@ -47,7 +47,7 @@ def graph_from_arrays(
         adjacency.indptr.astype(np.int64),
         adjacency.indices,
         None if (adjacency.data == 1).all() else adjacency.data,
-        _features(len(labels), features),
+        checked_features(len(labels), features),
         labels,
         splits,
         members,
@@ -59,26 +59,33 @@ def graph_from_arrays(
     return Graph(name, _cut(whole), classes, symmetric, cleaning, task, featureless, graph_level=graph_level)
 
 
+def _name_first(marked: np.ndarray, sources: np.ndarray, targets: np.ndarray) -> str:
+    edge = np.flatnonzero(marked)[0]
+    return f"Edge {edge} ({sources[edge]} → {targets[edge]})"
+
+
+def check_ends(sources: np.ndarray, targets: np.ndarray, *sizes: int) -> None:
+    """``sizes`` are the numbers of nodes that the sources and the targets are among."""
+    if sources.dtype.kind not in "iu" or targets.dtype.kind not in "iu":
+        raise InputError(f"Edges must be pairs of integers, but they are {sources.dtype}.")
+    for ends, nodes in zip((sources, targets), sizes, strict=True):
+        if (outside := (ends < 0) | (ends >= nodes)).any():
+            edge = _name_first(outside, sources, targets)
+            raise InputError(f"{edge} names a node that the graph lacks: ids run from 0 to {nodes - 1}.")
+
+
 def _adjacency(
     nodes: int, sources: np.ndarray, targets: np.ndarray, weights: np.ndarray | None, undirected: bool
 ) -> tuple[scipy.sparse.csr_array, Cleaning]:
-    def name_first(marked: np.ndarray) -> str:
-        edge = np.flatnonzero(marked)[0]
-        return f"Edge {edge} ({sources[edge]} → {targets[edge]})"
-
     if not len(sources):
         sources = targets = np.empty(0, np.int64)
-    if sources.dtype.kind not in "iu" or targets.dtype.kind not in "iu":
-        raise InputError(f"Edges must be pairs of integers, but they are {sources.dtype}.")
-    outside = (sources < 0) | (sources >= nodes) | (targets < 0) | (targets >= nodes)
-    if outside.any():
-        raise InputError(f"{name_first(outside)} names a node that the graph lacks: ids run from 0 to {nodes - 1}.")
+    check_ends(sources, targets, nodes, nodes)
     values = np.ones(len(sources)) if weights is None else weights.astype(np.float64)
     values = values[:, 0] if values.shape[1:] == (1,) else values
     if values.shape != sources.shape:
         raise InputError(f"There are {len(sources)} edges, but the weights have shape {values.shape}.")
     if (invalid := invalid_weights(values)).any():
-        raise InputError(f"{name_first(invalid)} has weight {values[invalid][0]:g}. {WEIGHT_RULE}")
+        raise InputError(f"{_name_first(invalid, sources, targets)} has weight {values[invalid][0]:g}. {WEIGHT_RULE}")
     values = values.astype(np.float32)
     kept = values > 0
     ends = targets[kept].astype(np.int32), sources[kept].astype(np.int32)
@@ -87,7 +94,7 @@ def _adjacency(
     return symmetrize(matrix, matrix.T) if undirected else matrix, cleaning
 
 
-def _features(nodes: int, features: Matrix | None) -> Matrix:
+def checked_features(nodes: int, features: Matrix | None) -> Matrix:
     if features is None or features.shape == (nodes, 0):
         return np.ones((nodes, 1), np.float32)
     if features.ndim != 2 or features.shape[0] != nodes or features.dtype.kind not in "biuf":

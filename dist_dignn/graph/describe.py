@@ -1,12 +1,16 @@
 """What ``info`` says of a graph."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from dist_dignn.graph.block import BLOCK_ELEMENTS, is_labelled
-from dist_dignn.graph.info import EdgeInfo, GraphInfo
+from dist_dignn.graph.info import EdgeInfo, GraphInfo, SplitSizes
+from dist_dignn.graph.schema import TableInfo
 from dist_dignn.graph.store import GraphStore
 
 CLASSES_SHOWN = 10
+TABLES_SHOWN = 16
 
 
 def as_lines(facts: dict[str, str]) -> str:
@@ -24,6 +28,8 @@ def import_summary(store: GraphStore, understood: dict[str, str]) -> str:
 def describe(store: GraphStore) -> dict[str, str]:
     """Return the facts that ``info`` prints. It reads every block twice, and holds only the degrees and the labels."""
     info = store.info
+    if info.node_types:
+        return _describe_typed(store)
     pieces = [(block.degrees.astype(np.int32), block.labels.copy()) for _, block in store.blocks()]
     degrees, labels = map(np.concatenate, zip(*pieces, strict=True))
     known = is_labelled(labels)
@@ -50,9 +56,35 @@ def describe(store: GraphStore) -> dict[str, str]:
         **_describe_labels(info, labels[known]),
         "unlabelled": f"{info.unlabelled:,}",
         **({} if info.graph_level else {"homophily": str(homophily)}),
-        "splits": f"{len(info.splits)} (the first: {split.train:,} train, {split.val:,} val, {split.test:,} test)",
+        "splits": _describe_splits(len(info.splits), split),
         "store": str(store.location),
     }
+
+
+def _describe_typed(store: GraphStore) -> dict[str, str]:
+    info = store.info
+    facts = {
+        "name": info.name,
+        "nodes": f"{info.nodes:,} ({_sizes(info.node_types)})",
+        "edges": f"{sum(relation.rows for relation in info.relations):,} ({_sizes(info.relations) or 'no relation'})",
+        "features": f"{info.features - len(info.node_types):,} of nodes, {info.edge_features:,} of edges",
+    }
+    if info.examples and info.examples.relation is not None:
+        facts |= _describe_edge_table(info.of_relation(info.examples.relation))
+    elif info.examples and (labels := store.examples().labels) is not None:
+        split = info.splits[0]
+        facts |= _describe_labels(info, labels[is_labelled(labels)]) | {"unlabelled": f"{info.unlabelled:,}"}
+        facts["splits"] = _describe_splits(len(info.splits), split)
+    return facts | {"store": str(store.location)}
+
+
+def _sizes(tables: Sequence[TableInfo]) -> str:
+    sizes = [f"{table.name}: {table.rows:,}" for table in tables]
+    return ", ".join(sizes[:TABLES_SHOWN]) + ", ..." * (len(sizes) > TABLES_SHOWN)
+
+
+def _describe_splits(count: int, first: SplitSizes) -> str:
+    return f"{count} (the first: {first.train:,} train, {first.val:,} val, {first.test:,} test)"
 
 
 def count_isolated(store: GraphStore, degrees: np.ndarray) -> int:

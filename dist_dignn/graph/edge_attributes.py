@@ -35,7 +35,7 @@ def edge_data(attribute: Callable[[str], Any], sources: np.ndarray, targets: np.
         return None
 
     numbers, types, labels = map(usable, ("edge_attr", "edge_type", "edge_label"), (2, 1, 2))
-    times = _times(attribute("edge_time"), len(sources))
+    times = checked_times(attribute("edge_time"), len(sources), "edge_time", "edge")
     splits = splits_of(attribute, len(sources), "edge_")
     if splits is not None and splits.shape[1] > 1:
         raise InputError(
@@ -83,19 +83,19 @@ def edge_data(attribute: Callable[[str], Any], sources: np.ndarray, targets: np.
     return EdgeData(info.model_copy(update={"columns": encodings}), rows[kept], raw)
 
 
-def _times(values: Any, edges: int) -> np.ndarray | None:
+def checked_times(values: Any, rows: int, name: str, row: str) -> np.ndarray | None:
     """Times that cannot be used are refused, since without them the split would be random."""
-    if values is None or not edges:
+    if values is None or not rows:
         return None
-    if values.shape not in ((edges,), (edges, 1)) or values.dtype.kind not in "iuf":
+    if values.shape not in ((rows,), (rows, 1)) or values.dtype.kind not in "iuf":
         raise InputError(
-            f"edge_time must have a number for each of the {edges:,} edges, but it is {values.dtype} of shape "
+            f"{name} must have a number for each of the {rows:,} {row}s, but it is {values.dtype} of shape "
             f"{values.shape}. Correct it, or remove it."
         )
     times = values.astype(np.float64).ravel()
     if (missing := ~np.isfinite(times)).any():
         raise InputError(
-            f"edge_time is {times[missing][0]} for edge {missing.argmax()} ({missing.sum():,} such edges). "
-            "Every edge needs a time. Fill it in, or remove the edge."
+            f"{name} is {times[missing][0]} for {row} {missing.argmax()} ({missing.sum():,} such {row}s). "
+            f"Every {row} needs a time. Fill it in, or remove the {row}."
         )
     return times

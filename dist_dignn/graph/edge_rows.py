@@ -27,6 +27,8 @@ class EdgeRows:
     """float64."""
     roles: np.ndarray | None = None
     """int8, if the user has split them."""
+    relations: np.ndarray | None = None
+    """int16, in a graph that has several."""
 
     @classmethod
     def plain(cls, sources: np.ndarray, targets: np.ndarray, weights: np.ndarray | None = None) -> "EdgeRows":

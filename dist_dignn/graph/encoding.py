@@ -21,7 +21,7 @@ class Spelling(BaseModel):
 
 class ColumnEncoding(BaseModel):
     name: str
-    kind: Literal["number", "flag", "date", "vector", "category", "set", "sparse"]
+    kind: Literal["number", "flag", "date", "vector", "category", "set", "sparse", "text"]
     width: int
     """The features that it gives, without the one that marks missing values."""
     values: list[str] = []
@@ -31,6 +31,8 @@ class ColumnEncoding(BaseModel):
     center: list[float] = []
     scale: list[float] = []
     marks_missing: bool = False
+    text_model: str | None = None
+    """The sentence-embedding model of a text. Without one, its words and character n-grams are hashed."""
 
     @property
     def features(self) -> int:

@@ -18,11 +18,14 @@ class Examples:
         nodes: (examples, 1) or (examples, 2), by their numbers in the store. A whole graph is named by its first node.
         labels: (examples,) or (examples, outputs), as in a ``NodeBlock``.
         roles: (examples,) int8, the set of the split that each is in: ``TRAIN``, ``VAL``, ``TEST`` or ``UNUSED``.
+            A store has a column for each split.
+        times: (examples,) float64. A forecast may see only the rows up to its time.
     """
 
     nodes: np.ndarray
     labels: np.ndarray | None = None
     roles: np.ndarray | None = None
+    times: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.nodes)
@@ -33,6 +36,14 @@ class Examples:
     def columns(self) -> Iterator[tuple[str, np.ndarray]]:
         """Those that there are, with their names."""
         return ((name, values) for name, values in vars(self).items() if values is not None)
+
+    def to_arrow(self) -> pa.RecordBatch:
+        columns = {name: as_rows(v, v.dtype.type) if v.ndim == 2 else v for name, v in self.columns()}
+        return pa.record_batch(columns)
+
+    @classmethod
+    def from_arrow(cls, table: pa.Table) -> Self:
+        return cls(**{name: from_rows(table[name].combine_chunks()) for name in table.column_names})
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -59,11 +70,3 @@ class Answers(Examples):
     def scored(self) -> np.ndarray:
         """What scores and curves are made from."""
         return self.values if self.scored_values is None else self.scored_values
-
-    def to_arrow(self) -> pa.RecordBatch:
-        columns = {name: as_rows(v, v.dtype.type) if v.ndim == 2 else v for name, v in self.columns()}
-        return pa.record_batch(columns)
-
-    @classmethod
-    def from_arrow(cls, table: pa.Table) -> "Answers":
-        return cls(**{name: from_rows(table[name].combine_chunks()) for name in table.column_names})

@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 from dist_dignn.graph.encoding import ColumnEncoding, Encoding, LabelType, PairTask, Spelling
 from dist_dignn.graph.labels import LABEL_FORMATS, LabelFormat
+from dist_dignn.graph.schema import ExampleInfo, HistoryInfo, NodeType, Relation, TableInfo
 from dist_dignn.manifest import Manifest
 
 
@@ -61,7 +62,7 @@ class EdgeInfo(BaseModel):
 
 class GraphInfo(Manifest):
     KIND = "graph store"
-    VERSION = 3
+    VERSION = 4
     FILE = "graph.json"
     REMEDY = "Make it again from its source; if it lies in the cache, deleting it is enough."
 
@@ -100,7 +101,7 @@ class GraphInfo(Manifest):
     end_names: list[str] = []
     """Those of the source and the target column, if the imported table had a header."""
     side_checksums: list[str] = []
-    """If no imported node was both a source and a target, one more file has each node's side."""
+    """Of the file with each node's type. Without a schema, there are two if no node was both source and target."""
     pair_task: PairTask | None = None
     """Only in a run's or a model's copy. With it, the labels and the splits above are those of pairs of nodes."""
     node_fingerprint: str | None = None
@@ -108,9 +109,61 @@ class GraphInfo(Manifest):
     two_sided: bool = False
     """In such a copy for links, whether they join two kinds of node, by the import or by the graph's cycles."""
 
+    # Version 3 lacks the rest.
+    node_types: list[NodeType] = []
+    relations: list[Relation] = []
+    """Those of a graph with a schema."""
+    tables: list[str] = []
+    """The endings of the files with their columns."""
+    examples: ExampleInfo | None = None
+    dated: bool = False
+    """Whether the times are seconds since 1970, and not the user's own numbers."""
+    relation: int | None = None
+    """In a copy for pairs, the relation whose edges they are. ``edge_table`` then describes that one."""
+    database: "GraphInfo | None" = None
+    history: HistoryInfo | None = None
+    """In the graph of a forecast's examples: the graph that it was made from, and how."""
+
+    @property
+    def tables_of_schema(self) -> list[TableInfo]:
+        return [*self.node_types, *self.relations]
+
+    @property
+    def node_columns(self) -> list[ColumnEncoding] | None:
+        """What the features stand for, if that is known."""
+        if not self.node_types:
+            return self.encoding.columns if self.encoding else None
+        marks = (ColumnEncoding(name=f"(is of {kind.name})", kind="flag", width=1) for kind in self.node_types)
+        return [
+            own for mark, kind in zip(marks, self.node_types, strict=True) for own in (mark, *kind.titled_columns())
+        ]
+
+    @property
+    def edge_columns(self) -> list[ColumnEncoding]:
+        if self.relations:
+            return [column for relation in self.relations for column in relation.titled_columns()]
+        return self.edge_table.columns if self.edge_table else []
+
     @property
     def edge_features(self) -> int:
-        return self.edge_table.features if self.edge_table else 0
+        return sum(column.features for column in self.edge_columns)
+
+    @property
+    def is_forecast(self) -> bool:
+        """Whether its examples have times."""
+        return bool(self.examples and self.examples.time)
+
+    def of_relation(self, number: int) -> "GraphInfo":
+        """For a task on the edges of one relation."""
+        assert self.edge_table is not None
+        relation = self.relations[number]
+        ends = self.node_types[relation.source], self.node_types[relation.target]
+        time = relation.time or (ends[0].time if relation.foreign_key else None)
+        is_labelled = self.examples is not None and self.examples.relation == number
+        table = self.edge_table if is_labelled else EdgeInfo(checksums=self.edge_table.checksums)
+        own = {"columns": relation.columns, "spelling": relation.spelling, "time": time, "rows": relation.rows}
+        changes = {"relation": number, "edge_table": table.model_copy(update=own), "end_names": list(relation.keys)}
+        return self.model_copy(update=changes)
 
     @property
     def directed_rows(self) -> bool:
@@ -136,6 +189,8 @@ class GraphInfo(Manifest):
 
     @property
     def unlabelled(self) -> int:
+        if self.examples:
+            return self.examples.rows - self.labelled
         return (self.graphs if self.graph_level else self.nodes) - self.labelled
 
     @property
@@ -153,11 +208,18 @@ class GraphInfo(Manifest):
         if self.node_fingerprint:
             return self.node_fingerprint
         content = self.checksums + self.id_checksums, self.features, self.classes, self.symmetric
-        return xxhash.xxh3_64_hexdigest(repr(content).encode())
+        typed = ""
+        if self.node_types or self.examples:
+            tables = [(own.name, [(c.name, c.values) for c in own.columns]) for own in self.tables_of_schema]
+            files = (own.checksums for own in (self.edge_table, self.examples) if own)
+            typed = repr((self.side_checksums, *files, tables))
+        return xxhash.xxh3_64_hexdigest((repr(content) + typed).encode())
 
     def identity(self, reads_edge_table: bool) -> str:
         """The ``fingerprint``, of all that a run reads."""
-        if not ((reads_edge_table or self.cut_times) and self.edge_table):
+        if self.relation is not None:
+            return f"{self.fingerprint}-{self.relation}"
+        if self.node_types or not ((reads_edge_table or self.cut_times) and self.edge_table):
             return self.fingerprint
         table = self.edge_table
         content = self.fingerprint, table.checksums, table.classes, [(c.name, c.values) for c in table.columns]

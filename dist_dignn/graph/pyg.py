@@ -20,18 +20,14 @@ from dist_dignn.graph.store import Graph
 
 def graph_from_data(data: Any, name: str = "data", *, reverse: bool = False, task: LabelType | None = None) -> Graph:
     """Edges keep their direction: messages flow from ``edge_index[0]`` to ``edge_index[1]``, unless ``reverse``."""
-    from torch_geometric.data import Data, HeteroData, TemporalData
+    from torch_geometric.data import Data, TemporalData
 
-    if isinstance(data, HeteroData):
-        raise InputError("A HeteroData object has several types of node or edge. Pass data.to_homogeneous().")
     if isinstance(data, TemporalData):
-        raise InputError(
-            "A TemporalData object is a list of events. Pass Data(edge_index=data.edge_index, edge_time=data.t, "
-            "num_nodes=data.num_nodes), with any msg as edge_attr and any y as edge_label."
-        )
+        data = _with_events_as_edges(data)
     if not isinstance(data, Data):
         raise InputError(
-            f"A graph is a name, a path, a PyG Data object or a list of them, but this is a {type(data).__name__}."
+            "A graph is a name, a path, a PyG Data, HeteroData or TemporalData object, or a list of Data objects, "
+            f"but this is a {type(data).__name__}."
         )
     from dist_dignn.graph.pyg_names import with_edge_names, with_standard_names
 
@@ -54,6 +50,20 @@ def graph_from_data(data: Any, name: str = "data", *, reverse: bool = False, tas
         task=task,
     )
     return replace(graph, edges=edge_data(partial(array_of, data), sources, targets))
+
+
+def _with_events_as_edges(events: Any) -> Any:
+    """A ``TemporalData`` object as a ``Data`` object."""
+    import torch
+    from torch_geometric.data import Data
+
+    if any(key not in events for key in ("src", "dst", "t")):
+        raise InputError("A TemporalData object needs src, dst and t. Give each event all three.")
+    renamed = {"t": "edge_time", "msg": "edge_attr", "y": "edge_label"}
+    renamed |= {f"{part}_mask": f"edge_{part}_mask" for part in ("train", "val", "test")}
+    others = {renamed.get(key, key): value for key, value in events.to_dict().items() if key not in ("src", "dst")}
+    nodes = len(others["x"]) if "x" in others else events.num_nodes
+    return Data(**others | {"edge_index": torch.stack([events.src, events.dst]), "num_nodes": nodes})
 
 
 def with_edge_index(data: Any) -> Any:

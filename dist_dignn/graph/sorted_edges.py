@@ -38,7 +38,7 @@ class Edges(NamedTuple):
     def kept(self) -> np.ndarray:
         return self.known() if self.weights is None else self.known() & (self.weights > 0)
 
-    def take(self, rows: np.ndarray) -> "Edges":
+    def take(self, rows: np.ndarray | slice) -> "Edges":
         return Edges(self.sources[rows], self.targets[rows], None if self.weights is None else self.weights[rows])
 
 

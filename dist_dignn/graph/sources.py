@@ -14,6 +14,7 @@ from dist_dignn.graph.encoding import LabelType
 from dist_dignn.graph.files import READERS
 from dist_dignn.graph.generate import Recipe, generate
 from dist_dignn.graph.graph_sets import graph_from_list
+from dist_dignn.graph.hetero import typed_from_hetero
 from dist_dignn.graph.info import GraphInfo
 from dist_dignn.graph.named import ALIASES, DATA_SETS, find_root
 from dist_dignn.graph.pyg import graph_from_data
@@ -45,16 +46,14 @@ def open_graph(graph: Any, cache: Location, data_root: str | None = None, task: 
         root = find_root(dataset, data_root)
         return _cached(cache, name, _hash_files(dataset.paths(root)), lambda: dataset.read(dataset, root))
     if not isinstance(graph, str | os.PathLike):
+        if hasattr(graph, "edge_types") and not hasattr(graph, "to_data_list"):
+            with typed_from_hetero(graph, task).as_graph() as converted:
+                return _cached_in_memory(cache, converted)
         graph = graph.to_data_list() if hasattr(graph, "to_data_list") else graph
         many = isinstance(graph, list | tuple) or (hasattr(graph, "indices") and hasattr(graph, "get"))
         if many and len(graph) == 1 and not isinstance(graph, list | tuple):
             raise InputError("This PyG data set holds one graph. Pass dataset[0].")
-        converted = graph_from_list(graph, task) if many else graph_from_data(graph, task=task)
-        blocks = list(converted.blocks)
-        content = repr(([checksum(block.to_arrow()) for block in blocks], blocks[0].features.shape, converted.classes))
-        if edges := converted.edges:
-            content += repr((edges.info, [checksum(batch) for batch in edges.rows.to_arrow()]))
-        return _cached(cache, converted.name, content, lambda: replace(converted, blocks=blocks))
+        return _cached_in_memory(cache, graph_from_list(graph, task) if many else graph_from_data(graph, task=task))
 
     location = Location.of(graph)
     path = Path(location.uri)
@@ -72,6 +71,17 @@ def open_graph(graph: Any, cache: Location, data_root: str | None = None, task: 
     if "/" in str(graph) or path.suffix:
         raise InputError(f"{graph} does not exist. Give a graph store, a .mat or .npz file, or a data set's name.")
     raise InputError(f"{graph} is neither a path nor a data set. {suggest(graph, [*DATA_SETS, DEMO])}")
+
+
+def _cached_in_memory(cache: Location, graph: Graph) -> GraphStore:
+    blocks = list(graph.blocks)
+    content = repr(([checksum(block.to_arrow()) for block in blocks], blocks[0].features.shape, graph.classes))
+    if edges := graph.edges:
+        content += repr((edges.info, [checksum(batch) for batch in edges.rows.to_arrow()]))
+    if graph.described:
+        times = None if graph.times is None else xxhash.xxh3_64_hexdigest(graph.times.tobytes())
+        content += repr((graph.described, times, graph.examples and checksum(graph.examples[1].to_arrow())))
+    return _cached(cache, graph.name, content, lambda: replace(graph, blocks=blocks))
 
 
 def _hash_files(paths: list[Path]) -> str:

@@ -9,6 +9,9 @@ from dist_dignn.errors import InputError
 from dist_dignn.graph.block import TEST, TRAIN, UNUSED, VAL, index_among_equals, is_labelled
 
 RANDOM_SPLITS = 10
+MIN_TO_VALIDATE = 50
+HELD_OUT = 0.2, 0.2
+"""The shares that validate and test, in a split by time."""
 
 
 def random_splits(labels: np.ndarray, seed: Sequence[int] = ()) -> np.ndarray:
@@ -118,3 +121,32 @@ def cuts_among(moments: np.ndarray, later: np.ndarray, held_out: tuple[float, fl
     val, test = held_out
     last = 2 + abs(later[2:] - test).argmin()
     return float(moments[1 + abs(later[1:last] - later[last] - val).argmin()]), float(moments[last])
+
+
+def splits_by_time(times: np.ndarray, labelled: np.ndarray, column: str) -> np.ndarray:
+    """(rows, 1). The earliest 60% of the ``labelled`` rows train, and the latest 20% test."""
+    if not labelled.any():
+        return np.full((len(times), 1), UNUSED, np.int8)
+    if not (cuts := cuts_by_time(times[labelled], HELD_OUT)):
+        raise InputError(
+            f"The labelled examples have fewer than three different times in {column!r}, so they cannot be split by "
+            "it. Add examples of other times, or give a split."
+        )
+    roles = np.select([~labelled, times >= cuts[1], times >= cuts[0]], [UNUSED, TEST, VAL], TRAIN)
+    return roles.astype(np.int8)[:, None]
+
+
+def with_validation(roles: np.ndarray, labels: np.ndarray, times: np.ndarray | None, seed: int = 0) -> np.ndarray:
+    """A split that only trains and tests validates on a fifth of its training examples: the latest, if it has times."""
+    roles = roles.copy()
+    for own in roles.T:
+        training = np.flatnonzero(own == TRAIN)
+        if (own == VAL).any() or not (own == TEST).any() or len(training) < MIN_TO_VALIDATE:
+            continue
+        if times is None:
+            held = stratified_splits(labels[training], seed)[:, 0] == VAL
+        else:
+            cut = np.quantile(times[training], 1 - HELD_OUT[0], method="lower")
+            held = (times[training] >= cut) & (times[training] > times[training].min())
+        own[training[held]] = VAL
+    return roles

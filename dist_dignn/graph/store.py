@@ -3,9 +3,9 @@
 import itertools
 import re
 import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +14,9 @@ from dist_dignn.errors import InputError, first_line
 from dist_dignn.graph.block import BLOCK_ELEMENTS, TEST, TRAIN, VAL, NodeBlock, checksum, class_sizes, is_labelled
 from dist_dignn.graph.edge_rows import EdgeData, EdgeRows
 from dist_dignn.graph.encoding import Encoding, LabelType
+from dist_dignn.graph.examples import Examples
 from dist_dignn.graph.info import Cleaning, EdgeInfo, GraphInfo, SplitSizes
+from dist_dignn.graph.schema import ExampleInfo
 from dist_dignn.manifest import Manifest
 from dist_dignn.storage import Location
 
@@ -22,14 +24,24 @@ PARTITIONS = "partitions"
 """The folder of a store, or of the cache, that holds partitions."""
 MAX_NODES = 2**31 - 1
 IDS = "ids.arrow"
-SIDES = "sides.arrow"
+TYPES = "sides.arrow"
+EXAMPLES = "examples.arrow"
 EDGES = "edges.arrow"
 COLUMNS = "columns.parquet"
 EDGE_COLUMNS = "edges.parquet"
 """The endings of the files beside that of the nodes."""
 SOURCE_SIDE = 0
 TARGET_SIDE = 1
-NO_SIDE = -1
+NO_SIDE = NO_TYPE = -1
+"""The two node types of a bipartite edge table are its sides."""
+
+
+def node_columns_file(node_type: int) -> str:
+    return f"columns-{node_type}.parquet"
+
+
+def relation_columns_file(relation: int) -> str:
+    return f"edges-{relation}.parquet"
 
 
 @dataclass(frozen=True)
@@ -49,13 +61,20 @@ class Graph:
     graph_level: bool = False
     edges: EdgeData | None = None
     end_names: tuple[str, ...] = ()
-    sides: np.ndarray | None = None
+    types: np.ndarray | None = None
+    times: np.ndarray | None = None
+    """Both have a value for each node."""
+    examples: tuple[ExampleInfo, Examples] | None = None
+    tables: Mapping[str, pa.Table] = field(default_factory=dict)
+    """The columns of each node type and each relation, by their files."""
+    described: Mapping[str, object] = field(default_factory=dict)
+    """More fields of the manifest."""
 
     def with_edges_of(self, store: "GraphStore") -> "Graph":
         """With what another store of the same nodes knows of its edges beyond the adjacency."""
         table = store.info.edge_table
         edges = EdgeData(table, store.edges(), store.columns(EDGE_COLUMNS)) if table else None
-        return replace(self, edges=edges, end_names=tuple(store.info.end_names), sides=store.sides())
+        return replace(self, edges=edges, end_names=tuple(store.info.end_names), types=store.types())
 
 
 @dataclass(frozen=True)
@@ -89,12 +108,29 @@ class GraphStore:
         (batch,) = read_batches(self.location, _beside(self.info.file, IDS), self.info.id_checksums, GraphInfo)
         return batch["id"]
 
-    def sides(self) -> np.ndarray | None:
-        """In a graph that was imported as bipartite, each node's side."""
+    def types(self) -> np.ndarray | None:
+        """Each node's, in a graph that has a schema or was imported as bipartite."""
+        return self._of_nodes("side")
+
+    def times(self) -> np.ndarray | None:
+        """From when on each node is known, if the schema says that of any."""
+        return self._of_nodes("time")
+
+    def _of_nodes(self, name: str) -> np.ndarray | None:
         if not self.info.side_checksums:
             return None
-        (batch,) = read_batches(self.location, _beside(self.info.file, SIDES), self.info.side_checksums, GraphInfo)
-        return batch["side"].to_numpy()
+        (batch,) = read_batches(self.location, _beside(self.info.file, TYPES), self.info.side_checksums, GraphInfo)
+        return batch[name].to_numpy() if name in batch.schema.names else None
+
+    def examples(self) -> Examples:
+        """Those of a schema, in the order of their table."""
+        assert self.info.examples is not None
+        file = _beside(self.info.file, EXAMPLES)
+        batches = read_batches(self.location, file, self.info.examples.checksums, GraphInfo)
+        return Examples.from_arrow(pa.Table.from_batches(batches))
+
+    def of_relation(self, number: int) -> "GraphStore":
+        return replace(self, info=self.info.of_relation(number))
 
     def edge_pieces(self) -> Iterator[EdgeRows]:
         """The edge table; or without one, each edge of the adjacency once."""
@@ -143,6 +179,10 @@ class GraphStore:
         file = _beside(self.info.file, ending)
         with _damage_named(self.location, file, GraphInfo), (self.location / file).open() as source:
             return pyarrow.parquet.ParquetFile(source, page_checksum_verification=True).read()
+
+    def table(self, ending: str) -> pa.Table:
+        """The ``columns`` of one node type or relation, which may have none."""
+        return self.columns(ending) if ending in self.info.tables else pa.table({})
 
 
 def _beside(file: str, ending: str) -> str:
@@ -214,13 +254,22 @@ def write_store(graph: Graph, location: Location) -> GraphStore:
     """Write ``graph``. A store that is already there stays whole until the new manifest replaces its own."""
     counts = _Counts(len(graph.classes))
     file = f"nodes-{uuid.uuid4().hex[:12]}.arrow"
-    more = dict[str, object](end_names=list(graph.end_names))
+    more = dict(graph.described, end_names=list(graph.end_names), tables=list(graph.tables))
     try:
         checksums = write_batches(location / file, (counts.add(block).to_arrow() for block in graph.blocks))
-        for ending, name, values in ((IDS, "id", graph.ids), (SIDES, "side", graph.sides)):
-            if values is not None:
-                batch = pa.record_batch({name: values})
-                more[f"{name}_checksums"] = write_batches(location / _beside(file, ending), [batch])
+        for ending, columns in ((IDS, {"id": graph.ids}), (TYPES, {"side": graph.types, "time": graph.times})):
+            if present := {name: values for name, values in columns.items() if values is not None}:
+                written = write_batches(location / _beside(file, ending), [pa.record_batch(present)])
+                more[f"{next(iter(present))}_checksums"] = written
+        if graph.examples:
+            about, examples = graph.examples
+            written = write_batches(location / _beside(file, EXAMPLES), [examples.to_arrow()])
+            more["examples"] = about.model_copy(update={"rows": len(examples), "checksums": written})
+            if about.time:
+                assert examples.labels is not None and examples.roles is not None
+                counts.add_labels(examples.labels, examples.roles)
+        for ending, table in graph.tables.items():
+            _write_columns(location / _beside(file, ending), table)
         if graph.columns is not None:
             _write_columns(location / _beside(file, COLUMNS), graph.columns)
         if graph.edges:
@@ -229,7 +278,7 @@ def write_store(graph: Graph, location: Location) -> GraphStore:
             more["edge_table"] = _counted(graph.edges, written)
     except BaseException:
         with suppress(OSError):
-            for ending in ("arrow", IDS, SIDES, COLUMNS, EDGE_COLUMNS):
+            for ending in ("arrow", IDS, TYPES, EXAMPLES, COLUMNS, EDGE_COLUMNS, EDGES, *graph.tables):
                 (location / _beside(file, ending)).remove()
         raise
     info = counts.describe(graph, file, checksums).model_copy(update=more)
@@ -284,7 +333,7 @@ def publish_store(graph: Graph, location: Location, *, overwrite: bool) -> Graph
     store = write_store(graph, location)
     # What a replaced or an interrupted store has left.
     for child in location.children():
-        found = re.fullmatch(r"\.?(nodes-[0-9a-f]{12})\.(arrow|ids|sides|edges|columns).*", child.name)
+        found = re.fullmatch(r"\.?(nodes-[0-9a-f]{12})\.(arrow|ids|sides|edges|columns|examples).*", child.name)
         if found and not store.info.file.startswith(found.group(1)):
             child.remove()
     for partition in (location / PARTITIONS).children():
@@ -309,15 +358,18 @@ class _Counts:
         self.graphs = self.graphs if block.graphs is None else max(self.graphs, int(block.graphs.max()) + 1)
         self.entries += len(block.neighbors)
         self.self_loops += int((np.repeat(ids, block.degrees) == block.neighbors).sum())
-        labelled = is_labelled(block.labels)
-        labels = block.labels[labelled]
-        splits = block.roles[labelled].T
+        self.add_labels(block.labels, block.roles)
+        return block
+
+    def add_labels(self, labels: np.ndarray, roles: np.ndarray) -> None:
+        labelled = is_labelled(labels)
+        labels = labels[labelled]
+        splits = roles[labelled].T
         self.labelled += len(labels)
         classes = len(self.class_sizes)
         self.class_sizes += class_sizes(labels, classes)
         self.trained = self.trained + np.stack([class_sizes(labels[roles == TRAIN], classes) for roles in splits])
         self.by_role = self.by_role + np.stack([np.bincount(roles, minlength=TEST + 1) for roles in splits])
-        return block
 
     def describe(self, graph: Graph, file: str, checksums: list[str]) -> GraphInfo:
         return GraphInfo(

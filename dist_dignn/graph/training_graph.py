@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 import xxhash
 
 from dist_dignn.graph.block import TEST, TRAIN, UNUSED, VAL, NodeBlock, as_rows, from_rows, is_labelled, no_labels
-from dist_dignn.graph.store import NO_SIDE, SOURCE_SIDE, TARGET_SIDE, GraphStore, read_batches, write_batches
+from dist_dignn.graph.store import NO_TYPE, GraphStore, read_batches, write_batches
 from dist_dignn.manifest import Manifest
 from dist_dignn.storage import Location
 
@@ -69,7 +69,7 @@ class TrainingGraph:
         label_share: The share of the adjacency's entries that bring a training label.
         ids: (nodes,), the user's. Where examples are whole graphs, each node has that of its graph.
         witnesses: (witnesses, 3) int64, in a graph without ids: a node, its first neighbor, and a hash of its features.
-        sides: (nodes,) int8, in a bipartite graph.
+        sides: (nodes,), the type of each, in a graph that has types.
         roles: (nodes,) int8. A label that neither trained nor validated is ``TEST``, and ``UNUSED`` means no label.
         labels: (nodes,) or (nodes, outputs), those of the training nodes alone.
         feature_sums: (features, 3) float64, the sum, the sum of squares and the nonzeros of each feature.
@@ -101,9 +101,9 @@ class TrainingGraph:
         return cls(
             nodes=store.info.nodes,
             label_share=nodes.share_of_entries(training),
-            ids=ids.cast(pa.large_string()) if imported else None,
+            ids=ids.cast(pa.large_string()) if imported or store.info.node_types else None,
             witnesses=None if imported else _witnesses(store),
-            sides=store.sides(),
+            sides=store.types(),
             roles=roles,
             labels=labels if keeps_labels else None,
         )
@@ -125,56 +125,64 @@ class TrainingGraph:
             arrays[name] = batch[name] if name == "ids" else from_rows(batch[name])
         return cls(info.nodes, info.label_share, **arrays)
 
-    def match(self, store: GraphStore, ids: pa.Array, sides: np.ndarray | None) -> Match:
+    def match(self, store: GraphStore, ids: pa.Array, types: np.ndarray | None) -> Match:
         """Find this graph's nodes in ``store``.
 
         Args:
             ids: As for ``of``.
-            sides: Those of ``store``, numbered as this graph's are.
+            types: Those of ``store``, numbered as this graph's are.
         """
         numbers = np.arange(store.info.nodes)
-        if store.info.encoding is None:
-            origins = np.where((numbers < self.nodes) & self._is_extended_by(store), numbers, NEW)
-            hashes = numbers
-        else:
-            ids = ids.cast(pa.large_string())
-            origins = self._origins(ids, sides)
-            hashes = np.zeros_like(numbers)
+        imported = store.info.encoding is not None
+        ids = ids.cast(pa.large_string()) if imported or store.info.node_types else None
+        origins = np.where(numbers < self.nodes, numbers, NEW) if ids is None else self._origins(ids, types)
+        if not imported and not self._is_extended_by(store, origins):
+            origins[:] = NEW
+        hashes = numbers.copy()
+        if imported:
             new = np.flatnonzero(origins == NEW)
-            types = np.zeros(len(new), bool) if sides is None else sides[new] == TARGET_SIDE
-            named = zip(ids.take(new).to_pylist(), types.tolist(), strict=True)
-            hashes[new] = [xxhash.xxh3_64_intdigest(name.encode(), side) >> 2 for name, side in named]
+            hashes[new] = new_node_hashes(ids.take(new), None if types is None else types[new])
         keys = np.where(origins == NEW, self.nodes + hashes, origins)
         return Match(
             origins, keys, self.nodes, self.feature_sums, self.trained_pairs, self.labelled_pairs, self.pair_labels
         )
 
-    def _origins(self, ids: pa.Array, sides: np.ndarray | None) -> np.ndarray:
-        """User 5 is not item 5. A node without an edge has no side, and may be either."""
+    def _origins(self, ids: pa.Array, types: np.ndarray | None) -> np.ndarray:
+        """User 5 is not item 5. Without a schema, a node that has no edge has no type, and may be either."""
         origins = np.full(len(ids), NEW)
         if self.ids is None:
             return origins
-        sides = np.full(len(ids), NO_SIDE) if sides is None else sides
-        trained_sides = np.full(self.nodes, NO_SIDE) if self.sides is None else self.sides
-        for side in (NO_SIDE, SOURCE_SIDE, TARGET_SIDE):
-            rows = np.flatnonzero(sides == side)
-            candidates = np.flatnonzero(trained_sides != 1 - side)
+        types = np.full(len(ids), NO_TYPE) if types is None else types
+        trained = np.full(self.nodes, NO_TYPE) if self.sides is None else self.sides
+        for kind in np.unique(types):
+            rows = np.flatnonzero(types == kind)
+            candidates = np.flatnonzero((trained == kind) | (trained == NO_TYPE) | (kind == NO_TYPE))
             found = pc.index_in(ids.take(rows), self.ids.take(candidates)).fill_null(-1).to_numpy()
             origins[rows] = np.append(candidates, NEW)[found]
         return origins
 
-    def _is_extended_by(self, store: GraphStore) -> bool:
+    def _is_extended_by(self, store: GraphStore, origins: np.ndarray) -> bool:
         """Whether a node's number means the same in both graphs, as when next month's ``Data`` has rows appended."""
         if self.witnesses is None or not len(self.witnesses):
             return False
+        here = np.full(self.nodes, NEW)
+        here[origins[origins != NEW]] = np.flatnonzero(origins != NEW)
         agreeing = 0
         for first, block in store.blocks():
-            for node, neighbor, features in self.witnesses:
+            for (node, neighbor), features in zip(here[self.witnesses[:, :2]], self.witnesses[:, 2], strict=True):
                 if first <= node < first + len(block):
                     row = node - first
                     joined = neighbor in block.neighbors[block.offsets[row] : block.offsets[row + 1]]
                     agreeing += joined and features == _feature_hash(block, row, store.info.featureless)
         return agreeing >= len(self.witnesses) * (1 if store.info.graphs else MIN_AGREEING)
+
+
+def new_node_hashes(ids: pa.Array, types: np.ndarray | None) -> list[int]:
+    """Of the type and the id, which is text. With the number of trained nodes added, each is a new node's key."""
+    seeds = [0] * len(ids) if types is None else types.clip(min=0).tolist()
+    return [
+        xxhash.xxh3_64_intdigest(name.encode(), seed) >> 2 for name, seed in zip(ids.to_pylist(), seeds, strict=True)
+    ]
 
 
 @dataclass(frozen=True, eq=False)

@@ -170,7 +170,7 @@ class Converter:
             graph_level=trained.graph_level,
             edges=edges,
             end_names=tuple(info.end_names),
-            sides=store.sides(),
+            types=store.types(),
         )
         content = f"{info.fingerprint} {info.file} {trained.model_dump_json()} {edges and edges.info} {info.end_names}"
         name = f"{info.name}-converted-{xxhash.xxh3_64_hexdigest(content.encode())}"

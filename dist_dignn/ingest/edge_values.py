@@ -13,6 +13,7 @@ from dist_dignn.graph.scaling import fit_numbers
 from dist_dignn.graph.sorted_edges import Edges
 from dist_dignn.ingest import names, summary
 from dist_dignn.ingest.edge_table import EdgeTable, named_columns
+from dist_dignn.ingest.encode import text
 from dist_dignn.ingest.encode.features import Feature, dense_rows
 from dist_dignn.ingest.encode.labels import read_labels, without_minus_one
 from dist_dignn.ingest.encode.leaks import LeakTest
@@ -48,19 +49,18 @@ def read_edge_data(
         if column and column.name in (feature.name for feature in columns):
             raise InputError(f"The column {column.name!r} is the {option}, so it cannot be in --edge-features too.")
 
-    reader = ValueReader(list(by_name.values()), edges.spelling)
+    reader = ValueReader([*by_name.values()], edges.spelling, text_model=options.text_model, text_width=text.NARROW)
     categorical = [column.name for name, column in by_name.items() if names.lookup([*options.categorical], name)]
     features, left_out = select_features(columns, reader, categorical, [column.name for column in columns])
     for name, reason in left_out.items():
         raise InputError(f"The column {name!r} is {reason}, and cannot be a feature. Leave it out of --edge-features.")
-    features = [_narrowed(feature) for feature in features]
+    features = [narrowed(feature) for feature in features]
     times = None
     if time:
         times = read_times(time, reader, True, "With --time, every edge needs one. Fill it in, or remove the row.")
     if node_times:
         if time and times is not None:
             node_times.check_edge_times(time.name, times, dated=reader.kind(time) == "date")
-            node_times.check_first_appearance(rows, times, nodes.ids, time.name)
         # An edge is no older than its ends.
         times = np.maximum(*node_times.times[[rows.sources, rows.targets]]) if times is None else times
         features = [_fitted_on(feature, times < node_times.cuts[0]) for feature in features]
@@ -85,12 +85,13 @@ def _fitted_on(feature: Feature, past: np.ndarray) -> Feature:
     """Fit the scaling on the ``past`` edges only, so that the statistics of later ones do not leak into training."""
     matrix = feature.values.matrix
     encoding = feature.encoding
-    if not (isinstance(matrix, np.ndarray) and (abs(matrix[past]) > 0).any()):
+    if encoding.kind == "text" or not (isinstance(matrix, np.ndarray) and (abs(matrix[past]) > 0).any()):
         return feature
     return replace(feature, encoding=fit_numbers(encoding.name, feature.values.kind, matrix[past]))
 
 
-def _narrowed(feature: Feature) -> Feature:
+def narrowed(feature: Feature) -> Feature:
+    """With only the commonest categories, since edge features are dense."""
     encoding = feature.encoding
     values = feature.values
     if values.kind == "sparse":

@@ -17,7 +17,7 @@ from dist_dignn.graph.encoding import ColumnEncoding, Encoding, Spelling
 from dist_dignn.graph.labels import without_unused_classes
 from dist_dignn.graph.sorted_edges import SortedEdges
 from dist_dignn.graph.splits import fold_splits, stratified_splits
-from dist_dignn.graph.store import Graph, GraphStore, check_store_target, publish_store
+from dist_dignn.graph.store import Graph, GraphStore, check_store_target, publish_store, write_store
 from dist_dignn.ingest import names, summary
 from dist_dignn.ingest.column import Column
 from dist_dignn.ingest.edge_table import EdgeTable, named_columns
@@ -31,6 +31,7 @@ from dist_dignn.ingest.encode.values import ValueReader
 from dist_dignn.ingest.feature_files import read_features
 from dist_dignn.ingest.graph_sets import check_edges, graph_labels, graph_splits
 from dist_dignn.ingest.ids import as_integers, read_ids
+from dist_dignn.ingest.label_dates import as_forecast
 from dist_dignn.ingest.node_index import NodeIndex
 from dist_dignn.ingest.node_table import NodeTable, id_values, read_node_table
 from dist_dignn.ingest.nodes import Nodes, check_id_column, matrix_rows, resolve_nodes
@@ -63,7 +64,7 @@ def import_graph(
     executor = executor or Executor()
     executor.check_shared(Location.of(options.edges), "The edge table (--edges)")
     executor.check_shared(out, "The graph store (--out)")
-    with work_folder(options, out) as folder:
+    with work_folder(options, (options.edges, options.nodes, options.features), out) as folder:
         return _import(options, out, overwrite, executor, folder)
 
 
@@ -109,7 +110,13 @@ def _import(
     # --task is about the nodes' label, if there is one.
     edge_table = read_edge_data(edges, nodes, given, None if options.label else options.task, node_times, facts)
     end_names = tuple(edges.end_names) if edges.has_header else ()
-    graph = replace(graph, edges=edge_table, end_names=end_names, sides=sides)
+    graph = replace(graph, edges=edge_table, end_names=end_names, types=sides)
+    if node_times and edge_table and edge_table.info.time and node_times.are_label_dates(edge_table.rows):
+        facts["forecast"] = f"nodes have edges before their {node_times.name}, so each sees only those up to that time"
+        with as_forecast(write_store(graph, folder / "nodes"), node_times).as_graph(
+            executor, folder / "typed"
+        ) as typed:
+            return publish_store(typed, out, overwrite=overwrite), facts
     store = publish_store(graph, out, overwrite=overwrite)
     summary.warn_of_lost_structure(store, adjacency.degrees, edges.file)
     return store, facts
@@ -213,7 +220,7 @@ def _assemble(
     dropped = set(options.exclude) - {*options.label, options.graph_id, options.node_time}
     kept = [column for column in columns if column.name not in dropped]
     spelling = options.spelling(table.separator if table else None)
-    reader = ValueReader(kept, spelling)
+    reader = ValueReader(kept, spelling, text_model=options.text_model)
 
     labels = Labels.none(len(nodes.ids))
     if options.label:

@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dist_dignn.errors import InputError
-from dist_dignn.graph.node_types import ENDS, type_names
-from dist_dignn.graph.store import NO_SIDE, SOURCE_SIDE, TARGET_SIDE, GraphStore
+from dist_dignn.graph.node_types import ENDS, sides_of_relation, type_names
+from dist_dignn.graph.store import NO_TYPE, SOURCE_SIDE, TARGET_SIDE, GraphStore
 from dist_dignn.ingest import ids as node_ids
 from dist_dignn.ingest import names
 from dist_dignn.ingest.column import TEXT, Column, shown
@@ -24,46 +24,63 @@ def same_name(first: str, second: str) -> bool:
 
 
 class NodeLookup:
-    """Where the two types share ids, an id is looked for in one type only: an unknown user 5 is not item 5."""
+    """Where types share ids, an id is looked for in one type only: an unknown user 5 is not item 5.
+
+    For a task on one relation, it knows only the nodes at that relation's ends, and the source's type comes first.
+
+    Attributes:
+        types: Their names.
+        node_types: For each node, an index among those, or ``NO_TYPE``.
+        members: The nodes that can be found.
+    """
 
     def __init__(self, store: GraphStore) -> None:
-        self.info = store.info
-        self.types = type_names(store.info)
+        self.info = info = store.info
+        self.types = type_names(info)
         self._ids = store.ids()
-        sides = store.sides()
-        self.bipartite = sides is not None
-        self.sides = np.full(len(self._ids), NO_SIDE) if sides is None else sides
+        types = store.types()
+        self.has_types = types is not None
+        self.node_types = np.full(len(self._ids), NO_TYPE) if types is None else types
+        self.members = np.arange(len(self._ids))
+        self._other_names = tuple(info.end_names) if info.relation is not None else ()
+        if info.relation is not None:
+            relation = info.relations[info.relation]
+            sides = sides_of_relation(store)
+            self.members = np.flatnonzero(sides != NO_TYPE)
+            self.has_types = relation.source != relation.target
+            self.types = (self.types[relation.source], self.types[relation.target]) if self.has_types else relation.keys
+            self.node_types = sides if self.has_types else np.full_like(sides, NO_TYPE)
 
     @cached_property
     def shares_ids(self) -> bool:
-        return self.bipartite and pc.count_distinct(self._ids).as_py() < len(self._ids)
+        return self.has_types and pc.count_distinct(self._ids.take(self.members)).as_py() < len(self.members)
 
     def knows_any(self, cells: list[str]) -> bool:
         return bool(pc.any(pc.is_in(self._ids.cast(TEXT), pa.array(cells, TEXT))).as_py())
 
-    def side_named(self, name: str) -> int | None:
-        """The side of the type with this name, or with one like it: ``items``, ``item_no``, or ``target``."""
-        for titles in (self.types, ENDS):
+    def type_named(self, name: str) -> int | None:
+        """The type with this name, or with one like it: ``items``, ``item_no``, or ``target``."""
+        for titles in (self.types, self._other_names, ENDS * (len(self.types) == len(ENDS))):
             found = names.lookup(list(titles), name) or [k for k, title in enumerate(titles) if same_name(title, name)]
             if len(found) == 1:
                 return found[0]
         alike = names.with_same_nouns(self.types, name)
         return alike[0] if len(alike) == 1 else None
 
-    def side_of(self, node_type: str) -> int:
-        """The side that ``--type`` names."""
-        if not self.bipartite:
-            raise InputError(f"--type is for a bipartite graph, but {self.info.name} has one node type. Leave it out.")
-        if (side := self.side_named(str(node_type))) is None:
+    def type_of(self, node_type: str) -> int:
+        """The one that ``--type`` names."""
+        if not self.has_types:
+            raise InputError(f"--type chooses among node types, but {self.info.name} has one here. Leave it out.")
+        if (found := self.type_named(str(node_type))) is None:
             raise InputError(f"{self.info.name} has no node type {node_type!r}. Pass {self._type_options()}.")
-        return side
+        return found
 
     def _type_options(self) -> str:
         return " or ".join(f"--type {name!r}" for name in self.types)
 
-    def _find(self, ids: pa.Array, side: int) -> np.ndarray:
-        """Return each id's node, or −1. If both sides have the id, the node is on ``side``."""
-        order = np.argsort(self.sides != side, kind="stable")
+    def _find(self, ids: pa.Array, node_type: int) -> np.ndarray:
+        """Return each id's node, or −1. If several types have the id, the node is of ``node_type``."""
+        order = self.members[np.argsort(self.node_types[self.members] != node_type, kind="stable")]
         known = self._ids.take(order)
         if ids.type != known.type:
             ids = ids.cast(TEXT)
@@ -91,7 +108,7 @@ class NodeLookup:
             hint = node_ids.similar_id_hint(ids[int(unknown.argmax())].as_py(), self._ids)
             remedy = "Remove such rows; or import a graph that has these nodes, and pass it as --graph."
             raise column.refusal(unknown, f"is no node of {self.info.name}", f"{hint} {remedy}".lstrip())
-        if (strict or self.shares_ids) and (other := (self.sides[nodes] == 1 - sides) & ~new).any():
+        if (strict or self.shares_ids) and (other := (self.node_types[nodes] == 1 - sides) & ~new).any():
             side = sides[other.argmax()]
             raise column.refusal(
                 other,
@@ -109,23 +126,22 @@ class NodeLookup:
             of_another_kind or node_ids.similar_id_hint(ids[int(unknown.argmax())].as_py(), self._ids)
         ):
             return np.zeros(len(ids), bool)
-        return (sides == SOURCE_SIDE) & (unknown | (self.shares_ids & (self.sides[nodes] == TARGET_SIDE)))
+        return (sides == SOURCE_SIDE) & (unknown | (self.shares_ids & (self.node_types[nodes] == TARGET_SIDE)))
 
-    def node(self, given: object, node_type: str | None, usual_side: int | None) -> int:
-        """The node of one id, as it was typed. Where types share ids, one without a type is on the ``usual_side``."""
-        side = usual_side if node_type is None else self.side_of(node_type)
-        typed = pa.array([str(given).strip()], TEXT)
-        found = {int(self._find(typed, each)[0]) for each in (SOURCE_SIDE, TARGET_SIDE)}
-        if found == {-1}:
+    def node(self, given: object, node_type: str | None, usual_type: int | None) -> int:
+        """The node of one id, as it was typed. Where types share ids, one without a type is of the ``usual_type``."""
+        wanted = usual_type if node_type is None else self.type_of(node_type)
+        node = int(self._find(pa.array([str(given).strip()], TEXT), wanted or 0)[0])
+        if node < 0:
             hint = node_ids.similar_id_hint(str(given), self._ids).strip() or "Check the id, or --graph."
             raise InputError(f"{given!r} is no node of {self.info.name}. {hint}")
         if node_type is None and not self.shares_ids:
-            return found.pop()
-        if side is None:
+            return node
+        if wanted is None:
             raise InputError(f"The node types of {self.info.name} share ids. Pass {self._type_options()}.")
-        if not (fitting := [node for node in found if self.sides[node] != 1 - side]):
+        if (found := self.node_types[node]) not in (wanted, NO_TYPE):
             raise InputError(
-                f"{self.info.name} has no node {shown(given)} of the type {self.types[side]!r}. "
-                f"For the other type's, pass --type {self.types[1 - side]!r}."
+                f"{self.info.name} has no node {shown(given)} of the type {self.types[wanted]!r}. "
+                f"For the other type's, pass --type {self.types[found]!r}."
             )
-        return fitting[0]
+        return node

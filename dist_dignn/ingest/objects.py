@@ -1,6 +1,8 @@
 """Tables and matrices in memory, written to files so that they are read as a user's files are."""
 
 import hashlib
+import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +12,32 @@ import pyarrow.parquet
 import scipy.sparse
 
 from dist_dignn.errors import InputError, first_line
+from dist_dignn.storage import Location
 
 
-def write_object(given: Any, file: Path) -> bytes:
-    """Write ``given`` to a file that is named after its argument, and return a hash of that file."""
-    is_matrix = file.name == "features"
+class ObjectFiles:
+    """Files in ``folder`` for the tables of one call. ``contents`` tells them from those of any other."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._written: dict[int, str] = {}
+        self.contents: list[object] = []
+
+    def path_of(self, given: Any, name: str, *, is_matrix: bool = False) -> str:
+        """A path as it is. Anything else is written once, under the ``name`` that messages then call it by."""
+        if isinstance(given, str | os.PathLike):
+            self.contents.append((name, Location.of(given).versions()))
+            return os.fspath(given)
+        if id(given) not in self._written:
+            file = self._folder / str(len(self._written)) / (re.sub(r"\W", "_", name)[:100] or "table")
+            file.parent.mkdir()
+            self.contents.append((name, _write(given, file, is_matrix)))
+            self._written[id(given)] = str(file)
+        return self._written[id(given)]
+
+
+def _write(given: Any, file: Path, is_matrix: bool) -> bytes:
+    """Returns a hash of the file."""
     try:
         with file.open("wb") as sink:
             if is_matrix and scipy.sparse.issparse(given):

@@ -1,57 +1,38 @@
 """The options of ``import``."""
 
 import codecs
-from typing import Literal, get_args
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, get_args
 
-from pydantic import Field, field_validator
+from pydantic import BeforeValidator, Field, field_validator
 
+from dist_dignn.errors import InputError
 from dist_dignn.graph.encoding import LabelType, PairTask, Spelling
 from dist_dignn.ingest.read.layout import SEPARATORS
 from dist_dignn.settings import Settings
 
+OneOrSeveral = Annotated[
+    tuple[str, ...], BeforeValidator(lambda given: (given,) if isinstance(given, str | int | float) else given)
+]
 
-class ImportOptions(Settings):
-    edges: str
-    nodes: str | None = None
-    features: str | None = None
 
-    id: str | None = None
-    graph_id: str | None = None
-    label: tuple[str, ...] = ()
-    split: tuple[str, ...] = ()
-    exclude: tuple[str, ...] = ()
-    include: tuple[str, ...] = ()
-    categorical: tuple[str, ...] = ()
-    source: str | None = None
-    target: str | None = None
-    weight: str | None = None
-    edge_features: tuple[str, ...] = ()
-    edge_label: str | None = None
-    edge_split: str | None = None
-    time: str | None = None
-    node_time: str | None = None
+class ReadOptions(Settings):
+    """Those that also go with a schema."""
 
     task: LabelType | None = None
-    directed: bool = False
-    bipartite: bool | None = None
-    node_side: Literal["source", "target"] | None = None
     seed: int = Field(default=0, ge=0)
     unknown_nodes: Literal["error", "drop", "add"] | None = None
     repeated_nodes: Literal["error", "first", "last"] = "error"
     feature_rows: Literal["table", "ids"] | None = None
+    text_model: str | None = None
 
     separator: str | None = None
     header: bool | None = None
     encoding: str | None = None
     decimal: Literal[".", ","] | None = None
     date_format: str | None = None
-    missing: tuple[str, ...] = ()
+    missing: OneOrSeveral = ()
     match_case: bool = False
-
-    @field_validator("label", "split", "exclude", "include", "categorical", "edge_features", "missing", mode="before")
-    @classmethod
-    def _one_or_several(cls, given: object) -> object:
-        return (given,) if isinstance(given, str | int | float) else given
 
     @field_validator("task", mode="before")
     @classmethod
@@ -80,3 +61,37 @@ class ImportOptions(Settings):
 
     def spelling(self, separator: str | None) -> Spelling:
         return Spelling(separator=separator, **self.model_dump(include=set(Spelling.model_fields) - {"separator"}))
+
+
+class ImportOptions(ReadOptions):
+    edges: str
+    nodes: str | None = None
+    features: str | None = None
+
+    id: str | None = None
+    graph_id: str | None = None
+    label: OneOrSeveral = ()
+    split: OneOrSeveral = ()
+    exclude: OneOrSeveral = ()
+    include: OneOrSeveral = ()
+    categorical: OneOrSeveral = ()
+    source: str | None = None
+    target: str | None = None
+    weight: str | None = None
+    edge_features: OneOrSeveral = ()
+    edge_label: str | None = None
+    edge_split: str | None = None
+    time: str | None = None
+    node_time: str | None = None
+
+    directed: bool = False
+    bipartite: bool | None = None
+    node_side: Literal["source", "target"] | None = None
+
+
+def options_for_schema(given: Mapping[str, Any]) -> ReadOptions:
+    for name in sorted(given.keys() & ImportOptions.model_fields.keys() - ReadOptions.model_fields.keys()):
+        if given[name] is not False:
+            option = name.replace("_", "-")
+            raise InputError(f"With --schema, that file says what the tables and columns are. Leave --{option} out.")
+    return ReadOptions.checked({name: value for name, value in given.items() if name != "directed"})

@@ -121,7 +121,7 @@ def read_nodes(file: Location, lookup: NodeLookup, column: str | None, side: int
     table = open_table(file, ImportOptions(edges=file.uri), hints)
     ids, *types = read_whole(table, [id_column(table, lookup, column, side), *_type_column(table, lookup)])
     stated = _stated_sides(lookup, types, side, len(ids.values))
-    named = lookup.side_named(ids.name) if stated is None else _side_by_name(lookup, ids)
+    named = lookup.type_named(ids.name) if stated is None else _side_by_name(lookup, ids)
     if stated is None and named is None and lookup.shares_ids:
         if types:
             raise _unknown_types(lookup, types[0], np.ones(len(ids.values), bool))
@@ -130,7 +130,7 @@ def read_nodes(file: Location, lookup: NodeLookup, column: str | None, side: int
                 f"In {table.name}, the column {ids.name!r} is named like neither node type, and the two share ids. "
                 f"Name it {lookup.types[0]!r} or {lookup.types[1]!r}, or pass --type."
             )
-    typed = lookup.bipartite and (stated is not None or named is not None)
+    typed = lookup.has_types and (stated is not None or named is not None)
     nodes = lookup.nodes(ids, _sides(lookup, ids, stated, named), strict=stated is not None, new_sources=typed)
     new = read_ids(ids).filter(nodes < 0).dictionary_encode()
     nodes[nodes < 0] = lookup.info.nodes + new.indices.to_numpy()
@@ -139,13 +139,13 @@ def read_nodes(file: Location, lookup: NodeLookup, column: str | None, side: int
 
 def _type_column(table: Table, lookup: NodeLookup) -> list[int]:
     found = [index for title in TYPE_COLUMNS for index in names.lookup(table.names, title)]
-    return found[:1] if lookup.bipartite else []
+    return found[:1] if lookup.has_types else []
 
 
 def _side_by_name(lookup: NodeLookup, column: Column) -> int | None:
     """Return the side that a column is named after. ``source`` and ``target`` may hold either, as with ``--top-k``."""
     generic = any(same_name(column.name, end) for end in ENDS)
-    return None if generic or not lookup.bipartite else lookup.side_named(column.name)
+    return None if generic or not lookup.has_types else lookup.type_named(column.name)
 
 
 def _stated_sides(lookup: NodeLookup, types: list[Column], side: int | None, rows: int) -> np.ndarray | None:
@@ -154,7 +154,7 @@ def _stated_sides(lookup: NodeLookup, types: list[Column], side: int | None, row
     if not types or not types[0].is_text:
         return stated
     encoded = types[0].values.dictionary_encode()
-    named = [lookup.side_named(name) for name in encoded.dictionary.to_pylist()]
+    named = [lookup.type_named(name) for name in encoded.dictionary.to_pylist()]
     by_code = np.array([NO_SIDE if each is None else each for each in (*named, None)])
     sides = by_code[encoded.indices.fill_null(-1).to_numpy()]
     if (sides == NO_SIDE).all():

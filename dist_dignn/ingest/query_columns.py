@@ -26,7 +26,8 @@ def _usual_ends(header: list[str]) -> list[list[int]]:
 def named_ends(header: list[str], lookup: NodeLookup) -> list[list[int]]:
     """The columns whose names make them a pair's source, and those that make them its target."""
     own = [_named(header, name) for name in lookup.types]
-    readings = [own, [_named(header, name) for name in ENDS], _usual_ends(header)]
+    keyed = [_named(header, name) for name in lookup.info.end_names or lookup.types]
+    readings = [own, keyed, [_named(header, name) for name in ENDS], _usual_ends(header)]
     return next((ends for ends in readings if all(ends)), own)
 
 
@@ -35,9 +36,8 @@ def named_ids(header: list[str], lookup: NodeLookup) -> list[int]:
     encoding = lookup.info.encoding
     titles = [*names.IDS, encoding.id_column] if encoding and encoding.id_column else names.IDS
     ids = [index for title in titles for index in names.lookup(header, title)]
-    sources, targets = (
-        [*_named(header, own), *_named(header, end)] for own, end in zip(lookup.types, ENDS, strict=True)
-    )
+    spellings = zip(lookup.types, lookup.info.end_names or ENDS, ENDS, strict=True)
+    sources, targets = ([index for title in titles for index in _named(header, title)] for titles in spellings)
     return sorted({*ids, *(sources or targets)})
 
 

@@ -68,16 +68,18 @@ def _use(encoding: ColumnEncoding) -> tuple[str, str]:
     kind = encoding.kind
     width = encoding.width
     notes = ["logarithm"] * encoding.log + ["missing values marked"] * encoding.marks_missing
-    if kind in ("category", "set", "vector", "sparse"):
+    if kind in ("category", "set", "vector", "sparse", "text"):
         notes.insert(0, f"{width:,} {'values' if encoding.values else 'wide'}")
     heading = {"category": "categories", "set": "lists", "sparse": "used as given", "flag": "flags"}.get(kind)
+    if kind == "text":
+        heading = f"text, by {encoding.text_model}" if encoding.text_model else "text, hashed"
     if heading is None:
         heading = "standardized" if any(encoding.center) else "scaled" if encoding.scale else "flags"
     notes = ["date", *notes] if kind == "date" else notes
     return heading, encoding.name + (f" ({', '.join(notes)})" if notes else "")
 
 
-def of_columns(features: list[Feature], left_out: dict[str, str], options: ImportOptions) -> dict[str, str]:
+def of_features(features: list[Feature], left_out: dict[str, str]) -> dict[str, str]:
     """Summarize how each column is used, and warn of what looks wrong."""
     uses = defaultdict(list)
     reasons = defaultdict(list)
@@ -93,7 +95,12 @@ def of_columns(features: list[Feature], left_out: dict[str, str], options: Impor
     facts = {heading: listed(entries) for heading, entries in uses.items()}
     if reasons:
         facts["left out"] = "; ".join(f"{listed(names)} ({reason})" for reason, names in reasons.items())
-    if not uses:
+    return facts
+
+
+def of_columns(features: list[Feature], left_out: dict[str, str], options: ImportOptions) -> dict[str, str]:
+    facts = of_features(features, left_out)
+    if not features:
         facts["no features"] = "each node gets its degree"
     facts["label"] = listed(options.label) or (
         "none for the nodes" if options.edge_label else "none, so it suits predict, and train only with --task link"

@@ -3,16 +3,14 @@
 from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
 
 from dist_dignn.errors import InputError
 from dist_dignn.graph.block import TEST, TRAIN, UNUSED, VAL
 from dist_dignn.graph.edge_rows import EdgeRows
-from dist_dignn.graph.splits import cuts_by_time
+from dist_dignn.graph.splits import HELD_OUT, cuts_by_time
 from dist_dignn.ingest.column import Column
 from dist_dignn.ingest.encode.values import ValueReader
 
-HELD_OUT = 0.2, 0.2
 UNIT_RATIO = 100
 """Times that are this many times as large as others are in another unit."""
 MIN_UNIX_TIME = 1e8
@@ -30,6 +28,10 @@ def read_times(column: Column, reader: ValueReader, needed: np.ndarray | bool, r
         problem = f"is in another unit than {unix[jumps[0]]:.0f}"
         raise column.refusal(times > unix[jumps[0]], problem, "Give all times in one unit, such as Unix seconds.")
     return np.asarray(times, np.float64)
+
+
+def shown_time(time: float, dated: bool) -> str:
+    return str(np.datetime_as_string(np.datetime64(int(time), "s"), "auto")) if dated else f"{time:.15g}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,11 +64,6 @@ class NodeTimes:
         )
         if apart:
             remedy = "Give both in the same unit, and from the same origin."
-        elif times.max() < own.min():
-            remedy = (
-                "Every edge is older than every node. Give both in the same unit; --node-time must say when a node "
-                "first appears, and not when it got its label."
-            )
         elif times.min() >= self.cuts[0]:
             remedy = (
                 f"No edge is older than the first validation node ({self._shown(self.cuts[0])}), so the training would "
@@ -77,26 +74,18 @@ class NodeTimes:
         edges, nodes = (f"from {self._shown(each.min())} to {self._shown(each.max())}" for each in (times, own))
         raise InputError(f"The edges' times in {name!r} run {edges}, but the nodes' in {self.name!r} {nodes}. {remedy}")
 
-    def check_first_appearance(self, edges: EdgeRows, times: np.ndarray, ids: pa.Array, edge_column: str) -> None:
-        """Refuse a node time that is the date of its label, since the node would see edges from after that date."""
+    def are_label_dates(self, edges: EdgeRows) -> bool:
+        """Whether some labelled node has an edge before its own time, which so cannot be that of its appearance."""
+        assert edges.times is not None
         first = np.full(len(self.times), np.inf)
-        np.minimum.at(first, edges.sources, times)
-        np.minimum.at(first, edges.targets, times)
+        np.minimum.at(first, edges.sources, edges.times)
+        np.minimum.at(first, edges.targets, edges.times)
         # An edge that has a day but no hour may be from any time of that day.
-        latest = first + (DAY - 1e-3) if self.dated and not (times % DAY).any() else first
-        early = np.flatnonzero((latest < self.times) & (self.splits != UNUSED))
-        if len(early):
-            node = int(early[0])
-            raise InputError(
-                f"Node {ids[node].as_py()!r} has an edge at {self._shown(first[node])} ({edge_column!r}), before its "
-                f"own time of {self._shown(self.times[node])} ({self.name!r}); {len(early):,} labelled nodes are like "
-                "that. --node-time must say when a node first appears. With the date of its label, a node would see "
-                "its own later edges, and the scores would be too high. Name a column of first appearances; or, for a "
-                "forecast, keep only the edges from before the earliest label, and split with --split."
-            )
+        latest = first + (DAY - 1e-3) if self.dated and not (edges.times % DAY).any() else first
+        return bool(((latest < self.times) & (self.splits != UNUSED)).any())
 
     def _shown(self, time: float) -> str:
-        return str(np.datetime_as_string(np.datetime64(int(time), "s"), "auto")) if self.dated else f"{time:.15g}"
+        return shown_time(time, self.dated)
 
     def __str__(self) -> str:
         val, test = map(self._shown, self.cuts)

@@ -2,14 +2,13 @@
 
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 
 import xxhash
 
 from dist_dignn import __version__
 from dist_dignn.errors import InputError
-from dist_dignn.ingest.options import ImportOptions
 from dist_dignn.storage import Location
 
 log = logging.getLogger(__name__)
@@ -18,10 +17,10 @@ WORTH_KEEPING_S = 10
 
 
 @contextmanager
-def work_folder(options: ImportOptions, out: Location) -> Iterator[Location]:
+def work_folder(options: object, files: Iterable[str | None], out: Location) -> Iterator[Location]:
     """The same folder for the same options and unchanged files. It outlasts an interruption, but no refusal."""
-    files = [Location.of(file).versions() for file in (options.edges, options.nodes, options.features) if file]
-    folder = out / (PREFIX + xxhash.xxh3_64_hexdigest(repr((__version__, options, files)).encode()))
+    versions = [Location.of(file).versions() for file in files if file]
+    folder = out / (PREFIX + xxhash.xxh3_64_hexdigest(repr((__version__, options, versions)).encode()))
     existed = out.exists()
     for child in out.children():
         if child == folder:

@@ -43,4 +43,8 @@ class ShardGraphs:
         degree = whole.degree[upload(torch.from_numpy(rows), device)]
         halo = replace(whole.halo, owned=len(rows))
         graph = replace(whole, csr=csr.to(device), weight=weight, degree=degree, halo=halo)
-        return rows, sizes, replace(graph, edge_attr=whole.edge_attr_of(entries))
+        return (
+            rows,
+            sizes,
+            replace(graph, edge_attr=whole.edge_attr_of(entries), relations=whole.relations_of(entries, csr)),
+        )

@@ -72,7 +72,7 @@ class PartSampler:
             send_counts=_counts(sent, whole.halo.send_counts),
             receive_counts=_counts(remote - whole.halo.owned, whole.halo.receive_counts),
         )
-        weighted = block.weights is not None or whole.edge_attr is not None
+        weighted = block.weights is not None or whole.edge_attr is not None or whole.relations is not None
         offsets, columns, entries, outside = _split_entries(
             rows, block.offsets, block.neighbors, self._number, weighted
         )
@@ -85,9 +85,10 @@ class PartSampler:
             csr = Csr(torch.from_numpy(offsets[side]), torch.from_numpy(columns[side, :end]), width)
             if not side and not degree.is_cpu:
                 _ = whole.symmetric and csr.half, halo.codec and csr.remote
-            weight = None if whole.weight is None else whole.weight[data.upload(entries[side, :end])]
-            sides.append((csr.to(data.device), weight, whole.edge_attr_of(entries[side, :end])))
-        (inner, weight, summary), (cut, cut_weight, cut_summary) = sides
+            own = entries[side, :end]
+            weight = None if whole.weight is None else whole.weight[data.upload(own)]
+            sides.append((csr.to(data.device), weight, whole.edge_attr_of(own), whole.relations_of(own, csr)))
+        (inner, weight, summary, relations), (cut, cut_weight, cut_summary, cut_relations) = sides
         boundary = Boundary(
             csr=cut,
             weight=degree.new_ones(cut.entries) if cut_weight is None else cut_weight,
@@ -96,6 +97,7 @@ class PartSampler:
             halo=Halo.empty(len(rows)),
             kernels=whole.kernels,
             edge_attr=cut_summary,
+            relations=cut_relations,
             history=data.history,
             written=data.upload(inside),
             batch_halo=halo,
@@ -103,7 +105,7 @@ class PartSampler:
             decay=1 - 1 / min(self._steps, REMEMBERED_STEPS),
         )
         graph = replace(whole, csr=inner, weight=weight, degree=degree, halo=halo, edge_attr=summary)
-        return rows, replace(graph, layout=None, boundary=boundary)
+        return rows, replace(graph, layout=None, boundary=boundary, relations=relations)
 
 
 def _counts(indices: np.ndarray, counts: list[int]) -> list[int]:

@@ -214,9 +214,10 @@ class NeighborSampler:
         csr = Csr(torch.from_numpy(offsets_of(edges.counts)), columns, len(owned) + len(halo))
         if plan.codec:
             _ = csr.remote
+        relations = whole.relations_of(edges.entries, csr)
         csr = csr.to(device)
         _ = csr.transpose  # Backward will need it, and here it is off the training thread.
         weight = upload(torch.from_numpy(edges.weights), device)
         degree = upload(torch.from_numpy(self._degree[owned]), device)
-        summary = whole.edge_attr_of(edges.entries)
-        return LocalGraph(csr, weight, degree, False, plan.to(device), whole.kernels, edge_attr=summary)
+        graph = LocalGraph(csr, weight, degree, False, plan.to(device), whole.kernels, relations=relations)
+        return replace(graph, edge_attr=whole.edge_attr_of(edges.entries))

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import scipy.sparse
 
+from dist_dignn.distributed.relations import Terms
 from dist_dignn.graph.block import NodeBlock, offsets_of
 from dist_dignn.graph.edge_rows import EdgeRows
 from dist_dignn.graph.info import GraphInfo
@@ -25,6 +26,7 @@ class ShardEdges:
     """The entry of the shard's adjacency that it is part of; −1 for an outgoing edge of a directed graph."""
     features: np.ndarray
     weights: np.ndarray
+    relations: np.ndarray
 
     @classmethod
     def of(cls, table: Iterable[EdgeRows], graph: GraphInfo, block: NodeBlock, ids: np.ndarray) -> "ShardEdges":
@@ -35,18 +37,19 @@ class ShardEdges:
         own[ids[: len(block)]] = np.arange(len(block))
         for rows in table:
             weights = np.ones(len(rows), np.float32) if rows.weights is None else rows.weights
+            relations = np.zeros(len(rows), np.int16) if rows.relations is None else rows.relations
             for way, (near, far) in enumerate([(rows.targets, rows.sources), (rows.sources, rows.targets)]):
                 mine = np.flatnonzero(own[near] >= 0)
                 ends = own[near[mine]], far[mine], np.full(len(mine), bool(way))
-                pieces.append((*ends, first + mine, rows.features[mine], weights[mine]))
+                pieces.append((*ends, first + mine, rows.features[mine], weights[mine], relations[mine]))
             first += len(rows)
         columns = [np.concatenate(column) for column in zip(*pieces, strict=True)]
         order = np.argsort(columns[0], kind="stable")
-        nodes, others, outgoing, numbers, features, weights = (column[order] for column in columns)
+        nodes, others, outgoing, numbers, *own = (column[order] for column in columns)
         keys = np.repeat(np.arange(len(block)), block.degrees) * graph.nodes + ids[block.neighbors]
         entries = np.searchsorted(keys, nodes.astype(np.int64) * graph.nodes + others)
         counted = ~outgoing | (graph.symmetric & (ids[nodes] != others))
-        return cls(nodes, outgoing & graph.directed_rows, numbers, np.where(counted, entries, -1), features, weights)
+        return cls(nodes, outgoing & graph.directed_rows, numbers, np.where(counted, entries, -1), *own)
 
     def __getitem__(self, indices: np.ndarray) -> "ShardEdges":
         return ShardEdges(*(column[indices] for column in vars(self).values()))
@@ -66,6 +69,11 @@ class ShardEdges:
         )
         counts = np.diff(members.indptr)[:, None]
         return np.hstack([members @ self.features / counts, np.log(counts)], dtype=np.float32)
+
+    def terms(self, block: NodeBlock) -> Terms:
+        """The relations of the block's entries."""
+        counted = self.entries >= 0
+        return Terms.of(self.entries[counted], (2 * self.relations + self.outgoing)[counted], block.offsets)
 
     def restricted(self, visible: np.ndarray, block: NodeBlock) -> tuple["ShardEdges", NodeBlock]:
         """With only the ``visible`` ones of these. An entry stays if one of its rows does, with their weight."""

@@ -13,6 +13,7 @@ from dist_dignn.config import Plan
 from dist_dignn.distributed import Group, Halo, LocalGraph
 from dist_dignn.distributed.history import History
 from dist_dignn.distributed.layout import ChannelLayout, PartSizes
+from dist_dignn.distributed.relations import Relations
 from dist_dignn.graph.block import SPARSE_BELOW, TRAIN, Matrix, NodeBlock
 from dist_dignn.graph.info import GraphInfo
 from dist_dignn.kernels import Csr, Kernels, select_kernels
@@ -53,7 +54,7 @@ class WorkerData:
     regions: Regions | None = None
     """If batches are made of parts."""
     edges: ShardEdges | None = None
-    """If the model reads their features, or the task hides some."""
+    """If the model reads their features, or the task hides some, or they have relations."""
 
     @property
     def device(self) -> torch.device:
@@ -101,6 +102,7 @@ class WorkerData:
         whole = self.whole
         read = edges if whole.edge_rows else None
         graph = _local_graph(block, read, whole.graph.halo, whole.graph.kernels, info, whole.dtype, often=True)
+        graph = _with_relations(graph, block, edges, info)
         if (layout := whole.graph.layout) and layout.always:
             sizes = replace(layout.sizes, entries=whole.group.gather(graph.csr.entries))
             graph = replace(graph, layout=replace(layout, csr=graph.csr, weight=graph.weight, sizes=sizes))
@@ -154,6 +156,13 @@ def _local_graph(
     return LocalGraph(csr, weight, degree, info.symmetric, halo, kernels, mean_degree=mean_degree, edge_attr=summary)
 
 
+def _with_relations(graph: LocalGraph, block: NodeBlock, edges: ShardEdges | None, info: GraphInfo) -> LocalGraph:
+    if edges is None or not info.relations:
+        return graph
+    pattern = Csr(_tensor(block.offsets), _tensor(block.neighbors), graph.csr.width)
+    return replace(graph, relations=Relations.of(edges.terms(block), pattern, graph.degree))
+
+
 def _whole_batch(graph: LocalGraph, ids: Tensor, features: Features, edges: ShardEdges | None, bfloat16: bool) -> Batch:
     degree = graph.degree
     scale = graph.csr.offsets.diff().to(degree.dtype).sqrt() / torch.where(degree > 0, degree, 1)
@@ -187,12 +196,12 @@ def load_worker_data(
     halo = Halo.plan(group, len(block), _tensor(shard.halo_owners), _tensor(shard.halo_rows))
     halo = replace(halo, needed=any(part.halo for part in partition.info.shards), exchange=config.exchange)
     edges = None
-    if config.embeddings and (config.edge_features or hides_edges):
+    if config.embeddings and (config.edge_features or hides_edges or info.relations):
         assert partition.store is not None
         edges = ShardEdges.of(partition.store.edge_pieces(), info, block, halo.extend(_tensor(shard.ids)).numpy())
     halo = halo.to(device)
     read = edges if config.edge_features else None
-    graph = _local_graph(block, read, halo, kernels, info, dtype)
+    graph = _with_relations(_local_graph(block, read, halo, kernels, info, dtype), block, edges, info)
     if halo.needed and (config.layout == "channels" or (config.layout == "auto" and config.exchange == "plain")):
         sizes = PartSizes(*partition.info.counts())
         layout = ChannelLayout(graph.csr, graph.weight, halo, sizes, always=config.layout == "channels")

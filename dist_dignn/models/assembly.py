@@ -8,7 +8,7 @@ from torch import nn
 from dist_dignn.config import Plan
 from dist_dignn.models.config import ONE_HOP
 from dist_dignn.models.custom import CustomHead
-from dist_dignn.models.encoders import NeighborInputs, one_hop_layer
+from dist_dignn.models.encoders import NeighborInputs, RelationInputs, one_hop_layer
 from dist_dignn.models.heads import ResidualHead, WithContrast, WithLabelCounts
 from dist_dignn.models.spec import ModelSpec, Shape
 from dist_dignn.models.stack import Stack
@@ -35,6 +35,8 @@ def assemble(
 
     numbers = NumberEncoder(shape.features, config.bins) if config.bins else None
     shape = replace(shape, features=shape.features + (numbers.width if numbers else 0) + POOLED * encodes_edges)
+    by_relation = RelationInputs(shape, config.hidden) if shape.relations and spec.adds_relations else None
+    shape = replace(shape, features=shape.features + config.hidden * (by_relation is not None))
     features = shape.features + config.hidden * (adds_encoder + adds_labels)
     network = spec.build(config, replace(shape, features=features, new_head=bool(decode) or adds_contrast))
     if adds_contrast:
@@ -45,6 +47,7 @@ def assemble(
         network = WithLabelCounts(network, shape.label_counts, config.hidden, shape.outputs)
 
     network.number_encoder = numbers
+    network.relation_inputs = by_relation
     if encodes_edges:
         network.edge_encoder = EdgeEncoder(edge_columns, spec.edge_features == "weights")
     if adds_encoder or adds_labels:

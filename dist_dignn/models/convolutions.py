@@ -13,6 +13,7 @@ from dist_dignn.graph.info import GraphInfo
 from dist_dignn.loaders.batch import Batch, Features
 from dist_dignn.models.config import ModelConfig
 from dist_dignn.models.heads import LinearHead
+from dist_dignn.models.relational import relational
 from dist_dignn.models.spec import ModelSpec, Shape
 from dist_dignn.models.stack import Block, Mixer, Stack, Tiling
 from dist_dignn.nn.dropout import NodeDropout
@@ -114,5 +115,10 @@ def check_batch_size(config: Plan, graph: GraphInfo) -> None:
 def baseline(kind: str) -> ModelSpec:
     build = partial(ConvolutionStack, partial(Convolution, kind))
     return ModelSpec(
-        build=build, settings=SETTINGS, check=check_batch_size, reads_labels=reads_labels, search_space=search_space
+        build=build,
+        settings=SETTINGS,
+        check=check_batch_size,
+        reads_labels=reads_labels,
+        search_space=search_space,
+        for_relations=None if kind == "gat" else relational(diffuses=False, root=kind == "gcn"),
     )

@@ -17,6 +17,7 @@ from dist_dignn.nn.linear import FeatureLinear
 from dist_dignn.nn.norm import BatchNorm
 from dist_dignn.nn.one_hop import AdjacencyLinear, NeighborLinear, OneHop, TableLinear
 from dist_dignn.nn.ops.edges import product
+from dist_dignn.nn.relations import RelationHop
 
 MIXER_DROPOUT = 0.5
 
@@ -74,6 +75,23 @@ class NeighborInputs(nn.Module):
         if self.labels:
             columns.append(product(graph, self.labels(batch.linked or batch)) * batch.neighbor_scale[:, None])
         return replace(batch, features=with_columns(batch.features, torch.cat(columns, 1)))
+
+
+class RelationInputs(nn.Module):
+    """Gives a backbone that does not tell relations apart one hop along each, as more columns of its features."""
+
+    def __init__(self, shape: Shape, width: int) -> None:
+        super().__init__()
+        self.linear = FeatureLinear(shape.features, width)
+        self.hop = RelationHop(shape.relations, width)
+
+    def forward(self, batch: Batch) -> Batch:
+        received = self.hop(batch.graph, self.linear(batch.features, batch))
+        linked = batch.linked
+        if linked is not None:  # The nodes of a sampled batch's extra hop have no edges there.
+            none = received.new_zeros(len(linked.features), received.shape[1])
+            linked = replace(linked, features=with_columns(linked.features, none))
+        return replace(batch, features=with_columns(batch.features, received), linked=linked)
 
 
 class LinkxEncoder(nn.Module):

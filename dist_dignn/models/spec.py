@@ -26,6 +26,7 @@ class Shape:
         regression: Whether the outputs are regression targets, and not logits.
         new_head: Whether another head will take the place of the model's own.
         label_counts: The columns of ``batch.labels.counts``, or 0.
+        relations: Their number, in a graph with a schema.
     """
 
     nodes: int
@@ -35,6 +36,7 @@ class Shape:
     regression: bool
     new_head: bool = False
     label_counts: int = 0
+    relations: int = 0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,6 +60,8 @@ class ModelSpec:
         parameter_groups: Parameters with a rate and a weight decay of their own, as ``torch.optim`` takes them.
         search_space: What a sweep varies by default, beyond what all models have.
         for_graphs: The variant for labels of whole graphs, if it has one.
+        for_relations: The variant for a graph with relations, if it has one.
+        adds_relations: Whether, on such a graph, it gets one hop along each relation as more features.
         graph_head: What follows that variant's pooling, if not the usual head.
     """
 
@@ -76,6 +80,8 @@ class ModelSpec:
     parameter_groups: Callable[[OptimizerConfig, nn.Module], list[dict[str, Any]]] = lambda config, model: []
     search_space: Callable[[Plan], Mapping[str, Any]] = lambda config: {}
     for_graphs: "ModelSpec | None" = None
+    for_relations: "ModelSpec | None" = None
+    adds_relations: bool = True
     graph_head: Callable[[ModelConfig, Shape], nn.Module] | None = None
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from dist_dignn.loaders.batch import Batch, Demand
@@ -11,6 +12,7 @@ from dist_dignn.nn.edge_features import EdgeEncoder
 from dist_dignn.nn.norm import BatchNorm
 from dist_dignn.nn.numbers import NumberEncoder
 from dist_dignn.nn.ops.edges import product
+from dist_dignn.nn.relations import RelationDiffusion
 
 Mixer = Callable[[Tensor], Tensor]
 
@@ -106,7 +108,7 @@ class Stack(nn.Module):
         width: The columns of the embedding, which the last block gives.
         outputs: The columns of the head's result.
         head: Called as ``head(z, batch)``, from (rows, width) to (rows, outputs).
-        number_encoder: With ``edge_encoder`` and ``neighbor_inputs``, what adds columns to the features.
+        number_encoder: With the other ``input_layers``, what adds columns to the features.
     """
 
     width: int
@@ -114,12 +116,14 @@ class Stack(nn.Module):
     head: nn.Module
     number_encoder: NumberEncoder | None
     edge_encoder: EdgeEncoder | None
+    relation_inputs: nn.Module | None
     neighbor_inputs: nn.Module | None
 
     def __init__(self) -> None:
         super().__init__()
         self.number_encoder = None
         self.edge_encoder = None
+        self.relation_inputs = None
         self.neighbor_inputs = None
 
     def blocks(self) -> list[Block]:
@@ -141,7 +145,8 @@ class Stack(nn.Module):
 
     def reach(self) -> float:
         """In hops."""
-        return sum(block.hops for block in self.blocks()) + (self.neighbor_inputs is not None)
+        hopping = [layer for layer in (self.relation_inputs, self.neighbor_inputs) if layer is not None]
+        return sum(block.hops for block in self.blocks()) + len(hopping)
 
     def demand(self) -> Demand:
         """What a sampled batch must hold for this network. Input layers read all of it."""
@@ -164,7 +169,7 @@ class Stack(nn.Module):
         return h if batch.outputs is None else h[: batch.outputs]
 
     def input_layers(self) -> list[nn.Module]:
-        layers = self.number_encoder, self.edge_encoder, self.neighbor_inputs
+        layers = self.number_encoder, self.edge_encoder, self.relation_inputs, self.neighbor_inputs
         return [layer for layer in layers if layer is not None]
 
     def head_rows(self, batch: Batch) -> Batch:
@@ -182,6 +187,11 @@ class Stack(nn.Module):
     def ranges(self) -> list[list[float]]:
         """Each block's, in hops, if the model has several."""
         return []
+
+    def relation_weights(self) -> Tensor | None:
+        """(diffusions, 2 · relations), what each has learned for each direction of a relation."""
+        layers = [layer.weights() for layer in self.modules() if isinstance(layer, RelationDiffusion)]
+        return torch.cat(layers).detach() if layers else None
 
     def solves_ended(self) -> bool:
         """Called after backward. If not, the pass is repeated: see ``IterationLog``."""

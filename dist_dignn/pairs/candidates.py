@@ -43,6 +43,7 @@ class Candidates:
         self._shares = view.popularity / max(view.popularity.sum(dtype=np.float64) / 2, SMALL_TOTAL)
         self._has_popular_list = (graph.degrees == 0) & (links.sides is not None or attributes is None)
         listed = (graph.degrees > 0) | self._described(None if attributes is None else attributes.rows[:, 0])
+        listed &= np.bincount(links.members, minlength=links.nodes) > 0
         self._targets = links.keys.order[listed[links.keys.order]]
         self._few = len(self._targets) <= 2 * self.each
         rankings = [graph.degrees, self._shares] if view.recency else [graph.degrees]

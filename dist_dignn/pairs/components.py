@@ -6,6 +6,7 @@ import numpy as np
 
 from dist_dignn.distributed import Group
 from dist_dignn.distributed.arrays import count, least
+from dist_dignn.graph.node_types import sides_of_relation
 from dist_dignn.graph.store import NO_SIDE, SOURCE_SIDE, TARGET_SIDE, GraphStore
 from dist_dignn.jit import cached_njit
 
@@ -40,7 +41,10 @@ class Sides:
     @classmethod
     def find(cls, store: GraphStore, positions: np.ndarray, joined: int) -> "Sides | None":
         """Those of the import; or of any graph that has cycles, and none of odd length. It joins so many pairs."""
-        if (stored := store.sides()) is not None:
+        if store.info.relation is not None:
+            sides = sides_of_relation(store)
+            return cls(sides, True) if (sides == TARGET_SIDE).any() else None
+        if (stored := store.types()) is not None:
             return cls(stored, True)
         nodes = store.info.nodes
         # In the double cover, a node's two copies are joined only by a cycle of odd length.
@@ -62,6 +66,13 @@ class Sides:
         if not one_way:
             is_source = _roots(cover, positions) < _roots(cover, positions + nodes)
         return cls(np.select([~has_edge, is_source], [NO_SIDE, SOURCE_SIDE], TARGET_SIDE).astype(np.int8), one_way)
+
+
+def linked_nodes(store: GraphStore) -> np.ndarray:
+    """Those that a link may have as an end. In a graph with a schema, they are of the relation's types."""
+    if store.info.relation is None:
+        return np.arange(store.info.nodes)
+    return np.flatnonzero(sides_of_relation(store) != NO_SIDE)
 
 
 def possible_pairs(nodes: int, sides: Sides | None) -> int:

@@ -1,16 +1,20 @@
 """The settings of the tasks on pairs of nodes."""
 
-from pydantic import Field
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field
 
 from dist_dignn.settings import Settings
+from dist_dignn.spellings import as_relation
 
 LIST_LENGTHS = 10, 20
 LIST_METRICS = tuple(f"{name}_at_{k}" for k in LIST_LENGTHS for name in ("recall", "ndcg"))
 
 
 class PairConfig(Settings):
-    """What a pair's head reads."""
+    """Which pairs are the examples, and what a pair's head reads."""
 
+    relation: Annotated[str | None, BeforeValidator(as_relation)] = None
     embeddings: bool = True
     signatures: int = Field(1024, ge=8, le=2**14)
 

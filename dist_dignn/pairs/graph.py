@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from dist_dignn.config import Plan
-from dist_dignn.distributed.arrays import Delivery
+from dist_dignn.distributed.arrays import Delivery, count, greatest
 from dist_dignn.distributed.owners import Owners
 from dist_dignn.distributed.ranking import Places
 from dist_dignn.graph.block import TRAIN
@@ -22,6 +22,7 @@ from dist_dignn.pairs.adjacency import Adjacency
 from dist_dignn.pairs.attributes import feature_sums, read_attributes
 from dist_dignn.pairs.draws import Draws
 from dist_dignn.pairs.folds import NO_FOLD, Folds
+from dist_dignn.pairs.keys import index_in
 from dist_dignn.pairs.rows import EdgeSplit, PairRows
 from dist_dignn.pairs.signatures import Diffusion, random_signs, signs_by_id
 from dist_dignn.pairs.splits import split_rule
@@ -125,18 +126,33 @@ class PairGraph:
 
     @cached_property
     def _to_shards(self) -> tuple[Delivery, np.ndarray]:
-        """It sends each row to the owners of both ends. Each of the shard's edges has an index among what arrives."""
+        """It sends each row to the owners of both ends. Each of the shard's edges is found in what arrives, or not."""
         assert self._data is not None and self._data.edges is not None
         delivery = self.owners.delivery(np.concatenate([self.edges.sources, self.edges.targets]))
         arrived = delivery.send(np.tile(self.rows.numbers, 2))
         order = np.argsort(arrived, kind="stable")
-        return delivery, order[np.searchsorted(arrived[order], self._data.edges.numbers)]
+        return delivery, np.append(order, -1)[index_in(self._data.edges.numbers, arrived[order])]
+
+    @cached_property
+    def _times_in_shard(self) -> np.ndarray:
+        assert self._data is not None and self._data.edges is not None
+        times = self.store.edges_at(self._data.edges.numbers).times
+        assert times is not None
+        return times
+
+    def _visible_of_others(self, visible: np.ndarray) -> np.ndarray | bool:
+        """The shard's edges of other relations are seen up to the time of the last ``visible`` row, if any is not."""
+        times = self.edges.times
+        if self.store.info.relation is None or times is None or not count(self.group, (~visible).sum()):
+            return True
+        return self._times_in_shard <= greatest(self.group, times[visible].max(initial=-np.inf, keepdims=True))
 
     def shard_with(self, visible: np.ndarray) -> WorkerData:
         """This worker's shard, with only the edges that are ``visible``."""
         assert self._data is not None
         delivery, indices = self._to_shards
-        return self._data.restricted(delivery.send(np.tile(visible, 2))[indices], self.store.info)
+        own = np.append(delivery.send(np.tile(visible, 2)), False)[indices]
+        return self._data.restricted(np.where(indices < 0, self._visible_of_others(visible), own), self.store.info)
 
     @cached_property
     def _attributes(self) -> np.ndarray | None:

@@ -61,7 +61,7 @@ class LabelledEdges(PairGraph):
     @classmethod
     def width(cls, trained: GraphInfo, config: Plan) -> int:
         labels = min(trained.outputs, MAX_CLASSES)
-        own = trained.edge_features * config.edge_features
+        own = trained.edge_table.features * config.edge_features if trained.edge_table else 0
         known = 2 * (4 * labels + 2) + 2 * (labels + 1)
         return super().width(trained, config) + known * config.known_labels + own
 

@@ -11,7 +11,7 @@ from dist_dignn.graph.block import TEST, TRAIN, UNUSED
 from dist_dignn.graph.edge_rows import EdgeRows
 from dist_dignn.graph.info import GraphInfo
 from dist_dignn.graph.store import NO_SIDE, SOURCE_SIDE, TARGET_SIDE
-from dist_dignn.pairs.components import Sides, possible_pairs
+from dist_dignn.pairs.components import Sides, linked_nodes, possible_pairs
 from dist_dignn.pairs.config import LIST_METRICS
 from dist_dignn.pairs.draws import Draws
 from dist_dignn.pairs.folds import Folds, Periods
@@ -73,10 +73,15 @@ class Links(PairGraph):
         return self._sides is None or self._sides.hold_across_components
 
     @cached_property
+    def members(self) -> np.ndarray:
+        """The nodes that a link may have as an end."""
+        return linked_nodes(self.store)
+
+    @cached_property
     def _ends(self) -> tuple[np.ndarray, np.ndarray]:
         """The nodes that a link may start at, and end at."""
         if self.sides is None:
-            return (np.arange(self.nodes),) * 2
+            return self.members, self.members
         return np.flatnonzero(self.sides == SOURCE_SIDE), np.flatnonzero(self.sides == TARGET_SIDE)
 
     def can_join(self, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
@@ -153,6 +158,8 @@ class Links(PairGraph):
         strata = self.new_nodes(split).astype(np.int64)
         if self.sides is not None:
             strata += 2 * (self.sides - NO_SIDE)
+        elif len(self.members) < self.nodes:
+            strata[self.members] += 2
         keep_sources = self.sides is not None or not self.store.info.symmetric
         ends = np.stack([links.sources, links.targets])
         sources, targets = draw_matched(ends, Strata(strata), keep_sources, self._are_new, self.keys.of, random)
@@ -160,7 +167,7 @@ class Links(PairGraph):
 
     def _uniform_negatives(self, links: EdgeRows, random: np.random.Generator) -> EdgeRows:
         assert links.roles is not None
-        possible = possible_pairs(self.nodes, self._sides)
+        possible = possible_pairs(len(self.members), self._sides)
         size = int((2 * len(links) + 100) * possible / (possible - self._joined_pairs))
         ends = np.stack([random.choice(nodes, size) for nodes in self._ends])
         new = np.flatnonzero(self._are_new(*ends))
@@ -185,8 +192,8 @@ class Links(PairGraph):
             drawn = draw_targets(graph, size, self.from_sources(links)[0], numbers, self._ends[1], self.config, draws)
         else:
             size = count(self.group, len(links))
-            sides = None if self.sides is None else self._ends
-            drawn = draw_pairs(graph, size, sides, possible_pairs(self.nodes, self._sides), self.config, draws)
+            possible = possible_pairs(len(self.members), self._sides)
+            drawn = draw_pairs(graph, size, self._ends, self.sides is not None, possible, self.config, draws)
         kept = self._can_train(drawn.ends[0], drawn.ends[1], held_out)
         ids = drawn.ids[kept]
         sources, targets = self._turned(drawn.ends[:, kept], draws.uniform("turned", ids))

@@ -20,12 +20,19 @@ ROWS_A_PART = 2**22
 
 
 def _pieces(store: GraphStore) -> Iterator[tuple[EdgeRows, np.ndarray]]:
-    """With the numbers of their rows."""
+    """With the numbers of their rows. Of several relations, only that of the task."""
+    info = store.info
     first = 0
     for piece in store.edge_pieces():
-        times = piece.times if store.info.timed_edges else None
-        yield replace(piece, times=times, weights=None), first + np.arange(len(piece))
+        numbers = first + np.arange(len(piece))
         first += len(piece)
+        if info.relation is not None and info.edge_table is not None:
+            own = piece.relations == info.relation
+            start = sum(relation.features for relation in info.relations[: info.relation])
+            features = piece.features[:, start : start + info.edge_table.features]
+            piece = replace(piece, features=features, roles=piece.roles if info.edge_table.split else None)[own]
+            numbers = numbers[own]
+        yield replace(piece, times=piece.times if info.timed_edges else None, weights=None, relations=None), numbers
 
 
 def own_rows(kind: type[PairRows], store: GraphStore, keys: PairKeys, owners: Owners) -> PairRows:

@@ -45,18 +45,18 @@ class Drawn:
 def draw_pairs(
     graph: Adjacency,
     links: int,
-    sides: tuple[np.ndarray, np.ndarray] | None,
+    choices: tuple[np.ndarray, np.ndarray],
+    two_sided: bool,
     possible: int,
     config: LinkConfig,
     draws: Draws,
 ) -> Drawn:
     """Draw both ends for so many ``links`` of all workers, among so many ``possible`` pairs."""
     group = graph.owners.group
-    lengths = {3: paths.THREE_STEPS} if sides else {2: paths.TWO_STEPS, 3: paths.THREE_STEPS}
+    lengths = {3: paths.THREE_STEPS} if two_sided else {2: paths.TWO_STEPS, 3: paths.THREE_STEPS}
     walks = int(links * config.negatives * config.hard_negatives / len(lengths))
     uniform = links * config.negatives - walks * len(lengths)
     ids = [np.arange(group.rank, uniform, group.size)]
-    choices = sides or (np.arange(graph.nodes),) * 2
     ends = [np.stack([draws.among(f"end {end}", ids[0], nodes) for end, nodes in enumerate(choices)])]
     for kind, hops in enumerate(lengths):
         some = uniform + kind * walks + np.arange(group.rank, walks, group.size)

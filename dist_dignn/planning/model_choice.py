@@ -84,7 +84,7 @@ def choose_model(request: Request, store: GraphStore) -> Request:
     choice, reason = _by_the_graph(request, store)
     if choice and not can_train(request.suggest(choice), graph):
         choice, reason = {}, f"{choice['model']} cannot have these settings"
-    usual = USUAL_IN_BATCHES if request["batch_size"] and not graph.graphs else USUAL
+    usual = USUAL_IN_BATCHES if request["batch_size"] and not (graph.graphs or graph.relations) else USUAL
     chosen = request.suggest(choice or {"model": usual})
     log.info("Choosing %s, since %s. --model chooses another", chosen["model"], reason)
     if chosen["undirected"] and not request["undirected"]:
@@ -94,6 +94,8 @@ def choose_model(request: Request, store: GraphStore) -> Request:
 
 def _with_boosting(request: Request, graph: GraphInfo) -> Request:
     split = graph.splits[0]
+    if graph.graphs and task_of(graph).boosts_sets and split.val:
+        return request.suggest({"boosting": True})
     if "boosting" in request or graph.graphs or not split.val:
         return request
     if split.train < MIN_BOOSTED_EXAMPLES:
@@ -114,6 +116,8 @@ def is_large(graph: GraphInfo) -> bool:
 def _by_the_graph(request: Request, store: GraphStore) -> tuple[dict[str, Any], str]:
     """The settings of a model other than the usual one, if the graph calls for it; and the reason."""
     graph = store.info
+    if graph.relations:
+        return {}, "it learns a weight for each relation"
     if graph.graphs:
         return {}, "this is a set of graphs"
     if task_of(graph).objective.rare():

@@ -225,14 +225,18 @@ class _Causes:
         trained = self._trained
         shares = self._shares
         totals = defaultdict[str, float](float)
-        names = _names(trained.encoding.columns) if trained.encoding else [f"x[{k}]" for k in range(trained.features)]
+        names = (
+            [f"x[{k}]" for k in range(trained.features)]
+            if trained.node_columns is None
+            else _names(trained.node_columns)
+        )
         own = self._features[self._rows == self._node].sum(0)
         for name, mine, every in zip(names, own, self._features.sum(0), strict=True):
             totals[name] += mine
             totals[f"{name}, of other nodes"] += every - mine
         if "edge_rows" in shares and trained.edge_table:
             effects = shares["edge_attr"].sum(0) + np.append(shares["edge_rows"].sum(0), shares["presence"].sum())
-            for name, effect in zip([*_names(trained.edge_table.columns), "(number)"], effects, strict=True):
+            for name, effect in zip([*_names(trained.edge_columns), "(number)"], effects, strict=True):
                 totals[f"{name}, of edges"] += effect
         for key, name in (("labels", "(known labels)"), ("table", "(learned rows)")):
             totals[name] += np.sum(shares.get(key, 0))

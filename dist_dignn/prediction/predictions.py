@@ -81,4 +81,4 @@ class Predictions:
 
 
 def _type_last(batch: pa.RecordBatch) -> pa.RecordBatch:
-    return batch.select(sorted(batch.schema.names, key=lambda name: name == TYPE))
+    return batch.select(sorted(batch.schema.names, key=lambda name: {TYPE: 1, "time": 2}.get(name, 0)))

@@ -22,13 +22,14 @@ from dist_dignn.graph.store import NO_SIDE, GraphStore
 from dist_dignn.graph.training_graph import Match, TrainingGraph
 from dist_dignn.ingest.converter import Converter
 from dist_dignn.ingest.node_lookup import same_name
+from dist_dignn.ingest.schema.converter import with_trained_schema
 from dist_dignn.job import Job
 from dist_dignn.loaders.worker_data import WorkerData
 from dist_dignn.migrations import models as earlier_release
 from dist_dignn.prediction.model_store import PREDICTIONS_FILE, ModelInfo, load_pipeline
 from dist_dignn.stages.thresholds import Curve, Thresholds
 from dist_dignn.storage import Location
-from dist_dignn.tasks.query import Inference, OpenedGraph, Question
+from dist_dignn.tasks.query import Inference, OpenedGraph, Query, Question
 from dist_dignn.tasks.registry import node_label_type
 
 log = logging.getLogger(__name__)
@@ -62,7 +63,7 @@ class Predictor:
         return Thresholds.read(self.folder).curves if self.keeps_thresholds and Thresholds.is_in(self.folder) else {}
 
     def open(
-        self, graph: Any, config: Plan, cache: Location, scratch: Location, allow_drift: bool = False
+        self, graph: Any, config: Plan, cache: Location, scratch: Location, query: Query
     ) -> tuple[Self, OpenedGraph]:
         """Convert a graph as the training graph was converted, and find the training graph's nodes in it.
 
@@ -81,14 +82,15 @@ class Predictor:
             label_type = node_label_type(self.info.graph.task if task.reads_numbers_at_nodes else None)
             lasting = isinstance(graph, str | os.PathLike)
             given = open_as(graph, cache if lasting else scratch, config.data_root, label_type, config.undirected)
-        converter = Converter(self.info.graph, scratch, allow_drift)
+        converter = Converter(task.trained_on, scratch, query.allow_drift)
+        given = task.viewed(with_trained_schema(given, converter), query, converter, cache)
         same_edges = not task.reads_edge_table(config) or converter.has_same_edge_columns(given.info)
         if self._is_training_graph(given.info) and same_edges:
             return self, OpenedGraph(given, given, self._stored_training_graph)
 
         store = task.convert(given, config, converter)
         training = self._training_graph(config, cache)
-        match = training.match(given, task.ids(given), self._as_trained_sides(given))
+        match = task.match(training, given, self._as_trained_sides(given))
         predictor = self._for_another_graph()
         predictor._check_shared_nodes(match, given.info)
         return predictor, OpenedGraph(given, store, lambda: training, match, self._has_swapped_types(given.info))
@@ -116,6 +118,8 @@ class Predictor:
         """Of its edge table, only what the model reads counts."""
         task = self.info.task
         config = self.info.config
+        if self.info.graph.relation is not None and graph.relation is None:
+            return graph.fingerprint == self.info.graph.fingerprint
         own, trained = (info.encoding and info.encoding.columns for info in (graph, self.info.graph))
         return task.identity(config, graph) == task.identity(config) and own == trained
 
@@ -167,12 +171,14 @@ class Predictor:
 
     def _has_swapped_types(self, graph: GraphInfo) -> bool:
         """Whether its edge table lists the two types of a bipartite graph in the other order."""
+        if graph.node_types:
+            return False
         trained = type_names(self.info.graph)
         own = type_names(graph)
         return not any(map(same_name, trained, own)) and any(map(same_name, trained[::-1], own))
 
     def _as_trained_sides(self, store: GraphStore) -> np.ndarray | None:
-        sides = store.sides()
+        sides = store.types()
         if sides is None or not self._has_swapped_types(store.info):
             return sides
         return np.where(sides == NO_SIDE, NO_SIDE, 1 - sides)

@@ -5,7 +5,9 @@ no label when they predict, so they work on a graph that shares no node with the
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -17,14 +19,18 @@ from dist_dignn.kernels import Kernels, select_kernels
 from dist_dignn.nn.linear import multiply_with_gradients
 from dist_dignn.stages.forest import Forest, take_sizes
 from dist_dignn.stages.neighborhood import neighborhood
-from dist_dignn.stages.projection import fit_projection, in_float64
+from dist_dignn.stages.projection import chunks_with, fit_projection, in_float64
 from dist_dignn.stages.stage import Stage, View
 
 MAX_NUMBERS = 2**24
 """The trees are fitted on a sample of the training examples that has about so many."""
+MAX_ROWS = 2**18
+"""Or so many rows, where there is no neighborhood."""
 KEYS = 2**62
 GRID = math.pi * 2**-25
 """The columns are rounded to its multiples. It is irrational, so that no mean of simple numbers lies between two."""
+
+Piece = tuple[slice, Tensor]
 
 
 class Boosting(Stage):
@@ -55,17 +61,31 @@ class Boosting(Stage):
 
     def fit_transform(self, view: View) -> Tensor:
         self.projection = fit_projection(view, len(self.projection), self._kernels).float().to(self.projection)
-        columns = self.columns(view)
-        x, targets = _sample(view, columns)
+        pieces = list(self._pieces(view))
+        x, targets = _sample(view, pieces)
         if view.group.rank == 0:
             objective = view.objective
             self.forest.fit(x, targets, regression=objective.regression, one_class_each=objective.one_class_each)
         self.forest.share(view.group)
         self.forest.intercept += view.objective.weight_offsets(self.forest.intercept[None])
-        return self.forest(columns)
+        return self._scores(view, pieces)
 
     def forward(self, view: View) -> Tensor:
-        return self.forest(self.columns(view))
+        return self._scores(view, self._pieces(view))
+
+    def _scores(self, view: View, pieces: Iterable[Piece]) -> Tensor:
+        scores = self.forest.intercept.repeat(len(view.features), 1)
+        for rows, columns in pieces:
+            scores[rows] = self.forest(columns)
+        return scores
+
+    def _pieces(self, view: View) -> Iterator[Piece]:
+        """Without a neighborhood, a few rows at a time."""
+        if view.asked is None:
+            yield slice(None), self.columns(view)
+            return
+        for rows in chunks_with(view.asked):
+            yield rows, self.columns(replace(view, make_features=partial(view.features.__getitem__, rows)))
 
     def columns(self, view: View) -> Tensor:
         """(rows, columns), what the trees read."""
@@ -92,17 +112,20 @@ def _rounded(block: Tensor) -> Tensor:
     return ((block / GRID).round() * GRID).float()
 
 
-def _sample(view: View, columns: Tensor) -> tuple[np.ndarray, np.ndarray]:
+def _sample(view: View, pieces: list[Piece]) -> tuple[np.ndarray, np.ndarray]:
     """Send the training rows, or a sample, to the first worker. Returns their columns and targets, shuffled."""
     assert view.labels is not None
     group = view.group
-    rows = torch.cat([columns[view.known], view.targets[view.known].float()], 1).cpu()
+    width = pieces[0][1].shape[1]
+    rows = torch.cat([torch.cat([own, view.targets[some].float()], 1)[view.known[some]].cpu() for some, own in pieces])
     # A node is known by its key, and any other example by its values.
-    names = rows.nan_to_num(torch.inf).abs() if view.batch is None else view.labels.keys[view.known, None].cpu()
+    keyed = view.batch is not None or view.asked is not None
+    names = view.labels.keys[view.known, None].cpu() if keyed else rows.nan_to_num(torch.inf).abs()
     keys = torch.tensor([xxhash.xxh3_64_intdigest(name) % KEYS for name in names.numpy()], dtype=torch.int64)
     numbers = int(group.sum(torch.tensor(rows.numel())))
-    chosen = keys < KEYS * MAX_NUMBERS // max(numbers, MAX_NUMBERS)
+    most = MAX_NUMBERS if view.batch else max(MAX_NUMBERS, MAX_ROWS * rows.shape[1])
+    chosen = keys < KEYS * most // max(numbers, most)
     counts = [int(chosen.sum())] + [0] * (group.size - 1)
     rows, keys = (group.route(each[chosen], counts)[0] for each in (rows, keys))
-    x, targets = rows[keys.argsort()].split([columns.shape[1], view.targets.shape[1]], 1)
+    x, targets = rows[keys.argsort()].split([width, view.targets.shape[1]], 1)
     return x.numpy(), targets.numpy()

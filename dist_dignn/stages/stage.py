@@ -52,6 +52,8 @@ class View:
     objective: Outputs
     group: Group
     batch: Batch | None = None
+    asked: Tensor | None = None
+    """(rows,), where only some rows are examples. The others' scores are never read."""
 
     @cached_property
     def features(self) -> Features:

@@ -56,6 +56,12 @@ class EdgeTask(PairTask):
         return "roc_auc" if two and not self.objective.rare() else super().default_metric
 
     @classmethod
+    def _usual_relation(cls, info: GraphInfo) -> int | None:
+        if info.examples is None or info.examples.relation is None:
+            raise InputError(f"No edge of {info.name} has a label. Give it examples with two keys and no time.")
+        return info.examples.relation
+
+    @classmethod
     def _labels(cls, graph: GraphInfo) -> dict[str, Any]:
         if not (table := graph.edge_table) or not table.labelled:
             remedy = "Import it with --edge-label." if graph.encoding else "Give it an edge_label."

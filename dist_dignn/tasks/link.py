@@ -24,7 +24,7 @@ from dist_dignn.loaders.batch import LabelInputs
 from dist_dignn.loaders.worker_data import WorkerData
 from dist_dignn.needs import Lacks, Need
 from dist_dignn.pairs import paths
-from dist_dignn.pairs.components import Sides, possible_pairs
+from dist_dignn.pairs.components import Sides, linked_nodes, possible_pairs
 from dist_dignn.pairs.config import LIST_METRICS, LinkConfig
 from dist_dignn.pairs.examples import PairExamples
 from dist_dignn.pairs.graph import PairGraph
@@ -94,6 +94,11 @@ class LinkTask(PairTask):
         return LinkObjective(self.graph)
 
     @classmethod
+    def _usual_relation(cls, info: GraphInfo) -> int | None:
+        tables = [number for number, relation in enumerate(info.relations) if not relation.foreign_key]
+        return tables[0] if len(tables) == 1 else None
+
+    @classmethod
     def _labels(cls, graph: GraphInfo) -> dict[str, Any]:
         return {"task": "classification", "classes": ["link"], "class_sizes": [graph.edges]}
 
@@ -101,7 +106,7 @@ class LinkTask(PairTask):
     def _facts(cls, split: FirstSplit, counts: SplitCounts) -> dict[str, Any]:
         info = split.store.info
         sides = Sides.find(split.store, split.keys.positions, counts.groups)
-        possible = possible_pairs(info.nodes, sides)
+        possible = possible_pairs(len(linked_nodes(split.store)), sides)
         if (unjoined := possible - counts.groups) < max(counts.train // 20, 1) + counts.val + counts.test:
             raise InputError(
                 f"Only {unjoined:,} of the {possible:,} pairs in {info.name} are not joined, which is too few to tell "
@@ -132,7 +137,7 @@ class LinkTask(PairTask):
 
     def check_query(self, query: Query) -> None:
         super().check_query(query)
-        if query.pairs is None and query.top_k is None and not query.scores_only:
+        if query.pairs is None and query.examples is None and query.top_k is None and not query.scores_only:
             raise InputError("This model predicts links. Give --pairs FILE to score some, or --top-k K for the best.")
 
     def convert(self, store: GraphStore, config: Plan, converter: Converter) -> GraphStore:
@@ -145,7 +150,7 @@ class LinkTask(PairTask):
     ) -> tuple[Question, Listing]:
         assert query.top_k is not None
         if query.nodes is None:
-            sources = np.flatnonzero((lookup.sides == TARGET_SIDE) == (side == TARGET_SIDE))
+            sources = lookup.members[(lookup.node_types[lookup.members] == TARGET_SIDE) == (side == TARGET_SIDE)]
         else:
             file = as_file(query.nodes, scratch / "nodes.parquet", nodes_table)
             sources, new = read_nodes(file, lookup, query.id_column, side)

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import scipy.sparse
 import torch
 from torch import Tensor
 
@@ -20,6 +21,7 @@ from dist_dignn.graph.store import GraphStore
 from dist_dignn.graph.training_graph import TrainingGraph
 from dist_dignn.ingest.converter import Converter
 from dist_dignn.ingest.encode.labels import Labels
+from dist_dignn.ingest.node_lookup import NodeLookup
 from dist_dignn.job import Job
 from dist_dignn.loaders.batch import Batch, LabelInputs
 from dist_dignn.loaders.steps import Evaluated, labeled_batches, steps_per_epoch, training_units
@@ -34,7 +36,7 @@ from dist_dignn.stages.label_counts import LabelCounts
 from dist_dignn.stages.pipeline import Pipeline, stage_classes
 from dist_dignn.stages.stage import View
 from dist_dignn.storage import Location
-from dist_dignn.tasks.node_listing import KnownLabels, NodeListing, labels_to_read
+from dist_dignn.tasks.node_listing import KnownLabels, NodeListing, labelled_type, labels_to_read, listed_nodes
 from dist_dignn.tasks.objective import Objective
 from dist_dignn.tasks.query import Inference, Listing, OpenedGraph, Query, Question
 from dist_dignn.tasks.task import OBJECTIVES, Task, TrainingSet
@@ -79,7 +81,7 @@ class NodeTask(Task):
             )
 
     def note(self) -> str | None:
-        count = self.graph.unlabelled
+        count = 0 if self.graph.examples else self.graph.unlabelled
         return f"{count:,} nodes have no label; they pass messages, but count in no loss or score" if count else None
 
     def clustered_graph(self, store: GraphStore, cache: Location) -> GraphStore:
@@ -157,6 +159,9 @@ class NodeTask(Task):
         return not self.graph.graphs and bool(config.label_inputs or config.known_labels or in_a_stage)
 
     def check_query(self, query: Query) -> None:
+        query.check_untimed()
+        if query.examples is not None and self.graph.examples is None:
+            raise InputError("--examples needs a model of a graph with a schema. Leave it out, for every node's row.")
         if query.top_k is not None:
             raise InputError("--top-k lists new links, but this model predicts labels. Train one with --task link.")
         if query.pairs is not None:
@@ -167,6 +172,8 @@ class NodeTask(Task):
 
     def convert(self, store: GraphStore, config: Plan, converter: Converter) -> GraphStore:
         info = store.info
+        if self.graph.node_types:
+            return store
         converter.check(info, config.edge_features)
         self._check_other_graph(info)
         same_edges = not config.edge_features or converter.has_same_edge_columns(info)
@@ -187,8 +194,12 @@ class NodeTask(Task):
 
     def ask(self, query: Query, opened: OpenedGraph, config: Plan, scratch: Location) -> tuple[Question, Listing]:
         known = labels_to_read(opened, self.graph.outputs) if opened.match and self.reads_labels(config) else None
+        listed = listed_nodes(query, opened, self.graph, scratch) if self.graph.examples else None
         listing = NodeListing.of(query, opened, self.ids(opened.given), self.node_types(opened.given), known)
-        return EveryNode(self, query.embeddings, known), listing
+        return EveryNode(self, query.embeddings, known, listed), listing
+
+    def node_to_explain(self, opened: OpenedGraph, node: Any, node_type: str | None) -> int:
+        return NodeLookup(opened.given).node(node, node_type, labelled_type(opened))
 
     def node_types(self, store: GraphStore) -> NodeTypes | None:
         return NodeTypes.of(store)
@@ -224,11 +235,13 @@ class EveryNode:
 
     Attributes:
         known: The labels that the model reads on another graph.
+        listed: The nodes that get an answer, in its order, if not all do. By default, those of the graph's examples.
     """
 
     task: NodeTask
     embeddings: bool = False
     known: KnownLabels | None = None
+    listed: np.ndarray | None = None
 
     def labels(self, inference: Inference) -> LabelInputs | None:
         """Those that this worker's nodes show."""
@@ -279,6 +292,7 @@ class EveryNode:
         shard = inference.data.shard
         objective = inference.objective
         earlier = self._in_own_periods(inference)
+        places = self._places(inference)
         for piece in self._pieces(inference, inference.data, inference.stage_scores):
             rows = piece.rows.cpu().numpy() if isinstance(piece.rows, Tensor) else piece.rows
             nodes = shard.ids[rows].astype(np.int64)
@@ -294,4 +308,18 @@ class EveryNode:
                 answers = replace(answers, scored_values=objective.answers(scored).cpu().numpy())
             if self.embeddings and piece.embedding is not None:
                 answers = replace(answers, embeddings=piece.embedding.float().cpu().numpy())
+            if places is not None:
+                asked = places[nodes].tocoo()
+                answers = replace(answers[asked.row], order=asked.col.astype(np.int64))
             yield answers
+
+    def _places(self, inference: Inference) -> scipy.sparse.csr_array | None:
+        """A row for each node, with an entry for each of its places in the listing."""
+        store = inference.job.partition.store
+        listed = self.listed
+        if listed is None and store is not None and store.info.examples:
+            listed = store.examples().nodes[:, 0]
+        if listed is None:
+            return None
+        shape = inference.job.partition.info.graph.nodes, len(listed)
+        return scipy.sparse.csr_array((np.ones(len(listed), bool), (listed, np.arange(len(listed)))), shape)

@@ -6,14 +6,19 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from dist_dignn.errors import InputError
 from dist_dignn.graph.block import TEST, TRAIN, UNUSED, as_rows, is_labelled, no_labels
 from dist_dignn.graph.examples import Answers
 from dist_dignn.graph.info import GraphInfo
-from dist_dignn.graph.node_types import NodeTypes, with_types
+from dist_dignn.graph.node_types import NodeTypes, as_given, with_types
 from dist_dignn.graph.splits import random_splits
-from dist_dignn.graph.store import NO_SIDE
+from dist_dignn.graph.store import NO_TYPE
 from dist_dignn.graph.training_graph import NodeLabels
+from dist_dignn.ingest.converter import Converter
 from dist_dignn.ingest.node_lookup import NodeLookup
+from dist_dignn.ingest.query_tables import as_file, nodes_table
+from dist_dignn.ingest.schema.asked import read_examples
+from dist_dignn.storage import Location
 from dist_dignn.tasks.objective import Objective
 from dist_dignn.tasks.query import OpenedGraph, Query, split_masks, split_names
 
@@ -82,15 +87,34 @@ def labels_to_read(opened: OpenedGraph, outputs: int) -> KnownLabels:
     return KnownLabels(labels, training.label_share / share if share > training.label_share else 1)
 
 
-def labelled_side(opened: OpenedGraph) -> int | None:
-    """The side of a bipartite graph whose nodes the model has learned to label, if that is only one."""
+def labelled_type(opened: OpenedGraph) -> int | None:
+    """The type whose nodes the model has learned to label, if that is only one."""
     if not opened.given.info.side_checksums:
         return None
     training = opened.training
     if training.sides is None or training.roles is None:
         return None
-    labelled = np.setdiff1d(training.sides[training.roles != UNUSED], [NO_SIDE])
+    labelled = np.setdiff1d(training.sides[training.roles != UNUSED], [NO_TYPE])
     return int(labelled[0]) ^ opened.swapped if len(labelled) == 1 else None
+
+
+def listed_nodes(query: Query, opened: OpenedGraph, trained: GraphInfo, scratch: Location) -> np.ndarray | None:
+    """In a graph with a schema, the nodes that get a row; nothing if those are its own examples."""
+    assert trained.examples is not None
+    store = opened.given
+    if query.examples is None and query.node_type is None and store.info.examples:
+        return None
+    lookup = NodeLookup(store)
+    (kind,) = trained.examples.types
+    if query.node_type is not None and lookup.type_of(query.node_type) != kind and not query.embeddings:
+        raise InputError(f"The model labels {lookup.types[kind]}. Leave --type out, or ask for --embeddings.")
+    kind = kind if query.node_type is None else lookup.type_of(query.node_type)
+    nodes = np.flatnonzero(lookup.node_types == kind)
+    if query.examples is None:
+        return nodes
+    file = as_file(query.examples, scratch / "examples.parquet", nodes_table)
+    ids = as_given(store.ids().take(nodes), store.info, kind)
+    return nodes[read_examples(file, [ids], Converter(trained, scratch), 0).rows.nodes[:, 0]]
 
 
 def _explain_unlabelled(graph: GraphInfo) -> None:
@@ -113,6 +137,7 @@ class NodeListing:
         unlabelled: Whether only the nodes without a label do.
         unseen: On another graph, (nodes,): whether the model has neither read a node's label nor learned from it.
         new: On another graph, (nodes,): whether the training graph lacked it.
+        id_type: That of the listed nodes' ids, where other types have other ids.
     """
 
     ids: pa.Array
@@ -122,6 +147,7 @@ class NodeListing:
     unlabelled: bool = False
     unseen: np.ndarray | None = None
     new: np.ndarray | None = None
+    id_type: pa.DataType | None = None
 
     @classmethod
     def of(
@@ -130,19 +156,25 @@ class NodeListing:
         listed = None
         if query.node_type is not None:
             lookup = NodeLookup(opened.given)
-            listed = lookup.sides == lookup.side_of(query.node_type)
-        elif (query.flags or query.unlabelled) and (side := labelled_side(opened)) is not None:
-            listed = NodeLookup(opened.given).sides != 1 - side  # A model of users' labels says nothing of an item.
+            listed = lookup.node_types == lookup.type_of(query.node_type)
+        elif (query.flags or query.unlabelled) and (kind := labelled_type(opened)) is not None:
+            # A model of users' labels says nothing of an item.
+            listed = np.isin(NodeLookup(opened.given).node_types, (kind, NO_TYPE))
         if query.unlabelled:
             _explain_unlabelled(opened.given.info)
+        info = opened.given.info
+        id_type = None
+        if info.node_types:
+            kind = labelled_type(opened) if query.node_type is None else lookup.type_of(query.node_type)
+            id_type = as_given(ids[:0], info, kind).type
         if opened.match is None:
-            return cls(ids, types, True, listed, query.unlabelled)
+            return cls(ids, types, True, listed, query.unlabelled, id_type=id_type)
         unseen = np.isin(_earlier_roles(opened), (TEST, UNUSED))
         if known:
             unseen &= ~is_labelled(known.labels)
         encoding = opened.given.info.encoding
         shows_splits = encoding is None or bool(encoding.splits)
-        return cls(ids, types, shows_splits, listed, query.unlabelled, unseen, ~opened.match.shared)
+        return cls(ids, types, shows_splits, listed, query.unlabelled, unseen, ~opened.match.shared, id_type)
 
     def _roles(self, answers: Answers) -> np.ndarray:
         assert answers.roles is not None
@@ -151,7 +183,7 @@ class NodeListing:
     def rows(self, answers: Answers, objective: Objective) -> pa.RecordBatch:
         assert answers.labels is not None
         nodes = answers.nodes[:, 0]
-        columns = {"id": self.ids.take(nodes), **objective.columns(answers.values)}
+        columns = {"id": self.ids.take(nodes).cast(self.id_type or self.ids.type), **objective.columns(answers.values)}
         columns["split"] = split_names(self._roles(answers))
         if answers.embeddings is not None:
             columns["embedding"] = as_rows(answers.embeddings, np.float32)

@@ -12,10 +12,11 @@ from dist_dignn.errors import InputError
 from dist_dignn.graph.block import TRAIN, UNUSED, VAL, distinct
 from dist_dignn.graph.edge_rows import EdgeData, EdgeRows
 from dist_dignn.graph.info import EdgeInfo, GraphInfo, SplitSizes
-from dist_dignn.graph.node_types import NodeTypes
 from dist_dignn.graph.splits import RANDOM_SPLITS
 from dist_dignn.graph.store import GraphStore
 from dist_dignn.graph.training_graph import TrainingGraph
+from dist_dignn.ingest import names
+from dist_dignn.ingest.column import listed
 from dist_dignn.ingest.converter import Converter
 from dist_dignn.ingest.encode.labels import Labels
 from dist_dignn.ingest.node_lookup import NodeLookup
@@ -80,6 +81,30 @@ class PairTask(Task):
     def _check_one_graph(cls, info: GraphInfo, config: Plan) -> None:
         if info.graphs:
             raise InputError(f"--task {config.task} needs one graph, but {info.name} is a set of them. Give one.")
+
+    @classmethod
+    def _usual_relation(cls, info: GraphInfo) -> int | None:
+        """The one whose edges are the examples, if the user names none."""
+        raise NotImplementedError
+
+    @classmethod
+    def with_relation(cls, store: GraphStore, name: str | None) -> GraphStore:
+        """In a graph with a schema, the pairs are the edges of one relation."""
+        info = store.info
+        if not info.node_types:
+            if name is not None:
+                raise InputError(f"{info.name} has no schema, and so only one relation. Leave --relation out.")
+            return store
+        titles = [relation.name for relation in info.relations]
+        if name is None:
+            found = [] if (usual := cls._usual_relation(info)) is None else [usual]
+        else:
+            parts = [number for number, title in enumerate(titles) if names.lookup(title.split("."), name)]
+            found = names.lookup(titles, name) or parts
+        if len(found) != 1:
+            problem = "Say with --relation which to predict" if name is None else f"No single one is {name!r}"
+            raise InputError(f"{info.name} has the relations {listed(titles, 30) or '(none)'}. {problem}.")
+        return store.of_relation(found[0])
 
     @classmethod
     def described(cls, store: GraphStore, config: Plan) -> GraphInfo:
@@ -237,17 +262,23 @@ class PairTask(Task):
             trained_pairs=sorted_on_disk(hashes),
         )
 
+    def viewed(self, store: GraphStore, query: Query, converter: Converter, cache: Location) -> GraphStore:
+        return store if self.graph.relation is None else store.of_relation(self.graph.relation)
+
     def check_query(self, query: Query) -> None:
+        query.check_untimed()
         if query.unlabelled:
             raise InputError("--unlabelled chooses among nodes, but this model answers for pairs. Give --pairs.")
         if query.embeddings:
             task = self.graph.pair_task
             raise InputError(f"A model of --task {task} answers for pairs, and has no --embeddings. Leave it out.")
-        if query.node_type is not None and query.pairs is None and query.top_k is None:
+        if query.node_type is not None and query.pairs is None and query.top_k is None and query.examples is None:
             raise InputError("--type chooses among nodes, but these rows are edges or whole graphs. Leave it out.")
 
     def convert(self, store: GraphStore, config: Plan, converter: Converter) -> GraphStore:
         info = store.info
+        if self.graph.node_types:
+            return store
         converter.check(info, reads_edge_table=True)
         self._check_one_graph(info, config)
         if converter.has_same_features(info) and converter.has_same_edge_columns(info):
@@ -259,16 +290,17 @@ class PairTask(Task):
         return converter.edges(store, features=config.edge_features)
 
     def ask(self, query: Query, opened: OpenedGraph, config: Plan, scratch: Location) -> tuple[Question, Listing]:
-        listing = PairListing(opened.given.ids(), NodeTypes.of(opened.given))
+        listing = PairListing.of(opened.given)
         if query.scores_only:
             if opened.match:
                 self.described(opened.store, config)  # It refuses a graph that is too small to split.
             return self.own_question(), listing
         lookup = NodeLookup(opened.given)
-        side = None if query.node_type is None else lookup.side_of(query.node_type)
-        if query.pairs is None:
+        side = None if query.node_type is None else lookup.type_of(query.node_type)
+        given = query.examples if query.pairs is None else query.pairs
+        if given is None:
             return self._without_pairs(query, lookup, side, listing, scratch)
-        file = as_file(query.pairs, scratch / "pairs.parquet", pairs_table)
+        file = as_file(given, scratch / "pairs.parquet", pairs_table)
         ends = [query.source, query.target]
         columns = self.query_columns() if config.edge_features else EdgeInfo()
         pairs = EdgeRows.join(read_pairs(file, lookup, columns, ends, side, allow_drift=query.allow_drift))

@@ -10,8 +10,8 @@ from dist_dignn.distributed.arrays import rounds
 from dist_dignn.graph.edge_rows import EdgeRows
 from dist_dignn.graph.examples import Answers
 from dist_dignn.graph.info import GraphInfo
-from dist_dignn.graph.node_types import ENDS, NodeTypes, with_types
-from dist_dignn.graph.store import SOURCE_SIDE
+from dist_dignn.graph.node_types import ENDS, NodeTypes, as_given, with_types
+from dist_dignn.graph.store import SOURCE_SIDE, GraphStore
 from dist_dignn.pairs.candidates import Candidates
 from dist_dignn.pairs.folds import FOLDS, Folds
 from dist_dignn.pairs.graph import PairGraph
@@ -131,19 +131,37 @@ class TopK(PairQuestion):
 
 @dataclass(frozen=True, eq=False)
 class PairListing:
-    """A row for each pair. In a bipartite graph, it ends in the type of its source."""
+    """A row for each pair. In a graph with types, it ends in that of its source.
+
+    Attributes:
+        source_type: That of the nodes that edges start at.
+        id_type: That of the ids of both ends, where other types have other ids.
+    """
 
     ids: pa.Array
     types: NodeTypes | None
+    source_type: int
+    id_type: pa.DataType
+
+    @classmethod
+    def of(cls, store: GraphStore) -> "PairListing":
+        info = store.info
+        ids = store.ids()
+        if info.relation is None:
+            return cls(ids, NodeTypes.of(store), SOURCE_SIDE, ids.type)
+        relation = info.relations[info.relation]
+        kinds = {as_given(ids[:0], info, end).type for end in (relation.source, relation.target)}
+        return cls(ids, NodeTypes.of(store), relation.source, kinds.pop() if len(kinds) == 1 else ids.type)
 
     def with_sources(self, ids: pa.Array) -> "PairListing":
         """With more nodes of the sources' type, after those of the graph."""
         assert self.types is not None
-        types = replace(self.types, sides=np.append(self.types.sides, np.full(len(ids), SOURCE_SIDE)))
-        return PairListing(pa.concat_arrays([self.ids, ids.cast(self.ids.type)]), types)
+        types = replace(self.types, of_nodes=np.append(self.types.of_nodes, np.full(len(ids), self.source_type)))
+        return replace(self, ids=pa.concat_arrays([self.ids, ids.cast(self.ids.type)]), types=types)
 
     def rows(self, answers: Answers, objective: Objective) -> pa.RecordBatch:
-        columns = {end: self.ids.take(nodes) for end, nodes in zip(ENDS, answers.nodes.T, strict=True)}
+        ends = zip(ENDS, answers.nodes.T, strict=True)
+        columns = {end: self.ids.take(nodes).cast(self.id_type) for end, nodes in ends}
         if answers.ranks is not None:
             columns["rank"] = pa.array(answers.ranks)
         columns |= objective.columns(answers.values)

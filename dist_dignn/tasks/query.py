@@ -31,6 +31,7 @@ class Query:
     Attributes:
         scores_only: Whether the held-out examples are wanted, for their scores.
         flags: Whether the rows will be flagged.
+        about: The id of the one node that is explained.
     """
 
     embeddings: bool = False
@@ -43,6 +44,9 @@ class Query:
     id_column: str | None = None
     node_type: str | None = None
     allow_drift: bool = False
+    examples: Any = None
+    at: Any = None
+    about: Any = None
     scores_only: bool = False
     flags: bool = False
 
@@ -55,11 +59,18 @@ class Query:
             raise InputError("--id names a column of --nodes. Give that too, or leave it out.")
         if self.pairs is not None and self.top_k is not None:
             raise InputError("--pairs and --top-k write different tables. Give one of the two.")
+        if self.examples is not None and any(own is not None for own in (self.at, self.pairs, self.top_k)):
+            raise InputError("--examples says what is predicted. Leave --at, --pairs and --top-k out beside it.")
         if self.top_k is not None and not (isinstance(self.top_k, int | np.integer) and 0 < self.top_k <= MAX_TOP_K):
             raise InputError(f"--top-k is {self.top_k!r}, but it should be a whole number from 1 to {MAX_TOP_K:,}.")
 
     def files(self) -> list[Location]:
-        return [Location.of(given) for given in (self.pairs, self.nodes) if isinstance(given, str | os.PathLike)]
+        tables = self.pairs, self.nodes, self.examples
+        return [Location.of(given) for given in tables if isinstance(given, str | os.PathLike)]
+
+    def check_untimed(self) -> None:
+        if self.at is not None:
+            raise InputError("--at is for a forecast, but this model's examples had no time. Leave it out.")
 
 
 @dataclass(frozen=True, eq=False)

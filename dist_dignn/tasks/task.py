@@ -1,9 +1,10 @@
 """All that planning, training and prediction know of a task."""
 
 from collections.abc import Callable, Generator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Protocol
 
+import numpy as np
 import pyarrow as pa
 import torch
 from torch import Tensor
@@ -14,7 +15,7 @@ from dist_dignn.errors import InputError
 from dist_dignn.graph.encoding import LabelType
 from dist_dignn.graph.info import EdgeInfo, GraphInfo
 from dist_dignn.graph.store import GraphStore
-from dist_dignn.graph.training_graph import TrainingGraph
+from dist_dignn.graph.training_graph import Match, TrainingGraph
 from dist_dignn.ingest.converter import Converter
 from dist_dignn.job import Job
 from dist_dignn.kernels import counter_rng
@@ -126,7 +127,8 @@ class Task:
         raise NotImplementedError
 
     def spec(self, model: str) -> ModelSpec:
-        return find_spec(model)
+        spec = find_spec(model)
+        return spec.for_relations if spec.for_relations and self.graph.relations else spec
 
     def reads_edge_table(self, config: Plan) -> bool:
         """Whether what is learned depends on more of the edges than the adjacency."""
@@ -153,6 +155,11 @@ class Task:
         return False
 
     @property
+    def boosts_sets(self) -> bool:
+        """Whether the features of a set of graphs say enough of its labels for boosted trees."""
+        return False
+
+    @property
     def hides_edges(self) -> bool:
         """Whether some examples are seen on a graph that lacks some of the edges."""
         raise NotImplementedError
@@ -172,6 +179,7 @@ class Task:
         """For a worker that owns the nodes ``ids``. The first weights depend on the seed and the split alone."""
         graph = self.graph
         shape = Shape(graph.nodes, ids, graph.features, graph.outputs, self.objective.regression)
+        shape = replace(shape, relations=len(graph.relations))
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(counter_rng.stream(config.seed, split, "weights"))
             pipeline = self._pipeline(config, shape)
@@ -185,6 +193,19 @@ class Task:
         raise NotImplementedError
 
     # Prediction
+
+    @property
+    def trained_on(self) -> GraphInfo:
+        """The manifest of the graph that the user has given to ``train``."""
+        return self.graph
+
+    def viewed(self, store: GraphStore, query: Query, converter: Converter, cache: Location) -> GraphStore:
+        """What ``with_task`` has made of the training graph, for another one. It has the model's types already."""
+        return store
+
+    def match(self, training: TrainingGraph, store: GraphStore, types: np.ndarray | None) -> Match:
+        """``types`` are those of the store's nodes, numbered as the training graph's."""
+        return training.match(store, self.ids(store), types)
 
     def ids(self, store: GraphStore) -> pa.Array:
         """For each node of the store, the user's id that an example is listed under."""

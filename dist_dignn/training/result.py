@@ -75,6 +75,8 @@ class Result(_Record):
     test_selected: TestSelected | None = None
     ranges: list[list[float]] = []
     """Each block's, in hops, in the stored model."""
+    relation_weights: dict[str, dict[str, list[float]]] = {}
+    """For each node type, and each relation that leads to it: its share of the weight in each of the diffusions."""
     features_alone: FeaturesAlone | None = None
     scores: dict[str, dict[str, float]] = {}
     scorers: dict[str, ScorerResult] = {}

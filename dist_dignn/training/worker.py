@@ -15,6 +15,7 @@ from dist_dignn.graph.training_graph import Match
 from dist_dignn.job import Job, Notice, Reporter, Started, WarningEvent
 from dist_dignn.loaders.residence import shard_device
 from dist_dignn.long_steps import progress_to
+from dist_dignn.models.relational import relation_shares
 from dist_dignn.prediction.model_store import MODEL_FOLDER
 from dist_dignn.prediction.outputs import write_answers
 from dist_dignn.prediction.predictor import Predictor
@@ -50,6 +51,7 @@ def run_worker(job: Job, group: Group, device: torch.device, reporter: Reporter)
         inference = predictor.inference(job, data)
         write_answers(job, group, predictor.answer(task.own_question(), inference))
         ranges = inference.pipeline.network.ranges()
+        relation_weights = relation_shares(inference.pipeline.network, job.partition.info.graph)
         del data, inference
         alone = features_alone(job, len(progress.runs[0].loss), group, device, reporter)
     test, test_std = mean_and_std([run.test for run in progress.runs])
@@ -65,6 +67,7 @@ def run_worker(job: Job, group: Group, device: torch.device, reporter: Reporter)
         runs=progress.runs,
         test_selected=progress.test_selected(job.config.metric),
         ranges=ranges,
+        relation_weights=relation_weights,
         features_alone=alone,
         scores=mean_scores(progress.runs),
         scorers=mean_scorers(progress.runs),

@@ -27,7 +27,7 @@ def graphs(tmp_path_factory):
 
 def described(store, nodes):
     ids = store.ids().take(nodes).to_pylist()
-    sides = store.sides()
+    sides = store.types()
     return (
         ids if sides is None else [f"{('user', 'item')[side]} {k}" for side, k in zip(sides[nodes], ids, strict=True)]
     )

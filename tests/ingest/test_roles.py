@@ -154,7 +154,7 @@ def test_the_node_table_describes_its_own_side(header, nodes, options, side, tot
     assert graph.info.nodes == total
     assert f"describes the {side}s" in graph.facts["node file"]
     assert set(graph.edges) == set(zip(USER, ITEM, strict=True))
-    own = graph.store.sides() == ("source", "target").index(side)
+    own = graph.store.types() == ("source", "target").index(side)
     sizes = graph.numbers(graph.info.encoding.columns[0].name)
     np.testing.assert_allclose(sizes, np.where(own, np.add(graph.ids, 0.5), np.nan), atol=1e-4)
 
@@ -168,7 +168,7 @@ def test_a_table_that_fits_both_sides_needs_its_side_named(listed, imported):
 def test_a_table_of_both_sides_describes_both(imported):
     graph = imported("user,item\nu1,i1\nu2,i1\n", "id,size\nu1,1\ni1,2\nu2,4\n", bipartite=True)
     assert graph.ids == ["u1", "i1", "u2"]
-    assert graph.store.sides().tolist() == [0, 1, 0]
+    assert graph.store.types().tolist() == [0, 1, 0]
 
 
 def test_the_features_of_the_other_side_are_not_joined_on_this_one(imported):

@@ -63,7 +63,7 @@ def test_no_batch_has_an_edge_between_the_ends_of_a_pair_that_it_asks_for(direct
 def test_a_split_by_time_trains_on_the_past_and_negatives_are_unjoined_pairs_of_both_sides(imported):
     store = imported(purchases()[0], bipartite=True, time="date").store
     links = Links(store, store.info, Plan(signatures=8))
-    split, edges, sides = links.split(0), links.edges, store.sides()
+    split, edges, sides = links.split(0), links.edges, store.types()
     train, val, test = (edges.times[split.examples(role)] for role in (TRAIN, VAL, TEST))
     assert edges.times[split.visible].max() < val.min() and val.max() < test.min()
     assert np.array([len(val), len(test)]) / (len(train) + len(val) + len(test)) == pytest.approx([0.05, 0.1], abs=0.01)

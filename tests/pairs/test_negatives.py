@@ -50,7 +50,7 @@ def test_each_link_has_a_negative_whose_ends_are_as_new_as_its_own(kind, time, r
     edges = graph.store.edges()
     assert not set(map(frozenset, negatives)) & set(map(frozenset, zip(edges.sources, edges.targets, strict=True)))
     if kind == "bipartite":
-        assert (graph.store.sides()[links + negatives] == [SOURCE_SIDE, TARGET_SIDE]).all()
+        assert (graph.store.types()[links + negatives] == [SOURCE_SIDE, TARGET_SIDE]).all()
     if kind != "undirected":
         assert [source for source, _ in negatives] == [source for source, _ in links]
 

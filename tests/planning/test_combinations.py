@@ -116,7 +116,7 @@ def job_for(tmp_path_factory):
 
     def job(graph, request):
         if (key := (graph, request["task"])) not in described:
-            store = with_task(stores[graph], request)[0]
+            store = with_task(stores[graph], request, None)[0]
             regions = ensure_regions(task_of(store.info).clustered_graph(store, cache), cache)
             described[key] = replace(ensure_partition(store, 1, cache), regions=regions)
         partition = described[key]

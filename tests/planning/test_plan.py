@@ -47,7 +47,7 @@ def plan_of(store, settings):
 @pytest.fixture(params=GRAPHS)
 def planned(request, cache):
     make, settings, model = GRAPHS[request.param]
-    store = with_task(open_graph(make(), cache), Request.of(settings))[0]
+    store = with_task(open_graph(make(), cache), Request.of(settings), cache)[0]
     plan = plan_of(store, settings)
     assert plan.model == model
     return store, settings, plan
@@ -102,7 +102,7 @@ def test_a_run_is_resumed_without_its_settings(tmp_path):
     ],
 )
 def test_a_setting_without_effect_is_named(settings, said, cache, caplog):
-    store, request = with_task(open_graph(small_data(), cache), Request.of(settings))
+    store, request = with_task(open_graph(small_data(), cache), Request.of(settings), cache)
     check_trainable(request, make_plan(request, store.info), store.info)
     assert said in caplog.text if said else "no effect" not in caplog.text
 

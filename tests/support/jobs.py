@@ -28,7 +28,7 @@ def job_maker(folder, cache):
         """``owners`` takes the partitioner's place."""
         request = Request.of({"encoder": "mlp", "hidden": 8, "epochs": 8, "workers": parts, **values})
         store = open_graph(graph, cache, task=node_label_type(request["task"]))
-        store, request = with_task(store, request)
+        store, request = with_task(store, request, cache)
         out = Location.of(folder / f"run-{next(numbers)}")
         if owners is None:
             partition = ensure_partition(store, parts, cache)

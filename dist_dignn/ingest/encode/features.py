@@ -23,9 +23,14 @@ class Feature:
 
     @classmethod
     def fitted(cls, name: str, values: Values) -> "Feature":
-        if isinstance(values.matrix, np.ndarray):
+        if isinstance(values.matrix, np.ndarray) and values.kind != "text":
             return cls(fit_numbers(name, values.kind, values.matrix), values)
-        described = {"name": name, "kind": values.kind, "width": values.matrix.shape[1]}
+        described = {
+            "name": name,
+            "kind": values.kind,
+            "width": values.matrix.shape[1],
+            "text_model": values.text_model,
+        }
         return cls(
             ColumnEncoding.model_validate(described | {"values": values.words.names if values.words else []}), values
         )

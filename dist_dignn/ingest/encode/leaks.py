@@ -11,6 +11,7 @@ from dist_dignn.ingest.encode.labels import Labels
 from dist_dignn.ingest.encode.values import Values
 
 log = logging.getLogger(__name__)
+GIVES_AWAY = "gives the label away"
 MAX_NODES = 20_000
 MIN_NODES = 20
 MAX_CLASSES = 64
@@ -63,4 +64,4 @@ def without_leaks(
         log.warning(
             "The column %r gives the label away, so it is left out. If it is known beforehand, pass --include.", name
         )
-    return [f for f in features if f.encoding.name not in leaks], dict.fromkeys(leaks, "gives the label away")
+    return [f for f in features if f.encoding.name not in leaks], dict.fromkeys(leaks, GIVES_AWAY)

@@ -12,6 +12,7 @@ from dist_dignn.ingest.column import Column
 from dist_dignn.ingest.encode.features import Feature
 from dist_dignn.ingest.encode.plain import CELLS_AT_ONCE
 from dist_dignn.ingest.encode.splits import holds_splits
+from dist_dignn.ingest.encode.text import holds_phrases
 from dist_dignn.ingest.encode.values import ValueReader, Values
 
 MIN_SAMPLE = 20
@@ -31,7 +32,7 @@ def select_features(
         elif column.name in categorical:
             values = reader.read(column, "set" if kind == "list" and not column.is_text else "category", literally=True)
         elif column.name in included:
-            values = reader.read(column, kind)
+            values = reader.read(column, "text" if _is_free_text(column, kind) else kind)
         else:
             values = _read_if_useful(column, kind, reader)
         if isinstance(values, str):
@@ -39,6 +40,14 @@ def select_features(
         else:
             useful.append((column.name, values))
     return _fitted(useful), left_out
+
+
+def _is_free_text(column: Column, kind: str) -> bool:
+    present = len(column.values) - column.values.null_count
+    mostly_different = (
+        present >= MIN_SAMPLE and kind == "category" and pc.count_distinct(column.values).as_py() > present / 2
+    )
+    return mostly_different and holds_phrases(column)
 
 
 def _fitted(columns: list[tuple[str, Values]]) -> list[Feature]:
@@ -73,7 +82,7 @@ def _read_if_useful(column: Column, kind: str, reader: ValueReader) -> Values | 
         if named and distinct > 0.9 * present:
             return "a second id"
         if kind == "category" and present >= MIN_SAMPLE and distinct > present / 2:
-            return "a second id" if distinct == present else "free text"
+            return reader.read(column, "text") if holds_phrases(column) else "a second id"
         if kind == "category" and distinct < 10 and holds_splits(column):
             return "a split; pass it as --split to use it"
         # The ids of other things, such as city_id, have no order.
@@ -89,5 +98,5 @@ def _read_if_useful(column: Column, kind: str, reader: ValueReader) -> Values | 
     if not matrix.nnz:
         return "empty"
     if values.kind == "set" and column.is_text and matrix.nnz >= MIN_SAMPLE and matrix.shape[1] > 0.9 * matrix.nnz:
-        return "free text"
+        return reader.read(column, "text")
     return "constant" if matrix.shape[1] == 1 and values.words and matrix.nnz == matrix.shape[0] > 1 else values

@@ -21,6 +21,13 @@ def model_reader(columns: Sequence[Column], own: Spelling, trained: Spelling) ->
     return ValueReader(columns, spelling, trained.decimal)
 
 
+def encoded(encoding: ColumnEncoding, column: Column, reader: ValueReader) -> Feature:
+    if encoding.kind == "text":
+        return Feature(encoding, reader.free_text(column, encoding.width, encoding.text_model))
+    values = reader.read(column, encoding.kind, width=encoding.width, literally=True)
+    return Feature.of(encoding, values, reader.spelling.match_case)
+
+
 def encode_as(
     encodings: Sequence[ColumnEncoding], columns: Sequence[Column], reader: ValueReader, lacking: str
 ) -> list[Feature]:
@@ -29,8 +36,7 @@ def encode_as(
     for encoding in encodings:
         if not (found := names.lookup([column.name for column in columns], encoding.name)):
             raise InputError(f"The model needs the column {encoding.name!r}, {lacking}")
-        values = reader.read(columns[found[0]], encoding.kind, width=encoding.width, literally=True)
-        feature = Feature.of(encoding, values, reader.spelling.match_case)
+        feature = encoded(encoding, columns[found[0]], reader)
         features.append(feature)
         _warn_of_drift(feature)
         if feature.unseen:

@@ -14,7 +14,7 @@ from dist_dignn.graph.block import Matrix, offsets_of
 from dist_dignn.graph.encoding import Spelling
 from dist_dignn.ingest import limits
 from dist_dignn.ingest.column import TEXT, Column
-from dist_dignn.ingest.encode import dates, lists, numbers
+from dist_dignn.ingest.encode import dates, lists, numbers, text
 from dist_dignn.ingest.encode.categories import Categories, as_words
 from dist_dignn.ingest.encode.numbers import MIN_SHARE, NumberStrings
 from dist_dignn.ingest.encode.plain import PlainColumns
@@ -30,13 +30,24 @@ class Values:
     matrix: Matrix
     """It has a row for each node. Missing numbers are NaN, and each category has an indicator column."""
     words: Categories | None = None
+    text_model: str | None = None
 
 
 class ValueReader:
     """Reads the columns of one import, which share a way of writing numbers."""
 
-    def __init__(self, columns: Sequence[Column], spelling: Spelling, usual_decimal: str | None = None) -> None:
-        """``usual_decimal`` is the decimal mark to assume if no column shows one."""
+    def __init__(
+        self,
+        columns: Sequence[Column],
+        spelling: Spelling,
+        usual_decimal: str | None = None,
+        *,
+        text_model: str | None = None,
+        text_width: int | None = None,
+    ) -> None:
+        """``usual_decimal`` is the decimal mark to assume if no column shows one. The last two are for free text."""
+        self._text_model = text_model
+        self._text_width = text_width
         self._columns = columns
         self.spelling = spelling
         self._usual_decimal = usual_decimal
@@ -57,7 +68,7 @@ class ValueReader:
         if not (missing := self.spelling.missing):
             return column
         if column.is_text:
-            return numbers.drop_tokens(column, [text for v in missing for text in (v.lower(), f"{v}.0", f"{v},0")])
+            return numbers.drop_tokens(column, [token for v in missing for token in (v.lower(), f"{v}.0", f"{v},0")])
         if not numbers.is_numeric(column.values.type):
             return column
         declared = [float(value) for value in missing if value.lstrip("-").replace(".", "", 1).isdecimal()]
@@ -117,15 +128,21 @@ class ValueReader:
         if column.is_text:
             return lists.split_lists(numbers.drop_tokens(self.present(column), numbers.NO_VALUE))
         if lists.is_list(kind := column.values.type):
-            text = pa.types.is_string(kind.value_type) or pa.types.is_dictionary(kind.value_type)
-            return column.with_values(column.values.cast(pa.large_list(TEXT))) if text else column
+            worded = pa.types.is_string(kind.value_type) or pa.types.is_dictionary(kind.value_type)
+            return column.with_values(column.values.cast(pa.large_list(TEXT))) if worded else column
         return lists.split_lists(as_words(column, literally=True))
+
+    def free_text(self, column: Column, width: int | None, model: str | None) -> Values:
+        words = as_words(self.present(column), literally=False)
+        return Values("text", text.encode_text(words, width, model), text_model=model)
 
     def read(self, column: Column, kind: str, *, width: int | None = None, literally: bool = False) -> Values:
         """``kind`` is what ``kind()`` gives, or that of a stored encoding, whose ``width`` a vector must have."""
         if kind == "category":
             words = self.words(column, literally=literally)
             return Values(kind, _indicators(np.ones(len(words.codes), np.int64), words), words)
+        if kind == "text":
+            return self.free_text(column, self._text_width, self._text_model)
         if kind == "sparse":
             return Values(kind, _sparse_matrix(column, width))
         if kind in ("list", "set", "vector"):

@@ -20,7 +20,7 @@ NO_TEXT = {
     rb"PK\x03\x04|\xd0\xcf\x11\xe0": ("a workbook or a zip archive", "Save the sheet as CSV, or unpack the archive."),
     rb"SQLite format 3\0": (
         "a SQLite database",
-        'Export a table, as in: sqlite3 -header -csv FILE "select * from TABLE" > table.csv',
+        "Draft a schema with `dist-dignn schema FILE`, and give that to `import --schema`.",
     ),
     rb".{257}ustar(\x0000|  \0)": ("a tar archive", "Unpack it with `tar -xf`, and give the table that is inside."),
     rb"7z\xbc\xaf|Rar!\x1a|\x04\x22\x4d\x18": ("a 7z, RAR or LZ4 archive", "Unpack it, and give the table inside."),

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from dist_dignn.errors import InputError
 from dist_dignn.ingest.column import Column
-from dist_dignn.ingest.options import ImportOptions
+from dist_dignn.ingest.options import ReadOptions
 from dist_dignn.ingest.read.formats import check_no_stale_files
 from dist_dignn.ingest.read.layout import Hints
 from dist_dignn.ingest.read.lines import decompressed, first_bytes
@@ -40,7 +40,7 @@ def first_text(location: Location) -> str:
         return source.read(2**16).decode("ascii", "ignore")
 
 
-def open_table(location: Location, options: ImportOptions, hints: Hints) -> Table:
+def open_table(location: Location, options: ReadOptions, hints: Hints) -> Table:
     hints = replace(hints, separator=options.separator, header=options.header)
     if not is_folder(location):
         return ParquetTable(location) if is_parquet(location) else TextTable(location, hints, options.encoding)

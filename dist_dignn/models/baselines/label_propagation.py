@@ -66,4 +66,5 @@ SPEC = ModelSpec(
         Need.HISTORY: "label-propagation is one solve over the whole graph",
     },
     check=_check,
+    adds_relations=False,
 )

@@ -37,5 +37,9 @@ class Mlp(Stack):
 
 
 SPEC = ModelSpec(
-    build=Mlp, settings={"layers"}, edge_features="messages", defaults=lambda request, graph: {"edge_features": False}
+    build=Mlp,
+    settings={"layers"},
+    edge_features="messages",
+    adds_relations=False,
+    defaults=lambda request, graph: {"edge_features": False},
 )

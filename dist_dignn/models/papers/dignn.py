@@ -15,6 +15,7 @@ from dist_dignn.loaders.batch import Batch
 from dist_dignn.models.config import ONE_HOP, ModelConfig, SolverConfig
 from dist_dignn.models.encoders import LinkxEncoder, one_hop_block, one_hop_layer
 from dist_dignn.models.heads import Contrast, DeepHead, dense_layers
+from dist_dignn.models.relational import relational
 from dist_dignn.models.spec import ModelSpec, Shape
 from dist_dignn.models.stack import WHOLE, Block, Stack, Tiling
 from dist_dignn.nn.dropout import NodeDropout
@@ -237,6 +238,7 @@ def variant(*, neural: bool) -> ModelSpec:
         reads_labels=_reads_labels,
         has_contrast=True,
         for_graphs=for_graphs,
+        for_relations=relational(diffuses=True, ranges=2, mu=0.25),
     )
 
 

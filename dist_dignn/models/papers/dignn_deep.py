@@ -19,6 +19,7 @@ from dist_dignn.models import convolutions
 from dist_dignn.models.config import ModelConfig
 from dist_dignn.models.convolutions import Convolution, ConvolutionStack
 from dist_dignn.models.papers.dignn import check_solver
+from dist_dignn.models.relational import relational
 from dist_dignn.models.spec import IMPLICIT_RATES, ModelSpec, Shape
 from dist_dignn.models.stack import WHOLE, Block, Tiling
 from dist_dignn.nn.dropout import NodeDropout
@@ -171,4 +172,5 @@ SPEC = ModelSpec(
     check=_check,
     parameter_groups=_range_group,
     search_space=_search_space,
+    for_relations=relational(diffuses=True, layers=4, ranges=3, mu=0.1, dropout=0.3),
 )

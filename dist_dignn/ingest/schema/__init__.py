@@ -1,0 +1,1 @@
+"""``import --schema``: several tables, joined by their keys."""
