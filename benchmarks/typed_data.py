@@ -71,6 +71,8 @@ def travel(root: Path, task: str) -> Schema:
     for file in sorted(folder.glob("*.csv.gz")):
         header = pd.read_csv(file, nrows=0).columns
         table = {"file": file, "id": "Id", "time": "Date" if "Date" in header else "CreationDate"}
-        tables[file.name.partition(".")[0]] = table | {"foreign_keys": {key: keys[key] for key in header if key in keys}}
+        tables[file.name.partition(".")[0]] = table | {
+            "foreign_keys": {key: keys[key] for key in header if key in keys}
+        }
     examples = {"file": folder / f"tasks/{task}.csv.gz", "foreign_keys": {"UserId": "users"}, "time": "timestamp"}
     return {"tables": tables, "examples": examples | {"label": TRAVEL_TASKS[task], "split": "split"}}

@@ -7,10 +7,10 @@ from dist_dignn.errors import ConvergenceWarning, DistDignnError
 from dist_dignn.platforms import unsupported
 
 if TYPE_CHECKING:
-    from dist_dignn.api import Model, import_graph, load, train, tune
+    from dist_dignn.api import Model, Scorer, import_graph, load, train, tune
 
 __version__ = "0.1.0"
-__all__ = ["ConvergenceWarning", "DistDignnError", "Model", "import_graph", "load", "train", "tune"]
+__all__ = ["ConvergenceWarning", "DistDignnError", "Model", "Scorer", "import_graph", "load", "train", "tune"]
 
 
 def __getattr__(name: str) -> Any:

@@ -246,6 +246,17 @@ MEMORY = Location("memory://dist-dignn")
 """A folder in this process's memory, for files that no other process reads."""
 
 
+@contextmanager
+def temporary(parent: Location) -> Iterator[Location]:
+    """A new folder, which is removed again."""
+    folder = parent / uuid.uuid4().hex
+    try:
+        yield folder
+    finally:
+        with suppress(OSError):
+            folder.remove()
+
+
 def home() -> Path:
     """Where the default MLflow store and the cache live."""
     try:

@@ -17,6 +17,7 @@ LAYERS = [
     "tuning",
     "planning",
     "training",
+    "online",
     "prediction",
     "migrations",
     "tasks",

@@ -3,9 +3,8 @@
 import inspect
 import logging
 import os
-import uuid
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -14,6 +13,7 @@ import pyarrow as pa
 import torch
 
 from dist_dignn.api.inputs import cache_for, shared_partition
+from dist_dignn.api.online import TOLERANCE, Scorer
 from dist_dignn.config import PLACEMENT
 from dist_dignn.distributed import Group
 from dist_dignn.errors import InputError, suggest
@@ -34,7 +34,7 @@ from dist_dignn.prediction.predictor import Predictor
 from dist_dignn.report.messages import messages_shown
 from dist_dignn.runtime.launcher import cluster_address, open_launcher
 from dist_dignn.runtime.resources import request
-from dist_dignn.storage import MEMORY, Location, cache_root
+from dist_dignn.storage import MEMORY, Location, cache_root, temporary
 from dist_dignn.tasks.node import EveryNode
 from dist_dignn.tasks.query import Inference, OpenedGraph, Query
 from dist_dignn.training.run_folder import RunInfo
@@ -257,6 +257,17 @@ class Model:
             write(found)
         return found.causes
 
+    def online(
+        self, graph: Any = None, *, tolerance: float = TOLERANCE, allow_drift: bool = False, **settings: Any
+    ) -> Scorer:
+        """A scorer for requests, in this process. It takes about as long to make as one ``predict``.
+
+        Args:
+            tolerance: The region around a request's nodes grows until that moves no probability by more than this.
+        """
+        _check_keywords(settings)
+        return Scorer(self._predictor, graph, tolerance, allow_drift, settings)
+
     def geometry(self, graph: Any = None, *, allow_drift: bool = False, **settings: Any) -> tuple[pa.Table, pa.Table]:
         """The learned W and χ of the first implicit layer. It runs in this process.
 
@@ -275,7 +286,7 @@ class Model:
         task.check_query(query)
         _check_keywords(settings)
         config = self._predictor.placed(settings)
-        with messages_shown(), _scratch(MEMORY) as scratch:
+        with messages_shown(), temporary(MEMORY) as scratch:
             predictor, opened = self._predictor.open(graph, config, cache_root(), scratch, query)
             job = Job(predictor.placed(settings), ensure_partition(opened.store, 1, scratch), scratch)
             question, _ = task.ask(Query(), opened, job.config, scratch)
@@ -307,7 +318,7 @@ class Model:
         task.check_query(query)
         cache = cache_for(config, near or self._predictor.folder.parent.parent)
         in_memory = near is None and config.workers == 1 and not cluster_address(config)
-        with messages_shown(), _scratch(MEMORY if in_memory else cache / "predictions") as scratch:
+        with messages_shown(), temporary(MEMORY if in_memory else cache / "predictions") as scratch:
             predictor, opened = self._predictor.open(graph, config, cache, scratch, query)
             config = predictor.placed(settings)
             decision = Decision.of(rules or {}, class_name, predictor)
@@ -356,16 +367,6 @@ def _check_keywords(settings: dict[str, Any]) -> None:
         if name in options:
             raise InputError(f"{name!r} is an option of predict and write only. Leave it out here.")
         raise InputError(f"{name!r} is no setting for prediction. {suggest(name, sorted({*options, *PLACEMENT}))}")
-
-
-@contextmanager
-def _scratch(parent: Location) -> Iterator[Location]:
-    folder = parent / uuid.uuid4().hex
-    try:
-        yield folder
-    finally:
-        with suppress(OSError):
-            folder.remove()
 
 
 def _with_parts(

@@ -1,7 +1,8 @@
 """One worker's rows of the adjacency matrix A."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Protocol, Self
 
 import numpy as np
 import torch
@@ -39,7 +40,7 @@ class LocalGraph:
     layout: ChannelLayout | None = field(default=None, kw_only=True)
     """It is set if the workers may divide a solve by channels instead of by rows."""
     boundary: "Boundary | None" = field(default=None, kw_only=True)
-    """The edges that enter a Cluster-GCN batch from outside. ``degree`` counts them too."""
+    """The edges that enter a Cluster-GCN batch or a request's region from outside. ``degree`` counts them too."""
     core: "Core | None" = field(default=None, kw_only=True)
     """If it is set, a solve gives only the core's rows."""
     edge_attr: Tensor | None = field(default=None, kw_only=True)
@@ -73,6 +74,15 @@ class LocalGraph:
         if self.tied:
             return self.kernels.take(values, self.csr.half[1], factor)
         return values if factor is None else values * factor
+
+    def neighbor_counts(self) -> Tensor:
+        """Return the number of each row's entries, those of the boundary included."""
+        counts = self.csr.offsets.diff()
+        return counts if self.boundary is None else counts + self.boundary.csr.offsets.diff()
+
+    def in_float64(self) -> Self:
+        weight = None if self.weight is None else self.weight.double()
+        return replace(self, weight=weight, layout=None, boundary=self.boundary and self.boundary.in_float64())
 
     def edge_attr_of(self, entries: np.ndarray) -> Tensor | None:
         """Return the rows of ``edge_attr`` at these ``entries``, or ``None`` if the edges have no features."""
@@ -118,9 +128,41 @@ class Core:
     from_outside: Tensor
 
 
+class Table(Protocol):
+    """One mixing's values of all nodes, as a batch or a region reaches them."""
+
+    def read(self) -> Tensor:
+        """Its own rows, and then those outside."""
+
+    def write(self, x: Tensor) -> None: ...
+
+
 @dataclass(frozen=True, eq=False)
 class Boundary(LocalGraph):
-    """The edges that enter a Cluster-GCN batch. Columns index the batch's rows, and then the nodes outside."""
+    """The edges that enter from nodes which keep earlier values. Columns index the own rows, and then those nodes."""
+
+    def rewind(self) -> None:
+        """Start again at the first layer. Call it before each forward pass."""
+
+    def with_earlier(self, sums: Tensor) -> Tensor:
+        """The sums that the pass's next BatchNorm takes its statistics from, given those of the own rows."""
+        return sums
+
+    def visit(self, like: Tensor) -> Table:
+        """Open the earlier values of the pass's next message-passing layer."""
+        raise NotImplementedError
+
+    @torch.no_grad()
+    def extend(self, x: Tensor) -> Tensor:
+        """Store x, and return it with the earlier values of the nodes outside appended."""
+        visit = self.visit(x)
+        visit.write(x)
+        return visit.read()
+
+
+@dataclass(frozen=True, eq=False)
+class ClusterBoundary(Boundary):
+    """The edges that enter a Cluster-GCN batch."""
 
     history: History = field(metadata=ON_HOST)
     written: Tensor = field(metadata=ON_HOST)
@@ -133,7 +175,6 @@ class Boundary(LocalGraph):
     _sums: list[Tensor] = field(default_factory=list)
 
     def rewind(self) -> None:
-        """Start again at the first layer. Call it before each forward pass."""
         self._visits.clear()
         self._sums.clear()
 
@@ -147,14 +188,6 @@ class Boundary(LocalGraph):
         return self._sums[-1]
 
     def visit(self, like: Tensor) -> Visit:
-        """Open the historical embeddings of the pass's next message-passing layer."""
         table = self.history.table(len(self._visits), like)
         self._visits.append(Visit(table, self.written, self.batch_halo, self.outside))
         return self._visits[-1]
-
-    @torch.no_grad()
-    def extend(self, x: Tensor) -> Tensor:
-        """Store x, and return it with the historical embeddings of the nodes outside appended."""
-        visit = self.visit(x)
-        visit.write(x)
-        return visit.read()

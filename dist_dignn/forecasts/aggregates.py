@@ -112,7 +112,7 @@ class Aggregates:
         for step in database.to_many(source):
             rows = database.rows(step)
             far = database.far_type(step)
-            if not database.edges(step).info.foreign_key:
+            if not database.is_child(step):
                 others = [rows.far] if far == target else []
             else:
                 keys = [key for key in database.to_parents(far, step) if database.far_type(key) == target]
@@ -155,7 +155,7 @@ class Aggregates:
         """Through rows that belong to the node alone: what they name, and the rows that name them."""
         database = self._database
         for step in database.to_many(node_type):
-            if not database.edges(step).info.foreign_key:
+            if not database.is_child(step):
                 continue
             first = database.rows(step)
             middle = database.far_type(step)
@@ -178,7 +178,7 @@ class Aggregates:
         database = self._database
         for step in database.to_many(node_type):
             far = database.far_type(step)
-            ways = database.to_parents(far, step) if database.edges(step).info.foreign_key else [None]
+            ways = database.to_parents(far, step) if database.is_child(step) else [None]
             for key in ways:
                 reached = far if key is None else database.far_type(key)
                 path = " > ".join(database.name(own) for own in (step, key) if own)

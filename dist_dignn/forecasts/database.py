@@ -55,17 +55,21 @@ class Database:
         ways = sum((own.info.source, own.info.target) == (info.source, info.target) for own in self.graph.edges)
         return f"{table} (by {info.keys[1]})" if ways > 1 or info.source == info.target else table
 
-    def _steps(self, node_type: int) -> list[Step]:
+    def steps(self, node_type: int) -> list[Step]:
         steps = (Step(number, outgoing) for number in range(len(self.graph.edges)) for outgoing in (True, False))
         return [step for step in steps if self.edges(step).info.end(not step.outgoing) == node_type]
 
     def to_parents(self, node_type: int, besides: Step | None = None) -> list[Step]:
         """The type's foreign keys, but for the one that ``besides`` has come by."""
-        keys = [step for step in self._steps(node_type) if step.outgoing and self.edges(step).info.foreign_key]
+        keys = [step for step in self.steps(node_type) if step.outgoing and self.edges(step).info.foreign_key]
         return [step for step in keys if besides is None or step.relation != besides.relation]
 
+    def is_child(self, step: Step) -> bool:
+        """Whether it leads to rows that each belong to one node."""
+        return self.edges(step).info.foreign_key and not step.outgoing
+
     def to_many(self, node_type: int) -> list[Step]:
-        return [step for step in self._steps(node_type) if step not in self.to_parents(node_type)]
+        return [step for step in self.steps(node_type) if step not in self.to_parents(node_type)]
 
     def _rows(self, step: Step) -> StepRows:
         edges = self.edges(step)
@@ -96,6 +100,11 @@ class Database:
         found = np.full(len(nodes), NO_NODE)
         found[asking] = self.rows(step).far[timeline.rows[places]]
         return found
+
+    def last_time(self) -> float:
+        times = [*map(self.graph.times_of, self.graph.edges), *(own.times for own in self.graph.nodes)]
+        latest = max(own.max(initial=ALWAYS) for own in (np.zeros(0), *times) if own is not None)
+        return float(latest) if latest > ALWAYS else 0
 
     def first_time(self, until: float) -> float:
         """When the rows up to that time begin, but for a few outliers."""

@@ -16,6 +16,7 @@ from dist_dignn.graph.edge_attributes import checked_times, edge_data
 from dist_dignn.graph.edge_rows import EdgeData, EdgeRows
 from dist_dignn.graph.encoding import ColumnEncoding, LabelType
 from dist_dignn.graph.examples import Examples
+from dist_dignn.graph.identities import with_identities
 from dist_dignn.graph.info import EdgeInfo
 from dist_dignn.graph.labels import labels_from_array
 from dist_dignn.graph.pyg import array_of, edges_of
@@ -43,7 +44,7 @@ def typed_from_hetero(data: Any, task: LabelType | None) -> TypedGraph:
         info = Relation(name=".".join(key), source=types.index(key[0]), target=types.index(key[2]), **own)
         edges.append(EdgeSet(info, table.rows, table.columns))
     examples = _node_examples(data, types, nodes, task) or _edge_examples(edges, read)
-    return TypedGraph("data", nodes, edges, examples)
+    return with_identities(TypedGraph("data", nodes, edges, examples))
 
 
 def _within(name: str, read: Any, *arguments: Any) -> Any:

@@ -7,11 +7,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dist_dignn.errors import InputError
-from dist_dignn.graph.node_types import ENDS, sides_of_relation, type_names
+from dist_dignn.graph.node_types import ENDS, NodeTypes, sides_of_relation, type_names
 from dist_dignn.graph.store import NO_TYPE, SOURCE_SIDE, TARGET_SIDE, GraphStore
 from dist_dignn.ingest import ids as node_ids
 from dist_dignn.ingest import names
 from dist_dignn.ingest.column import TEXT, Column, shown
+from dist_dignn.ingest.node_index import NodeIndex
 
 
 def same_name(first: str, second: str) -> bool:
@@ -32,16 +33,19 @@ class NodeLookup:
         types: Their names.
         node_types: For each node, an index among those, or ``NO_TYPE``.
         members: The nodes that can be found.
+        of_graph: The types as the graph has them.
     """
 
     def __init__(self, store: GraphStore) -> None:
         self.info = info = store.info
         self.types = type_names(info)
-        self._ids = store.ids()
-        types = store.types()
+        self.ids = store.ids()
+        self.of_graph = NodeTypes.of(store)
+        types = self.of_graph.of_nodes if self.of_graph else None
+        self._indexes: dict[tuple[int, pa.DataType], tuple[NodeIndex, np.ndarray]] = {}
         self.has_types = types is not None
-        self.node_types = np.full(len(self._ids), NO_TYPE) if types is None else types
-        self.members = np.arange(len(self._ids))
+        self.node_types = np.full(len(self.ids), NO_TYPE) if types is None else types
+        self.members = np.arange(len(self.ids))
         self._other_names = tuple(info.end_names) if info.relation is not None else ()
         if info.relation is not None:
             relation = info.relations[info.relation]
@@ -53,10 +57,10 @@ class NodeLookup:
 
     @cached_property
     def shares_ids(self) -> bool:
-        return self.has_types and pc.count_distinct(self._ids.take(self.members)).as_py() < len(self.members)
+        return self.has_types and pc.count_distinct(self.ids.take(self.members)).as_py() < len(self.members)
 
     def knows_any(self, cells: list[str]) -> bool:
-        return bool(pc.any(pc.is_in(self._ids.cast(TEXT), pa.array(cells, TEXT))).as_py())
+        return bool(pc.any(pc.is_in(self.ids.cast(TEXT), pa.array(cells, TEXT))).as_py())
 
     def type_named(self, name: str) -> int | None:
         """The type with this name, or with one like it: ``items``, ``item_no``, or ``target``."""
@@ -80,12 +84,14 @@ class NodeLookup:
 
     def _find(self, ids: pa.Array, node_type: int) -> np.ndarray:
         """Return each id's node, or −1. If several types have the id, the node is of ``node_type``."""
-        order = self.members[np.argsort(self.node_types[self.members] != node_type, kind="stable")]
-        known = self._ids.take(order)
-        if ids.type != known.type:
-            ids = ids.cast(TEXT)
-            known = known.cast(TEXT)
-        return np.append(order, -1)[pc.index_in(ids, known).fill_null(-1).to_numpy()]
+        kind = ids.type if ids.type == self.ids.type else TEXT
+        if (node_type, kind) not in self._indexes:
+            order = self.members[np.argsort(self.node_types[self.members] != node_type, kind="stable")]
+            index = NodeIndex()
+            firsts = np.unique(index.number(self.ids.take(order).cast(kind)), return_index=True)[1]
+            self._indexes[node_type, kind] = index, np.append(order[firsts], -1)
+        index, nodes = self._indexes[node_type, kind]
+        return nodes[index.find(ids.cast(kind))]
 
     def nodes(
         self, column: Column, sides: np.ndarray, *, strict: bool = False, new_sources: bool = False
@@ -105,7 +111,7 @@ class NodeLookup:
                 nodes[rows] = self._find(node_ids.without_formatting(ids).take(rows), side)
         new = self._are_new_sources(ids, nodes, sides) if new_sources else np.zeros(len(ids), bool)
         if (unknown := (nodes < 0) & ~new).any():
-            hint = node_ids.similar_id_hint(ids[int(unknown.argmax())].as_py(), self._ids)
+            hint = node_ids.similar_id_hint(ids[int(unknown.argmax())].as_py(), self.ids)
             remedy = "Remove such rows; or import a graph that has these nodes, and pass it as --graph."
             raise column.refusal(unknown, f"is no node of {self.info.name}", f"{hint} {remedy}".lstrip())
         if (strict or self.shares_ids) and (other := (self.node_types[nodes] == 1 - sides) & ~new).any():
@@ -121,9 +127,9 @@ class NodeLookup:
     def _are_new_sources(self, ids: pa.Array, nodes: np.ndarray, sides: np.ndarray) -> np.ndarray:
         """Where the types share ids, a new user may have the id of an item."""
         unknown = nodes < 0
-        of_another_kind = ids.type != self._ids.type and pa.types.is_integer(self._ids.type)
+        of_another_kind = ids.type != self.ids.type and pa.types.is_integer(self.ids.type)
         if unknown.any() and (
-            of_another_kind or node_ids.similar_id_hint(ids[int(unknown.argmax())].as_py(), self._ids)
+            of_another_kind or node_ids.similar_id_hint(ids[int(unknown.argmax())].as_py(), self.ids)
         ):
             return np.zeros(len(ids), bool)
         return (sides == SOURCE_SIDE) & (unknown | (self.shares_ids & (self.node_types[nodes] == TARGET_SIDE)))
@@ -133,7 +139,7 @@ class NodeLookup:
         wanted = usual_type if node_type is None else self.type_of(node_type)
         node = int(self._find(pa.array([str(given).strip()], TEXT), wanted or 0)[0])
         if node < 0:
-            hint = node_ids.similar_id_hint(str(given), self._ids).strip() or "Check the id, or --graph."
+            hint = node_ids.similar_id_hint(str(given), self.ids).strip() or "Check the id, or --graph."
             raise InputError(f"{given!r} is no node of {self.info.name}. {hint}")
         if node_type is None and not self.shares_ids:
             return node

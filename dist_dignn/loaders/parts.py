@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from dist_dignn.distributed import Halo, LocalGraph
-from dist_dignn.distributed.graph import Boundary
+from dist_dignn.distributed.graph import ClusterBoundary
 from dist_dignn.graph.block import TRAIN, offsets_of
 from dist_dignn.jit import cached_njit
 from dist_dignn.kernels import Csr, counter_rng
@@ -89,7 +89,7 @@ class PartSampler:
             weight = None if whole.weight is None else whole.weight[data.upload(own)]
             sides.append((csr.to(data.device), weight, whole.edge_attr_of(own), whole.relations_of(own, csr)))
         (inner, weight, summary, relations), (cut, cut_weight, cut_summary, cut_relations) = sides
-        boundary = Boundary(
+        boundary = ClusterBoundary(
             csr=cut,
             weight=degree.new_ones(cut.entries) if cut_weight is None else cut_weight,
             degree=degree,

@@ -70,10 +70,10 @@ class ShardEdges:
         counts = np.diff(members.indptr)[:, None]
         return np.hstack([members @ self.features / counts, np.log(counts)], dtype=np.float32)
 
-    def terms(self, block: NodeBlock) -> Terms:
-        """The relations of the block's entries."""
+    def terms(self, offsets: np.ndarray) -> Terms:
+        """The relations of the entries of an adjacency with these ``offsets``."""
         counted = self.entries >= 0
-        return Terms.of(self.entries[counted], (2 * self.relations + self.outgoing)[counted], block.offsets)
+        return Terms.of(self.entries[counted], (2 * self.relations + self.outgoing)[counted], offsets)
 
     def restricted(self, visible: np.ndarray, block: NodeBlock) -> tuple["ShardEdges", NodeBlock]:
         """With only the ``visible`` ones of these. An entry stays if one of its rows does, with their weight."""

@@ -112,7 +112,7 @@ class WorkerData:
         if self.raw_features is not None:
             features = _aggregate(graph, features, max(whole.group.gather(graph.csr.width)))
         x = whole.features if features is self.features else features_on(self.device, features)
-        whole = _whole_batch(graph, whole.ids, x, read, whole.bfloat16)
+        whole = whole_batch(graph, whole.ids, x, read, whole.bfloat16)
         return replace(self, whole=whole, shard=replace(self.shard, block=block), features=features, edges=edges)
 
     def for_evaluation(self, split: int) -> Batch:
@@ -160,12 +160,12 @@ def _with_relations(graph: LocalGraph, block: NodeBlock, edges: ShardEdges | Non
     if edges is None or not info.relations:
         return graph
     pattern = Csr(_tensor(block.offsets), _tensor(block.neighbors), graph.csr.width)
-    return replace(graph, relations=Relations.of(edges.terms(block), pattern, graph.degree))
+    return replace(graph, relations=Relations.of(edges.terms(block.offsets), pattern, graph.degree))
 
 
-def _whole_batch(graph: LocalGraph, ids: Tensor, features: Features, edges: ShardEdges | None, bfloat16: bool) -> Batch:
+def whole_batch(graph: LocalGraph, ids: Tensor, features: Features, edges: ShardEdges | None, bfloat16: bool) -> Batch:
     degree = graph.degree
-    scale = graph.csr.offsets.diff().to(degree.dtype).sqrt() / torch.where(degree > 0, degree, 1)
+    scale = graph.neighbor_counts().to(degree.dtype).sqrt() / torch.where(degree > 0, degree, 1)
     batch = Batch(graph, ids, features, scale, (degree * scale).clamp(min=1).reciprocal(), bfloat16)
     return replace(batch, edge_rows=_edge_inputs(edges, degree.device, degree.dtype) if edges else None)
 
@@ -209,12 +209,12 @@ def load_worker_data(
 
     features = block.features.astype(config.dtype, copy=False)
     if config.normalize_features:
-        features = _normalize_rows(features)
+        features = normalize_rows(features)
     raw_features = features if config.encoder == "ax" and hides_edges else None
     if config.encoder == "ax":
         features = _aggregate(graph, features, partition.info.most_rows)
     ids = _tensor(shard.ids).to(device)
-    whole = _whole_batch(graph, ids, features_on(device, features), read, config.matmul == "bfloat16")
+    whole = whole_batch(graph, ids, features_on(device, features), read, config.matmul == "bfloat16")
     graphs = None if block.graphs is None else ShardGraphs(shard)
     if graphs:
         whole = replace(
@@ -252,7 +252,7 @@ def features_on(device: torch.device, features: Matrix) -> Features:
     return SparseRows(csr.to(device), upload(_tensor(features.data), device))
 
 
-def _normalize_rows(features: Matrix) -> Matrix:
+def normalize_rows(features: Matrix) -> Matrix:
     """Give each row a 1-norm of one, unless it is all zeros."""
     sums = abs(features).sum(axis=1)
     return scipy.sparse.diags_array(1 / np.where(sums > 0, sums, 1)) @ features

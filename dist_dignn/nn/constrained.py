@@ -2,12 +2,14 @@
 
 import warnings
 from dataclasses import replace
+from functools import partial
 
 import torch
 from torch import Tensor
 
 from dist_dignn.distributed import Group, LocalGraph
 from dist_dignn.errors import ConvergenceWarning
+from dist_dignn.nn.local_solve import solved
 from dist_dignn.nn.ops.edges import product
 from dist_dignn.solvers.conjugate_gradient import conjugate_gradient
 
@@ -56,13 +58,22 @@ def propagate_labels(graph: LocalGraph, targets: Tensor, held: Tensor) -> Tensor
         (nodes, outputs).
     """
     dtype = graph.degree.dtype
+    if graph.boundary is None:
+        return _on_whole_graph(graph, targets, held).to(dtype)
+    mass = (held.double() * (HELD - FREE) + FREE) * torch.where(graph.degree > 0, graph.degree, 1)
+    whole = partial(_on_whole_graph, graph, targets, held)
+    return solved(graph.in_float64(), mass, held[:, None] * targets.double(), whole).to(dtype)
+
+
+def _on_whole_graph(graph: LocalGraph, targets: Tensor, held: Tensor) -> Tensor:
+    dtype = graph.degree.dtype
     system = _ConstrainedSystem(graph, held)
     rhs = (held * system.mass)[:, None] * targets.double()
     solution = conjugate_gradient(system, rhs, tol=1e-2 if dtype == torch.float32 else TIGHT, max_sweeps=MAX_STEPS)
     if solution.stats.sweeps >= MAX_STEPS:
         text = f"Label propagation stopped at a relative error of up to {solution.stats.error:.2g}."
         warnings.warn(f"{text} Nodes far from every label may be affected.", ConvergenceWarning, stacklevel=2)
-    return solution.z.to(dtype)
+    return solution.z
 
 
 def influence_on(row: int, graph: LocalGraph, targets: Tensor, held: Tensor) -> tuple[Tensor, Tensor]:

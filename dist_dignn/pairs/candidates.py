@@ -35,7 +35,8 @@ class Candidates:
         attributes = view.structure.attributes
         self._links = links
         self._graph = graph = view.structure.graph
-        self._length = max(k, max(LIST_LENGTHS) if links.scores_lists else MIN_LENGTH)
+        self._view = view
+        self._length = self._length_for(k)
         self._sides = np.full(links.nodes, NO_SIDE, np.int8) if links.sides is None else links.sides.copy()
         self.each = (BY_WALKS + BY_FEATURES + BY_DEGREE) * self._length
         """About so many for a source."""
@@ -58,6 +59,12 @@ class Candidates:
         if not links.sides_hold_across_components:  # A node without an edge counts to the largest.
             components = view.structure.components
             self._components = np.where(graph.degrees > 0, components, np.bincount(components).argmax())
+
+    def _length_for(self, k: int) -> int:
+        return max(k, max(LIST_LENGTHS) if self._links.scores_lists else MIN_LENGTH)
+
+    def for_lists_of(self, k: int) -> "Candidates":
+        return self if self._length_for(k) == self._length else Candidates(self._links, self._view, k)
 
     def _described(self, features: np.ndarray | None) -> np.ndarray:
         """Whether each node is on a side that has features. Without those and without an edge, it is in no list."""

@@ -12,6 +12,7 @@ SMALL_COSINE = 0.05
 SMALL_CHANCE = 0.01
 SMALL_LENGTH = 1e-3
 """Above these, a feature is the logarithm of its quantity."""
+EMBEDDING = 256
 
 
 class PairFeatures(NamedTuple):
@@ -47,6 +48,10 @@ class Structure:
         columns += [some.own_cosines()[:, 1] for some in (self._signatures, self.attributes) if some]
         columns += [np.log1p(self.attributes.lengths[:, 0])] if self.attributes else []
         self._of_nodes = np.column_stack(columns).astype(np.float32)
+
+    def positions(self) -> np.ndarray:
+        """(owned, at most ``EMBEDDING``): nodes that are near each other in the graph get similar rows."""
+        return self._signatures.rows[:, 1:, :EMBEDDING].sum(1)
 
     def describe(self, sources: np.ndarray, targets: np.ndarray, swapped: np.ndarray) -> PairFeatures:
         """Each worker gives any pairs, and all must call it. The ends of the ``swapped`` pairs change places."""

@@ -49,7 +49,7 @@ class Predictions:
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         """The rows, with the decision's flags."""
-        return map(_type_last, self._decision.applied(self._rows)) if self._decision else self._rows()
+        return map(with_types_last, self._decision.applied(self._rows)) if self._decision else self._rows()
 
     def _rows(self) -> Iterator[pa.RecordBatch]:
         return (self._listing.rows(answers, self._objective) for answers in self._answers)
@@ -80,5 +80,5 @@ class Predictions:
                 yield name, answers[chosen & is_labelled(answers.labels)]
 
 
-def _type_last(batch: pa.RecordBatch) -> pa.RecordBatch:
-    return batch.select(sorted(batch.schema.names, key=lambda name: {TYPE: 1, "time": 2}.get(name, 0)))
+def with_types_last(batch: pa.RecordBatch) -> pa.RecordBatch:
+    return batch.select(sorted(batch.schema.names, key=lambda name: {TYPE: 1, "time": 2, "residual": 3}.get(name, 0)))

@@ -76,17 +76,11 @@ class Predictor:
             The predictor to use, which is this one unless it is from an earlier release; and the graph.
         """
         task = self.info.task
-        if graph is None:
-            given = self._find_training_graph(config, cache)
-        else:
-            label_type = node_label_type(self.info.graph.task if task.reads_numbers_at_nodes else None)
-            lasting = isinstance(graph, str | os.PathLike)
-            given = open_as(graph, cache if lasting else scratch, config.data_root, label_type, config.undirected)
         converter = Converter(task.trained_on, scratch, query.allow_drift)
-        given = task.viewed(with_trained_schema(given, converter), query, converter, cache)
+        given = task.viewed(self.open_as_trained(graph, config, cache, scratch, query), query, converter, cache)
         same_edges = not task.reads_edge_table(config) or converter.has_same_edge_columns(given.info)
         if self._is_training_graph(given.info) and same_edges:
-            return self, OpenedGraph(given, given, self._stored_training_graph)
+            return self, OpenedGraph(given, given, self.stored_training_graph)
 
         store = task.convert(given, config, converter)
         training = self._training_graph(config, cache)
@@ -94,6 +88,16 @@ class Predictor:
         predictor = self._for_another_graph()
         predictor._check_shared_nodes(match, given.info)
         return predictor, OpenedGraph(given, store, lambda: training, match, self._has_swapped_types(given.info))
+
+    def open_as_trained(self, graph: Any, config: Plan, cache: Location, scratch: Location, query: Query) -> GraphStore:
+        """The first step of ``open``: the store, with the model's node types and relations if it has any."""
+        task = self.info.task
+        if graph is None:
+            return self._find_training_graph(config, cache)
+        label_type = node_label_type(self.info.graph.task if task.reads_numbers_at_nodes else None)
+        lasting = isinstance(graph, str | os.PathLike)
+        given = open_as(graph, cache if lasting else scratch, config.data_root, label_type, config.undirected)
+        return with_trained_schema(given, Converter(task.trained_on, scratch, query.allow_drift))
 
     def inference(self, job: Job, data: WorkerData, match: Match | None = None) -> Inference:
         """The model on one worker's shard, of the training graph or of the graph that ``match`` belongs to."""
@@ -148,7 +152,7 @@ class Predictor:
     def _is_from_earlier_release(self) -> bool:
         return self.info.version <= earlier_release.LAST_VERSION
 
-    def _stored_training_graph(self) -> TrainingGraph:
+    def stored_training_graph(self) -> TrainingGraph:
         if self._is_from_earlier_release:
             return earlier_release.training_graph_from_predictions(self.folder / PREDICTIONS_FILE, self.info.graph)
         return TrainingGraph.read(self.folder)
@@ -157,7 +161,7 @@ class Predictor:
         if self._is_from_earlier_release:
             with suppress(InputError):
                 return self.info.task.training_graph(self._find_training_graph(config, cache), self.info.config)
-        return self._stored_training_graph()
+        return self.stored_training_graph()
 
     def _for_another_graph(self) -> Self:
         if not self._is_from_earlier_release:

@@ -15,6 +15,7 @@ import xxhash
 from torch import Tensor
 
 from dist_dignn.config import Plan
+from dist_dignn.graph.info import GraphInfo
 from dist_dignn.kernels import Kernels, select_kernels
 from dist_dignn.nn.linear import multiply_with_gradients
 from dist_dignn.stages.forest import Forest, take_sizes
@@ -30,7 +31,7 @@ KEYS = 2**62
 GRID = math.pi * 2**-25
 """The columns are rounded to its multiples. It is irrational, so that no mean of simple numbers lies between two."""
 
-Piece = tuple[slice, Tensor]
+Piece = tuple[slice | Tensor, Tensor]
 
 
 class Boosting(Stage):
@@ -55,6 +56,10 @@ class Boosting(Stage):
     @property
     def _kernels(self) -> Kernels:
         return select_kernels(self._backend, self.projection.device)
+
+    @classmethod
+    def works_on_regions(cls, graph: GraphInfo) -> bool:
+        return True
 
     def fit(self, view: View) -> None:
         self.fit_transform(view)
@@ -81,6 +86,9 @@ class Boosting(Stage):
 
     def _pieces(self, view: View) -> Iterator[Piece]:
         """Without a neighborhood, a few rows at a time."""
+        if view.read is not None:
+            yield view.read, _rounded(torch.cat([block[view.read] for block in self._blocks(view)], 1))
+            return
         if view.asked is None:
             yield slice(None), self.columns(view)
             return

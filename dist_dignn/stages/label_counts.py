@@ -5,6 +5,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor, nn
 
+from dist_dignn.distributed import LocalGraph
 from dist_dignn.kernels import counter_rng
 from dist_dignn.nn.ops.edges import product
 from dist_dignn.stages.stage import View
@@ -50,8 +51,8 @@ class LabelCounts(nn.Module):
         if labels.weights is not None:
             shown = shown * labels.weights[:, None]
         ones = shown.new_ones(len(shown), 1)
-        repeated = replace(graph, weight=None if graph.edge_attr is None else graph.edge_attr[:, -1].exp())
-        degree = graph.csr.offsets.diff()[:, None].clamp(min=1)
+        repeated = _with_repeats(graph)
+        degree = graph.neighbor_counts()[:, None].clamp(min=1)
         rows = product(repeated, ones).clamp(min=1)
         scale = (degree / product(graph, ones).clamp(min=1e-30)).detach()  # A node's mean weight counts as 1.
 
@@ -70,3 +71,14 @@ class LabelCounts(nn.Module):
             found = found + (each * hidden[:, None, :, None]).sum(2)
         found = found.flatten(1)
         return found.abs().log1p() * found.sign()
+
+
+def _with_repeats(graph: LocalGraph) -> LocalGraph:
+    """Each entry counts as often as its edge is listed."""
+    if cut := graph.boundary:
+        cut = replace(cut, weight=graph.degree.new_ones(cut.csr.entries) if cut.edge_attr is None else _repeats(cut))
+    return replace(graph, weight=_repeats(graph), boundary=cut)
+
+
+def _repeats(graph: LocalGraph) -> Tensor | None:
+    return None if graph.edge_attr is None else graph.edge_attr[:, -1].exp()

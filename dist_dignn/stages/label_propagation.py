@@ -10,8 +10,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from dist_dignn.config import Plan
+from dist_dignn.graph.info import GraphInfo
 from dist_dignn.kernels import counter_rng
 from dist_dignn.nn.constrained import influence_on, propagate_labels
+from dist_dignn.nn.local_solve import skip_solve
 from dist_dignn.stages.stage import Stage, View, mean_slope
 
 FOLDS = 10
@@ -32,6 +34,10 @@ class LabelPropagation(Stage):
         super().__init__(features, outputs, settings)
         self.register_buffer("prior", torch.zeros(outputs))
         self.register_buffer("weight", torch.zeros(outputs + 1, outputs))
+
+    @classmethod
+    def works_on_regions(cls, graph: GraphInfo) -> bool:
+        return graph.symmetric
 
     def fit(self, view: View) -> None:
         self.fit_transform(view)
@@ -73,6 +79,8 @@ class LabelPropagation(Stage):
         solution = propagate_labels(graph, targets, known)
         for fold in range(FOLDS):
             hidden = known & (folds == fold)
+            if view.read is not None and not hidden[view.read].any() and skip_solve(graph):
+                continue
             solution = torch.where(hidden[:, None], propagate_labels(graph, targets, known & ~hidden), solution)
         return F.pad(GAIN * solution, (0, 1), value=1)
 

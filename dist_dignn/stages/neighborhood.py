@@ -1,15 +1,17 @@
 """What lies around each node, from one hop to a hundred, as columns that a tree can split on."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from functools import partial
 
 import torch
 from torch import Tensor
 
 from dist_dignn.distributed import LocalGraph
+from dist_dignn.distributed.frontier import tape_of
 from dist_dignn.distributed.functions import extended, summed
 from dist_dignn.kernels.indexing import take_rows
 from dist_dignn.nn.equilibrium import SolveLog, equilibrium
+from dist_dignn.nn.local_solve import solved
 from dist_dignn.nn.ops.edges import product
 from dist_dignn.solvers import Solver
 
@@ -33,13 +35,17 @@ def neighborhood(graph: LocalGraph, x: Tensor) -> Iterator[Tensor]:
         Blocks of (nodes, columns + 1): a node's own values; their mean over one hop, and over two; their maximum
         over one; and the neighbors' mean of each diffusion.
     """
-    graph = replace(graph, weight=None if graph.weight is None else graph.weight.double(), layout=None)
+    graph = graph.in_float64()
+    tape = tape_of(graph)
     degree = product(graph, x.new_ones(len(x), 1))
     measure = torch.where(degree > 0, degree, 1)
 
     def centered(values: Tensor) -> Tensor:
-        totals = summed(graph.halo.group, torch.cat([degree * values, degree], 1).sum(0))
-        return values - totals[:-1] / torch.where(totals[-1] > 0, totals[-1], 1)
+        def mean() -> Tensor:
+            totals = summed(graph.halo.group, torch.cat([degree * values, degree], 1).sum(0))
+            return totals[:-1] / torch.where(totals[-1] > 0, totals[-1], 1)
+
+        return values - (tape.constant(mean) if tape else mean())
 
     x = torch.cat([x, centered(degree.log1p())], 1)
     near = product(graph, x) / measure
@@ -50,7 +56,9 @@ def neighborhood(graph: LocalGraph, x: Tensor) -> Iterator[Tensor]:
     # Both take a number of sweeps that μ alone decides, so that rounding cannot change it.
     solver = Solver("chebyshev" if graph.symmetric else "jacobi", TOL, MAX_SWEEPS)
     for mu in RANGES:
-        diffused = equilibrium(x, graph.weight, mu * measure[:, 0], graph, solver, SolveLog(warns=False), mu / (1 + mu))
+        mass = mu * measure[:, 0]
+        whole = partial(equilibrium, x, graph.weight, mass, graph, solver, SolveLog(warns=False), mu / (1 + mu))
+        diffused = solved(graph, mass, x, whole)
         yield centered(product(graph, diffused) / measure)
 
 
@@ -58,8 +66,13 @@ def _largest(graph: LocalGraph, x: Tensor) -> Tensor:
     """One column at a time, so that no tensor has edges × columns. A node without neighbors gets zero."""
     sources = graph.csr.columns.long()
     targets = graph.csr.entry_rows()
+    sent = extended(graph.halo, x)
+    if cut := graph.boundary:
+        sources = torch.cat([sources, cut.csr.columns.long()])
+        targets = torch.cat([targets, cut.csr.entry_rows()])
+        sent = cut.extend(x)
     largest = [
         x.new_zeros(len(x)).scatter_reduce(0, targets, take_rows(column, sources), "amax", include_self=False)
-        for column in extended(graph.halo, x).T.contiguous()
+        for column in sent.T.contiguous()
     ]
     return torch.stack(largest, 1)

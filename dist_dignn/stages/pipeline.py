@@ -166,9 +166,17 @@ class Pipeline(nn.Module):
         return scores
 
     @torch.no_grad()
-    def stage_scores(self, view: View) -> tuple[Tensor, ...]:
-        """Each stage's scores on any graph, (rows, outputs). They do not depend on the network."""
-        return tuple(self._checked(each.stage, each.stage(view), view) for each in self.blended)
+    def stage_scores(self, view: View, *, all_stages: bool = True) -> tuple[Tensor, ...]:
+        """Each stage's scores on any graph, (rows, outputs). They do not depend on the network.
+
+        Unless ``all_stages`` are wanted, one that has no share in the blend gives zeros.
+        """
+        return tuple(
+            self._checked(each.stage, each.stage(view), view)
+            if all_stages or each.factors[1]
+            else each.factors.new_zeros(len(view.features), self.outputs)
+            for each in self.blended
+        )
 
     def _checked(self, stage: Stage, scores: Tensor, view: View) -> Tensor:
         return checked_shape(scores, (len(view.features), self.outputs), _address(stage)).to(view.dtype)

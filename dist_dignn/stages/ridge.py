@@ -10,13 +10,18 @@ for, from what the features leave of its known labels. On the training graph tha
 import warnings
 from collections.abc import Callable
 
+import numpy as np
+import scipy.sparse
 import torch
 from torch import Tensor
 
 from dist_dignn.config import Plan
 from dist_dignn.distributed import Group
+from dist_dignn.distributed.frontier import Recording, Replay, rows_of_adjacency, tape_of
 from dist_dignn.errors import ConvergenceWarning
+from dist_dignn.graph.info import GraphInfo
 from dist_dignn.kernels import select_kernels
+from dist_dignn.loaders.batch import Batch
 from dist_dignn.nn.linear import multiply, multiply_transposed, multiply_with_gradients
 from dist_dignn.nn.ops.edges import product
 from dist_dignn.solvers.conjugate_gradient import conjugate_gradient
@@ -25,6 +30,7 @@ from dist_dignn.stages.stage import Stage, View, mean_slope
 PENALTY = 1.0
 """Against rows of A whose squared norm is about 1."""
 MAX_STEPS = 1000
+REGION_TOL = 1e-4
 
 
 class Ridge(Stage):
@@ -42,6 +48,10 @@ class Ridge(Stage):
         self.register_buffer("intercept", torch.zeros(outputs))
         self.register_buffer("coefficients", torch.zeros(features, outputs))
 
+    @classmethod
+    def works_on_regions(cls, graph: GraphInfo) -> bool:
+        return True
+
     def fit(self, view: View) -> None:
         self.fit_transform(view)
 
@@ -58,10 +68,16 @@ class Ridge(Stage):
     def forward(self, view: View) -> Tensor:
         kernels = select_kernels(self._backend, self.intercept.device)
         estimates = multiply(view.features, self.coefficients, kernels) + self.intercept
-        if view.batch is not None:
-            system = _DualSystem(view, 0, self._backend)
-            estimates += system.similar(system.solve(view.targets - estimates))
-        return view.objective.from_estimates(estimates)
+        if view.batch is None:
+            return view.objective.from_estimates(estimates)
+        if isinstance(tape := tape_of(view.batch.graph), Replay):
+            return view.objective.from_estimates(estimates + _on_region(view.batch, view.targets - estimates, tape))
+        system = _DualSystem(view, 0, self._backend)
+        dual = system.solve(view.targets - estimates)
+        if isinstance(tape, Recording):
+            tape.keep(system.by_node(dual))
+            tape.keep(torch.cat([view.batch.neighbor_scale[:, None], view.batch.self_loop_scale[:, None], dual], 1))
+        return view.objective.from_estimates(estimates + system.similar(dual))
 
     def linearized(
         self, real: View, typical: View, row: int, score_of: Callable[[Tensor], Tensor]
@@ -89,6 +105,48 @@ class Ridge(Stage):
         pairs = (kept, dual), (dual, kept)
         by_edges = sum((gain * a * product(real.batch.graph, system.by_node(b))).sum() for a, b in pairs)
         return (kept * by_features).sum() + by_labels + by_edges, start
+
+
+def _on_region(batch: Batch, residuals: Tensor, replay: Replay) -> Tensor:
+    """What the adjacency adds to the estimates, with the dual coefficients of all other nodes as they were stored."""
+    rows = rows_of_adjacency(batch.graph)
+
+    def design(adjacency: scipy.sparse.csr_array, scale: Tensor, self_loop: Tensor) -> scipy.sparse.csr_array:
+        loops = scipy.sparse.diags_array(self_loop.double().numpy(), shape=adjacency.shape)
+        return (scipy.sparse.diags_array(scale.double().numpy()) @ adjacency + loops).tocsr()
+
+    by_node = replay.stored().read().double().numpy()
+    stored = replay.stored().inside().double()
+    of_others = by_node - design(rows - replay.added, stored[:, 0], stored[:, 1]).T @ stored[:, 2:].numpy()
+    phi = design(rows, batch.neighbor_scale, batch.self_loop_scale)
+    known = ~residuals.isnan().numpy()
+    labelled = np.flatnonzero(known.any(1))
+    system = _RegionSystem(phi[labelled], known[labelled])
+    rhs = known[labelled] * (residuals.nan_to_num().numpy()[labelled] - phi[labelled] @ of_others)
+    dual = (
+        conjugate_gradient(system, torch.from_numpy(rhs), tol=REGION_TOL, max_sweeps=MAX_STEPS).z if len(rhs) else rhs
+    )
+    return torch.from_numpy(phi @ (of_others + phi[labelled].T @ np.asarray(dual))).to(residuals.dtype)
+
+
+class _RegionSystem:
+    """As ``_DualSystem``, on the rows ``phi`` of the labelled nodes of a region."""
+
+    def __init__(self, phi: scipy.sparse.csr_array, known: np.ndarray) -> None:
+        self._phi = phi
+        self._transposed = phi.T
+        self._known = known
+        self.sharing = Group()
+        self.mass = torch.full((len(known),), PENALTY, dtype=torch.float64)
+
+    def apply(self, z: Tensor) -> Tensor:
+        return torch.from_numpy(self._known * (self._phi @ (self._transposed @ z.numpy()))) + PENALTY * z
+
+    def precondition(self, x: Tensor) -> Tensor:
+        return x / PENALTY
+
+    def dots(self, a: Tensor, b: Tensor) -> Tensor:
+        return (a * b).sum(0)
 
 
 class _DualSystem:

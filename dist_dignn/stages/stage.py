@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from dist_dignn.config import Plan
 from dist_dignn.distributed import Group
+from dist_dignn.graph.info import GraphInfo
 from dist_dignn.loaders.batch import Batch, Features, LabelInputs
 from dist_dignn.needs import Need
 from dist_dignn.nn.equilibrium import SolveLog
@@ -54,6 +55,8 @@ class View:
     batch: Batch | None = None
     asked: Tensor | None = None
     """(rows,), where only some rows are examples. The others' scores are never read."""
+    read: Tensor | None = None
+    """On the region of a request, the indices of the few rows whose scores are read."""
 
     @cached_property
     def features(self) -> Features:
@@ -123,6 +126,11 @@ class Stage(nn.Module):
 
     def __init__(self, features: int, outputs: int, settings: Plan) -> None:
         super().__init__()
+
+    @classmethod
+    def works_on_regions(cls, graph: GraphInfo) -> bool:
+        """Whether a request can be scored on a region of that graph. Otherwise it takes a pass over all of it."""
+        return False
 
     def fit(self, view: View) -> None:
         """Learn from the training graph, whose known labels are those of the training examples."""

@@ -92,6 +92,8 @@ class EdgeTask(PairTask):
     def check_query(self, query: Query) -> None:
         if query.top_k is not None:
             raise InputError("--top-k lists new links, but this model predicts labels. Train one with --task link.")
+        if query.embeddings:
+            raise InputError("A model of --task edge answers for pairs, and has no --embeddings. Leave it out.")
         super().check_query(query)
 
     def _convert_edges(self, store: GraphStore, config: Plan, converter: Converter) -> EdgeData:

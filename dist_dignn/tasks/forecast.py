@@ -175,7 +175,7 @@ class ForecastTask(NodeTask):
                 raise InputError(
                     f"{query.about!r} is no id of {graph.nodes[self._asked_types[0]].info.name}. Check it."
                 )
-        time = _latest_time(graph, nodes) if query.at is None else read_time(query.at, self.database, usual)
+        time = _latest_time(database, nodes) if query.at is None else read_time(query.at, self.database, usual)
         return self.as_of(database, nodes, time)
 
     def as_of(self, database: Database, nodes: np.ndarray, time: float) -> ExampleSet:
@@ -220,12 +220,12 @@ def _cached_at(database: GraphInfo, cache: Location) -> Location:
     return cache / "graphs" / f"{database.name}-examples-{DERIVATION}-{database.fingerprint}"
 
 
-def _latest_time(graph: TypedGraph, nodes: np.ndarray) -> float:
+def _latest_time(database: Database, nodes: np.ndarray) -> float:
     """That of the node's last example, or else of the graph's last row."""
-    examples = graph.examples.rows if graph.examples else None
+    examples = database.graph.examples.rows if database.graph.examples else None
     if examples is not None and examples.times is not None and (own := np.isin(examples.nodes[:, 0], nodes)).any():
         return float(examples.times[own].max())
-    return float(max((graph.times_of(edges).max(initial=0) for edges in graph.edges), default=0))
+    return database.last_time()
 
 
 def asked_columns(graph: TypedGraph, examples: ExampleSet) -> pa.Table:

@@ -37,7 +37,7 @@ from dist_dignn.tasks.list_scores import ListScores
 from dist_dignn.tasks.metrics import HITS, LinkScorer, Scorer
 from dist_dignn.tasks.objective import Objective
 from dist_dignn.tasks.pair import PairTask
-from dist_dignn.tasks.pair_questions import HeldOutLinks, PairListing, TopK
+from dist_dignn.tasks.pair_questions import HeldOutLinks, NodeEmbeddings, PairListing, TopK
 from dist_dignn.tasks.query import Inference, Listing, Query, Question
 from dist_dignn.tasks.task import OtherScores
 
@@ -137,8 +137,13 @@ class LinkTask(PairTask):
 
     def check_query(self, query: Query) -> None:
         super().check_query(query)
-        if query.pairs is None and query.examples is None and query.top_k is None and not query.scores_only:
-            raise InputError("This model predicts links. Give --pairs FILE to score some, or --top-k K for the best.")
+        of_pairs = any(given is not None for given in (query.pairs, query.examples, query.top_k))
+        if query.embeddings and of_pairs:
+            raise InputError("--embeddings gives a row for each node, and not for pairs. Ask for it by itself.")
+        if not (of_pairs or query.embeddings or query.scores_only):
+            raise InputError(
+                "This model predicts links. Give --pairs FILE to score some, --top-k K for the best, or --embeddings."
+            )
 
     def convert(self, store: GraphStore, config: Plan, converter: Converter) -> GraphStore:
         if config.recency and self.graph.timed_edges and not store.info.timed_edges:
@@ -148,7 +153,8 @@ class LinkTask(PairTask):
     def _without_pairs(
         self, query: Query, lookup: NodeLookup, side: int | None, listing: PairListing, scratch: Location
     ) -> tuple[Question, Listing]:
-        assert query.top_k is not None
+        if query.top_k is None:
+            return NodeEmbeddings(self.GRAPH, self.graph), listing
         if query.nodes is None:
             sources = lookup.members[(lookup.node_types[lookup.members] == TARGET_SIDE) == (side == TARGET_SIDE)]
         else:

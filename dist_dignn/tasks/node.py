@@ -12,7 +12,7 @@ from torch import Tensor
 
 from dist_dignn.config import Plan, Request
 from dist_dignn.errors import InputError
-from dist_dignn.graph.block import TEST, TRAIN, UNUSED, VAL, is_labelled
+from dist_dignn.graph.block import TEST, TRAIN, UNUSED, VAL
 from dist_dignn.graph.derived import edges_before
 from dist_dignn.graph.examples import Answers
 from dist_dignn.graph.info import GraphInfo
@@ -21,7 +21,6 @@ from dist_dignn.graph.store import GraphStore
 from dist_dignn.graph.training_graph import TrainingGraph
 from dist_dignn.ingest.converter import Converter
 from dist_dignn.ingest.encode.labels import Labels
-from dist_dignn.ingest.node_lookup import NodeLookup
 from dist_dignn.job import Job
 from dist_dignn.loaders.batch import Batch, LabelInputs
 from dist_dignn.loaders.steps import Evaluated, labeled_batches, steps_per_epoch, training_units
@@ -199,7 +198,7 @@ class NodeTask(Task):
         return EveryNode(self, query.embeddings, known, listed), listing
 
     def node_to_explain(self, opened: OpenedGraph, node: Any, node_type: str | None) -> int:
-        return NodeLookup(opened.given).node(node, node_type, labelled_type(opened))
+        return opened.lookup.node(node, node_type, labelled_type(opened))
 
     def node_types(self, store: GraphStore) -> NodeTypes | None:
         return NodeTypes.of(store)
@@ -251,11 +250,7 @@ class EveryNode:
         if self.known is None:
             return None
         nodes = data.shard.ids
-        labels = self.known.labels[nodes]
-        readable = data.upload(is_labelled(labels))
-        keys = data.upload(inference.match.keys[nodes])
-        inputs = inference.objective.label_inputs(data.upload(labels), readable, keys, data.whole.dtype)
-        return replace(inputs, weights=data.whole.neighbor_scale.new_full((len(nodes),), self.known.weight))
+        return self.known.inputs(self.known.labels[nodes], inference.match.keys[nodes], inference.objective, data.whole)
 
     def inputs(self, inference: Inference, data: WorkerData) -> tuple[Batch, View]:
         """What the network and the stages get of ``data``, which is this worker's shard with all or some edges."""

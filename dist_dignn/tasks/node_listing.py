@@ -1,10 +1,11 @@
 """Which labels a model of nodes reads on another graph, and which nodes are then listed and scored."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
+import torch
 
 from dist_dignn.errors import InputError
 from dist_dignn.graph.block import TEST, TRAIN, UNUSED, as_rows, is_labelled, no_labels
@@ -15,9 +16,10 @@ from dist_dignn.graph.splits import random_splits
 from dist_dignn.graph.store import NO_TYPE
 from dist_dignn.graph.training_graph import NodeLabels
 from dist_dignn.ingest.converter import Converter
-from dist_dignn.ingest.node_lookup import NodeLookup
 from dist_dignn.ingest.query_tables import as_file, nodes_table
 from dist_dignn.ingest.schema.asked import read_examples
+from dist_dignn.kernels.transfer import upload
+from dist_dignn.loaders.batch import Batch, LabelInputs
 from dist_dignn.storage import Location
 from dist_dignn.tasks.objective import Objective
 from dist_dignn.tasks.query import OpenedGraph, Query, split_masks, split_names
@@ -38,6 +40,12 @@ class KnownLabels:
     labels: np.ndarray
     weight: float
 
+    def inputs(self, labels: np.ndarray, keys: np.ndarray, objective: Objective, batch: Batch) -> LabelInputs:
+        """For a batch whose nodes have these of the labels, and these ``keys``."""
+        own = (upload(torch.from_numpy(values), batch.ids.device) for values in (labels, is_labelled(labels), keys))
+        inputs = objective.label_inputs(*own, batch.dtype)  # type: ignore[call-arg]
+        return replace(inputs, weights=batch.neighbor_scale.new_full((len(labels),), self.weight))
+
 
 def _earlier_roles(opened: OpenedGraph) -> np.ndarray:
     """Each node's in the training graph; ``UNUSED`` for one that was not there, or had no label."""
@@ -51,6 +59,16 @@ def _has_own_split(opened: OpenedGraph, nodes: NodeLabels) -> bool:
     if encoding := opened.given.info.encoding:
         return bool(encoding.splits)
     return not np.array_equal(nodes.roles, random_splits(nodes.labels)[:, 0])
+
+
+def readable_labels(opened: OpenedGraph, outputs: int) -> KnownLabels:
+    """On the training graph or on any other."""
+    if opened.match is not None:
+        return labels_to_read(opened, outputs)
+    nodes = NodeLabels.of(opened.store)
+    labels = no_labels(nodes.labels, len(nodes.labels))
+    labels[nodes.roles == TRAIN] = nodes.labels[nodes.roles == TRAIN]
+    return KnownLabels(labels, 1)
 
 
 def labels_to_read(opened: OpenedGraph, outputs: int) -> KnownLabels:
@@ -104,7 +122,7 @@ def listed_nodes(query: Query, opened: OpenedGraph, trained: GraphInfo, scratch:
     store = opened.given
     if query.examples is None and query.node_type is None and store.info.examples:
         return None
-    lookup = NodeLookup(store)
+    lookup = opened.lookup
     (kind,) = trained.examples.types
     if query.node_type is not None and lookup.type_of(query.node_type) != kind and not query.embeddings:
         raise InputError(f"The model labels {lookup.types[kind]}. Leave --type out, or ask for --embeddings.")
@@ -155,11 +173,11 @@ class NodeListing:
     ) -> "NodeListing":
         listed = None
         if query.node_type is not None:
-            lookup = NodeLookup(opened.given)
+            lookup = opened.lookup
             listed = lookup.node_types == lookup.type_of(query.node_type)
         elif (query.flags or query.unlabelled) and (kind := labelled_type(opened)) is not None:
             # A model of users' labels says nothing of an item.
-            listed = np.isin(NodeLookup(opened.given).node_types, (kind, NO_TYPE))
+            listed = np.isin(opened.lookup.node_types, (kind, NO_TYPE))
         if query.unlabelled:
             _explain_unlabelled(opened.given.info)
         info = opened.given.info

@@ -269,9 +269,6 @@ class PairTask(Task):
         query.check_untimed()
         if query.unlabelled:
             raise InputError("--unlabelled chooses among nodes, but this model answers for pairs. Give --pairs.")
-        if query.embeddings:
-            task = self.graph.pair_task
-            raise InputError(f"A model of --task {task} answers for pairs, and has no --embeddings. Leave it out.")
         if query.node_type is not None and query.pairs is None and query.top_k is None and query.examples is None:
             raise InputError("--type chooses among nodes, but these rows are edges or whole graphs. Leave it out.")
 
@@ -290,12 +287,12 @@ class PairTask(Task):
         return converter.edges(store, features=config.edge_features)
 
     def ask(self, query: Query, opened: OpenedGraph, config: Plan, scratch: Location) -> tuple[Question, Listing]:
-        listing = PairListing.of(opened.given)
+        listing = PairListing.of(opened.lookup)
         if query.scores_only:
             if opened.match:
                 self.described(opened.store, config)  # It refuses a graph that is too small to split.
             return self.own_question(), listing
-        lookup = NodeLookup(opened.given)
+        lookup = opened.lookup
         side = None if query.node_type is None else lookup.type_of(query.node_type)
         given = query.examples if query.pairs is None else query.pairs
         if given is None:

@@ -2,19 +2,24 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
+import torch
 
 from dist_dignn.distributed.arrays import rounds
+from dist_dignn.graph.block import as_rows
 from dist_dignn.graph.edge_rows import EdgeRows
 from dist_dignn.graph.examples import Answers
 from dist_dignn.graph.info import GraphInfo
 from dist_dignn.graph.node_types import ENDS, NodeTypes, as_given, with_types
-from dist_dignn.graph.store import SOURCE_SIDE, GraphStore
+from dist_dignn.graph.store import SOURCE_SIDE
+from dist_dignn.ingest.node_lookup import NodeLookup
 from dist_dignn.pairs.candidates import Candidates
-from dist_dignn.pairs.folds import FOLDS, Folds
+from dist_dignn.pairs.folds import FOLDS, NO_FOLD, Folds
 from dist_dignn.pairs.graph import PairGraph
+from dist_dignn.pairs.link_view import LinkView
 from dist_dignn.pairs.links import Links
 from dist_dignn.pairs.lists import Shortlist
 from dist_dignn.tasks.list_scores import ListScores
@@ -28,10 +33,9 @@ def _answers(pairs: EdgeRows, order: np.ndarray, values: np.ndarray) -> Answers:
 
 
 def _scored(
-    inference: Inference, graph: PairGraph, visible: np.ndarray, pairs: EdgeRows, order: np.ndarray
+    graph: PairGraph, scorer: PairScorer, pairs: EdgeRows, order: np.ndarray
 ) -> Iterator[tuple[EdgeRows, Answers]]:
-    """This worker's ``pairs`` in chunks, with their answers on the graph of the ``visible`` rows."""
-    scorer = PairScorer(inference, graph, visible)
+    """This worker's ``pairs`` in chunks, with their answers."""
     for some in rounds(graph.group, len(pairs), PAIRS_AT_ONCE):
         yield pairs[some], _answers(pairs[some], order[some], scorer.values(pairs[some]))
 
@@ -46,7 +50,11 @@ class PairQuestion:
     def graph(self, inference: Inference) -> PairGraph:
         store = inference.job.partition.store
         assert store is not None
-        return self.kind(store, self.trained, inference.job.config, inference.match, inference.data)
+        make = partial(self.kind, store, self.trained, inference.job.config, inference.match, inference.data)
+        return inference.prepared("graph", make)
+
+    def without_fold(self, inference: Inference, graph: PairGraph, fold: int) -> PairScorer:
+        return inference.prepared(("scorer", fold), lambda: PairScorer(inference, graph, graph.without_fold(fold)))
 
     def other_scores(self, inference: Inference) -> dict[str, float]:
         return {}
@@ -58,7 +66,7 @@ class HeldOut(PairQuestion):
     def answer(self, inference: Inference) -> Iterator[Answers]:
         graph = self.graph(inference)
         split = graph.split(0)
-        for pairs, answers in _scored(inference, graph, split.visible, *graph.held_out(split, 0)):
+        for pairs, answers in _scored(graph, PairScorer(inference, graph, split.visible), *graph.held_out(split, 0)):
             yield replace(answers, labels=pairs.labels, roles=pairs.roles)
 
 
@@ -78,7 +86,9 @@ class EveryEdge(PairQuestion):
         graph = self.graph(inference)
         folds = Folds.drawn(graph.group, graph.rows, np.arange(len(graph.edges)), graph.random("every edge"))
         for hidden in map(folds.hidden, range(FOLDS)):
-            chunks = _scored(inference, graph, ~hidden, graph.edges[hidden], graph.rows.numbers[hidden])
+            chunks = _scored(
+                graph, PairScorer(inference, graph, ~hidden), graph.edges[hidden], graph.rows.numbers[hidden]
+            )
             yield from (answers for _, answers in chunks)
 
 
@@ -93,7 +103,7 @@ class GivenPairs(PairQuestion):
         folds = graph.folds_of(self.pairs)
         for fold in np.unique(folds).tolist():
             chosen = np.flatnonzero((folds == fold) & graph.owners.owns(self.pairs.sources))
-            chunks = _scored(inference, graph, graph.without_fold(fold), self.pairs[chosen], chosen)
+            chunks = _scored(graph, self.without_fold(inference, graph, fold), self.pairs[chosen], chosen)
             yield from (answers for _, answers in chunks)
 
 
@@ -107,10 +117,10 @@ class TopK(PairQuestion):
     def answer(self, inference: Inference) -> Iterator[Answers]:
         graph = self.graph(inference)
         assert isinstance(graph, Links)
-        every_edge = np.ones(len(graph.edges), bool)
-        scorer = PairScorer(inference, graph, every_edge)
-        view = graph.view(every_edge)
-        candidates = Candidates(graph, view, self.k)
+        scorer = self.without_fold(inference, graph, NO_FOLD)
+        view = scorer.view
+        assert isinstance(view, LinkView)
+        candidates = inference.prepared("candidates", partial(Candidates, graph, view, self.k)).for_lists_of(self.k)
         size = max(1, PAIRS_AT_ONCE // candidates.each)
         known = np.flatnonzero(self.sources < graph.nodes)
         own = known[graph.owners.owns(self.sources[known])]
@@ -129,6 +139,20 @@ class TopK(PairQuestion):
         return replace(answers, ranks=ranks, popular=shortlist.popular[best].astype(np.int8))
 
 
+class NodeEmbeddings(PairQuestion):
+    """For each node that a link may end at: its diffused signatures, after what the network gives it, if any."""
+
+    def answer(self, inference: Inference) -> Iterator[Answers]:
+        graph = self.graph(inference)
+        assert isinstance(graph, Links)
+        scorer = self.without_fold(inference, graph, NO_FOLD)
+        parts = scorer.embeddings.float().cpu(), torch.from_numpy(scorer.view.structure.positions())
+        rows = torch.cat([torch.nn.functional.normalize(part) for part in parts], 1).numpy()
+        nodes = graph.owners.ids.astype(np.int64)
+        answers = Answers(nodes[:, None], order=nodes, values=np.zeros((len(nodes), 1)), embeddings=rows)
+        yield answers[np.isin(nodes, graph.members)]
+
+
 @dataclass(frozen=True, eq=False)
 class PairListing:
     """A row for each pair. In a graph with types, it ends in that of its source.
@@ -144,14 +168,14 @@ class PairListing:
     id_type: pa.DataType
 
     @classmethod
-    def of(cls, store: GraphStore) -> "PairListing":
-        info = store.info
-        ids = store.ids()
+    def of(cls, lookup: NodeLookup) -> "PairListing":
+        info = lookup.info
+        ids = lookup.ids
         if info.relation is None:
-            return cls(ids, NodeTypes.of(store), SOURCE_SIDE, ids.type)
+            return cls(ids, lookup.of_graph, SOURCE_SIDE, ids.type)
         relation = info.relations[info.relation]
         kinds = {as_given(ids[:0], info, end).type for end in (relation.source, relation.target)}
-        return cls(ids, NodeTypes.of(store), relation.source, kinds.pop() if len(kinds) == 1 else ids.type)
+        return cls(ids, lookup.of_graph, relation.source, kinds.pop() if len(kinds) == 1 else ids.type)
 
     def with_sources(self, ids: pa.Array) -> "PairListing":
         """With more nodes of the sources' type, after those of the graph."""
@@ -160,6 +184,10 @@ class PairListing:
         return replace(self, ids=pa.concat_arrays([self.ids, ids.cast(self.ids.type)]), types=types)
 
     def rows(self, answers: Answers, objective: Objective) -> pa.RecordBatch:
+        if answers.embeddings is not None:
+            nodes = answers.nodes[:, 0]
+            own = {"id": self.ids.take(nodes).cast(self.id_type), "embedding": as_rows(answers.embeddings, np.float32)}
+            return with_types(pa.record_batch(own), self.types, nodes)
         ends = zip(ENDS, answers.nodes.T, strict=True)
         columns = {end: self.ids.take(nodes).cast(self.id_type) for end, nodes in ends}
         if answers.ranks is not None:

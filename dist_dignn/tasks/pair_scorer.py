@@ -30,10 +30,10 @@ class PairScorer:
         job = inference.job
         self._inference = inference
         self._head = network.head
-        self._embeddings = torch.empty(len(data.shard.ids), 0, dtype=data.whole.dtype, device=data.device)
+        self.embeddings = torch.empty(len(data.shard.ids), 0, dtype=data.whole.dtype, device=data.device)
         if network.width:
             pieces = infer(network, graph.shard_with(visible).whole, job.eval_budget, job.partition.info.most_rows)
-            self._embeddings = torch.cat([piece.outputs for piece in pieces])
+            self.embeddings = torch.cat([piece.outputs for piece in pieces])
         self._graph = graph
         self._visible = visible
 
@@ -44,7 +44,7 @@ class PairScorer:
     def _at(self, ends: np.ndarray) -> tuple[Tensor, Tensor]:
         """Embeddings, and the row of each of these ``ends`` among them."""
         data = self._inference.data
-        z = self._embeddings
+        z = self.embeddings
         if not z.shape[1]:
             return z.new_empty(1, 0), data.upload(np.zeros(ends.shape, np.int64))
         halo, rows = self._graph.owners.halo_of(ends)

@@ -1,10 +1,10 @@
 """What passes through a prediction: the user's ``Query``, the workers' ``Question``, and the driver's ``Listing``."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +15,7 @@ from dist_dignn.graph.block import ROLE_NAMES
 from dist_dignn.graph.examples import Answers
 from dist_dignn.graph.store import GraphStore
 from dist_dignn.graph.training_graph import Match, TrainingGraph
+from dist_dignn.ingest.node_lookup import NodeLookup
 from dist_dignn.job import Job
 from dist_dignn.loaders.worker_data import WorkerData
 from dist_dignn.stages.pipeline import Pipeline
@@ -22,6 +23,7 @@ from dist_dignn.storage import Location
 from dist_dignn.tasks.objective import Objective
 
 MAX_TOP_K = 10_000
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -95,6 +97,10 @@ class OpenedGraph:
     def training(self) -> TrainingGraph:
         return self.read_training_graph()
 
+    @cached_property
+    def lookup(self) -> NodeLookup:
+        return NodeLookup(self.given)
+
 
 @dataclass(frozen=True, eq=False)
 class Inference:
@@ -103,6 +109,7 @@ class Inference:
     Attributes:
         match: As in ``OpenedGraph``.
         stage_scores: On the training graph, those that were stored with the model, which saves solving for them.
+        kept: Where what one question has prepared is kept for the next, if there will be any.
     """
 
     pipeline: Pipeline
@@ -111,6 +118,14 @@ class Inference:
     data: WorkerData
     match: Match | None = None
     stage_scores: tuple[Tensor, ...] | None = None
+    kept: dict[Hashable, Any] | None = None
+
+    def prepared(self, key: Hashable, make: Callable[[], T]) -> T:
+        if self.kept is None:
+            return make()
+        if key not in self.kept:
+            self.kept[key] = make()
+        return self.kept[key]
 
 
 class Question(Protocol):

@@ -131,7 +131,7 @@ class ParquetTable:
         first = group.first
         with reading(f"{name} as Parquet"):
             for batch in self._read(group, stored):
-                arrays = {field: _plain(batch[field]) for field in stored}
+                arrays = {field: plain_values(batch[field]) for field in stored}
                 if self._range_name and notes.range is not None:
                     arrays[self._range_name] = pa.array(notes.range[first : first + len(batch)], pa.int64())
                 numbers = {field for field in notes.categorical & set(stored) if _is_number(arrays[field].type)}
@@ -194,7 +194,7 @@ def _is_number(kind: pa.DataType) -> bool:
     return pa.types.is_integer(kind) or pa.types.is_floating(kind)
 
 
-def _plain(values: pa.Array) -> pa.Array:
+def plain_values(values: pa.Array) -> pa.Array:
     """Convert all of Arrow's string types to one."""
     if isinstance(values.type, pa.UuidType):
         return pa.array([value and str(value) for value in values.to_pylist()], TEXT)

@@ -10,6 +10,7 @@ import scipy.sparse
 from dist_dignn.errors import InputError
 from dist_dignn.graph.block import Matrix
 from dist_dignn.graph.edge_rows import EdgeRows
+from dist_dignn.graph.identities import identity_features, is_identity
 from dist_dignn.graph.info import GraphInfo
 from dist_dignn.graph.schema import NodeType, Relation, TableInfo
 from dist_dignn.graph.store import GraphStore, write_store
@@ -106,7 +107,10 @@ def encoded_table(own: TableInfo, table: pa.Table, rows: int, wanted: TableInfo,
 def _nodes(nodes: NodeSet, wanted: NodeType, converter: Converter) -> NodeSet:
     own = nodes.info
     _check_time(own, wanted, converter)
-    if converter.trained.encoding is not None:
+    features: Matrix
+    if is_identity(wanted.columns):
+        features = identity_features(wanted.columns[0], nodes.ids)
+    elif converter.trained.encoding is not None:
         features = encoded_table(own, nodes.columns, len(nodes), wanted, converter)
     elif own.features == wanted.features:
         features = nodes.features

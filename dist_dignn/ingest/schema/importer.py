@@ -15,6 +15,7 @@ from dist_dignn.executor import Executor
 from dist_dignn.graph.block import TRAIN, no_labels
 from dist_dignn.graph.edge_rows import EdgeRows
 from dist_dignn.graph.encoding import Encoding
+from dist_dignn.graph.identities import with_identities
 from dist_dignn.graph.schema import ExampleInfo, NodeType, Relation
 from dist_dignn.graph.store import GraphStore, check_store_target, publish_store
 from dist_dignn.graph.typed import ALWAYS, MAX_TABLES, EdgeSet, ExampleSet, NodeSet, TypedGraph
@@ -105,7 +106,7 @@ class _Import:
             edges.append(_as_relation(examples))
         bare = Encoding(spelling=self._options.spelling(None), columns=[], labels=[])
         encoding = self._labelled.encoding if self._labelled else bare
-        return TypedGraph(name, nodes, edges, examples, encoding, self._clock.dated)
+        return with_identities(TypedGraph(name, nodes, edges, examples, encoding, self._clock.dated))
 
     def _follow_keys(self, table: str) -> dict[str, np.ndarray]:
         """For each foreign key, the node that each row names."""

@@ -1,0 +1,209 @@
+"""From a request's ``nodes`` and ``edges`` to ``Changes``."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import scipy.sparse
+
+from dist_dignn.errors import InputError
+from dist_dignn.graph.edge_rows import EdgeRows
+from dist_dignn.graph.encoding import ColumnEncoding, Spelling
+from dist_dignn.graph.identities import identity_features, is_identity
+from dist_dignn.graph.info import EdgeInfo, GraphInfo
+from dist_dignn.graph.node_types import ENDS, TYPE_COLUMNS, type_names
+from dist_dignn.graph.schema import NodeType, Relation
+from dist_dignn.graph.store import GraphStore
+from dist_dignn.ingest import names
+from dist_dignn.ingest.column import TEXT, Column
+from dist_dignn.ingest.ids import as_integers, read_ids, without_formatting
+from dist_dignn.ingest.importer import DEGREE
+from dist_dignn.ingest.node_index import UNKNOWN, NodeIndex
+from dist_dignn.ingest.node_lookup import same_name
+from dist_dignn.ingest.schema.asked import checked_times
+from dist_dignn.ingest.schema.keys import key_values
+from dist_dignn.ingest.times import read_times
+from dist_dignn.online.changes import MAX_EDGES, MAX_NODES, Changes, NodeRows, RequestTable, as_text, tables_by_name
+
+MATRIX_NAMES = "features", "x"
+
+
+class RequestReader:
+    """A graph without a schema is read as one with a single relation, and one node type or two.
+
+    Args:
+        store: The graph, with the user's ids.
+        trained: The manifest of the model's graph, which has the encodings.
+        usual_type: That of a table of nodes which does not say.
+        reads_edge_features: Whether the model does.
+        usual_time: For a forecast, a time that it was trained on.
+    """
+
+    def __init__(
+        self,
+        store: GraphStore,
+        trained: GraphInfo,
+        usual_type: int | None,
+        reads_edge_features: bool,
+        usual_time: float | None = None,
+    ) -> None:
+        self._info = store.info
+        self._trained = trained
+        self._usual_time = usual_time
+        ids = store.ids()
+        types = store.types()
+        self._keeps_types_apart = types is not None and (bool(trained.node_types) or _share_ids(ids))
+        self._of_nodes = np.zeros(len(ids), np.int8) if types is None else types
+        self.types = trained.node_types or _plain_types(store, trained)
+        self.relations = trained.relations or [_plain_relation(store.info, trained, len(self.types))]
+        self._reads_edge_features = reads_edge_features
+        self._usual_type = 0 if len(self.types) == 1 else usual_type
+        self._members = [np.flatnonzero(self._of_nodes == kind) for kind in range(len(self.types))]
+        if not self._keeps_types_apart:
+            self._members = [np.arange(len(ids))]
+        self._indexes = [NodeIndex() for _ in self._members]
+        for index, members in zip(self._indexes, self._members, strict=True):
+            index.number(ids.take(members).cast(TEXT))
+
+    def read(self, nodes: Any, edges: Any, *, adds_sources: bool = False) -> Changes:
+        """With ``adds_sources``, an edge may start at a new node that ``nodes`` lacks."""
+        changes = Changes(self._info.nodes)
+        tables = self._node_tables(nodes)
+        for kind, table in tables.items():
+            changes.tables.append(self._node_rows(kind, table, changes))
+        for rows, table in zip(changes.tables, tables.values(), strict=True):
+            self._add_foreign_keys(rows, table, changes)
+        own = [number for number, relation in enumerate(self.relations) if not relation.foreign_key]
+        titles = [self.relations[number].name for number in own]
+        usual = own.index(self._trained.relation) if self._trained.relation in own else 0 if len(own) == 1 else None
+        for number, table in tables_by_name(edges, titles, usual, "edges", MAX_EDGES).items():
+            changes.edges.append(
+                (own[number], self._edge_rows(self.relations[own[number]], table, changes, adds_sources))
+            )
+        return changes
+
+    def _node_tables(self, given: Any) -> dict[int, RequestTable]:
+        """A single table may say by a column which type it is of."""
+        titles = [kind.name for kind in self.types]
+        tables = tables_by_name(given, titles, self._usual_type or 0, "nodes", MAX_NODES)
+        if len(titles) == 1 or len(tables) != 1 or (table := next(iter(tables.values()))).name != "nodes":
+            return tables
+        column = table.find(*TYPE_COLUMNS)
+        stated = set(as_text(column.values.fill_null(""))) if column and column.is_text else set()
+        named = {kind for kind, title in enumerate(titles) for own in stated if same_name(title, own)}
+        if len(named) > 1 or (not named and self._usual_type is None):
+            raise InputError(f"Give nodes as a dict with a table for each type, as in {{{titles[0]!r}: [...]}}.")
+        return {named.pop() if named else self._usual_type or 0: table}
+
+    def find(self, kind: int, ids: pa.Array, changes: Changes) -> np.ndarray:
+        """Each id's node, in the graph or among the new ones; or ``UNKNOWN``."""
+        which = kind * self._keeps_types_apart
+        ids = ids.cast(TEXT)
+        found = self._indexes[which].find(ids)
+        if (found == UNKNOWN).any():
+            found = np.where(found == UNKNOWN, self._indexes[which].find(without_formatting(ids)), found)
+        nodes = np.where(
+            found == UNKNOWN, UNKNOWN, self._members[which][found] if len(self._members[which]) else UNKNOWN
+        )
+        listed = enumerate(zip(changes.new_types, changes.new_ids, strict=True), changes.first_new)
+        new = {name: node for node, (own, name) in listed if own == kind or not self._keeps_types_apart}
+        for row in np.flatnonzero(nodes == UNKNOWN).tolist() if new else ():
+            nodes[row] = new.get(ids[row].as_py(), UNKNOWN)
+        return nodes
+
+    def _added(self, kind: int, ids: pa.Array, changes: Changes) -> np.ndarray:
+        """``find``, after adding the ids that are new."""
+        new = ids.filter(self.find(kind, ids, changes) == UNKNOWN).unique()
+        changes.new_ids += as_text(new)
+        changes.new_types += [kind] * len(new)
+        return self.find(kind, ids, changes)
+
+    def _node_rows(self, kind: int, table: RequestTable, changes: Changes) -> NodeRows:
+        info = self.types[kind]
+        column = table.find(info.id_column, *names.IDS, info.name)
+        if column is None and self._trained.encoding and self._trained.node_types and not info.id_column:
+            numbers = np.arange(table.rows) + len(self._members[kind])
+            column = Column("row", pa.array(numbers), str)
+        column = column or table.column(info.id_column, "id")
+        ids = read_ids(column)
+        nodes = self._added(kind, ids, changes)
+        again = np.ones(len(nodes), bool)
+        again[np.unique(nodes, return_index=True)[1]] = False
+        if again.any():
+            raise column.refusal(again, "is listed already", "Give each node one row.")
+        is_new = nodes >= changes.first_new
+        ids = as_integers(ids) if info.integer_ids else ids.cast(TEXT)
+        if is_identity(info.columns):
+            return NodeRows(kind, nodes, ids, identity_features(info.columns[0], ids))
+        if all(own is column or own.name in TYPE_COLUMNS for own in table.columns) and (info.columns or info.time):
+            if is_new.any():
+                remedy = "For a new node, give the columns that the graph was imported with."
+                raise column.refusal(is_new, f"is no node of {self._info.name}", remedy)
+            return NodeRows(kind, nodes, ids, None)
+        if not info.columns and not is_new.any():
+            return NodeRows(kind, nodes, ids, None)
+        features = table.features(info.columns, info.spelling, MATRIX_NAMES)
+        return NodeRows(kind, nodes, ids, features, self._times(info.time, table))
+
+    def _times(self, title: str | None, table: RequestTable) -> np.ndarray | None:
+        """A forecast needs them. Otherwise a row without one is taken for the latest."""
+        column = table.find(title, "time") if title else None
+        reader = table.reader(self._trained.encoding.spelling if self._trained.encoding else Spelling())
+        if title and self._usual_time is not None:
+            return checked_times(column or table.column(title), reader, self._trained, self._usual_time)
+        return column and read_times(column, reader, True, "Fill it in, or leave the column out.")
+
+    def _known(self, kind: int, column: Column, ids: pa.Array, changes: Changes) -> np.ndarray:
+        nodes = self.find(kind, ids, changes)
+        if (nodes == UNKNOWN).any():
+            what = f"id of {self.types[kind].name}" if self._keeps_types_apart else f"node of {self._info.name}"
+            raise column.refusal(nodes == UNKNOWN, f"is no {what}", "List a new node under nodes too.")
+        return nodes
+
+    def _add_foreign_keys(self, rows: NodeRows, table: RequestTable, changes: Changes) -> None:
+        """Only those of a new node are read, since a request removes no edge."""
+        new = np.flatnonzero(rows.nodes >= changes.first_new)
+        for number, relation in enumerate(self.relations):
+            if relation.foreign_key and relation.source == rows.node_type and len(new):
+                column = table.column(relation.keys[1]).take(new)
+                present, keys = key_values(column)
+                targets = self._known(relation.target, column.take(present), keys, changes)
+                changes.edges.append((number, EdgeRows.plain(rows.nodes[new[present]], targets)))
+
+    def _edge_rows(self, relation: Relation, table: RequestTable, changes: Changes, adds_sources: bool) -> EdgeRows:
+        usual = names.edge_ends(table.header)
+        fallback = ENDS if usual is None else [table.header[index] for index in usual]
+        columns = [table.column(*titles) for titles in zip(relation.keys, fallback, strict=True)]
+        ids = [read_ids(column) for column in columns]
+        if adds_sources:
+            self._added(relation.source, ids[0], changes)
+        kinds = relation.source, relation.target
+        rows = EdgeRows.plain(*map(self._known, kinds, columns, ids, [changes] * 2))
+        if self._reads_edge_features:
+            features = table.features(relation.columns, relation.spelling)
+            rows = replace(rows, features=scipy.sparse.csr_array(features).toarray())
+        weights = table.weights() if self._info.weighted else None
+        return replace(rows, weights=weights, times=self._times(relation.time, table))
+
+
+def _share_ids(ids: pa.Array) -> bool:
+    return len(ids.unique()) < len(ids)
+
+
+def _plain_types(store: GraphStore, trained: GraphInfo) -> list[NodeType]:
+    encoding = trained.encoding
+    if encoding is None:
+        columns = [ColumnEncoding(name="x", kind="sparse", width=trained.features)] * (not trained.featureless)
+    else:
+        columns = [column for column in encoding.columns if column.name != DEGREE]
+    own = {"columns": columns, "integer_ids": store.ids().type == pa.int64()}
+    own |= {"spelling": encoding.spelling, "id_column": encoding.id_column} if encoding else {}
+    titles = type_names(store.info) if store.info.side_checksums else ("nodes",)
+    return [NodeType.model_validate({"name": title, **own}) for title in titles]
+
+
+def _plain_relation(info: GraphInfo, trained: GraphInfo, types: int) -> Relation:
+    own = (trained.edge_table or EdgeInfo()).model_dump(include={"columns", "spelling", "time"})
+    source, target = info.end_names or ENDS
+    return Relation(name="edges", source=0, target=types - 1, keys=(source, target), **own)
