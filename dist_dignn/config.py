@@ -22,7 +22,7 @@ from dist_dignn.training.config import LoopConfig, OptimizerConfig
 
 PLACEMENT = frozenset({*RuntimeConfig.model_fields, *MlflowConfig.model_fields, "backend", "preset"})
 """The settings that do not decide what is learned, and so may change when a run is resumed."""
-FREE_TEXT = frozenset({*MlflowConfig.model_fields, "address", "data_root", "relation"})
+FREE_TEXT = frozenset({*MlflowConfig.model_fields, "address", "data_root", "relation", "init"})
 """The settings for which ``auto`` is a value like any other."""
 CAN_BE_OFF = frozenset({"batch_size", "clip_norm"})
 """The settings for which ``None`` turns off what a preset or the task would turn on."""

@@ -19,6 +19,8 @@ class Need(Enum):
     """The model reads features."""
     EDGE_COLUMNS = auto()
     """The edges have features."""
+    RELATIONS = auto()
+    """The graph has a schema."""
     HISTORY = auto()
     """The model can read historical embeddings in place of the nodes outside a batch."""
 

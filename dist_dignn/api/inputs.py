@@ -2,6 +2,7 @@
 
 import logging
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -21,6 +22,7 @@ from dist_dignn.tasks.registry import node_label_type, takes_presets, task_of, w
 
 log = logging.getLogger(__name__)
 CLUSTER_CACHE = ".dist-dignn-cache"
+StoresOf = Callable[[Any, Request, Location], tuple[GraphStore, GraphStore]]
 
 
 def cache_for(config: Plan, shared: Location) -> Location:
@@ -51,14 +53,20 @@ class RunInputs:
     graph_places: tuple[str, ...]
 
     @classmethod
-    def open(cls, graph: Any, request: Request, out: Location) -> tuple["RunInputs", Request]:
-        """And ``request``, with the task that the graph implies."""
+    def open(
+        cls, graph: Any, request: Request, out: Location, earlier: StoresOf | None = None
+    ) -> tuple["RunInputs", Request]:
+        """And ``request``, with the task that the graph implies. ``earlier`` converts it for ``--init``."""
         config = request.as_plan()
         cache = cache_for(config, out.parent)
-        given = store = open_as(graph, cache, config.data_root, node_label_type(config.task), config.undirected)
+        if earlier is None:
+            given = store = open_as(graph, cache, config.data_root, node_label_type(config.task), config.undirected)
+        else:
+            given, store = earlier(graph, request, cache)
+            graph = given.location.uri
         log.info("%s: %s nodes, %s edges", store.info.name, f"{store.info.nodes:,}", f"{store.info.edges:,}")
         partition_location(store, config.workers, cache, config.partitioner)  # Refuses more workers than nodes.
-        store, request = with_task(given, request, cache)
+        store, request = with_task(store, request, cache)
         return cls(store, out, cache, _places(graph, given, out)), request
 
     def for_model(self, request: Request) -> "RunInputs":
@@ -67,6 +75,8 @@ class RunInputs:
 
     def check_placement(self, launcher: Launcher) -> None:
         launcher.check_shared(self.out, "The run's folder (--out)")
+        if launcher.config.init:
+            launcher.check_shared(Location.of(launcher.config.init), "The earlier model (--init)")
         if launcher.on_cluster and uses_default_store():
             log.warning("The MLflow store is a file on this node, and may vanish with it. Set MLFLOW_TRACKING_URI.")
 

@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from dist_dignn.errors import InputError
-from dist_dignn.online.changes import MAX_NODES, MAX_PAIRS
+from dist_dignn.online.changes import MAX_NODES, MAX_PAIRS, rows_in
 from dist_dignn.online.forecasts import OnlineForecasts
 from dist_dignn.online.nodes import OnlineNodes
 from dist_dignn.online.pairs import OnlinePairs
@@ -135,7 +135,5 @@ def _check_size(given: Any, name: str, most: int) -> None:
     """A request holds its values. It names no file."""
     if isinstance(given, str | bytes) or not hasattr(given, "__len__"):
         raise InputError(f"{name} is a single {type(given).__name__}. Give a list, or a table.")
-    columns = given.values() if isinstance(given, dict) else given if isinstance(given, tuple) else ()
-    sizes = [*getattr(given, "shape", [len(given)]), *(len(own) for own in columns if hasattr(own, "__len__"))]
-    if max(sizes) > most:
-        raise InputError(f"{name} has {max(sizes):,} rows, over the limit of {most:,}. Send fewer at a time.")
+    if (rows := rows_in(given)) > most:
+        raise InputError(f"{name} has {rows:,} rows, over the limit of {most:,}. Send fewer at a time.")

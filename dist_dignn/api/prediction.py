@@ -45,14 +45,22 @@ log = logging.getLogger(__name__)
 
 def load(run: str | os.PathLike[str]) -> "Model":
     """The model of a run, given by its folder, or by a ``runs:/`` or ``models:/`` address of MLflow."""
-    if str(run).startswith(("runs:/", "models:/")):
+    return Model(model_folder(run))
+
+
+def is_mlflow_address(run: object) -> bool:
+    return str(run).startswith(("runs:/", "models:/"))
+
+
+def model_folder(run: str | os.PathLike[str]) -> Location:
+    if is_mlflow_address(run):
         from dist_dignn.report.models import download_model
 
-        return Model(download_model(str(run)))
+        return download_model(str(run))
     folder = Location.of(run)
     for candidate in (folder / MODEL_FOLDER, folder):
         if ModelInfo.is_in(candidate):
-            return Model(candidate)
+            return candidate
     if RunInfo.is_in(folder):
         raise InputError(f"The run in {folder} has no model. Give its `train` command again, with --resume.")
     found = "is a graph store" if GraphInfo.is_in(folder) else "holds no model" if folder.exists() else "does not exist"

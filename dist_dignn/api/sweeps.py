@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import yaml
 
-from dist_dignn.api.inputs import RunInputs, starting_request
+from dist_dignn.api.inputs import RunInputs
 from dist_dignn.api.selection import selected_changes
-from dist_dignn.api.training import announce_training, out_folder, run_recorded
+from dist_dignn.api.training import announce_training, open_inputs, out_folder, run_recorded
 from dist_dignn.config import PLACEMENT, Plan, Request
 from dist_dignn.errors import InputError, TrainingError
 from dist_dignn.graph.info import GraphInfo
@@ -74,9 +74,11 @@ def tune(
     with messages_shown(quiet):
         folder = out_folder(out)
         earlier = _check_folder(folder, resume)
-        request = starting_request(Request.of(settings, config), graph, earlier.config if earlier else None)
+        request = Request.of(settings, config)
+        if request["init"]:
+            raise InputError("A sweep varies the model, and --init keeps it. Leave --init out, or use train.")
         check_importable(request.as_plan(), on_ray=True)
-        inputs, request = RunInputs.open(graph, request, folder)
+        inputs, request = open_inputs(graph, request, folder, earlier.config if earlier else None)
         chosen = choose_model(request, inputs.store) if space is None else request
         inputs = inputs.for_model(chosen)
         start = make_plan(chosen, inputs.store.info)

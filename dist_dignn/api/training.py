@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from dist_dignn.api.inputs import RunInputs, starting_request
 from dist_dignn.api.selection import selected_changes
+from dist_dignn.api.warm_start import EarlierModel
 from dist_dignn.config import Plan, Request
 from dist_dignn.errors import DamagedError, InputError
 from dist_dignn.graph.store import GraphStore
@@ -87,8 +88,7 @@ def _train(graph: Any, request: Request, folder: Location, resume: bool, launch:
         if SweepInfo.is_in(folder):
             raise InputError(f"{folder} holds a sweep. Continue it with `tune --resume`, or choose another --out.")
         earlier = check_out(folder, resume)
-        request = starting_request(request, graph, earlier.config if earlier else None)
-        inputs, request = RunInputs.open(graph, request, folder)
+        inputs, request = open_inputs(graph, request, folder, earlier.config if earlier else None)
         chosen = choose_model(request, inputs.store)
         inputs = inputs.for_model(chosen)
         info = inputs.store.info
@@ -98,6 +98,15 @@ def _train(graph: Any, request: Request, folder: Location, resume: bool, launch:
             plan = plan.model_copy(update=changes_on_resuming(earlier.version, dict(info)))
         check_trainable(request, plan, info)
         return _run(plan, challengers(request, chosen, info), inputs, earlier, resume, launch)
+
+
+def open_inputs(graph: Any, request: Request, folder: Location, resumed: Plan | None) -> tuple[RunInputs, Request]:
+    """And the request, with the plan of a run that is ``resumed``, that of the model of ``init``, or a preset."""
+    if resumed:
+        request = starting_request(request, graph, resumed)
+    if model := EarlierModel.of(request):
+        return RunInputs.open(graph, model.request(request), folder, model.stores)
+    return RunInputs.open(graph, request if resumed else starting_request(request, graph, None), folder)
 
 
 def out_folder(out: str | os.PathLike[str] | None) -> Location:

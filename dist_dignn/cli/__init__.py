@@ -11,7 +11,7 @@ import typer
 
 from dist_dignn import __version__
 from dist_dignn.allocation import HUGE_PAGES, collect_fully_less_often
-from dist_dignn.cli import explain, generate, import_, info, partition, predict, report, schema, train, tune, ui
+from dist_dignn.cli import explain, generate, import_, info, partition, predict, report, schema, serve, train, tune, ui
 from dist_dignn.errors import DistDignnError, first_line
 from dist_dignn.platforms import unsupported
 from dist_dignn.runtime.signals import exit_on_sigterm
@@ -24,6 +24,7 @@ for command in (
     tune.tune,
     predict.predict,
     explain.explain,
+    serve.serve,
     report.report,
     ui.ui,
     generate.generate,

@@ -20,6 +20,7 @@ def _arguments(
     ] = None,
     relation: Annotated[str | None, Option(metavar="NAME", help="With several, the one to predict links of.")] = None,
     model: Annotated[str | None, Option(help=f"{', '.join(sorted(MODELS))}, or package:Class.")] = None,
+    init: Annotated[str | None, Option(metavar="RUN", help="Start from the model of this earlier run.")] = None,
     epochs: Annotated[int | None, Option(help="The most epochs for each split.")] = None,
     splits: Annotated[int | None, Option(help="Train on the first N splits (default 1).")] = None,
     seed: Annotated[int | None, Option(help="Seeds the weights, dropout and sampling (default 0).")] = None,

@@ -5,6 +5,7 @@ that joins its two nodes, and a *group* holds the terms of one kind at one node.
 """
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -71,6 +72,17 @@ class Relations:
     entries: Tensor
     kinds: Tensor
     shares: Tensor
+
+    @cached_property
+    def _by_kind(self) -> dict[int, tuple[slice, Csr, slice]]:
+        return {}
+
+    def of_kind(self, kind: int) -> tuple[slice, Csr, slice]:
+        """Its groups, their pattern, and its terms."""
+        if kind not in self._by_kind:
+            groups = slice(sum(self.sizes[:kind]), sum(self.sizes[: kind + 1]))
+            self._by_kind[kind] = groups, *self.csr.row_chunk(groups)
+        return self._by_kind[kind]
 
     @classmethod
     def of(cls, terms: Terms, pattern: Csr, like: Tensor) -> "Relations":

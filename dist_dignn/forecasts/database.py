@@ -32,8 +32,11 @@ class StepRows:
 
 
 class Database:
-    def __init__(self, graph: TypedGraph) -> None:
+    def __init__(self, graph: TypedGraph, moments: np.ndarray | None = None) -> None:
+        """``moments`` are the ascending times that have any row, if the graph is only an excerpt."""
         self.graph = graph
+        times = [*map(graph.times_of, graph.edges), *(own.times for own in graph.nodes if own.times is not None)]
+        self.moments = np.unique(np.concatenate([[ALWAYS], *times])) if moments is None else moments
         self.rows = cache(self._rows)
         self.timeline = cache(self._timeline)
         self.ties = cache(self._ties)
@@ -102,9 +105,15 @@ class Database:
         return found
 
     def last_time(self) -> float:
-        times = [*map(self.graph.times_of, self.graph.edges), *(own.times for own in self.graph.nodes)]
-        latest = max(own.max(initial=ALWAYS) for own in (np.zeros(0), *times) if own is not None)
-        return float(latest) if latest > ALWAYS else 0
+        return float(self.moments[-1]) if self.moments[-1] > ALWAYS else 0
+
+    def as_seen(self, times: np.ndarray) -> np.ndarray:
+        """For each time, that of the latest row up to it in any table. Ages and windows are counted back from there.
+
+        Otherwise an export that ends a month before the example would show every entity as idle for that month.
+        """
+        latest = self.moments[np.searchsorted(self.moments, times, "right") - 1]
+        return np.where(latest > ALWAYS, latest, times)
 
     def first_time(self, until: float) -> float:
         """When the rows up to that time begin, but for a few outliers."""

@@ -26,7 +26,7 @@ from dist_dignn.long_steps import with_progress
 log = logging.getLogger(__name__)
 WINDOWS = 5
 WINDOW_RATIO = 4
-LATEST_ROWS = 8, 4, 2, 1
+LATEST_ROWS = 4, 2, 1
 MAX_CONTEXT_NODES = 2**19
 """The most of ``LATEST_ROWS`` are taken that keep the training examples' graphs near this size."""
 MAX_STEPS = 16
@@ -97,7 +97,7 @@ class ExampleGraphs:
 
     def aggregated(self, examples: Examples) -> np.ndarray:
         assert examples.times is not None
-        return self.aggregates.of(self._known(examples), examples.times)
+        return self.aggregates.of(self._known(examples), self._database.as_seen(examples.times))
 
     def _steps(self) -> list[tuple[int, Step]]:
         """Each with the key that it starts from."""
@@ -151,7 +151,7 @@ class _Context:
         assert examples.times is not None
         self._database = database = graphs._database
         self._windows = graphs._windows
-        self._times = examples.times
+        self._times = database.as_seen(examples.times)
         self.nodes: list[NodeSet] = []
         self.members: list[np.ndarray] = []
         self.edges: list[EdgeSet] = []

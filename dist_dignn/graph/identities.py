@@ -47,6 +47,8 @@ def is_identity(columns: list[ColumnEncoding]) -> bool:
 
 
 def identity_features(column: ColumnEncoding, ids: pa.Array) -> scipy.sparse.csr_array:
-    found = pc.index_in(ids.cast(pa.large_string()), pa.array(column.values, pa.large_string())).fill_null(-1).to_numpy()
+    found = (
+        pc.index_in(ids.cast(pa.large_string()), pa.array(column.values, pa.large_string())).fill_null(-1).to_numpy()
+    )
     rows = np.flatnonzero(found >= 0)
     return scipy.sparse.csr_array((np.ones(len(rows), np.float32), (rows, found[rows])), (len(ids), column.width))

@@ -10,6 +10,9 @@ from dist_dignn.graph.labels import LABEL_FORMATS, LabelFormat
 from dist_dignn.graph.schema import ExampleInfo, HistoryInfo, NodeType, Relation, TableInfo
 from dist_dignn.manifest import Manifest
 
+EARLIER_SPLIT = "what the earlier model has seen"
+"""What stands for the split column of edges that ``--init`` has split."""
+
 
 class Cleaning(BaseModel):
     """The rows of the source's edge list that did not become edges of their own."""
@@ -160,6 +163,7 @@ class GraphInfo(Manifest):
         ends = self.node_types[relation.source], self.node_types[relation.target]
         time = relation.time or (ends[0].time if relation.foreign_key else None)
         is_labelled = self.examples is not None and self.examples.relation == number
+        is_labelled |= self.edge_table.split == EARLIER_SPLIT
         table = self.edge_table if is_labelled else EdgeInfo(checksums=self.edge_table.checksums)
         own = {"columns": relation.columns, "spelling": relation.spelling, "time": time, "rows": relation.rows}
         changes = {"relation": number, "edge_table": table.model_copy(update=own), "end_names": list(relation.keys)}

@@ -25,6 +25,7 @@ CHANNELS_A_GROUP = 16
 """For every 64 of the width."""
 SETTINGS = frozenset({"layers", "norm"})
 OF_DIFFUSION = frozenset({"ranges", "mu", "learn_mu", "laplacian", "solver", "tol", "max_sweeps"})
+FULL_GRAPH = {"epochs": 200, "patience": 50, "eval_every": 2}
 SOLVERS = "auto", "jacobi"
 
 
@@ -76,11 +77,12 @@ def _diffusion(channels: int, mu: float, config: ModelConfig) -> ImplicitDiffusi
 
 
 class RelationalStack(Stack):
-    """A Linear of the features, which is one for each type; ``layers`` blocks; and a Linear."""
+    """A Linear + ReLU of the features, which is one for each type; ``layers`` blocks; and a Linear."""
 
     def __init__(self, config: ModelConfig, shape: Shape, *, diffuses: bool, root: bool = False) -> None:
         super().__init__()
         self.width = config.hidden
+        self.input_dropout = NodeDropout(config.dropout, "input")
         self.embed = FeatureLinear(shape.features, self.width)
         self.labels = LabelLinear(shape.outputs, self.width, config.label_inputs) if config.label_inputs else None
         self.dropout = NodeDropout(config.dropout, "embedding")
@@ -91,7 +93,7 @@ class RelationalStack(Stack):
         self.head = LinearHead(self.width, shape.outputs, 0)
 
     def _encode(self, h: None, batch: Batch) -> Tensor:
-        x = self.embed(batch.features, batch)
+        x = self.embed(self.input_dropout(batch.features, batch), batch).relu()
         return self.dropout(x if self.labels is None else x + self.labels(batch), batch)
 
     def blocks(self) -> list[Block]:
@@ -100,8 +102,8 @@ class RelationalStack(Stack):
 
 
 def _defaults(own: Mapping[str, Any], request: Request, graph: GraphInfo) -> dict[str, Any]:
-    shared = {"layers": 2, "norm": "layer", "label_inputs": 0.5, "weight_decay": 1e-4, "patience": 50, "tol": 1e-2}
-    return shared | dict(own)
+    shared = {"layers": 2, "norm": "batch", "label_inputs": 0.5, "weight_decay": 1e-3, "tol": 1e-2}
+    return shared | ({} if request["batch_size"] else FULL_GRAPH) | dict(own)
 
 
 def _check(config: Plan, graph: GraphInfo) -> None:

@@ -71,6 +71,18 @@ def _sides(graph: LocalGraph, x: Tensor) -> Iterator[tuple[LocalGraph, Tensor]]:
         yield graph.boundary, graph.boundary.extend(x)
 
 
+def mean_along(graph: LocalGraph, kind: int, x: Tensor) -> Tensor:
+    """The mean of x over each node's edges of one kind; zero for a node that has none."""
+    y = x.new_zeros(graph.csr.rows, x.shape[1])
+    for side, sent in _sides(graph, x):
+        assert side.relations is not None
+        groups, csr, terms = side.relations.of_kind(kind)
+        weights = side.relations.shares[terms]
+        weights = weights if side.weight is None else weights * take_rows(side.weight, side.relations.entries[terms])
+        y = add_rows(y, side.relations.nodes[groups], weighted_sum(replace(side, csr=csr), weights, sent))
+    return y
+
+
 class RelationDiffusion(nn.Module):
     """The implicit layer with ``W_ij = Σ_r w_r / |N_r(i)|`` over the relations r that lead from j to i.
 

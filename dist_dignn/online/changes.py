@@ -189,3 +189,9 @@ class Changes:
 
 def as_text(ids: pa.Array) -> list[str]:
     return pc.cast(ids, TEXT).to_pylist()
+
+
+def rows_in(given: Any) -> int:
+    """Of a table, a list, a tuple of columns or an ``edge_index``."""
+    columns = given.values() if isinstance(given, dict) else given if isinstance(given, tuple) else ()
+    return max([*getattr(given, "shape", [len(given)]), *(len(own) for own in columns if hasattr(own, "__len__"))])

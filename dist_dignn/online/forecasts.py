@@ -63,7 +63,8 @@ class OnlineForecasts:
         entities = asked.nodes - database.graph.starts[asked.node_type]
         if changes:
             excerpt = _Excerpt(database, changes, asked.node_type, asked.nodes)
-            database = Database(excerpt.graph())
+            moments = np.unique(np.concatenate([[ALWAYS], database.as_seen(np.array([time])), *given]))
+            database = Database(excerpt.graph(), moments)
             graphs = ExampleGraphs(database, self._task.history, self._examples)
             entities = index_in(asked.nodes, excerpt.nodes[asked.node_type])
         examples = self._task.as_of(database, entities, time)

@@ -38,7 +38,7 @@ def challengers(request: Request, chosen: Request, graph: GraphInfo, *, encoders
     first = make_plan(chosen, graph)
     if first.epochs < MIN_EPOCHS or graph.graphs or not graph.splits[0].val or not task_of(graph).chooses_model:
         return []
-    if graph.relations:
+    if graph.relations or first.init:
         return []
     requests = []
     if encoders and "encoder" not in chosen and _embeddings_may_pay(first, graph):

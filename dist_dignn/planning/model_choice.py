@@ -89,6 +89,8 @@ def choose_model(request: Request, store: GraphStore) -> Request:
     log.info("Choosing %s, since %s. --model chooses another", chosen["model"], reason)
     if chosen["undirected"] and not request["undirected"]:
         log.info("Every edge is taken in both directions; --set undirected=false keeps them as they are")
+    if graph.relations and not (graph.graphs or is_large(graph)) and graph.splits[0].val:
+        chosen = chosen.suggest({"metapaths": True})
     return _with_boosting(chosen, graph)
 
 

@@ -20,6 +20,8 @@ def unmet_needs(plan: Plan, graph: GraphInfo) -> dict[str, str]:
         lacks[Need.SHARED_NODES] = "inductive is set, and node embeddings are not inductive"
     if not graph.edge_features:
         lacks[Need.EDGE_COLUMNS] = f"the edges of {graph.name} have no features; --edge-features imports some"
+    if not graph.relations:
+        lacks[Need.RELATIONS] = f"{graph.name} has no relations; --schema imports a graph that has"
 
     unmet = {}
     for setting, needed in needs.items():

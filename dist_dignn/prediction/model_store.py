@@ -32,7 +32,7 @@ SCORES = "scores."
 
 class ModelInfo(Manifest):
     KIND = "model"
-    VERSION = 6
+    VERSION = 7
     FILE = "model.json"
     REMEDY = "Restore it from the run's MLflow artifacts, or train again."
 

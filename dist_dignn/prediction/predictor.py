@@ -84,20 +84,21 @@ class Predictor:
 
         store = task.convert(given, config, converter)
         training = self._training_graph(config, cache)
-        match = task.match(training, given, self._as_trained_sides(given))
+        match = task.match(training, given, self.as_trained_sides(given))
         predictor = self._for_another_graph()
         predictor._check_shared_nodes(match, given.info)
         return predictor, OpenedGraph(given, store, lambda: training, match, self._has_swapped_types(given.info))
 
     def open_as_trained(self, graph: Any, config: Plan, cache: Location, scratch: Location, query: Query) -> GraphStore:
         """The first step of ``open``: the store, with the model's node types and relations if it has any."""
-        task = self.info.task
         if graph is None:
             return self._find_training_graph(config, cache)
-        label_type = node_label_type(self.info.graph.task if task.reads_numbers_at_nodes else None)
-        lasting = isinstance(graph, str | os.PathLike)
-        given = open_as(graph, cache if lasting else scratch, config.data_root, label_type, config.undirected)
-        return with_trained_schema(given, Converter(task.trained_on, scratch, query.allow_drift))
+        given = self.open_as_given(graph, config, cache if isinstance(graph, str | os.PathLike) else scratch)
+        return with_trained_schema(given, Converter(self.info.task.trained_on, scratch, query.allow_drift))
+
+    def open_as_given(self, graph: Any, config: Plan, cache: Location) -> GraphStore:
+        label_type = node_label_type(self.info.graph.task if self.info.task.reads_numbers_at_nodes else None)
+        return open_as(graph, cache, config.data_root, label_type, config.undirected)
 
     def inference(self, job: Job, data: WorkerData, match: Match | None = None) -> Inference:
         """The model on one worker's shard, of the training graph or of the graph that ``match`` belongs to."""
@@ -181,7 +182,7 @@ class Predictor:
         own = type_names(graph)
         return not any(map(same_name, trained, own)) and any(map(same_name, trained[::-1], own))
 
-    def _as_trained_sides(self, store: GraphStore) -> np.ndarray | None:
+    def as_trained_sides(self, store: GraphStore) -> np.ndarray | None:
         sides = store.types()
         if sides is None or not self._has_swapped_types(store.info):
             return sides

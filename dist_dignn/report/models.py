@@ -4,6 +4,8 @@ import logging
 import os
 import shutil
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import xxhash
@@ -49,30 +51,42 @@ def _resolve(client: MlflowClient, address: str) -> tuple[str, str]:
     return version.run_id or "", MODEL_FOLDER
 
 
+@contextmanager
+def _client_for(address: str) -> Iterator[MlflowClient]:
+    """Whatever goes wrong with it is said to be about getting ``address``."""
+    uri = tracking_uri()
+    try:
+        registry = os.environ.get("MLFLOW_REGISTRY_URI") or uri
+        for store in {uri, registry}:
+            if is_missing(store):  # The client would create it, and not in one transaction.
+                raise FileNotFoundError(f"{store} does not exist")
+            check_revision(store)
+        yield MlflowClient(uri, registry)
+    except InputError:
+        raise
+    except Exception as error:
+        remedy = "Give runs:/RUN_ID, models:/NAME/VERSION or models:/NAME@ALIAS, and check MLFLOW_TRACKING_URI."
+        raise InputError(
+            without_passwords(f"Cannot get {address} from the MLflow store at {uri}: {first_line(error)}. ")
+            + (remedy_for(error) or remedy)
+        ) from error
+
+
+def run_of(address: str) -> str:
+    """The id of the run that a ``runs:/`` or ``models:/`` address names now."""
+    with _client_for(address) as client:
+        return _resolve(client, address)[0]
+
+
 def download_model(address: str) -> Location:
     """A copy in the cache of the model at a ``runs:/`` or ``models:/`` address."""
-    uri = tracking_uri()
     cache = cache_root() if cache_root().is_local else Location.of(home() / "cache")
     with cache.accessing():
         (folder := Path(cache.uri, "models")).mkdir(parents=True, exist_ok=True)
         download = tempfile.TemporaryDirectory(dir=folder)
     with download as scratch:
-        try:
-            registry = os.environ.get("MLFLOW_REGISTRY_URI") or uri
-            for store in {uri, registry}:
-                if is_missing(store):  # The client would create it, and not in one transaction.
-                    raise FileNotFoundError(f"{store} does not exist")
-                check_revision(store)
-            client = MlflowClient(uri, registry)
+        with _client_for(address) as client:
             found = Path(client.download_artifacts(*_resolve(client, address), scratch))
-        except InputError:
-            raise
-        except Exception as error:
-            remedy = "Give runs:/RUN_ID, models:/NAME/VERSION or models:/NAME@ALIAS, and check MLFLOW_TRACKING_URI."
-            raise InputError(
-                without_passwords(f"Cannot get {address} from the MLflow store at {uri}: {first_line(error)}. ")
-                + (remedy_for(error) or remedy)
-            ) from error
         if not (found / ModelInfo.FILE).is_file():
             raise InputError(f"{address} holds no model of dist-dignn. Give a run that has finished.")
         # By content, since an alias may point elsewhere tomorrow.

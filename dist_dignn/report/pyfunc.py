@@ -25,10 +25,11 @@ class Loader(NamedTuple):
 
 
 LOADERS = {
-    1: Loader("dist_dignn_lookup_3", "lookup.py", PREDICTIONS_FILE, "pyarrow"),
-    2: Loader("dist_dignn_pairs_2", "pair_pyfunc.py", ".", "dist-dignn"),
+    "nodes": Loader("dist_dignn_lookup_3", "lookup.py", PREDICTIONS_FILE, "pyarrow"),
+    "forecasts": Loader("dist_dignn_forecasts_1", "forecast_pyfunc.py", ".", "dist-dignn"),
+    "pairs": Loader("dist_dignn_pairs_3", "pair_pyfunc.py", ".", "dist-dignn"),
 }
-"""By the ids that name an example. The predictions for single ids can all be stored, and are looked up.
+"""By ``Task.pyfunc``. The predictions for single ids can all be stored, and are looked up.
 
 A process imports it once for all models, so a loader that changes needs a new name.
 """
@@ -41,7 +42,7 @@ def add_pyfunc(folder: Location, run_id: str, store: GraphStore) -> None:
     working directory, which a job may no longer have.
     """
     info = ModelInfo.read(folder)
-    loader = LOADERS[info.task.nodes_an_example]
+    loader = LOADERS[info.task.pyfunc]
     with (folder / PREDICTIONS_FILE).open() as predictions:
         signature = signature_of(info, store.ids(), pyarrow.parquet.read_schema(predictions))
     model = mlflow.models.Model(run_id=run_id, signature=signature)

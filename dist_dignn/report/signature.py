@@ -33,6 +33,10 @@ def lookup_inputs(model: ModelInfo) -> dict[str, list[str]]:
 
 def signature_of(model: ModelInfo, ids: pa.Array, predictions: pa.Schema) -> ModelSignature:
     """``ids`` are those of the model's graph, and ``predictions`` the columns that the model has stored for it."""
+    if model.graph.history:
+        return ModelSignature(
+            None, Schema([ColSpec(_mlflow_type(f.type), f.name) for f in predictions if f.name != "split"])
+        )
     if "id" in predictions.names:
         outputs = [ColSpec(_mlflow_type(field.type), field.name) for field in predictions]
         return ModelSignature(_node_inputs(model, predictions.field("id").type), Schema([*outputs]))
@@ -40,13 +44,14 @@ def signature_of(model: ModelInfo, ids: pa.Array, predictions: pa.Schema) -> Mod
     outputs = [
         ColSpec(_mlflow_type(field.type), field.name) for field in predictions if field.name not in held_out_only
     ]
-    params = ParamSchema([ParamSpec("allow_drift", DataType.boolean, False)])
+    params = ParamSchema([ParamSpec("allow_drift", DataType.boolean, False), ParamSpec("top_k", DataType.long, 0)])
     return ModelSignature(_pair_inputs(model, ids), Schema([*outputs]), params)
 
 
 def _features(model: ModelInfo) -> list[ColumnEncoding]:
     graph = model.graph
-    return [*(graph.encoding.columns if graph.encoding else []), *_edge_features(model)]
+    of_types = graph.node_types[graph.examples.types[0]].columns if graph.examples else []
+    return [*(graph.encoding.columns if graph.encoding else []), *of_types, *_edge_features(model)]
 
 
 def _edge_features(model: ModelInfo) -> list[ColumnEncoding]:
@@ -71,7 +76,7 @@ def _pair_inputs(model: ModelInfo, ids: pa.Array) -> Schema | None:
     if (features or times) and not pc.any(pc.match_substring_regex(ids, PARSED)).as_py():
         return None
     types = TYPE_COLUMNS if model.graph.side_checksums else ()
-    return _inputs([*type_names(model.graph), *USUAL_ENDS, *types, *times], features)
+    return _inputs([0, "id", *type_names(model.graph), *model.graph.end_names, *USUAL_ENDS, *types, *times], features)
 
 
 def _inputs(texts: list[str | int], features: list[ColumnEncoding]) -> Schema:
@@ -89,4 +94,6 @@ def _mlflow_type(kind: pa.DataType) -> DataType | Array:
         return DataType.boolean
     if pa.types.is_integer(kind):
         return DataType.long
+    if pa.types.is_timestamp(kind):
+        return DataType.datetime
     return DataType.double if pa.types.is_floating(kind) else DataType.string

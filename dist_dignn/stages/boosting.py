@@ -25,7 +25,7 @@ from dist_dignn.stages.stage import Stage, View
 
 MAX_NUMBERS = 2**24
 """The trees are fitted on a sample of the training examples that has about so many."""
-MAX_ROWS = 2**18
+MAX_ROWS = 2**17
 """Or so many rows, where there is no neighborhood."""
 KEYS = 2**62
 GRID = math.pi * 2**-25
@@ -44,6 +44,7 @@ class Boosting(Stage):
     needs = frozenset()
     reads_labels = False
     joins_late = True
+    outlasts_a_graph = True
     projection: Tensor
 
     def __init__(self, features: int, outputs: int, settings: Plan) -> None:

@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field
 from dist_dignn.settings import Settings
 from dist_dignn.spellings import as_stages
 
-WITHOUT_LATE_STAGES = {"boosting": False}
+WITHOUT_LATE_STAGES = {"metapaths": False, "boosting": False}
 """For a run that keeps no model, and so would fit them for nothing."""
 
 
@@ -15,5 +15,6 @@ class StageConfig(Settings):
     linear_path: float = Field(0, ge=0, lt=1)
     linear_features: float = Field(1, ge=0, le=1e6)
     label_propagation: bool = False
+    metapaths: bool = False
     boosting: bool = False
     stages: Annotated[tuple[str, ...], BeforeValidator(as_stages)] = ()

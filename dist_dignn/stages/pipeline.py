@@ -21,10 +21,16 @@ from dist_dignn.stages.boosting import Boosting
 from dist_dignn.stages.config import StageConfig
 from dist_dignn.stages.label_counts import LabelCounts
 from dist_dignn.stages.label_propagation import LabelPropagation
+from dist_dignn.stages.metapaths import Metapaths
 from dist_dignn.stages.ridge import Ridge
 from dist_dignn.stages.stage import Outputs, Stage, View
 
-BUILT_IN: dict[str, type[Stage]] = {"linear_path": Ridge, "label_propagation": LabelPropagation, "boosting": Boosting}
+BUILT_IN: dict[str, type[Stage]] = {
+    "linear_path": Ridge,
+    "label_propagation": LabelPropagation,
+    "metapaths": Metapaths,
+    "boosting": Boosting,
+}
 """By the setting that turns each on."""
 SAME_SCORES = 1e-4
 BLENDS = [(scale * (1 - k / 10), scale * k / 10) for k in range(11) for scale in (0.25, 0.5, 0.7, 1, 1.4)]
@@ -104,6 +110,8 @@ class Pipeline(nn.Module):
         self.network = network
         self.outputs = outputs
         self.label_counts = label_counts
+        self.is_warm = False
+        """Whether it has an earlier model's weights."""
         self._network_reads_labels = config.label_inputs > 0 or label_counts is not None
         self.stages = nn.ModuleDict(
             {
@@ -153,6 +161,8 @@ class Pipeline(nn.Module):
         return tuple(self._fit_transform(each.stage, view) for each in self.blended)
 
     def _fit_transform(self, stage: Stage, view: View) -> Tensor:
+        if self.is_warm and stage.outlasts_a_graph:
+            return stage(view).to(view.dtype)
         if type(stage) in BUILT_IN.values():
             return stage.fit_transform(view).to(view.dtype)
         unfitted = copy.deepcopy(stage)

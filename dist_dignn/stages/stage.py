@@ -117,12 +117,14 @@ class Stage(nn.Module):
         reads_labels: Whether ``forward`` reads the view's labels. The model then keeps its training labels.
         joins_late: Whether it enters the blend only once the epoch is chosen. Beside a strong stage, an untrained
             network could validate as well as any.
+        outlasts_a_graph: Whether ``--init`` keeps what it has fitted, as it keeps the network's weights.
     """
 
     needs: ClassVar[frozenset[Need]] = frozenset({Need.LABELLED_NODES})
     share: float | None = None
     reads_labels: ClassVar[bool] = True
     joins_late: ClassVar[bool] = False
+    outlasts_a_graph: ClassVar[bool] = False
 
     def __init__(self, features: int, outputs: int, settings: Plan) -> None:
         super().__init__()

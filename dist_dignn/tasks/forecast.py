@@ -31,6 +31,7 @@ from dist_dignn.needs import Lacks, Need
 from dist_dignn.pairs.keys import HASH_FACTOR, among
 from dist_dignn.stages.stage import View
 from dist_dignn.storage import Location
+from dist_dignn.tasks.continued import Continued
 from dist_dignn.tasks.node import EveryNode, NodeTask
 from dist_dignn.tasks.objective import Objective
 from dist_dignn.tasks.query import Listing, OpenedGraph, Query, Question, split_masks, split_names
@@ -40,13 +41,15 @@ DERIVATION = 1
 ASKED = "asked.parquet"
 """The file of a store of examples that has their ids and times, as the predictions list them."""
 TIME = "time"
-STEPS = 1500
+NETWORK = {"lr": 2e-3, "weight_decay": 1e-3, "dropout": 0.2, "norm": "layer", "ranges": 1, "mu": 1.0}
+STEPS = 800
 SMALL_BATCH, LARGE_BATCH = 256, 1024
 MANY_EXAMPLES = 2**15
 
 
 class ForecastTask(NodeTask):
     examples = "examples"
+    pyfunc = "forecasts"
 
     @property
     def database(self) -> GraphInfo:
@@ -79,7 +82,7 @@ class ForecastTask(NodeTask):
         steps = -(-training // (request["batch_size"] or batch))
         epochs = min(max(STEPS // max(steps, 1), 3), 30)
         own = {"batch_size": batch, "epochs": epochs, "patience": max(epochs // 4, 2), "schedule": "cosine"}
-        return super().defaults(request) | own | {"lr": 2e-3, "dropout": 0.2, "ranges": 1, "mu": 1.0}
+        return super().defaults(request) | own | NETWORK
 
     def lacks(self, config: Plan) -> Lacks:
         unknown = "the label of a forecast is not known at its time, so no example may read one"
@@ -204,6 +207,24 @@ class ForecastTask(NodeTask):
 
     def convert(self, store: GraphStore, config: Plan, converter: Converter) -> GraphStore:
         return store
+
+    def continued(
+        self, given: GraphStore, training: TrainingGraph, types: np.ndarray | None, config: Plan, converter: Converter
+    ) -> Continued:
+        """The examples keep their own split, but none that the earlier model has learned from is held out."""
+        database = Database(TypedGraph.read(given))
+        if (examples := database.graph.examples) is None:
+            raise InputError(f"{given.info.name} has no examples to train on. Import it with them.")
+        assert examples.rows.roles is not None and examples.rows.times is not None
+        is_past = examples.rows.times[:, None] <= self.history.last_time
+        roles = np.where(is_past & (examples.rows.roles != TRAIN), UNUSED, examples.rows.roles).astype(np.int8)
+        examples = replace(examples, rows=replace(examples.rows, roles=roles))
+        last_time = examples.rows.times[roles[:, 0] == TRAIN].max(initial=self.history.last_time)  # type: ignore[index]
+        history = self.history.model_copy(update={"key": given.info.fingerprint, "last_time": float(last_time)})
+        place = converter.cache / "continued"
+        is_made = GraphInfo.is_in(place)
+        store = GraphStore.open(place) if is_made else write_examples(database, given.info, history, examples, place)
+        return Continued(given, store, np.full(store.info.nodes, NEW))
 
     def node_to_explain(self, opened: OpenedGraph, node: Any, node_type: str | None) -> int:
         return 0

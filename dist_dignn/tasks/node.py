@@ -18,7 +18,7 @@ from dist_dignn.graph.examples import Answers
 from dist_dignn.graph.info import GraphInfo
 from dist_dignn.graph.node_types import NodeTypes
 from dist_dignn.graph.store import GraphStore
-from dist_dignn.graph.training_graph import TrainingGraph
+from dist_dignn.graph.training_graph import NodeLabels, TrainingGraph
 from dist_dignn.ingest.converter import Converter
 from dist_dignn.ingest.encode.labels import Labels
 from dist_dignn.job import Job
@@ -35,6 +35,7 @@ from dist_dignn.stages.label_counts import LabelCounts
 from dist_dignn.stages.pipeline import Pipeline, stage_classes
 from dist_dignn.stages.stage import View
 from dist_dignn.storage import Location
+from dist_dignn.tasks.continued import Continued, rewritten
 from dist_dignn.tasks.node_listing import KnownLabels, NodeListing, labelled_type, labels_to_read, listed_nodes
 from dist_dignn.tasks.objective import Objective
 from dist_dignn.tasks.query import Inference, Listing, OpenedGraph, Query, Question
@@ -182,6 +183,22 @@ class NodeTask(Task):
         labels = converter.in_trained_classes(self._example_labels(store, converter.node_labels(store)))
         edges = converter.edges(store, features=True) if config.edge_features else None
         return converter.write(store, features, labels, edges)
+
+    def continued(
+        self, given: GraphStore, training: TrainingGraph, types: np.ndarray | None, config: Plan, converter: Converter
+    ) -> Continued:
+        """A known node stays in its set. In a split by time the sets move on, but none tests what was trained on."""
+        store = self.convert(given, config, converter)
+        origins = self.match(training, given, types).origins
+        nodes = NodeLabels.of(store)
+        assert training.roles is not None
+        earlier = np.where(nodes.labelled, np.append(training.roles, UNUSED)[origins], UNUSED)
+        if given.info.cut_times:
+            roles = np.where((earlier == TRAIN) & (nodes.roles != TRAIN), UNUSED, nodes.roles)
+        else:
+            roles = np.where(earlier == UNUSED, nodes.roles, earlier)
+        store = rewritten(given, store, self.graph, converter.cache / "continued", roles=roles.astype(np.int8))
+        return Continued(store, store, origins)
 
     def _check_other_graph(self, info: GraphInfo) -> None:
         if info.graph_level and info.labelled and info.encoding is None:

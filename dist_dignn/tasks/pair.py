@@ -5,13 +5,14 @@ from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
+import pyarrow as pa
 import torch
 
 from dist_dignn.config import Plan, Request
 from dist_dignn.errors import InputError
-from dist_dignn.graph.block import TRAIN, UNUSED, VAL, distinct
+from dist_dignn.graph.block import TEST, TRAIN, UNUSED, VAL, distinct
 from dist_dignn.graph.edge_rows import EdgeData, EdgeRows
-from dist_dignn.graph.info import EdgeInfo, GraphInfo, SplitSizes
+from dist_dignn.graph.info import EARLIER_SPLIT, EdgeInfo, GraphInfo, SplitSizes
 from dist_dignn.graph.splits import RANDOM_SPLITS
 from dist_dignn.graph.store import GraphStore
 from dist_dignn.graph.training_graph import TrainingGraph
@@ -23,6 +24,7 @@ from dist_dignn.ingest.node_lookup import NodeLookup
 from dist_dignn.ingest.pair_table import read_pairs
 from dist_dignn.ingest.query_tables import as_file, pairs_table
 from dist_dignn.job import Job
+from dist_dignn.kernels import counter_rng
 from dist_dignn.loaders.steps import Evaluated
 from dist_dignn.loaders.worker_data import WorkerData
 from dist_dignn.models.assembly import assemble
@@ -35,6 +37,7 @@ from dist_dignn.pairs.config import PairConfig
 from dist_dignn.pairs.examples import PairExamples
 from dist_dignn.pairs.folds import FOLDS
 from dist_dignn.pairs.graph import PairGraph
+from dist_dignn.pairs.keys import among
 from dist_dignn.pairs.rows import EdgeSplit
 from dist_dignn.pairs.signatures import RANGES
 from dist_dignn.pairs.table import FirstSplit, SplitCounts
@@ -42,6 +45,7 @@ from dist_dignn.spill import sorted_on_disk
 from dist_dignn.stages.pipeline import Pipeline
 from dist_dignn.stages.stage import View
 from dist_dignn.storage import Location
+from dist_dignn.tasks.continued import Continued, rewritten
 from dist_dignn.tasks.pair_questions import GivenPairs, HeldOut, PairListing
 from dist_dignn.tasks.query import Inference, Listing, OpenedGraph, Query, Question
 from dist_dignn.tasks.task import OtherScores, Task, TrainingSet
@@ -60,10 +64,18 @@ STEPS = 3000
 PATIENT_STEPS = 400
 
 
+def _held_out_among(unseen: np.ndarray, rows: int, hashes: np.ndarray, shares: tuple[float, float]) -> np.ndarray:
+    """Roles that hold out the ``shares`` of so many ``rows``, or as many as are ``unseen``, by their pairs' hashes."""
+    chances = (counter_rng.row_keys(counter_rng.stream("continued"), hashes) % 2**20) / 2**20
+    val, test = np.array(shares) * min(rows / max(unseen.sum(), 1), 1 / sum(shares))
+    return np.select([~unseen, chances < val, chances < val + test], [TRAIN, VAL, TEST], TRAIN).astype(np.int8)
+
+
 class PairTask(Task):
     GRAPH: ClassVar[type[PairGraph]]
     examples = "edges"
     nodes_an_example = 2
+    pyfunc = "pairs"
     settings = frozenset(PairConfig.model_fields)
     chooses_model = False
 
@@ -282,6 +294,28 @@ class PairTask(Task):
             return store
         labels = Labels.none(info.nodes, self.graph.task, self.graph.classes)
         return converter.write(store, converter.features(store), labels, self._convert_edges(store, config, converter))
+
+    def continued(
+        self, given: GraphStore, training: TrainingGraph, types: np.ndarray | None, config: Plan, converter: Converter
+    ) -> Continued:
+        """Unless times or the user split the edges, those that the earlier model has learned from go on training."""
+        store = self.convert(given, config, converter)
+        match = self.match(training, given, types)
+        viewed = self.viewed(store, Query(), converter, converter.cache).info
+        table = viewed.edge_table or EdgeInfo()
+        edges = None
+        if not (table.split or table.time):
+            rows = store.edges()
+            hashes = self.GRAPH.ROWS(self.GRAPH.ROWS.keys_for(viewed, self.graph, match), rows, np.empty(0)).hashes()
+            assert training.trained_pairs is not None
+            own = np.ones(len(rows), bool) if rows.relations is None else rows.relations == viewed.relation
+            roles = _held_out_among(
+                own & ~among(hashes, training.trained_pairs), own.sum(), hashes, self.GRAPH.ROWS.HELD_OUT
+            )
+            info = (store.info.edge_table or EdgeInfo()).model_copy(update={"split": EARLIER_SPLIT})
+            edges = EdgeData(info, replace(rows, roles=roles), pa.table({}))
+        store = rewritten(given, store, self.graph, converter.cache / "continued", edges=edges)
+        return Continued(store, store, match.origins)
 
     def _convert_edges(self, store: GraphStore, config: Plan, converter: Converter) -> EdgeData:
         return converter.edges(store, features=config.edge_features)

@@ -28,6 +28,7 @@ from dist_dignn.needs import Lacks
 from dist_dignn.stages.pipeline import Pipeline
 from dist_dignn.storage import Location
 from dist_dignn.tasks.classification import Classification, MultiLabel
+from dist_dignn.tasks.continued import Continued
 from dist_dignn.tasks.objective import Objective
 from dist_dignn.tasks.query import Listing, OpenedGraph, Query, Question
 from dist_dignn.tasks.regression import Regression
@@ -86,6 +87,7 @@ class Task:
     Attributes:
         examples: Their name in messages.
         nodes_an_example: How many ids name one.
+        pyfunc: Which one MLflow serves its models with.
         settings: Those that only some tasks take.
         chooses_model: Whether a preset or the graph's shape chooses the model.
         keeps_test_curves: Only to give the papers' figures beside ours.
@@ -93,6 +95,7 @@ class Task:
 
     examples: ClassVar[str]
     nodes_an_example: ClassVar[int] = 1
+    pyfunc: ClassVar[str] = "nodes"
     settings: ClassVar[frozenset[str]] = frozenset()
     chooses_model: ClassVar[bool] = True
     keeps_test_curves: ClassVar[bool] = False
@@ -206,6 +209,12 @@ class Task:
     def match(self, training: TrainingGraph, store: GraphStore, types: np.ndarray | None) -> Match:
         """``types`` are those of the store's nodes, numbered as the training graph's."""
         return training.match(store, self.ids(store), types)
+
+    def continued(
+        self, given: GraphStore, training: TrainingGraph, types: np.ndarray | None, config: Plan, converter: Converter
+    ) -> Continued:
+        """The graph for a run that starts from this task's model. It is written below ``converter.cache``."""
+        raise NotImplementedError
 
     def ids(self, store: GraphStore) -> pa.Array:
         """For each node of the store, the user's id that an example is listed under."""

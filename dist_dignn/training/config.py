@@ -22,3 +22,4 @@ class LoopConfig(Settings):
     patience: int = Field(100, ge=0)
     splits: int = Field(1, ge=1)
     eval_every: int = Field(1, ge=1)
+    init: str | None = None

@@ -24,7 +24,7 @@ def features_alone(
 ) -> FeaturesAlone | None:
     """It gets no more than the model's own ``epochs``. If it diverges or is stopped, the run goes without it."""
     task = task_of(job.partition.info.graph)
-    if not task.has_feature_baseline:
+    if job.config.init or not task.has_feature_baseline:
         return None
     own = {"model": "mlp", "encoder": "mlp", "epochs": min(epochs, MAX_EPOCHS), "patience": PATIENCE, "fanout": (1,)}
     config = Plan.checked({key: getattr(job.config, key) for key in SHARED} | own)

@@ -22,6 +22,7 @@ from dist_dignn.training.optimizer import ShardedAdam
 from dist_dignn.training.progress import Best, Progress, StepRecord, solve_costs, step_costs
 from dist_dignn.training.stepping import Stepping
 from dist_dignn.training.steps import calibrate_and_test, compared_scores, evaluate, scorers_alone, train_step
+from dist_dignn.training.warm_start import start_from_earlier
 
 STEP_REPORT_S = 1
 SAME_SCORE = 1e-4
@@ -60,6 +61,8 @@ class SplitTrainer:
         self.task = task_of(job.partition.info.graph)
         self.pipeline = self.task.build(config, data.whole.ids, split)
         self.model = self.pipeline.network
+        if config.init:
+            start_from_earlier(self.pipeline, job, data)
         self.examples = self.task.training_set(job, data, split, self.pipeline)
         self.steps = self.examples.steps
         self.objective = self.examples.objective

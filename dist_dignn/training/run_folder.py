@@ -26,7 +26,7 @@ def changed_settings(before: Plan, now: Plan) -> list[str]:
 
 class RunInfo(Manifest):
     KIND = "run"
-    VERSION = 4
+    VERSION = 5
     FILE = "run.json"
     REMEDY = "Start again with another --out."
 

@@ -24,7 +24,7 @@ class SweepPlan(BaseModel):
 
 class SweepInfo(Manifest):
     KIND = "sweep"
-    VERSION = 3
+    VERSION = 4
     FILE = "sweep.json"
     REMEDY = "Start again with another --out."
 

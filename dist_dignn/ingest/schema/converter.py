@@ -38,10 +38,13 @@ def with_trained_schema(store: GraphStore, converter: Converter) -> GraphStore:
         return store
     if not info.node_types and (info.encoding is None or trained.encoding is None):
         raise InputError(f"The model's graph has node types, but {info.name} has none. Give it in the same form.")
+    place = converter.cache / "converted"
+    if GraphInfo.is_in(place):
+        return GraphStore.open(place)
     graph = TypedGraph.read(store)
     graph = replace(graph, dated=graph.dated if info.node_types else trained.dated)
     with converted(graph, converter).as_graph() as written:
-        return write_store(written, converter.cache / "converted")
+        return write_store(written, place)
 
 
 def _has_same_schema(info: GraphInfo, trained: GraphInfo) -> bool:
