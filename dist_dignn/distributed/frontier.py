@@ -4,7 +4,7 @@ One pass over the whole graph records a table for each mixing. A pass over a reg
 order, and so finds each table again.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -22,11 +22,12 @@ class Recording:
 
     tables: list[np.ndarray] = field(default_factory=list)
 
-    def constant(self, compute: Callable[[], Tensor]) -> Tensor:
-        """A statistic of the whole graph, which a request does not move."""
-        value = compute()
-        self.keep(value)
-        return value
+    def total(self, x: Tensor) -> Tensor:
+        """The sum of all nodes' rows."""
+        total = x.sum(0)
+        self.keep(x)
+        self.keep(total)
+        return total
 
     def keep(self, x: Tensor) -> None:
         self.tables.append(spilled(x.detach().clone().numpy()))
@@ -72,8 +73,10 @@ class Replay:
     added: scipy.sparse.csr_array
     written: list[tuple[Stored, Tensor]] = field(default_factory=list)
 
-    def constant(self, compute: Callable[[], Tensor]) -> Tensor:
-        return torch.from_numpy(np.array(next(self.tables)))
+    def total(self, x: Tensor) -> Tensor:
+        """The stored sum, with the region's rows replaced."""
+        moved = (x - self.stored().inside()).sum(0)
+        return moved + torch.from_numpy(np.array(next(self.tables)))
 
     def stored(self) -> Stored:
         return Stored(next(self.tables), self)

@@ -76,7 +76,7 @@ class _Feature:
 
 def _features(table: TableInfo) -> dict[int, _Feature]:
     """Those that can be aggregated, by their indices. Text and dates cannot."""
-    found = {}
+    found: dict[int, _Feature] = {}
     first = 0
     for column in table.columns:
         count = min(column.features, MAX_OF_A_VECTOR) if column.kind in ("vector", "sparse") else column.features

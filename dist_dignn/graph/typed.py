@@ -149,7 +149,7 @@ class TypedGraph:
             edges=edges,
             types=np.repeat(np.arange(len(self.nodes), dtype=np.int16), np.diff(self.starts)),
             times=np.concatenate([nodes.times_of(np.arange(len(nodes))) for nodes in self.nodes]) if timed else None,
-            examples=examples and (examples.info, self._in_store(examples)),
+            examples=(examples.info, self._in_store(examples)) if examples else None,
             tables={name: table for name, table in tables.items() if table.num_columns},
             described=described,
         )
@@ -240,7 +240,7 @@ def _with_labels(rows: EdgeRows, examples: ExampleSet, encoding: Encoding | None
         roles[own] = given.roles[:, 0]
         rows = replace(rows, roles=roles)
         info.split = encoding.splits[0] if encoding and encoding.splits else "masks"
-    labelling = {"task": examples.task, "classes": examples.classes}
+    labelling: dict[str, object] = {"task": examples.task, "classes": examples.classes}
     labelling |= {"label_type": encoding.label_type} if encoding else {}
     return EdgeData(info.model_copy(update=labelling), rows, pa.table({}))
 

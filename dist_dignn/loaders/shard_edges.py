@@ -45,11 +45,11 @@ class ShardEdges:
             first += len(rows)
         columns = [np.concatenate(column) for column in zip(*pieces, strict=True)]
         order = np.argsort(columns[0], kind="stable")
-        nodes, others, outgoing, numbers, *own = (column[order] for column in columns)
+        nodes, others, outgoing, numbers, *rest = (column[order] for column in columns)
         keys = np.repeat(np.arange(len(block)), block.degrees) * graph.nodes + ids[block.neighbors]
         entries = np.searchsorted(keys, nodes.astype(np.int64) * graph.nodes + others)
         counted = ~outgoing | (graph.symmetric & (ids[nodes] != others))
-        return cls(nodes, outgoing & graph.directed_rows, numbers, np.where(counted, entries, -1), *own)
+        return cls(nodes, outgoing & graph.directed_rows, numbers, np.where(counted, entries, -1), *rest)
 
     def __getitem__(self, indices: np.ndarray) -> "ShardEdges":
         return ShardEdges(*(column[indices] for column in vars(self).values()))

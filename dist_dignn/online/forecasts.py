@@ -55,8 +55,9 @@ class OnlineForecasts:
             raise InputError("This model forecasts pairs. Give them to pairs, each with its time.")
         changes = self._reader.read(nodes, edges)
         asked = changes.asked(self._examples.types[0])
-        given = [own.times for own in (*changes.tables, *(rows for _, rows in changes.edges)) if own.times is not None]
-        latest = max([self._latest, *(times.max(initial=ALWAYS) for times in given)])
+        times = [table.times for table in changes.tables] + [rows.times for _, rows in changes.edges]
+        given = [own for own in times if own is not None]
+        latest = max([self._latest, *(own.max(initial=ALWAYS) for own in given)])
         time = latest if at is None else read_time(at, self._task.database, self._task.history.last_time)
         graphs = self._graphs
         database = self._database

@@ -104,7 +104,7 @@ def _extended(opened: OpenedGraph, overlay: Overlay, place: Location) -> GraphSt
         featureless=info.featureless,
         encoding=opened.given.info.encoding,
         ids=joined_ids([opened.given.ids(), as_integers(pa.array(changes.new_ids, TEXT))]),
-        edges=info.edge_table and EdgeData(info.edge_table, _edge_rows(store, overlay), pa.table({})),
+        edges=EdgeData(info.edge_table, _edge_rows(store, overlay), pa.table({})) if info.edge_table else None,
         end_names=tuple(opened.given.info.end_names),
         types=None if types is None else np.append(types, changes.new_types).astype(types.dtype),
         described={key: getattr(info, key) for key in (*kept, "relation")},

@@ -152,7 +152,7 @@ class RequestReader:
         reader = table.reader(self._trained.encoding.spelling if self._trained.encoding else Spelling())
         if title and self._usual_time is not None:
             return checked_times(column or table.column(title), reader, self._trained, self._usual_time)
-        return column and read_times(column, reader, True, "Fill it in, or leave the column out.")
+        return read_times(column, reader, True, "Fill it in, or leave the column out.") if column else None
 
     def _known(self, kind: int, column: Column, ids: pa.Array, changes: Changes) -> np.ndarray:
         nodes = self.find(kind, ids, changes)

@@ -27,7 +27,7 @@ def _pieces(store: GraphStore) -> Iterator[tuple[EdgeRows, np.ndarray]]:
         numbers = first + np.arange(len(piece))
         first += len(piece)
         if info.relation is not None and info.edge_table is not None:
-            own = piece.relations == info.relation
+            own = np.asarray(piece.relations == info.relation)
             start = sum(relation.features for relation in info.relations[: info.relation])
             features = piece.features[:, start : start + info.edge_table.features]
             piece = replace(piece, features=features, roles=piece.roles if info.edge_table.split else None)[own]

@@ -136,7 +136,7 @@ def _commonest_paths(view: View, most: int) -> Tensor:
     kinds = max(view.group.gather(len(relations.sizes)))
     groups = relations.nodes.split(relations.sizes + [0] * (kinds - len(relations.sizes)))
     paths: list[tuple[int, ...]] = [()]
-    reached = [((), 1.0, view.known.to(view.dtype)[:, None])]
+    reached: list[tuple[tuple[int, ...], float, Tensor]] = [((), 1.0, view.known.to(view.dtype)[:, None])]
     for _ in range(LENGTH):
         longer = []
         for path, share, at in reached:

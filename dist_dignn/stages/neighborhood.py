@@ -41,11 +41,9 @@ def neighborhood(graph: LocalGraph, x: Tensor) -> Iterator[Tensor]:
     measure = torch.where(degree > 0, degree, 1)
 
     def centered(values: Tensor) -> Tensor:
-        def mean() -> Tensor:
-            totals = summed(graph.halo.group, torch.cat([degree * values, degree], 1).sum(0))
-            return totals[:-1] / torch.where(totals[-1] > 0, totals[-1], 1)
-
-        return values - (tape.constant(mean) if tape else mean())
+        terms = torch.cat([degree * values, degree], 1)
+        totals = tape.total(terms) if tape else summed(graph.halo.group, terms.sum(0))
+        return values - totals[:-1] / torch.where(totals[-1] > 0, totals[-1], 1)
 
     x = torch.cat([x, centered(degree.log1p())], 1)
     near = product(graph, x) / measure

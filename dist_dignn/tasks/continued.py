@@ -66,7 +66,7 @@ def rewritten(
         end_names=tuple(given.info.end_names),
         types=given.types(),
         times=given.times(),
-        examples=info.examples and (info.examples, converted.examples()),
+        examples=(info.examples, converted.examples()) if info.examples else None,
         described={key: getattr(info, key) for key in ("node_types", "relations", "dated")},
     )
     return write_store(graph, place)

@@ -42,8 +42,8 @@ class KnownLabels:
 
     def inputs(self, labels: np.ndarray, keys: np.ndarray, objective: Objective, batch: Batch) -> LabelInputs:
         """For a batch whose nodes have these of the labels, and these ``keys``."""
-        own = (upload(torch.from_numpy(values), batch.ids.device) for values in (labels, is_labelled(labels), keys))
-        inputs = objective.label_inputs(*own, batch.dtype)  # type: ignore[call-arg]
+        own = [upload(torch.from_numpy(values), batch.ids.device) for values in (labels, is_labelled(labels), keys)]
+        inputs = objective.label_inputs(own[0], own[1], own[2], batch.dtype)
         return replace(inputs, weights=batch.neighbor_scale.new_full((len(labels),), self.weight))
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from torch_geometric.data import Data, HeteroData, TemporalData
+from torch_geometric.data import Data, TemporalData
 
 from dist_dignn.errors import InputError
 from dist_dignn.graph.block import TEST, TRAIN, VAL
@@ -45,13 +45,7 @@ def test_an_edge_without_a_time_is_refused(times, message):
         edges_of(edge_time=times)
 
 
-def test_the_way_to_convert_other_pyg_objects_works():
-    typed = HeteroData({"a": {"x": torch.eye(4)}, ("a", "to", "a"): {"edge_index": ENDS}})
-    with pytest.raises(InputError, match=r"Pass data\.to_homogeneous\(\)"):
-        graph_from_data(typed)
-    assert sum(map(len, graph_from_data(typed.to_homogeneous()).blocks)) == 4
-    events = TemporalData(src=ENDS[0], dst=ENDS[1], t=EDGE)
-    with pytest.raises(InputError, match=r"Data\(edge_index=data.edge_index, edge_time=data.t,"):
-        graph_from_data(events)
-    converted = Data(edge_index=events.edge_index, edge_time=events.t, num_nodes=events.num_nodes)
-    assert graph_from_data(converted).edges.rows.times.tolist() == EDGE.tolist()
+def test_the_events_of_temporal_data_are_timed_edges():
+    graph = graph_from_data(TemporalData(src=ENDS[0], dst=ENDS[1], t=EDGE, msg=EDGE[:, None], y=EDGE.long() % 2))
+    assert graph.edges.rows.times.tolist() == EDGE.tolist()
+    assert (graph.edges.info.features, graph.edges.info.classes) == (1, ["0", "1"])

@@ -4,6 +4,7 @@ from functools import partial
 
 from dist_dignn.spellings import MODELS
 from tests.support.graphs import molecules, shapes, small_data, tissue
+from tests.support.shop import library
 
 GIND = {"model": "gind", "iterations": 5, "gradient_iterations": 2}
 IMPLICIT = {"gradient": "implicit", "fixed_point": "anderson", "iterations": 500, "tol": 1e-12}
@@ -175,7 +176,18 @@ EVERY_MODEL = {
         ("sampled", {"batch_size": 30, "fanout": "3,2"}),
     )
 }
-OPTIONS = {name: (partial(small_data, **graph), settings) for name, (graph, settings) in CASES.items()} | SETS
+TYPED = {
+    "typed": (library, {"metapaths": True}),
+    "typed, deep, in pieces": (library, {"model": "dignn-deep", "layers": 2, "laplacian": "neural", **PIECES}),
+    "typed, sampled": (library, {"batch_size": 20, "fanout": "3,2"}),
+    "typed, trimmed": (library, {"model": "gcn", "batch_size": 20, "fanout": "3,2"}),
+    "typed, parts": (library, {**PARTS, "learn_mu": True}),
+    "typed, attention, sampled": (library, {"model": "gat", "encoder": "neighbors", "batch_size": 20, "fanout": 2}),
+    "typed and timed links": (partial(library, timed=True, labelled=None), {**LINKS, "relation": "writes"}),
+    "typed edge labels": (partial(library, labelled="writes"), EDGES),
+}
+SETS["typed and timed"] = partial(library, timed=True), {"batch_size": 20, "boosting": True}
+OPTIONS = {name: (partial(small_data, **graph), settings) for name, (graph, settings) in CASES.items()} | SETS | TYPED
 RUNS = EVERY_MODEL | OPTIONS
 """What makes the graph, and the settings."""
 ON_THREE_WORKERS = (
@@ -189,6 +201,8 @@ ON_THREE_WORKERS = (
     "links",
     "links, directed, sampled",
     "edge labels, directed",
+    "typed and timed",
+    "typed and timed links",
 )
 """Three workers on two cores mostly wait for each other, so the other options get them in the system tests."""
 

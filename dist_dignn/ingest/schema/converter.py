@@ -74,7 +74,8 @@ def converted(graph: TypedGraph, converter: Converter) -> TypedGraph:
     unknown += [own.info.name for index, own in enumerate(graph.edges) if index not in relations]
     if unknown:
         log.warning("The model does not know %s of %s, and goes without that.", listed(unknown), graph.name)
-    if graph.dated != trained.dated and any(own.info.time for own in (*graph.nodes, *graph.edges)):
+    has_times = any(own.info.time for own in graph.nodes) or any(own.info.time for own in graph.edges)
+    if has_times and graph.dated != trained.dated:
         raise InputError(f"Only one of {graph.name} and the model's graph has dates as times. Write both alike.")
     nodes = [_nodes(graph.nodes[index], kind, converter) for index, kind in zip(order, trained.node_types, strict=True)]
     edges = [

@@ -217,5 +217,5 @@ def _example_lines(labelled: list[_Draft]) -> list[str]:
         table = draft.name if draft.rows.source[1] else None
         keys = {draft.id: draft.name} if draft.id else draft.foreign_keys
         entries = {"file": _file(draft), "table": table, "foreign_keys": keys, "time": draft.time}
-        lines.append("# " * bool(number) + "examples: " + _mapping(entries | {"label": label, "split": draft.split}))  # type: ignore[arg-type]
+        lines.append("# " * bool(number) + "examples: " + _mapping(entries | {"label": label, "split": draft.split}))
     return lines

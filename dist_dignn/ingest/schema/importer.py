@@ -94,8 +94,8 @@ class _Import:
 
     def graph(self, name: str) -> TypedGraph:
         nodes = [self._node_set(name) for name in self._types]
-        edges = []
-        examples = self._labelled and self._labelled.examples
+        edges: list[EdgeSet] = []
+        examples = self._labelled.examples if self._labelled else None
         for table in self._tables:
             is_relation = self._schema.tables[table].is_relation
             if examples and self._are_edges_of(table):
@@ -126,21 +126,23 @@ class _Import:
         if spec is None:
             self.facts[EXAMPLES] = "none, so it suits predict, and train only with --task link"
             return None
-        assert spec.file is not None
         spec = spec.model_copy(update={"task": spec.task or self._options.task})
+        assert spec.file is not None
         rows = Rows.read(EXAMPLES, spec.file, spec.table, (*spec.foreign_keys, *spec.label), self._options)
         keys = [rows.column(title, "foreign_keys") for title in spec.foreign_keys]
         types = list(spec.foreign_keys.values())
         nodes = named_nodes(keys, types, [self._nodes[name].ids for name in types])
         time = rows.column(spec.time, "time") if spec.time else None
-        times = time and self._clock.read(EXAMPLES, time, rows.reader)
+        times = self._clock.read(EXAMPLES, time, rows.reader) if time else None
         if time is None and len(keys) == 1:
             check_each_once(keys[0], nodes[:, 0])
         examples, labels = labelled_examples(rows, spec, nodes, times, self._options.seed)
         if time:
             warn_of_overlap(examples)
         info = ExampleInfo(
-            types=[self._types.index(name) for name in types], keys=[key.name for key in keys], time=time and time.name
+            types=[self._types.index(name) for name in types],
+            keys=[key.name for key in keys],
+            time=time.name if time else None,
         )
         encoding = Encoding(
             spelling=rows.spelling,

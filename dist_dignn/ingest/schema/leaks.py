@@ -48,7 +48,7 @@ class ForecastLeaks:
             bins = _binned(values.matrix[self.rows, 0] - (self.times if values.kind == "date" else 0))
         else:
             return False
-        return bool(self._targets) and np.mean([self._roc_auc(bins, own) for own in self._targets]) >= self._least
+        return bool(self._targets and np.mean([self._roc_auc(bins, own) for own in self._targets]) >= self._least)
 
     def _roc_auc(self, bins: np.ndarray, target: np.ndarray) -> float:
         """Of each bin's share of the positives in the other folds."""

@@ -84,7 +84,7 @@ class Schema:
     @property
     def files(self) -> list[str]:
         tables = [file for table in self.tables.values() for file in (table.file, table.features)]
-        return list(dict.fromkeys(filter(None, [*tables, self.examples and self.examples.file])))
+        return list(dict.fromkeys(filter(None, [*tables, self.examples.file if self.examples else None])))
 
     def source_of(self, name: str) -> tuple[str | None, str]:
         """The file of a table, and its name within that if it is a database."""

@@ -139,7 +139,9 @@ def _check_proxy(host: str, port: int) -> None:
     """A cluster has one proxy for all applications, and a later start does not move it."""
     from ray.serve.context import _get_global_client
 
-    running = _get_global_client().http_config
+    client = _get_global_client()
+    assert client is not None
+    running = client.http_config
     if (running.host, running.port) != (host, port):
         raise InputError(
             f"Ray Serve listens on {running.host}:{running.port} of this cluster. Give that --host and --port."
