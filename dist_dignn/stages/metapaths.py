@@ -1,13 +1,15 @@
-"""``metapaths``: ridge regression on the mean features at the end of every short metapath.
+"""``metapaths``: a linear model on the mean features at the end of every short metapath.
 
 With few labels, a network learns the training nodes by their own features before it finds what lies two relations away.
 Here each metapath's features are scaled to unit length, so all start out equal, as in SeHGNN (Yang et al., 2023).
+The model is logistic regression, one class against the rest, or for a number ridge regression.
 """
 
 from collections.abc import Callable
 
 import torch
 from torch import Tensor
+from torch.nn.functional import logsigmoid
 
 from dist_dignn.config import Plan
 from dist_dignn.distributed import Group, LocalGraph
@@ -30,7 +32,9 @@ PROBES = 32
 FLOOR = 0.05
 """Of the mean squared length. It keeps a row that is nearly the mean from being blown up."""
 PENALTY = 0.5
-"""For each metapath."""
+LOGISTIC_PENALTY = 0.15
+"""Both are for each metapath."""
+NEWTON_STEPS = 4
 MAX_STEPS = 300
 END = -1
 
@@ -75,27 +79,31 @@ class Metapaths(Stage):
         means = view.sum(probed.sum(0)) / count
         spreads = view.sum((probed - means).square().sum((0, 2))) / count
         self.centers = torch.cat([means, spreads[:, None]], 1)
-        self.intercept.copy_(view.mean_targets())
+        is_logistic = not view.objective.regression
+        self.intercept.copy_(view.mean_targets().logit(1e-4) if is_logistic else view.mean_targets())
         scales = self._scales(view)
         self.weight = self.weight.new_zeros(features, len(self.paths), outputs)
-        system = _NormalEquations(view, self.weight, lambda weight: self._estimates(view, weight, scales))
-        tol = torch.finfo(view.dtype).eps ** 0.75 if view.dtype == torch.float64 else 1e-2
-        solution = conjugate_gradient(
-            system, system.pulled(view.targets - self.intercept), tol=tol, max_sweeps=MAX_STEPS
-        )
-        self.weight = solution.z.reshape(self.weight.shape).contiguous()
+        penalty = (LOGISTIC_PENALTY if is_logistic else PENALTY) * len(self.paths)
+        system = _NewtonSystem(view, self.weight, penalty, lambda weight: self._sums(view, weight, scales))
+        tol = torch.finfo(view.dtype).eps ** 0.75 if view.dtype == torch.float64 else 0.05 if is_logistic else 1e-2
+        for _ in range(NEWTON_STEPS if is_logistic else 1):
+            estimates = _estimates(view, self._sums(view, self.weight, scales) + self.intercept)
+            system.curvature = estimates * (1 - estimates) if is_logistic else torch.ones_like(estimates)
+            descent = system.pulled(view.targets - estimates) - penalty * self.weight.flatten(0, 1)
+            step = conjugate_gradient(system, descent, tol=tol, max_sweeps=MAX_STEPS)
+            self.weight = self.weight + step.z.reshape(self.weight.shape)
 
     def forward(self, view: View) -> Tensor:
-        return view.objective.from_estimates(self._estimates(view, self.weight, self._scales(view)) + self.intercept)
+        return _outputs(view, self._sums(view, self.weight, self._scales(view)) + self.intercept)
 
     def linearized(
         self, real: View, typical: View, row: int, score_of: Callable[[Tensor], Tensor]
     ) -> tuple[Tensor, Tensor]:
-        """With the lengths held as they are, an estimate is linear in the features."""
+        """With the lengths held as they are, a sum is linear in the features."""
         scales = self._scales(real).detach()
-        end, start = (self._estimates(view, self.weight, scales)[row] + self.intercept for view in (real, typical))
-        slope = mean_slope(lambda some: score_of(real.objective.from_estimates(some)), start, end)
-        return end @ slope, real.objective.from_estimates(start.detach()[None])[0]
+        end, start = (self._sums(view, self.weight, scales)[row] + self.intercept for view in (real, typical))
+        slope = mean_slope(lambda some: score_of(_outputs(real, some)), start, end)
+        return end @ slope, _outputs(real, start.detach()[None])[0]
 
     def _times(self, view: View, matrix: Tensor) -> Tensor:
         return multiply_with_gradients(view.features, matrix, select_kernels(self._backend, matrix.device))
@@ -117,9 +125,21 @@ class Metapaths(Stage):
         squares = (self._probed(view) - means).square().sum(2) + FLOOR * spreads
         return torch.where(spreads > 1e-8 * means.square().sum(1), squares.clamp(min=1e-30).rsqrt(), 0)
 
-    def _estimates(self, view: View, weight: Tensor, scales: Tensor) -> Tensor:
+    def _sums(self, view: View, weight: Tensor, scales: Tensor) -> Tensor:
         ends = self._times(view, weight.flatten(1)).chunk(len(self.paths), 1)
         return (self._along_paths(view, list(ends)) * scales[:, :, None]).sum(1)
+
+
+def _estimates(view: View, sums: Tensor) -> Tensor:
+    return sums if view.objective.regression else sums.sigmoid()
+
+
+def _outputs(view: View, sums: Tensor) -> Tensor:
+    """The logarithms of the classes' probabilities are logits, which a softmax makes add up to one."""
+    objective = view.objective
+    if objective.regression:
+        return objective.from_estimates(sums)
+    return (logsigmoid(sums) if objective.one_class_each else sums) + objective.weight_offsets(sums)
 
 
 def _along(graph: LocalGraph, path: list[int], x: Tensor) -> Tensor:
@@ -151,28 +171,29 @@ def _commonest_paths(view: View, most: int) -> Tensor:
     return torch.tensor([[*path, *[END] * (LENGTH - len(path))] for path in paths])
 
 
-class _NormalEquations:
-    """``Φᵀ Φ + penalty`` over the known labels, for a linear ``model`` from weights to estimates."""
+class _NewtonSystem:
+    """``Φᵀ curvature Φ + penalty`` over the known labels, for a linear ``model`` from weights to sums."""
 
-    def __init__(self, view: View, like: Tensor, model: Callable[[Tensor], Tensor]) -> None:
+    def __init__(self, view: View, like: Tensor, penalty: float, model: Callable[[Tensor], Tensor]) -> None:
         self._view = view
         self._model = model
         self._known = ~view.targets.isnan()
-        self._penalty = PENALTY * like.shape[1]
+        self._penalty = penalty
+        self.curvature = like.new_ones(())
         with torch.enable_grad():
             self._weight = torch.zeros_like(like).requires_grad_()
-            self._estimates = model(self._weight)
+            self._sums = model(self._weight)
         self.sharing = Group()
         self.mass = like.new_full((like.shape[0] * like.shape[1],), self._penalty)
 
     def pulled(self, residuals: Tensor) -> Tensor:
         """``Φᵀ residuals``, (features · paths, outputs)."""
         known = torch.where(self._known, residuals, 0)
-        (gradient,) = torch.autograd.grad(self._estimates, self._weight, known, retain_graph=True)
+        (gradient,) = torch.autograd.grad(self._sums, self._weight, known, retain_graph=True)
         return self._view.sum(gradient.flatten(0, 1))
 
     def apply(self, z: Tensor) -> Tensor:
-        return self.pulled(self._model(z.reshape(self._weight.shape))) + self._penalty * z
+        return self.pulled(self.curvature * self._model(z.reshape(self._weight.shape))) + self._penalty * z
 
     def precondition(self, x: Tensor) -> Tensor:
         return x / self._penalty

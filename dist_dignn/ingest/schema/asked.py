@@ -22,7 +22,7 @@ from dist_dignn.ingest.schema.tables import Rows
 from dist_dignn.ingest.times import UNIT_RATIO, read_times
 from dist_dignn.storage import Location
 
-OTHER_KEYS: dict[int, tuple[tuple[str, ...], ...]] = {1: [names.IDS], 2: [("source", "src"), ("target", "dst")]}
+OTHER_KEYS: dict[int, list[tuple[str, ...]]] = {1: [names.IDS], 2: [("source", "src"), ("target", "dst")]}
 OTHER_TIMES = "time", "asof", "timestamp", "date"
 
 
