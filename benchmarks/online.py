@@ -87,7 +87,7 @@ class HeldOut:
         """The node's probabilities, and the seconds that `predict` took, without the import."""
         with tempfile.TemporaryDirectory() as scratch:
             graph = self.imported(Path(scratch) / "graph", node)
-            rows, seconds = timed(partial(model.predict, graph, threads=1, quiet=True))
+            rows, seconds = timed(partial(model.predict, graph, threads=1))
         return probabilities(rows.to_pandas().query("id == @node")), seconds
 
 
@@ -174,7 +174,7 @@ def top_k(run: Path) -> None:
     model = dist_dignn.load(run)
     scorer = model.online(threads=1)
     scorer.top_k([0], 20)
-    calls = [timed(partial(model.predict, nodes=[user], top_k=20, threads=1, quiet=True)) for user in range(3)]
+    calls = [timed(partial(model.predict, nodes=[user], top_k=20, threads=1)) for user in range(3)]
     answers = [timed(partial(scorer.top_k, [user], 20)) for user in range(REQUESTS)]
     same = all(a["target"].equals(b["target"]) for (a, _), (b, _) in zip(calls, answers, strict=False))
     full, taken = np.median([seconds for _, seconds in calls]), [seconds for _, seconds in answers]
@@ -193,7 +193,7 @@ def init(folder: Path, data: Path, names: list[str]) -> None:
             scratch = Path(temporary)
             whole = HeldOut(tables, 0).imported(scratch / "whole")
             warm, short = timed(partial(dist_dignn.train, whole, init=earlier / "run", out=scratch / "warm", **QUIET))
-            split = dist_dignn.load(warm.out).predict(quiet=True).to_pandas().set_index("id")["split"]
+            split = dist_dignn.load(warm.out).predict().to_pandas().set_index("id")["split"]
             nodes = tables.nodes.assign(split=split.astype(object)).rename_axis("id").reset_index()
             edges = pd.DataFrame(tables.edges, columns=["source", "target"])
             dist_dignn.import_graph(edges, nodes, label="label", split="split", out=scratch / "split", quiet=True)

@@ -17,7 +17,7 @@ COPY constraints.txt pyproject.toml README.md /opt/dist-dignn/
 COPY dist_dignn /opt/dist-dignn/dist_dignn
 # The autoscaler on the head calls the cloud's API.
 RUN pip install --no-cache-dir --constraint /opt/dist-dignn/constraints.txt \
-    /opt/dist-dignn boto3 google-api-python-client
+    '/opt/dist-dignn[serve]' boto3 google-api-python-client
 
 # Without these, NVIDIA's runtime adds no GPU and no driver. `compute` is CUDA, and `utility` is NVML, by which Ray counts
 # GPUs. Kubernetes narrows `all` only for a container that asks for a GPU: set it to `void` in any other.

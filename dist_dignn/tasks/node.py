@@ -69,7 +69,8 @@ class NodeTask(Task):
     def check(self, config: Plan) -> None:
         graph = self.graph
         if not graph.labelled:
-            remedy = "Import it again with --label." if graph.encoding else "Give some nodes a label."
+            missing = "examples in its schema" if graph.node_types else "--label"
+            remedy = f"Import it again with {missing}." if graph.encoding else "Give some nodes a label."
             raise InputError(f"{graph.name} has no labelled node. {remedy} To predict its links, pass --task link.")
         if config.task not in (None, "regression" if self.objective.regression else graph.task):
             raise InputError(

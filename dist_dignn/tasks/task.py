@@ -91,6 +91,7 @@ class Task:
         settings: Those that only some tasks take.
         chooses_model: Whether a preset or the graph's shape chooses the model.
         keeps_test_curves: Only to give the papers' figures beside ours.
+        labels_drift: Whether the validation labels are from a later time than the training labels.
     """
 
     examples: ClassVar[str]
@@ -99,6 +100,7 @@ class Task:
     settings: ClassVar[frozenset[str]] = frozenset()
     chooses_model: ClassVar[bool] = True
     keeps_test_curves: ClassVar[bool] = False
+    labels_drift: ClassVar[bool] = False
 
     def __init__(self, graph: GraphInfo) -> None:
         self.graph = graph

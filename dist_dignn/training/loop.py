@@ -117,6 +117,17 @@ class SplitTrainer:
         upcoming.close()
         return not stop
 
+    def _blend_late_stages(self, best: Best) -> None:
+        """The blend is chosen by its loss. Where the labels drift, a lower loss may only be a luckier base rate."""
+        metric = self.config.metric
+        blended = self._scores(late=True)
+        val = blended.get(f"val_{metric}")
+        if self.task.labels_drift and val != best.val and not self.progress.improves(val, metric):
+            self.pipeline.load_fitted(self.best_weights)
+            return
+        best.val = val
+        best.test = blended.get(f"test_{metric}")
+
     def _finish(self) -> None:
         """Calibrate and store the best epoch's model. Record every test metric, of it and of its rivals."""
         assert self.progress.best is not None
@@ -127,9 +138,7 @@ class SplitTrainer:
         best = self.progress.best
         metric = self.config.metric
         if any(each.stage.joins_late for each in self.pipeline.blended):
-            blended = self._scores(late=True)
-            best.val = blended.get(f"val_{metric}")
-            best.test = blended.get(f"test_{metric}")
+            self._blend_late_stages(best)
         objective, scores = calibrate_and_test(self.pipeline, self.objective, self.examples.evaluated, self.job)
         stored = scores.get(metric)
         if best.test is not None and stored is not None and not math.isclose(stored, best.test, rel_tol=SAME_SCORE):

@@ -61,7 +61,7 @@ def test_every_jobs_command_parses_with_rays_command_line_and_with_ours(path, pa
         assert words[:3] == ["ray", "job", "submit"]
         submitted = ray.dashboard.modules.job.cli.submit.make_context("submit", words[3:]).params
         assert RuntimeEnv(**load(submitted["runtime_env"]))["working_dir"] == "."
-        if (name := submitted["entrypoint"][3]) in ("import", "predict"):
+        if (name := submitted["entrypoint"][3]) in ("import", "predict", "serve"):
             typer.main.get_command(app).commands[name].make_context(name, list(submitted["entrypoint"][4:]))
             continue
         assert parsed(list(submitted["entrypoint"])).config.experiment == load(path)["experiment"]

@@ -1,6 +1,7 @@
 """The files of ``cluster/kuberay/``, as far as they can be checked without Kubernetes."""
 
 import os
+import pkgutil
 from importlib.metadata import version
 from pathlib import Path
 
@@ -9,7 +10,10 @@ import kubernetes_validate
 import pytest
 import yaml
 from ray.autoscaler._private.kuberay.autoscaling_config import _derive_autoscaling_config_from_ray_cr
+from ray.serve import Application
+from ray.serve.schema import ServeDeploySchema
 
+from dist_dignn.errors import InputError
 from tests.support.processes import REPOSITORY
 
 
@@ -17,14 +21,15 @@ def load(name):
     return yaml.safe_load((REPOSITORY / f"cluster/kuberay/{name}.yaml").read_text())
 
 
-@pytest.fixture(params=["raycluster", "rayjob"])
+@pytest.fixture(params=["raycluster", "rayjob", "rayservice"])
 def resource(request):
     return load(request.param)
 
 
 @pytest.fixture
 def cluster(resource):
-    return resource["spec"].get("rayClusterSpec", resource["spec"])
+    spec = resource["spec"]
+    return spec.get("rayClusterSpec") or spec.get("rayClusterConfig") or spec
 
 
 def pods(cluster):
@@ -82,6 +87,7 @@ def test_authentication_is_on_and_nothing_is_published(cluster):
     assert cluster["headGroupSpec"]["serviceType"] == "ClusterIP"
 
 
+@pytest.mark.parametrize("resource", ["raycluster", "rayjob"], indirect=True)
 def test_the_head_sees_no_gpu_and_a_worker_the_one_that_it_asks_for(cluster):
     head, worker = (pod["spec"]["containers"][0] for pod in pods(cluster))
     assert environment(head)["NVIDIA_VISIBLE_DEVICES"] == "void"
@@ -99,3 +105,13 @@ def test_rays_autoscaler_finds_the_gpu_group():
     assert (head["resources"]["CPU"], head["resources"]["GPU"]) == (0, 0)
     assert gpu["resources"] == {"CPU": 6, "GPU": 1, "memory": 24 * 2**30}
     assert (gpu["min_workers"], gpu["max_workers"]) == (0, 8)
+
+
+def test_the_services_application_is_built_from_its_config_and_only_with_a_token(monkeypatch):
+    config = ServeDeploySchema(**yaml.safe_load(load("rayservice")["spec"]["serveConfigV2"]))
+    (application,) = config.applications
+    build = pkgutil.resolve_name(application.import_path)
+    with pytest.raises(InputError, match="needs a token"):
+        build(application.args)
+    monkeypatch.setenv("DIST_DIGNN_TOKEN", "a" * 32)
+    assert isinstance(build(application.args), Application)

@@ -18,6 +18,7 @@ from tests.support.fraud import bank
 from tests.support.graphs import small_data
 from tests.support.large_tables import write_tables
 from tests.support.processes import REPOSITORY
+from tests.support.shop import shop
 from tests.support.tables import customers, importer
 
 PAGES = {page.name: page.read_text() for page in (REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md")))}
@@ -34,14 +35,15 @@ SMALLER = {
     r"tune\(data, ": "tune(data, epochs=2, gpus=0, ",
     r"epochs=100": "epochs=2",
 }
-NOT_RUN = re.compile(r"s3://|dist-dignn ui|=examples\.")
-"""Object stores, ``ui`` and the files in ``examples/`` have tests of their own."""
+NOT_RUN = re.compile(r"s3://|dist-dignn (ui|serve)|=examples\.")
+"""Object stores, ``ui``, ``serve`` and the files in ``examples/`` have tests of their own."""
 
 
 def examples(text):
     for language, block in re.findall(r"^```(\w*)\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
         lines = re.findall(r"^dist-dignn .*", block.replace("\\\n", ""), re.MULTILINE)
-        yield from [block] if language == "python" else (line for line in lines if not NOT_RUN.search(line))
+        is_whole = language == "python" or (language == "yaml" and re.match(r"# \w+\.yaml\n", block))
+        yield from [block] if is_whole else (line for line in lines if not NOT_RUN.search(line))
 
 
 def write_files():
@@ -56,6 +58,7 @@ def write_files():
     tables = {"edges": edges, "nodes": nodes, "june-edges": edges[5:], "june-nodes": nodes, "items": items}
     tables |= {"transactions": transactions, "accounts": accounts, "purchases": bought, "candidates": bought[:5]}
     tables |= {"payments": paid[0], "new-payments": paid[0][:5], "newcomers": bought.user[:1]}
+    tables |= {f"shop-{name}": rows for name, rows in shop(40).items()}
     tables["users"] = pd.DataFrame({"user": range(30), "churned": ["yes", "no", None] * 10})
     tables |= {"musae_DE_edges": paid[0][["source", "target"]], "musae_DE_target": twitch}
     for name, table in tables.items():
@@ -88,6 +91,9 @@ def run_examples(page, with_ray, cli, tmp_path, monkeypatch):
             example = re.sub(pattern, small, example)
         if not Path("R").exists() and re.search(r'predict R|load\("R"\)|result\.mlflow', example):
             names["result"] = dist_dignn.train("G", out="R", epochs=2, gpus=0, quiet=True)
+        if named := re.match(r"# (\w+\.yaml)\n", example):
+            Path(named[1]).write_text(example)
+            continue
         if not example.startswith("dist-dignn"):
             exec(example, names)
             Path("my_module.py").write_text(
@@ -95,6 +101,11 @@ def run_examples(page, with_ray, cli, tmp_path, monkeypatch):
             )
             continue
         words = shlex.split(example, comments=True)[1:]
+        if ">" in words:
+            status, printed, _ = cli(*words[:-2])
+            assert status == 0 and printed in PAGES[page], printed
+            Path(words[-1]).write_text(printed)
+            continue
         if words[0] in ("import", "train", "tune"):
             shutil.rmtree(words[words.index("--out") + 1], ignore_errors=True)
         more = ["--epochs=2"] * (words[0] in ("train", "tune")) + ["--set=signatures=8"] * ("--task" in words)

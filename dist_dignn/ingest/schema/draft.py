@@ -25,6 +25,7 @@ FEW_VALUES = 20
 """Without a name that says so, a column of fewer different values is a category, and no key."""
 EVENT_TIMES = re.compile(r"creat|sign|regist|join|post|order|start|open|^(date|time|timestamp|ts|datetime|asof)$")
 NO_EVENT_TIMES = re.compile(r"birth|dob|clos|end|updat|modif|last|delet|expir|due|cancel")
+FORECAST_TIMES = re.compile(r"asof|cutoff|snapshot|prediction")
 NUMERIC_TIMES = re.compile(r"(unix)?time(stamp)?|ts|t|asof")
 
 
@@ -48,6 +49,15 @@ class _Draft:
     def split(self) -> str | None:
         return next((own.name for own in self.rows.columns if own.is_text and holds_splits(own)), None)
 
+    @property
+    def holds_examples(self) -> bool:
+        """It has a split; or it describes other tables' rows, with a label or as of some dates."""
+        if self.split or self.id or not self.foreign_keys:
+            return bool(self.split)
+        is_labelled = any(names.key(title) in names.LABELS for title in self.rows.header)
+        is_dated = bool(self.time and FORECAST_TIMES.search(names.key(self.time)))
+        return is_dated or (is_labelled and len(self.foreign_keys) == 1)
+
 
 def draft_schema(files: list[str], options: ReadOptions) -> str:
     """YAML, in which a comment that starts with ``unsure`` stands above each guess."""
@@ -60,8 +70,8 @@ def draft_schema(files: list[str], options: ReadOptions) -> str:
         _find_foreign_keys(draft, drafts)
         _find_time(draft)
     _name_types_without_tables(drafts)
-    labelled = [draft for draft in drafts if draft.split]
-    tables = [draft for draft in drafts if draft.id or not draft.split]
+    labelled = [draft for draft in drafts if draft.holds_examples]
+    tables = [draft for draft in drafts if draft.id or not draft.holds_examples]
     named = {target for draft in drafts for target in draft.foreign_keys.values()}
     for draft in tables:
         if len(tables) > 1 and not draft.foreign_keys and draft.name not in named:
@@ -201,10 +211,10 @@ def _table_lines(draft: _Draft) -> list[str]:
 
 
 def _example_lines(labelled: list[_Draft]) -> list[str]:
-    """A table with a column of train, val and test holds examples. A schema has one such."""
+    """A schema has one table of examples, so any other stands in a comment."""
     if not labelled:
         return [
-            _comment("no table has a split, so say what is predicted. A table of labels belongs here, and not above"),
+            _comment("say what is predicted. A table of labels belongs here, and not above"),
             "# examples: {file: labels.csv, foreign_keys: {user_id: users}, time: as_of, label: churned}",
         ]
     lines = []
@@ -214,6 +224,8 @@ def _example_lines(labelled: list[_Draft]) -> list[str]:
         label = next((title for title in others if names.key(title) in names.LABELS), others[-1] if others else None)
         if len(others) > 1 and label and names.key(label) not in names.LABELS:
             lines.append(_comment(f"the label may be any of {listed(others[::-1])}, or a list of them"))
+        if not draft.split:
+            lines.append(_comment(f"{draft.name} is taken for what is predicted, by the names of its columns"))
         table = draft.name if draft.rows.source[1] else None
         keys = {draft.id: draft.name} if draft.id else draft.foreign_keys
         entries = {"file": _file(draft), "table": table, "foreign_keys": keys, "time": draft.time}
