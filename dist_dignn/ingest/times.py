@@ -13,6 +13,7 @@ from dist_dignn.ingest.encode.values import ValueReader
 
 UNIT_RATIO = 100
 """Times that are this many times as large as others are in another unit."""
+MAX_GAP = 10
 MIN_UNIX_TIME = 1e8
 DAY = 86_400
 
@@ -62,6 +63,8 @@ class NodeTimes:
         apart = not dated and any(
             np.median(abs(large)) > UNIT_RATIO * abs(small).max() for large, small in ((times, own), (own, times))
         )
+        # Labels may be dated after the last edge, but not by far longer than all edges span.
+        apart |= not dated and own.min() - times.max() > MAX_GAP * max(np.ptp(times), np.ptp(own), 1)
         if apart:
             remedy = "Give both in the same unit, and from the same origin."
         elif times.min() >= self.cuts[0]:

@@ -8,11 +8,16 @@ import torch
 from scipy.sparse.linalg import splu
 from torch import Tensor
 
-from dist_dignn.distributed import LocalGraph
-from dist_dignn.distributed.frontier import Recording, Replay, rows_of_adjacency, tape_of
+from dist_dignn.distributed import Group, LocalGraph
+from dist_dignn.distributed.frontier import Recording, Replay, Stored, rows_of_adjacency, tape_of
+from dist_dignn.solvers.conjugate_gradient import conjugate_gradient
 
-MAX_DENSE = 768
+MAX_DENSE = 512
 """A region with more nodes is solved as a sparse system."""
+MAX_FACTORED_DEGREE = 5
+"""With more entries in a row, a factorization fills in, and conjugate gradients need few steps."""
+TOL = 1e-3
+MAX_SWEEPS = 200
 
 
 def solved(graph: LocalGraph, mass: Tensor, x: Tensor, on_whole_graph: Callable[[], Tensor]) -> Tensor:
@@ -29,7 +34,8 @@ def solved(graph: LocalGraph, mass: Tensor, x: Tensor, on_whole_graph: Callable[
         exact = z.double()
         diagonal = mass[:, None] + graph.multiply(exact.new_ones(len(z), 1))
         tape.keep(exact)
-        tape.keep(diagonal * exact - graph.multiply(exact) - mass[:, None] * x)
+        defect = diagonal * exact - graph.multiply(exact) - mass[:, None] * x
+        tape.keep(defect / torch.where(diagonal > 0, diagonal, 1))
     return z
 
 
@@ -44,13 +50,45 @@ def skip_solve(graph: LocalGraph) -> bool:
 
 def _on_region(rows: scipy.sparse.csr_array, replay: Replay, mass: Tensor, x: Tensor) -> Tensor:
     count = rows.shape[0]
-    stored = replay.stored().read().numpy()
-    stored[:count] = 0
-    rhs = (mass[:, None] * x + replay.stored().inside()).numpy() + rows @ stored
-    return solve_directly(scipy.sparse.diags_array(mass.numpy() + rows.sum(1)) - rows[:, :count], rhs)
+    stored = replay.stored().read()
+    diagonal = mass + torch.from_numpy(rows.sum(1))
+    defect = mass[:, None] * x + diagonal[:, None] * _relative_defects(rows, replay.stored())
+    defect += torch.from_numpy(rows @ stored.numpy()) - diagonal[:, None] * stored[:count]
+    return stored[:count] + _RegionSystem(rows[:, :count], diagonal).solve(defect)
 
 
-def solve_directly(matrix: scipy.sparse.csr_array, rhs: np.ndarray) -> Tensor:
-    if matrix.shape[0] <= MAX_DENSE:
-        return torch.linalg.solve(torch.from_numpy(matrix.toarray()), torch.from_numpy(rhs))
-    return torch.from_numpy(np.ascontiguousarray(splu(matrix.tocsc(), "MMD_AT_PLUS_A").solve(rhs)))
+def _relative_defects(rows: scipy.sparse.csr_array, table: Stored) -> Tensor:
+    """They vary slowly along the edges, so a new node gets the mean of its neighbors'."""
+    defects = table.read()
+    new = np.flatnonzero(table.replay.nodes >= len(table.table))
+    own = rows[new]
+    defects[new] = torch.from_numpy((own @ defects.numpy()) / own.sum(1).clip(min=1e-30)[:, None])
+    return defects[: rows.shape[0]]
+
+
+class _RegionSystem:
+    """``diag(diagonal) − inner``. The edges that leave the region count only in the diagonal."""
+
+    def __init__(self, inner: scipy.sparse.csr_array, diagonal: Tensor) -> None:
+        self._inner = inner
+        self._diagonal = diagonal[:, None]
+        self.mass = diagonal - torch.from_numpy(inner.sum(1))
+        self.sharing = Group()
+
+    def solve(self, rhs: Tensor) -> Tensor:
+        inner = self._inner
+        if len(rhs) <= MAX_DENSE:
+            return torch.linalg.solve(self._diagonal[:, 0].diag() - torch.from_numpy(inner.toarray()), rhs)
+        if inner.nnz > MAX_FACTORED_DEGREE * len(rhs) and not (inner != inner.T).nnz:
+            return conjugate_gradient(self, rhs, tol=TOL, max_sweeps=MAX_SWEEPS).z
+        matrix = scipy.sparse.diags_array(self._diagonal[:, 0].numpy()) - inner
+        return torch.from_numpy(np.ascontiguousarray(splu(matrix.tocsc(), "MMD_AT_PLUS_A").solve(rhs.numpy())))
+
+    def apply(self, z: Tensor) -> Tensor:
+        return self._diagonal * z - torch.from_numpy(self._inner @ z.numpy())
+
+    def precondition(self, x: Tensor) -> Tensor:
+        return x / self._diagonal
+
+    def dots(self, a: Tensor, b: Tensor) -> Tensor:
+        return (a * b).sum(0)

@@ -19,7 +19,7 @@ from dist_dignn.graph.info import GraphInfo
 from dist_dignn.kernels import Kernels, select_kernels
 from dist_dignn.nn.linear import multiply_with_gradients
 from dist_dignn.stages.forest import Forest, take_sizes
-from dist_dignn.stages.neighborhood import neighborhood
+from dist_dignn.stages.neighborhood import coarsened, neighborhood
 from dist_dignn.stages.projection import chunks_with, fit_projection, in_float64
 from dist_dignn.stages.stage import Stage, View
 
@@ -71,6 +71,7 @@ class Boosting(Stage):
         x, targets = _sample(view, pieces)
         if view.group.rank == 0:
             objective = view.objective
+            x = x if view.batch is None else coarsened(x)
             self.forest.fit(x, targets, regression=objective.regression, one_class_each=objective.one_class_each)
         self.forest.share(view.group)
         self.forest.intercept += view.objective.weight_offsets(self.forest.intercept[None])

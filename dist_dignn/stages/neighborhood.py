@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -20,6 +21,9 @@ RANGES = (0.1, 0.01, 0.001)
 TOL = 0.01
 MAX_SWEEPS = 128
 """Chebyshev's iteration needs fewer. On a directed graph, they limit the range."""
+BLOCKS = 4 + len(RANGES)
+STEPS_A_DEVIATION = 16
+MODE_SHARE = 20
 
 
 def neighborhood(graph: LocalGraph, x: Tensor) -> Iterator[Tensor]:
@@ -58,6 +62,24 @@ def neighborhood(graph: LocalGraph, x: Tensor) -> Iterator[Tensor]:
         whole = partial(equilibrium, x, graph.weight, mass, graph, solver, SolveLog(warns=False), mu / (1 + mu))
         diffused = solved(graph, mass, x, whole)
         yield centered(product(graph, diffused) / measure)
+
+
+def coarsened(columns: np.ndarray) -> np.ndarray:
+    """The blocks of the training nodes side by side, with the diffusions on a coarse grid, for fitting trees.
+
+    Far from a rare feature its diffusion is all but constant. A threshold among those values would be crossed by every
+    such node once a single new one moves the graph's mean. So the commonest value lies midway between two thresholds.
+    """
+    first = columns.shape[1] // BLOCKS * (BLOCKS - len(RANGES))
+    diffusions = columns[:, first:].astype(np.float64)
+    ordered = np.sort(diffusions, 0)
+    span = max(len(ordered) // MODE_SHARE, 1)
+    if len(ordered) <= span:
+        return columns
+    densest = (ordered[span:] - ordered[:-span]).argmin(0) + span // 2
+    mode = np.take_along_axis(ordered, densest[None], 0)
+    step = (diffusions.std(0) / STEPS_A_DEVIATION).clip(min=np.finfo(np.float32).tiny)
+    return np.hstack([columns[:, :first], mode + step * ((diffusions - mode) / step).round()], dtype=np.float32)
 
 
 def _largest(graph: LocalGraph, x: Tensor) -> Tensor:

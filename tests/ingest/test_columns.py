@@ -149,7 +149,7 @@ def test_import_says_what_it_left_out_and_why(imported):
     }
     graph = imported(edges, nodes.assign(**extra), exclude="secret")
     assert graph.facts["left out"] == (
-        "account_id, line, email (a second id); one (constant); note (free text); "
+        "account_id, line, email, note (a second id); one (constant); "
         "part (a split; pass it as --split to use it); secret (excluded)"
     )
     assert (graph.facts["standardized"], graph.facts["categories"]) == ("age", "city (3 values), shop_id (3 values)")

@@ -68,7 +68,7 @@ def test_no_header_skips_a_short_one(imported):
 def test_a_sqlite_database_is_refused_as_one(imported, tmp_path):
     with closing(sqlite3.connect(tmp_path / "shop")) as database:
         database.execute("create table buys (user integer, item integer)")
-    with pytest.raises(InputError, match=r"shop is a SQLite database.*sqlite3 -header -csv"):
+    with pytest.raises(InputError, match=r"shop is a SQLite database.*dist-dignn schema"):
         imported(tmp_path / "shop")
 
 

@@ -179,5 +179,5 @@ def test_one_id_is_of_the_named_type_or_the_usual_one_and_else_refused(graphs):
         lookup.node(5, None, None)
     with pytest.raises(InputError, match="no node 35 of the type 'item'"):
         lookup.node(35, None, 1)
-    with pytest.raises(InputError, match="has one node type"):
+    with pytest.raises(InputError, match="has one here"):
         NodeLookup(graphs["directed"]).node(5, "payer", None)

@@ -9,6 +9,7 @@ import torch
 
 import dist_dignn
 from dist_dignn.errors import InputError
+from dist_dignn.nn import local_solve
 from dist_dignn.online import nodes as online_nodes
 from dist_dignn.online import region
 from tests.support.fraud import bank
@@ -178,3 +179,11 @@ def test_a_new_user_with_rows_in_several_tables_gets_the_answer_of_the_graph_wit
     column = expected.index[1]
     assert found[column] == pytest.approx(expected[column], abs=1e-4)
     assert scorer.predict(own["users"], **at)[column][0].as_py() != pytest.approx(found[column], abs=1e-3)
+
+
+@pytest.mark.parametrize("most", [0, 10**6], ids=["conjugate gradients", "a sparse factorization"])
+def test_a_large_regions_solvers_agree_with_the_dense_one(most, tables):
+    scorer = trained_on(tables, model="dignn", label_propagation=True).online(tolerance=0)
+    expected = scorer.predict(*tables[1])["probability_fraud"][0].as_py()
+    with patch.multiple(local_solve, MAX_DENSE=0, MAX_FACTORED_DEGREE=most):
+        assert scorer.predict(*tables[1])["probability_fraud"][0].as_py() == pytest.approx(expected, abs=1e-4)

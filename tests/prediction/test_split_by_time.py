@@ -9,7 +9,6 @@ import pandas as pd
 import pytest
 
 import dist_dignn
-from dist_dignn.errors import InputError
 from tests.support.tables import importer
 
 OPTIONS = {"directed": True, "time": "time", "node_time": "opened"}
@@ -54,17 +53,13 @@ def test_predictions_use_every_edge(runs):
 
 
 @pytest.mark.parametrize(
-    ("opened", "time", "shown"),
-    [
-        ([1, 2, 3, 9], 8, "8 .*own time of 9 "),
-        (["2026-01-01", "2026-01-02", "2026-01-03", "2026-01-09"], "2026-01-08", "2026-01-08 .*own time of 2026-01-09"),
-    ],
+    ("opened", "time"), [([1, 2, 3, 9], 8), (["2026-01-01", "2026-01-02", "2026-01-03", "2026-01-09"], "2026-01-08")]
 )
 @pytest.mark.parametrize("edge", ["a,d", "d,a"])
-def test_a_node_with_an_edge_before_its_time_is_refused(edge, opened, time, shown, imported):
+def test_a_node_with_an_edge_before_its_time_makes_a_forecast(edge, opened, time, imported):
     nodes = pd.DataFrame({"id": list("abcd"), "opened": opened, "label": list("xyxy")})
-    with pytest.raises(InputError, match=f"Node 'd' has an edge at {shown}.*first appears"):
-        imported(f"source,target,time\na,b,{opened[1]}\n{edge},{time}\n", nodes, **OPTIONS)
+    graph = imported(f"source,target,time\na,b,{opened[1]}\n{edge},{time}\n", nodes, **OPTIONS)
+    assert (graph.info.examples.time, graph.info.examples.rows) == ("opened", 4)
 
 
 def test_an_edge_of_the_nodes_first_day_or_of_an_unlabelled_node_is_accepted(imported):

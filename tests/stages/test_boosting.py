@@ -17,7 +17,7 @@ from dist_dignn.distributed import Group
 from dist_dignn.graph.sources import open_graph
 from dist_dignn.planning import model_choice
 from dist_dignn.stages import forest
-from dist_dignn.stages.neighborhood import RANGES, TOL, neighborhood
+from dist_dignn.stages.neighborhood import BLOCKS, RANGES, TOL, coarsened, neighborhood
 from tests.support import dense
 from tests.support.graphs import shapes, small_data
 from tests.support.models import training_set
@@ -206,3 +206,12 @@ def test_a_graph_that_is_too_large_goes_without_them_and_the_run_says_so(cache, 
     with caplog.at_level("INFO", "dist_dignn"):
         assert not model_choice.choose_model(Request(), open_graph(small_data(2000, 6000), cache))["boosting"]
     assert "Leaving out boosted trees" in caplog.text
+
+
+def test_no_threshold_lies_near_the_value_that_a_diffusion_has_far_from_a_rare_feature():
+    columns = np.zeros((400, BLOCKS), np.float32)
+    columns[:, -1] = -0.1 + np.exp(-np.arange(400) / 4)
+    columns[:, 0] = columns[:, -1]
+    coarse = coarsened(columns)
+    assert np.diff(np.unique(coarse[:, -1])).min() > 1e-3 and coarse[-1, -1] == pytest.approx(-0.1)
+    assert np.abs(coarse - columns).max() < 0.01 and (coarse[:, 0] == columns[:, 0]).all()

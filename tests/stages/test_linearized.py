@@ -8,6 +8,7 @@ import torch
 
 import dist_dignn
 from dist_dignn.prediction.attribution import IntegrationPath, attribute_stage
+from dist_dignn.tasks.query import Query
 from tests.support.graphs import small_data
 
 STEP = 1e-4
@@ -28,7 +29,7 @@ def test_shares_add_up_and_edges_have_their_slopes(graph, setting, caplog):
     model = dist_dignn.load(result.out)
     model.explain(3)
     assert "held fixed" not in caplog.text
-    with model._whole_graph(None, False, {}) as whole:
+    with model._whole_graph(None, Query(), {}) as whole:
         inference, question = whole.inference, whole.question
         batch, view = question.inputs(inference, inference.data)
         batch, stage = replace(batch, labels=view.labels), inference.pipeline.blended[0].stage

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -64,14 +65,20 @@ class Categories:
 
     def among(self, known: list[str], match_case: bool) -> np.ndarray:
         """For each name, its index in ``known``, or −1."""
-        number = {word_key(word, match_case): index for index, word in enumerate(known)}
-        # A spreadsheet drops the zeros that a postal code starts with.
-        number = {key.lstrip("0"): index for key, index in number.items() if key.isdecimal()} | number
+        number = _numbered(tuple(known), match_case)
         return np.array([number.get(word_key(word, match_case), -1) for word in self.names], np.int32)
 
     @property
     def are_integers(self) -> bool:
         return all(map(_is_integer, self.names))
+
+
+@lru_cache(maxsize=64)
+def _numbered(known: tuple[str, ...], match_case: bool) -> dict[str, int]:
+    """It is kept, since every request is read with the same words."""
+    number = {word_key(word, match_case): index for index, word in enumerate(known)}
+    # A spreadsheet drops the zeros that a postal code starts with.
+    return {key.lstrip("0"): index for key, index in number.items() if key.isdecimal()} | number
 
 
 def _is_integer(word: str) -> bool:
