@@ -29,7 +29,7 @@ import requests
 
 import dist_dignn
 from benchmarks import next_graph
-from benchmarks.harness import PENN94, hardware, print_header, print_row
+from benchmarks.harness import PENN94, command, hardware, print_header, print_row
 from benchmarks.next_graph import NEW_SHARE, Tables
 from dist_dignn.graph.block import NodeBlock
 from dist_dignn.graph.generate import Recipe, generate
@@ -71,6 +71,11 @@ class HeldOut:
 
     def request(self, node: int) -> Request:
         return self._new_nodes.loc[[node]], self._new_edges[(self._new_edges == node).any(axis=1)]
+
+    def bodies(self) -> list[dict]:
+        """All requests, as JSON has them."""
+        tables = (zip(("nodes", "edges"), self.request(node), strict=True) for node in self.held)
+        return [{key: json.loads(rows.to_json(orient="records")) for key, rows in own} for own in tables]
 
     def imported(self, out: Path, *added: int) -> Path:
         nodes, edges = zip((self._nodes, self._edges), *map(self.request, added), strict=True)
@@ -126,25 +131,30 @@ def gaps(folder: Path, data: Path, names: list[str], count: int) -> None:
 
 def speed(folder: Path) -> None:
     """One model serves both graphs, so that only their sizes differ."""
-    print_header("nodes", "`predict`", "median request", "99th percentile", "ratio")
+    print_header("nodes", "median request", "99th percentile", "`predict` in this process", "as a command")
     model = None
     for factor in (1, 10):
         graph = HeldOut(generated(*(factor * size for size in PENN94)), REQUESTS)
         model = model or graph.model(folder / "x1")
         if not (place := folder / f"x{factor}/graph").exists():
             graph.imported(place)
-        full = min(graph.full_prediction(model, node)[1] for node in graph.held[: 2 if factor == 1 else 1])
         scorer = model.online(place, threads=1)
-        taken = [timed(partial(scorer.predict, *graph.request(node)))[1] for node in graph.held]
-        print_row([f"{factor * PENN94[0]:,}", f"{full:.1f} s", *milliseconds(taken), f"{full / np.median(taken):.0f}×"])
+        taken = [timed(partial(scorer.predict, **body))[1] for body in graph.bodies()]
+        full = []
+        if factor == 1:
+            full.append(np.median([graph.full_prediction(model, node)[1] for node in graph.held[:3]]))
+            with tempfile.TemporaryDirectory() as scratch:
+                words = "--graph", graph.imported(Path(scratch) / "graph", graph.held[0]), "--threads", 1
+                full.append(command("predict", folder / "x1/run", *words, "--out", f"{scratch}/p.parquet").seconds)
+        ratios = (f"{seconds:.1f} s, {seconds / np.median(taken):.0f}×" for seconds in full)
+        print_row([f"{factor * PENN94[0]:,}", *milliseconds(taken), *ratios])
 
 
 def http(folder: Path) -> None:
     """Each client waits for its answer before it sends the next request."""
     graph = HeldOut(generated(*PENN94), REQUESTS)
     graph.model(folder / "x1")
-    tables = (dict(zip(("nodes", "edges"), graph.request(node), strict=True)) for node in graph.held)
-    bodies = [{key: json.loads(rows.to_json(orient="records")) for key, rows in own.items()} for own in tables]
+    bodies = graph.bodies()
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     words = "serve", folder / "x1/run", "--port", port, "--replicas", 2

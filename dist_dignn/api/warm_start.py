@@ -66,8 +66,11 @@ class EarlierModel:
         given = predictor.open_as_given(graph, config, cache)
         content = (predictor.folder / ModelInfo.FILE).read_bytes() + given.info.model_dump_json().encode()
         place = cache / "graphs" / f"{given.info.name}-continued-{xxhash.xxh3_64_hexdigest(content)}"
+        was_labelled = given.info.labelled and task.nodes_an_example == 1
         converter = Converter(task.trained_on, place)
         given = predictor.open_as_trained(given.location.uri, config, cache, place, Query())
+        if was_labelled and not given.info.labelled:
+            raise InputError(f"The labels of {given.info.name} are not for the model's task. Leave --init out.")
         training = predictor.stored_training_graph()
         continued = task.continued(given, training, predictor.as_trained_sides(given), config, converter)
         if len(continued.trained.info.classes) > len(task.graph.classes) and continued.trained.info.labelled:

@@ -40,17 +40,17 @@ class Stored:
     table: np.ndarray
     replay: "Replay"
 
-    def _rows(self, nodes: np.ndarray) -> Tensor:
+    def of_nodes(self, nodes: np.ndarray) -> Tensor:
         rows = self.table.take(nodes, 0, mode="clip")
         rows[nodes >= len(self.table)] = 0
         return torch.from_numpy(rows)
 
     def inside(self) -> Tensor:
-        return self._rows(self.replay.nodes)
+        return self.of_nodes(self.replay.nodes)
 
     def read(self) -> Tensor:
         """The region's own rows, and then those outside."""
-        return self._rows(self.replay.columns)
+        return self.of_nodes(self.replay.columns)
 
     def write(self, x: Tensor) -> None:
         self.replay.written.append((self, x.clone()))
@@ -108,7 +108,11 @@ class Frontier(Boundary):
     def extend(self, x: Tensor) -> Tensor:
         visit = self.visit(x)
         visit.write(x)
-        return torch.cat([x, visit.read()[len(x) :]])
+        if isinstance(visit, _Recorded):
+            return x
+        rows = visit.read()
+        rows[: len(x)] = x
+        return rows
 
 
 def tape_of(graph: LocalGraph) -> Recording | Replay | None:

@@ -87,7 +87,7 @@ class Aggregates:
     def _ages(self, node_type: int) -> Aggregate:
         """Of the node, and of each of its dates."""
         nodes = self._graph.nodes[node_type]
-        dates = {"its time": nodes.times} if nodes.times is not None else {}
+        dates = {nodes.info.time or "time": nodes.times} if nodes.times is not None else {}
         first = 0
         for column in nodes.info.columns:
             if column.kind == "date" and self._graph.dated:
@@ -100,7 +100,7 @@ class Aggregates:
         def ages(asked: np.ndarray, times: np.ndarray) -> np.ndarray:
             return self._windows.recency((times[:, None] - moments[asked]).clip(min=0)) * (asked != NO_NODE)[:, None]
 
-        return Aggregate([f"{nodes.info.name}: recency of {name}" for name in dates], ages)
+        return Aggregate([f"recency of {name}" for name in dates], ages)
 
     def _own(self, node_type: int) -> Iterator[Aggregate]:
         yield self._ages(node_type)

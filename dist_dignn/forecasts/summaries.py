@@ -62,8 +62,10 @@ class Windows:
     dated: bool
 
     def name(self, span: Span) -> str:
+        if span == EVER:
+            return "all time"
         if span.window is None:
-            return "all" if span.rows is None else "the last" if span.rows == 1 else f"the last {span.rows}"
+            return "the last row" if span.rows == 1 else f"the last {span.rows} rows"
         length = self.lengths[span.window]
         return f"the last {length / DAY:.4g} days" if self.dated else f"the last {length:.4g} units of time"
 
@@ -94,9 +96,9 @@ class Summary:
     def names(self) -> list[str]:
         recipe = self.recipe
         every = np.array(self.values.names, object)
-        figures = [f"number of {self.windows.name(span)}" for span in recipe.counts]
+        figures = [f"count in {self.windows.name(span)}" for span in recipe.counts]
         figures += [
-            f"recency of {'the first' if not k else 'the last' if k == 1 else f'the last but {k - 1}'}"
+            f"recency of {'the first row' if not k else 'the last row' if k == 1 else f'row {k} from the end'}"
             for k in recipe.ages
         ]
         for what, spans, titles in (

@@ -59,11 +59,12 @@ def _on_region(rows: scipy.sparse.csr_array, replay: Replay, mass: Tensor, x: Te
 
 def _relative_defects(rows: scipy.sparse.csr_array, table: Stored) -> Tensor:
     """They vary slowly along the edges, so a new node gets the mean of its neighbors'."""
-    defects = table.read()
-    new = np.flatnonzero(table.replay.nodes >= len(table.table))
-    own = rows[new]
-    defects[new] = torch.from_numpy((own @ defects.numpy()) / own.sum(1).clip(min=1e-30)[:, None])
-    return defects[: rows.shape[0]]
+    defects = table.inside()
+    for node in np.flatnonzero(table.replay.nodes >= len(table.table)):
+        own = slice(*rows.indptr[node : node + 2])
+        shares = torch.from_numpy(rows.data[own] / rows.data[own].sum())
+        defects[node] = shares @ table.of_nodes(table.replay.columns[rows.indices[own]])
+    return defects
 
 
 class _RegionSystem:

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import scipy.sparse
 
-from dist_dignn.errors import InputError, first_line, suggest
+from dist_dignn.errors import InputError, first_line
 from dist_dignn.graph.block import Matrix
 from dist_dignn.graph.edge_rows import EdgeRows
 from dist_dignn.graph.edges import WEIGHT_RULE, invalid_weights
@@ -42,6 +42,8 @@ class RequestTable:
             raise InputError(f"{name} is {type(given).__name__}. Give a table, or a list of records.")
         if len(given) > (MAX_COLUMNS if isinstance(given, Mapping) else most):
             raise _too_many(name, len(given), most)
+        if isinstance(given, Mapping) and any(map(np.isscalar, given.values())):
+            raise InputError(f"{name} is a single record. Put it in a list.")
         try:
             table = _from_records(given, name) if isinstance(given, list | tuple) else pa.table(given)
         except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
@@ -70,7 +72,7 @@ class RequestTable:
     def column(self, *titles: str | None) -> Column:
         if (column := self.find(*titles)) is None:
             wanted = next(filter(None, titles))
-            raise InputError(f"{self.name} lacks the column {wanted!r}. It has {listed(self.header) or 'none'}.")
+            raise InputError(f"{self.name} lacks the column {wanted!r}. Give whole rows, as they were imported.")
         return column
 
     def reader(self, trained: Spelling) -> ValueReader:
@@ -128,7 +130,10 @@ def tables_by_name(given: Any, titles: list[str], usual: int | None, what: str, 
     tables = {}
     for title, table in given.items():
         if not (found := names.lookup(titles, str(title))):
-            raise InputError(f"{what} has a table {title!r}, which the graph lacks. {suggest(title, titles)}")
+            raise InputError(
+                f"{what} has a table {title!r}, but takes {listed(titles) or 'none'}. A table with two keys and no id "
+                "goes under edges, and any other under nodes."
+            )
         tables[found[0]] = RequestTable.of(table, titles[found[0]] if is_nested else what, most)
     if (rows := sum(table.rows for table in tables.values())) > most:
         raise _too_many(what, rows, most)

@@ -85,13 +85,15 @@ class OnlineNodes:
         return pa.record_batch(columns | {RESIDUAL: pa.repeat(float(residual), len(asked.nodes))})
 
     def _solve(self, overlay: Overlay, asked: np.ndarray) -> tuple[Tensor, Tensor, float]:
-        """The region grows until that no longer moves the answers."""
+        """The region grows until that no longer moves the answers, unless the first already keeps the change in."""
         region = Region.of(overlay, np.arange(overlay.nodes)) if self._tables is None else self._start(overlay, asked)
         earlier = None
         while True:
             outputs, z, replay = self._pass(region, self._tables, asked)
             answers = self._objective.expected(outputs)
             if replay is None or (earlier is not None and (answers - earlier).abs().max() <= self._tolerance):
+                break
+            if earlier is None and self._stored.info.symmetric and region.echo(asked) < self._tolerance:
                 break
             earlier = answers
             larger = region.grown(min(GROWTH * max(region.rows.nnz, FIRST_ENTRIES), MAX_ENTRIES))

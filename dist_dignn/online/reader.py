@@ -65,6 +65,7 @@ class RequestReader:
         self._indexes = [NodeIndex() for _ in self._members]
         for index, members in zip(self._indexes, self._members, strict=True):
             index.number(ids.take(members).cast(TEXT))
+        self._parents = self._stored_parents(store)
 
     def read(self, nodes: Any, edges: Any, *, adds_sources: bool = False) -> Changes:
         """With ``adds_sources``, an edge may start at a new node that ``nodes`` lacks."""
@@ -96,28 +97,30 @@ class RequestReader:
             raise InputError(f"Give nodes as a dict with a table for each type, as in {{{titles[0]!r}: [...]}}.")
         return {named.pop() if named else self._usual_type or 0: table}
 
-    def find(self, kind: int, ids: pa.Array, changes: Changes) -> np.ndarray:
-        """Each id's node, in the graph or among the new ones; or ``UNKNOWN``."""
+    def _in_graph(self, kind: int, ids: pa.Array) -> np.ndarray:
+        """Each id's node, or ``UNKNOWN``."""
         which = kind * self._keeps_types_apart
         ids = ids.cast(TEXT)
         found = self._indexes[which].find(ids)
-        if (found == UNKNOWN).any():
-            found = np.where(found == UNKNOWN, self._indexes[which].find(without_formatting(ids)), found)
-        nodes = np.where(
-            found == UNKNOWN, UNKNOWN, self._members[which][found] if len(self._members[which]) else UNKNOWN
-        )
-        listed = enumerate(zip(changes.new_types, changes.new_ids, strict=True), changes.first_new)
-        new = {name: node for node, (own, name) in listed if own == kind or not self._keeps_types_apart}
-        for row in np.flatnonzero(nodes == UNKNOWN).tolist() if new else ():
-            nodes[row] = new.get(ids[row].as_py(), UNKNOWN)
+        if (found == UNKNOWN).any() and not (plain := without_formatting(ids)).equals(ids):
+            found = np.where(found == UNKNOWN, self._indexes[which].find(plain), found)
+        nodes = np.full(len(ids), UNKNOWN)
+        nodes[found != UNKNOWN] = self._members[which][found[found != UNKNOWN]]
         return nodes
 
-    def _added(self, kind: int, ids: pa.Array, changes: Changes) -> np.ndarray:
-        """``find``, after adding the ids that are new."""
-        new = ids.filter(self.find(kind, ids, changes) == UNKNOWN).unique()
-        changes.new_ids += as_text(new)
-        changes.new_types += [kind] * len(new)
-        return self.find(kind, ids, changes)
+    def _find(self, kind: int, ids: pa.Array, changes: Changes, *, adds: bool = False) -> np.ndarray:
+        """Also among the request's new nodes. If it ``adds``, any other id becomes one of those."""
+        nodes = self._in_graph(kind, ids)
+        listed = enumerate(zip(changes.new_types, changes.new_ids, strict=True), changes.first_new)
+        new = {name: node for node, (own, name) in listed if own == kind or not self._keeps_types_apart}
+        unknown = np.flatnonzero(nodes == UNKNOWN)
+        for row, name in zip(unknown, as_text(ids.take(unknown)), strict=True):
+            if adds and name not in new:
+                new[name] = changes.nodes
+                changes.new_ids.append(name)
+                changes.new_types.append(kind)
+            nodes[row] = new.get(name, UNKNOWN)
+        return nodes
 
     def _node_rows(self, kind: int, table: RequestTable, changes: Changes) -> NodeRows:
         info = self.types[kind]
@@ -127,7 +130,7 @@ class RequestReader:
             column = Column("row", pa.array(numbers), str)
         column = column or table.column(info.id_column, "id")
         ids = read_ids(column)
-        nodes = self._added(kind, ids, changes)
+        nodes = self._find(kind, ids, changes, adds=True)
         again = np.ones(len(nodes), bool)
         again[np.unique(nodes, return_index=True)[1]] = False
         if again.any():
@@ -141,7 +144,7 @@ class RequestReader:
                 remedy = "For a new node, give the columns that the graph was imported with."
                 raise column.refusal(is_new, f"is no node of {self._info.name}", remedy)
             return NodeRows(kind, nodes, ids, None)
-        if not info.columns and not is_new.any():
+        if not info.columns and not is_new.any() and not self._trained.node_types:
             return NodeRows(kind, nodes, ids, None)
         features = table.features(info.columns, info.spelling, MATRIX_NAMES)
         return NodeRows(kind, nodes, ids, features, self._times(info.time, table))
@@ -155,21 +158,42 @@ class RequestReader:
         return read_times(column, reader, True, "Fill it in, or leave the column out.") if column else None
 
     def _known(self, kind: int, column: Column, ids: pa.Array, changes: Changes) -> np.ndarray:
-        nodes = self.find(kind, ids, changes)
+        nodes = self._find(kind, ids, changes)
         if (nodes == UNKNOWN).any():
             what = f"id of {self.types[kind].name}" if self._keeps_types_apart else f"node of {self._info.name}"
             raise column.refusal(nodes == UNKNOWN, f"is no {what}", "List a new node under nodes too.")
         return nodes
 
     def _add_foreign_keys(self, rows: NodeRows, table: RequestTable, changes: Changes) -> None:
-        """Only those of a new node are read, since a request removes no edge."""
-        new = np.flatnonzero(rows.nodes >= changes.first_new)
+        """A known node must keep its own, since a request removes no edge."""
+        if rows.features is None:
+            return
+        is_new = rows.nodes >= changes.first_new
         for number, relation in enumerate(self.relations):
-            if relation.foreign_key and relation.source == rows.node_type and len(new):
-                column = table.column(relation.keys[1]).take(new)
-                present, keys = key_values(column)
-                targets = self._known(relation.target, column.take(present), keys, changes)
-                changes.edges.append((number, EdgeRows.plain(rows.nodes[new[present]], targets)))
+            if not relation.foreign_key or relation.source != rows.node_type:
+                continue
+            column = table.column(relation.keys[1]) if is_new.any() else table.find(relation.keys[1])
+            if column is None:
+                continue
+            present, keys = key_values(column)
+            targets = np.full(table.rows, UNKNOWN)
+            targets[present] = self._known(relation.target, column.take(present), keys, changes)
+            stored = self._parents[number].take(rows.nodes - self._members[rows.node_type][:1].sum(), mode="clip")
+            if (changed := ~is_new & (targets != stored)).any():
+                remedy = "A request cannot change a key. Send the row under a new id, or import the tables again."
+                raise column.refusal(changed, "differs from the graph's", remedy)
+            if (added := is_new & (targets != UNKNOWN)).any():
+                changes.edges.append((number, EdgeRows.plain(rows.nodes[added], targets[added])))
+
+    def _stored_parents(self, store: GraphStore) -> dict[int, np.ndarray]:
+        """For each foreign key, the node that each row of its table names."""
+        keys = {number: self._members[own.source] for number, own in enumerate(self.relations) if own.foreign_key}
+        parents = {number: np.full(max(len(rows), 1), UNKNOWN) for number, rows in keys.items()}
+        for piece in store.edge_pieces() if keys else ():
+            for number, rows in keys.items():
+                own = piece.relations == number
+                parents[number][np.searchsorted(rows, piece.sources[own])] = piece.targets[own]
+        return parents
 
     def _edge_rows(self, relation: Relation, table: RequestTable, changes: Changes, adds_sources: bool) -> EdgeRows:
         usual = names.edge_ends(table.header)
@@ -177,7 +201,7 @@ class RequestReader:
         columns = [table.column(*titles) for titles in zip(relation.keys, fallback, strict=True)]
         ids = [read_ids(column) for column in columns]
         if adds_sources:
-            self._added(relation.source, ids[0], changes)
+            self._find(relation.source, ids[0], changes, adds=True)
         kinds = relation.source, relation.target
         rows = EdgeRows.plain(*map(self._known, kinds, columns, ids, [changes] * 2))
         if self._reads_edge_features:

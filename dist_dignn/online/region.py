@@ -1,6 +1,7 @@
 """The nodes that a request solves for, and the batch that a model reads of them."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import scipy.sparse
@@ -45,7 +46,7 @@ class Region:
         info = overlay.stored.info
         dtype = getattr(torch, config.dtype)
         count = len(self.nodes)
-        columns, numbers = self._numbered()
+        columns, numbers = self._numbered
         edges = overlay.edges_at(self.nodes, self.rows)
         summary = edges.summary(self.rows.nnz) if edges and config.edge_features else None
         terms = edges.terms(self.rows.indptr) if edges and info.relations else None
@@ -86,6 +87,7 @@ class Region:
         )
         return with_sums(batch) if config.encoder == "ax" else batch
 
+    @cached_property
     def _numbered(self) -> tuple[np.ndarray, np.ndarray]:
         """The region's nodes and then those that send to it, and each entry's index among them."""
         if len(self.nodes) == self.overlay.nodes:
@@ -126,6 +128,26 @@ class Region:
                 moved += new @ values.numpy() - gained * table.table[outside]
             largest = max(largest, float((np.abs(moved, out=moved).max(1, keepdims=True) / degrees).max()))
         return largest
+
+    def echo(self, asked: np.ndarray) -> float:
+        """About the share of the request's change that reaches the ``asked`` nodes by way of nodes outside.
+
+        Two steps of a random walk from those meet two steps of the change. The graph must be symmetric.
+        """
+        overlay = self.overlay
+        if not among(overlay.touched[overlay.stored_degrees(overlay.touched) <= HUB], self.nodes).all():
+            return np.inf
+        columns, numbers = self._numbered
+        count = len(self.nodes)
+        rows = scipy.sparse.csr_array((self.rows.data, numbers, self.rows.indptr), (count, len(columns)))
+        degrees = rows.sum(1).clip(min=1e-30)
+        walking = np.isin(self.nodes, asked) / degrees
+        walking += (walking @ rows)[:count] / degrees
+        described = [table.nodes for table in overlay.changes.tables if table.features is not None]
+        changed = np.maximum(np.isin(self.nodes, np.concatenate([asked[:0], *described])), self.added.sum(1) / degrees)
+        changed += (changed @ rows)[:count] / degrees
+        outside = overlay.stored.weighted_degrees.take(columns[count:], mode="clip").clip(min=1e-30)
+        return float((walking @ rows)[count:] @ ((changed @ rows)[count:] / outside))
 
     def grown(self, entries: int) -> "Region":
         """With the nodes that are bound most to it, ring after ring, until it has about so many entries."""

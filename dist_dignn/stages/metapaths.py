@@ -13,6 +13,7 @@ from torch.nn.functional import logsigmoid
 
 from dist_dignn.config import Plan
 from dist_dignn.distributed import Group, LocalGraph
+from dist_dignn.distributed.functions import summed
 from dist_dignn.graph.info import GraphInfo
 from dist_dignn.kernels import select_kernels
 from dist_dignn.needs import Need
@@ -22,7 +23,7 @@ from dist_dignn.solvers.conjugate_gradient import conjugate_gradient
 from dist_dignn.stages.forest import take_sizes
 from dist_dignn.stages.stage import Stage, View, mean_slope
 
-LENGTH = 2
+LENGTH = 4
 MAX_PATHS = 24
 MAX_WEIGHTS = 2**23
 MIN_REACH = 0.02
@@ -46,6 +47,7 @@ class Metapaths(Stage):
         paths: (paths, ``LENGTH``), the kinds of edge that lead away from a node, and then ``END``.
         centers: (paths, ``PROBES`` + 1), the training nodes' mean projection, and their mean squared distance from it.
         weight: (features, paths, outputs).
+        offsets: (paths, outputs), the training nodes' mean of the weighted features, which centers them.
     """
 
     needs = frozenset({Need.LABELLED_NODES, Need.RELATIONS})
@@ -54,6 +56,7 @@ class Metapaths(Stage):
     paths: Tensor
     centers: Tensor
     weight: Tensor
+    offsets: Tensor
     intercept: Tensor
 
     def __init__(self, features: int, outputs: int, settings: Plan) -> None:
@@ -62,6 +65,7 @@ class Metapaths(Stage):
         self.register_buffer("paths", torch.zeros(0, LENGTH, dtype=torch.int64))
         self.register_buffer("centers", torch.zeros(0, PROBES + 1))
         self.register_buffer("weight", torch.zeros(features, 0, outputs))
+        self.register_buffer("offsets", torch.zeros(0, outputs))
         self.register_buffer("intercept", torch.zeros(outputs))
         self.register_load_state_dict_pre_hook(take_sizes)
 
@@ -84,24 +88,33 @@ class Metapaths(Stage):
         scales = self._scales(view)
         self.weight = self.weight.new_zeros(features, len(self.paths), outputs)
         penalty = (LOGISTIC_PENALTY if is_logistic else PENALTY) * len(self.paths)
-        system = _NewtonSystem(view, self.weight, penalty, lambda weight: self._sums(view, weight, scales))
+
+        def centers_of(terms: Tensor) -> Tensor:
+            return summed(view.group, terms[view.known].sum(0)) / count
+
+        def sums(weight: Tensor) -> Tensor:
+            terms = self._terms(view, weight)
+            return _scaled_sum(terms - centers_of(terms), scales)
+
+        system = _NewtonSystem(view, self.weight, penalty, sums)
         tol = torch.finfo(view.dtype).eps ** 0.75 if view.dtype == torch.float64 else 0.05 if is_logistic else 1e-2
         for _ in range(NEWTON_STEPS if is_logistic else 1):
-            estimates = _estimates(view, self._sums(view, self.weight, scales) + self.intercept)
+            estimates = _estimates(view, sums(self.weight) + self.intercept)
             system.curvature = estimates * (1 - estimates) if is_logistic else torch.ones_like(estimates)
             descent = system.pulled(view.targets - estimates) - penalty * self.weight.flatten(0, 1)
             step = conjugate_gradient(system, descent, tol=tol, max_sweeps=MAX_STEPS)
             self.weight = self.weight + step.z.reshape(self.weight.shape)
+        self.offsets = centers_of(self._terms(view, self.weight))
 
     def forward(self, view: View) -> Tensor:
-        return _outputs(view, self._sums(view, self.weight, self._scales(view)) + self.intercept)
+        return _outputs(view, self._sums(view, self._scales(view)))
 
     def linearized(
         self, real: View, typical: View, row: int, score_of: Callable[[Tensor], Tensor]
     ) -> tuple[Tensor, Tensor]:
         """With the lengths held as they are, a sum is linear in the features."""
         scales = self._scales(real).detach()
-        end, start = (self._sums(view, self.weight, scales)[row] + self.intercept for view in (real, typical))
+        end, start = (self._sums(view, scales)[row] for view in (real, typical))
         slope = mean_slope(lambda some: score_of(_outputs(real, some)), start, end)
         return end @ slope, _outputs(real, start.detach()[None])[0]
 
@@ -125,9 +138,15 @@ class Metapaths(Stage):
         squares = (self._probed(view) - means).square().sum(2) + FLOOR * spreads
         return torch.where(spreads > 1e-8 * means.square().sum(1), squares.clamp(min=1e-30).rsqrt(), 0)
 
-    def _sums(self, view: View, weight: Tensor, scales: Tensor) -> Tensor:
-        ends = self._times(view, weight.flatten(1)).chunk(len(self.paths), 1)
-        return (self._along_paths(view, list(ends)) * scales[:, :, None]).sum(1)
+    def _terms(self, view: View, weight: Tensor) -> Tensor:
+        return self._along_paths(view, list(self._times(view, weight.flatten(1)).chunk(len(self.paths), 1)))
+
+    def _sums(self, view: View, scales: Tensor) -> Tensor:
+        return _scaled_sum(self._terms(view, self.weight) - self.offsets, scales) + self.intercept
+
+
+def _scaled_sum(terms: Tensor, scales: Tensor) -> Tensor:
+    return (terms * scales[:, :, None]).sum(1)
 
 
 def _estimates(view: View, sums: Tensor) -> Tensor:

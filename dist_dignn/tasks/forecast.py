@@ -36,7 +36,7 @@ from dist_dignn.tasks.node import EveryNode, NodeTask
 from dist_dignn.tasks.objective import Objective
 from dist_dignn.tasks.query import Listing, OpenedGraph, Query, Question, split_masks, split_names
 
-DERIVATION = 1
+DERIVATION = 2
 """Part of every cache key. Raise it when the examples' graphs change."""
 ASKED = "asked.parquet"
 """The file of a store of examples that has their ids and times, as the predictions list them."""
@@ -188,7 +188,9 @@ class ForecastTask(NodeTask):
         nodes = nodes[database.known(kind, nodes, np.full(len(nodes), time)) >= 0]
         if not len(nodes):
             name = database.graph.nodes[kind].info.name
-            raise InputError(f"No such row of {name} exists at {shown_time(time, self.database.dated)}. Check --at.")
+            raise InputError(
+                f"At {shown_time(time, self.database.dated)}, no such row of {name} exists yet. Give a later time."
+            )
         labels = Labels.none(len(nodes), self.graph.task, self.graph.classes)
         rows = Examples(
             nodes[:, None], labels.values, np.full((len(nodes), 1), UNUSED, np.int8), np.full(len(nodes), time)

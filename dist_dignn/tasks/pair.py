@@ -114,7 +114,7 @@ class PairTask(Task):
             parts = [number for number, title in enumerate(titles) if names.lookup(title.split("."), name)]
             found = names.lookup(titles, name) or parts
         if len(found) != 1:
-            problem = "Say with --relation which to predict" if name is None else f"No single one is {name!r}"
+            problem = "Say with --relation which to predict" if name is None else f"{name!r} must name just one"
             raise InputError(f"{info.name} has the relations {listed(titles, 30) or '(none)'}. {problem}.")
         return store.of_relation(found[0])
 

@@ -168,3 +168,39 @@ def test_a_node_time_that_is_the_labels_date_makes_a_forecast():
     assert result.test < 0.65
     unlabelled = dist_dignn.import_graph(edges, nodes[["id"]], time="day", quiet=True)
     assert len(dist_dignn.load(result.out).predict(unlabelled, at=300)) == 600
+
+
+def test_a_status_that_tells_whether_a_later_date_is_filled_in_is_left_out(capsys):
+    tables = shop()
+    closed = np.arange(150) % 4 == 0
+    tables["users"]["closed"] = day(np.where(closed, 120 + np.arange(150), np.nan))
+    tables["users"]["status"] = np.where(closed, "a", "b")
+    graph_of(tables)
+    said = capsys.readouterr().err
+    assert "'status' of users tells whether" in said and "'country'" not in said and "'age'" not in said
+
+
+def test_a_table_that_would_show_the_future_is_refused():
+    tables = shop()
+    schema = schema_of(tables)
+    untimed = schema["tables"] | {"orders": schema["tables"]["orders"] | {"time": None}}
+    outcomes = {"file": tables["activity"].copy(), "time": "as_of", "foreign_keys": {"user_id": "users"}}
+    mistyped = schema["tables"] | {"items": schema["tables"]["items"] | {"foreign_keys": {"brand": "User"}}}
+    for changed, message in (
+        (untimed, "orders has no time.*`time: placed`"),
+        (schema["tables"] | {"past": outcomes}, "past holds the examples' outcomes"),
+        (mistyped, "Did you mean 'users'"),
+    ):
+        with pytest.raises(InputError, match=message):
+            dist_dignn.import_graph(schema=schema | {"tables": changed}, quiet=True)
+
+
+def test_a_request_cannot_change_a_known_rows_key(trained):
+    tables, _, model = trained
+    scorer = model.online()
+    order = tables["orders"][:1]
+    asked = {"users": [{"user_id": order.user_id[0]}]}
+    same = scorer.predict(asked | {"orders": order})["probability_1"][0].as_py()
+    assert same == pytest.approx(scorer.predict(asked)["probability_1"][0].as_py(), abs=1e-6)
+    with pytest.raises(InputError, match=r"'item_id' differs from the graph's.*cannot change a key"):
+        scorer.predict(asked | {"orders": order.assign(item_id=(order.item_id + 1) % 30)})

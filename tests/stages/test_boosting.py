@@ -158,7 +158,7 @@ def test_workers_fit_the_same_trees_in_float32_on_many_features(sparse, make_job
     graph = small_data(400, 1500, weighted=True)
     extra = torch.randn(400, 76, generator=torch.Generator().manual_seed(1))
     graph.x = torch.cat([graph.x, extra], 1)
-    graph.x = graph.x * (graph.x > 1.5) if sparse else graph.x
+    graph.x = graph.x * (graph.x > 1) if sparse else graph.x
     jobs = [make_job(graph, parts, model="mlp", boosting=True, epochs=1) for parts in (1, 2)]
     run_job(Group(), jobs[0])
     workers(2).call(run_job, jobs[1])

@@ -6,8 +6,10 @@ import numpy as np
 
 from dist_dignn.ingest.column import Column
 from dist_dignn.ingest.encode.values import ValueReader
-from dist_dignn.ingest.times import UNIT_RATIO, read_times
+from dist_dignn.ingest.times import read_times
 
+MAX_RATIO = 20
+"""Hours are 24 times days, and Unix seconds about 85 times dates like 20250131."""
 REMEDY = "Give all times as dates, or all as numbers of one unit, such as Unix seconds."
 
 
@@ -28,7 +30,7 @@ class Clock:
             if dated != self.dated:
                 kinds = ("a number", "dates") if self.dated else ("a date", "numbers")
                 raise column.refusal(every, f"is {kinds[0]}, but the times in {other} are {kinds[1]}", REMEDY)
-            apart = median > UNIT_RATIO * other_largest > 0 or other_median > UNIT_RATIO * largest > 0
+            apart = median > MAX_RATIO * other_largest > 0 or other_median > MAX_RATIO * largest > 0
             if apart and not dated:
                 problem = f"is in another unit than the times in {other}, which are about {other_median:.15g}"
                 raise column.refusal(every, problem, REMEDY)

@@ -16,6 +16,7 @@ from dist_dignn.ingest.encode.features import Feature, FeatureMatrix
 from dist_dignn.ingest.encode.selection import select_features
 from dist_dignn.ingest.encode.stored import encoded
 from dist_dignn.ingest.encode.values import ValueReader
+from dist_dignn.ingest.schema.leaks import FROM_THE_FUTURE, TELLS_THE_FUTURE, tells_whether_filled
 from dist_dignn.ingest.schema.spec import TableSpec
 
 Judge = Callable[[Feature], str | None]
@@ -72,6 +73,11 @@ def table_features(
         by_name = {column.name: column for column in kept}
         features = [encoded(own.encoding, by_name[own.encoding.name], reader) for own in features]
     reasons = {own.encoding.name: judge(own) for own in features if own.encoding.name not in included}
+    later = [own.values for own in features if reasons.get(own.encoding.name) == FROM_THE_FUTURE]
+    for own in features:
+        is_open = own.encoding.name in reasons and not reasons[own.encoding.name]
+        if is_open and any(tells_whether_filled(own.values, dates) for dates in later):
+            reasons[own.encoding.name] = TELLS_THE_FUTURE
     left_out |= {name: reason for name, reason in reasons.items() if reason} | dict.fromkeys(excluded, "excluded")
     features = [own for own in features if own.encoding.name not in left_out]
     return TableFeatures(features, pa.table({column.name: column.values for column in kept}), left_out, len(past))

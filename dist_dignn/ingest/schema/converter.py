@@ -149,7 +149,7 @@ def _examples(
     trained = converter.trained
     own = graph.examples
     wanted = trained.examples
-    if own is None or wanted is None:
+    if own is None or wanted is None or trained.relation not in (None, wanted.relation):
         return None
     relation = None if wanted.relation is None else relations[wanted.relation]
     same_kind = own.info.types == [order[kind] for kind in wanted.types] and own.info.relation == relation

@@ -138,7 +138,8 @@ def _find_foreign_keys(draft: _Draft, drafts: list[_Draft]) -> None:
         if not names.names_an_id(title):
             named = [name for name in named if names.nouns(title) == names.nouns(name) and len(keys) > 2]
         fitting = [name for name in named if shares[name] >= MIN_MATCHING]
-        if not fitting and len(keys) >= FEW_VALUES and (names.names_an_id(title) or keys.type != pa.int64()):
+        may_be_key = names.names_an_id(title) or keys.type != pa.int64() or names.key(title).endswith("by")
+        if not fitting and len(keys) >= FEW_VALUES and may_be_key:
             fitting = _key_by_values(draft, title, [name for name, share in shares.items() if share >= SURE_MATCHING])
         if fitting:
             best = max(fitting, key=lambda name: len(names.nouns(name))) if fitting[0] in named else fitting[0]
@@ -170,16 +171,23 @@ def _name_types_without_tables(drafts: list[_Draft]) -> None:
 
 def _find_time(draft: _Draft) -> None:
     rows = draft.rows
-    kinds = {column.name: rows.reader.kind(column) for column in rows.columns if not column.values.null_count}
+    kinds = {column.name: rows.reader.kind(column) for column in rows.columns}
+    kinds = {title: kind for title, kind in kinds.items() if 2 * _gaps(rows, title) < len(rows)}
     dates = [title for title, kind in kinds.items() if kind == "date"]
     numbers = [title for title, kind in kinds.items() if kind == "number" and NUMERIC_TIMES.fullmatch(names.key(title))]
     possible = [title for title in dates or numbers if not NO_EVENT_TIMES.search(names.key(title))]
     likely = [title for title in possible if EVENT_TIMES.search(names.key(title))]
     draft.time = next(iter(likely or possible), None)
+    if draft.time and (gaps := _gaps(rows, draft.time)):
+        draft.doubts.append(f"{draft.time} is empty in {gaps:,} rows; fill those in, or remove them")
     if draft.time and (len(likely or possible) > 1 or not dates):
         draft.doubts.append(f"the time should say from when on a row is known; it may be {listed(possible)}")
     elif dates and not draft.time:
         draft.doubts.append(f"it has no time, since {listed(dates)} does not seem to say from when on a row is known")
+
+
+def _gaps(rows: Rows, title: str) -> int:
+    return rows.column(title, "time").values.null_count
 
 
 def _text(value: str) -> str:

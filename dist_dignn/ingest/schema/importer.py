@@ -19,7 +19,7 @@ from dist_dignn.graph.identities import with_identities
 from dist_dignn.graph.schema import ExampleInfo, NodeType, Relation
 from dist_dignn.graph.store import GraphStore, check_store_target, publish_store
 from dist_dignn.graph.typed import ALWAYS, MAX_TABLES, EdgeSet, ExampleSet, NodeSet, TypedGraph
-from dist_dignn.ingest import summary
+from dist_dignn.ingest import names, summary
 from dist_dignn.ingest.column import Column, listed
 from dist_dignn.ingest.encode.features import Feature, dense_rows
 from dist_dignn.ingest.encode.labels import Labels
@@ -29,7 +29,7 @@ from dist_dignn.ingest.schema.clock import Clock
 from dist_dignn.ingest.schema.columns import TableFeatures, table_features
 from dist_dignn.ingest.schema.examples import check_each_once, labelled_examples, named_nodes, warn_of_overlap
 from dist_dignn.ingest.schema.keys import NO_ROW, follow_key
-from dist_dignn.ingest.schema.leaks import FROM_THE_FUTURE, PREDICTS_TOO_WELL, ForecastLeaks
+from dist_dignn.ingest.schema.leaks import FROM_THE_FUTURE, PREDICTS_TOO_WELL, TELLS_THE_FUTURE, ForecastLeaks
 from dist_dignn.ingest.schema.node_tables import NodeRows, read_node_rows, read_tables
 from dist_dignn.ingest.schema.spec import EXAMPLES, Schema, TableSpec
 from dist_dignn.ingest.schema.tables import Rows
@@ -91,6 +91,8 @@ class _Import:
         self._keys = {name: self._follow_keys(name) for name in self._tables}
         self._times = {name: self._read_times(name) for name in self._tables}
         self._labelled = self._read_examples()
+        if self._labelled:
+            self._check_outcomes(self._labelled)
 
     def graph(self, name: str) -> TypedGraph:
         nodes = [self._node_set(name) for name in self._types]
@@ -191,10 +193,45 @@ class _Import:
         judge = partial(self._objection, table, times)
         found = table_features(columns, past, spec, spelling, judge, self._options.text_model)
         for name, reason in found.left_out.items():
-            if reason in (GIVES_AWAY, FROM_THE_FUTURE, PREDICTS_TOO_WELL):
+            if reason == FROM_THE_FUTURE and times is None and self._holds_events(table):
+                raise InputError(
+                    f"{table} has no time, so every example would see all of its rows, but its column {name!r} has "
+                    f"later dates. Give it `time: {name}`; or, if its rows were always known, `exclude: {name}`."
+                )
+            if reason in (GIVES_AWAY, FROM_THE_FUTURE, TELLS_THE_FUTURE, PREDICTS_TOO_WELL):
                 remedy = "If it is known beforehand, list it under include."
                 log.warning("The column %r of %s %s, so it is left out. %s", name, table, reason, remedy)
         return found
+
+    def _holds_events(self, table: str) -> bool:
+        """Whether it names other rows, and is not what the examples ask about or what that names."""
+        return bool(self._schema.tables[table].foreign_keys) and next(self._rows_of_examples(table), None) is None
+
+    def _check_outcomes(self, labelled: _Labelled) -> None:
+        """A table of labels is dated when the forecast is made, but its columns are only known later."""
+        info = labelled.examples.info
+        if info.time is None:
+            return
+        entities = [self._types[kind] for kind in info.types]
+        for table, rows in self._tables.items():
+            time = self._schema.tables[table].time
+            has_labels = all(names.lookup(rows.header, title) for title in labelled.encoding.labels)
+            is_asked = table in entities or (len(entities) == 2 and self._holds_examples(table))
+            if has_labels and not is_asked and (self._holds_examples(table) or names.lookup([time or ""], info.time)):
+                raise InputError(
+                    f"The table {table} holds the examples' outcomes, which were not known at their time. List it only "
+                    "under examples. To use earlier outcomes, add a copy that is dated when each became known."
+                )
+        examples = labelled.examples.rows
+        assert examples.times is not None
+        for table, nodes in zip(entities, examples.nodes.T, strict=True):
+            if (since := self._times.get(table)) is not None and (early := since[nodes] > examples.times).any():
+                log.warning(
+                    "%s examples are older than the row of %s that they name, first in row %s. They see nothing of it.",
+                    f"{early.sum():,}",
+                    table,
+                    early.argmax() + 1,
+                )
 
     def _end_of_training(self) -> float:
         examples = self._labelled.examples.rows if self._labelled else None

@@ -15,6 +15,8 @@ TOO_WELL_FOR_NUMBERS = 0.97
 """The ROC-AUC of one column alone. A regression target counts as two classes, above its median and below."""
 MAX_CLASSES = 8
 FROM_THE_FUTURE = "has dates after the time from which it would be known"
+TELLS_THE_FUTURE = "tells whether a column of later dates is filled in"
+MAX_EXCEPTIONS = 0.05
 PREDICTS_TOO_WELL = "predicts the label too well to have been known beforehand"
 
 
@@ -60,6 +62,21 @@ class ForecastLeaks:
             positives, sizes = (np.bincount(bins[~own], w, bins.max() + 1) for w in (target[~own], None))
             shares[own] = ((positives + target.mean()) / (sizes + 1))[bins[own]]
         return roc_auc_score(target, shares)
+
+
+def tells_whether_filled(values: Values, dates: Values) -> bool:
+    """As a ``status`` of active or cancelled does of ``cancelled_on``."""
+    filled = ~np.isnan(dates.matrix[:, 0])
+    if values.kind == "category" and values.words:
+        bins = values.words.codes + 1
+    elif values.kind in ("flag", "number", "date"):
+        bins = _binned(values.matrix[:, 0].astype(np.float64))
+    else:
+        return False
+    fewer = min(filled.sum(), (~filled).sum())
+    exceptions = np.minimum(*(np.bincount(bins, own, bins.max() + 1) for own in (filled, ~filled))).sum()
+    # With about as many values as rows, any column would seem to.
+    return bool(fewer >= max(FOLDS, len(np.unique(bins))) and exceptions <= MAX_EXCEPTIONS * fewer)
 
 
 def _as_flags(labels: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ from pydantic import Field
 
 from dist_dignn.errors import InputError, suggest
 from dist_dignn.graph.encoding import LabelType
+from dist_dignn.ingest import names
 from dist_dignn.ingest.options import OneOrSeveral
 from dist_dignn.settings import Settings
 from dist_dignn.storage import Location
@@ -100,14 +101,17 @@ class Schema:
                 self._check_target(target, f"{name}, {where}: the key {column!r} names {target!r}")
         if (examples := self.examples) is None:
             return
-        if examples.file is None or len(examples.foreign_keys) not in (1, 2):
+        if examples.file is None or not examples.label or len(examples.foreign_keys) not in (1, 2):
             raise InputError(
-                f"{name}: the examples need a file, and one foreign key or two, as in: "
+                f"{name}: the examples need a file, a label, and one foreign key or two, as in: "
                 "examples: {file: churn.csv, foreign_keys: {user_id: users}, label: churned}"
             )
 
     def _check_target(self, target: str, what: str) -> None:
         table = self.tables.get(target)
+        stem = names.nouns(target.partition(".")[0])
+        if table is None and (meant := [own for own in self.tables if names.nouns(own) == stem != set()]):
+            raise InputError(f"{what}, which is no table. Did you mean {meant[0]!r}?")
         if table is not None and table.file is not None and table.id is None:
             raise InputError(f"{what}, which has no id. Give that table one.")
         if target not in self.node_types:
