@@ -1,5 +1,6 @@
 """What a release stored opens in every later one. The samples are never rewritten; a new version adds a folder."""
 
+import itertools
 import json
 import shutil
 
@@ -134,12 +135,12 @@ def test_without_its_graph_an_earlier_model_finds_the_training_nodes_in_its_pred
     np.testing.assert_array_equal(found.roles, expected.roles)
 
 
-@pytest.mark.parametrize("task", ["node", "link"])
-@pytest.mark.parametrize("version", [5, 6])
+@pytest.mark.parametrize(("version", "task"), [*itertools.product((5, 6, 7), ("node", "link")), (7, "forecast")])
 def test_models_predict_on_their_graph_and_on_the_next_as_they_did_and_resume(version, task, tmp_path, capsys):
     folder, expected = copy_of(version, tmp_path)
     run, expected = f"{folder}/{task}", expected[task]
     model = dist_dignn.load(run)
+    folder = folder / "timed" if task == "forecast" else folder
     for graph in ("graph", "next"):
         table = model.predict(f"{folder}/{graph}", **expected["query"])
         assert table[expected["column"]].to_pylist()[-12:] == pytest.approx(expected[graph], rel=1e-5)
@@ -147,7 +148,7 @@ def test_models_predict_on_their_graph_and_on_the_next_as_they_did_and_resume(ve
     assert_resumed(dist_dignn.train(f"{folder}/graph", out=run, resume=True, epochs=3), stored_losses, 3, capsys)
 
 
-@pytest.mark.parametrize("sample", [5, 6])
+@pytest.mark.parametrize("sample", [5, 6, 7])
 def test_a_later_sweep_goes_on_from_its_records(sample, tmp_path):
     folder, expected = copy_of(sample, tmp_path)
     sweep = Sweep(folder / "sweep", SweepInfo.read(folder / "sweep"))

@@ -74,8 +74,9 @@ class OnlineForecasts:
         return self._answers(database, graphs, examples, embeddings)
 
     def pairs(self, pairs: Any) -> pa.RecordBatch:
-        """With their times, as ``predict --examples`` takes them."""
-        if len(self._examples.types) == 1:
+        """Any examples, as ``predict --examples`` takes them."""
+        are_bare = isinstance(pairs, list) and not all(isinstance(row, dict) for row in pairs)
+        if are_bare and len(self._examples.types) == 1:
             raise InputError("This model forecasts single entities, and no pairs. Use predict.")
         table = RequestTable.of(pairs, "pairs", MAX_NODES)
         query = Query(examples=pa.table({column.name: column.values for column in table.columns}))

@@ -105,7 +105,7 @@ def test_at_scores_every_entity_that_exists_as_the_examples_of_that_time_are(tra
     ("query", "message"),
     [
         ({"at": 20250531}, "--at: '20250531' .* is no date"),
-        ({"at": "2020-01-01"}, "No such row of users exists at 2020-01-01"),
+        ({"at": "2020-01-01"}, "At 2020-01-01, no such row of users exists yet"),
         ({"examples": {"user_id": ["u-1"]}}, "no column 'as_of'"),
         ({"examples": {"user_id": ["x"], "as_of": [CUT]}}, "'x' .* matches no id of users"),
         ({"top_k": 3}, "This model forecasts"),

@@ -31,13 +31,13 @@ def pasts(tables):
 def test_counts_are_those_of_the_window_that_ends_at_the_latest_row(aggregated):
     tables, columns = aggregated
     expected = [(own.placed > end - np.timedelta64(30, "D")).sum() for own, end in pasts(tables)]
-    np.testing.assert_allclose(np.expm1(2 * columns["orders: number of the last 30 days"]), expected, atol=1e-4)
+    np.testing.assert_allclose(np.expm1(2 * columns["orders: count in the last 30 days"]), expected, atol=1e-4)
 
 
 def test_sums_are_in_the_columns_own_unit(aggregated):
     tables, columns = aggregated
     expected = np.array([own.amount.sum() for own, _ in pasts(tables)])
-    found = np.expm1(2 * columns["orders: sum of amount in all"])
+    found = np.expm1(2 * columns["orders: sum of amount in all time"])
     np.testing.assert_allclose(found / found.max(), expected / expected.max(), atol=1e-5)
 
 
@@ -47,4 +47,4 @@ def test_a_mean_reaches_the_rows_that_the_latest_ones_name(aggregated):
     expected = [
         ((own.price[-10:] - prices.mean()) / prices.std(ddof=0)).mean() if len(own) else 0 for own, _ in pasts(tables)
     ]
-    np.testing.assert_allclose(columns["orders > item_id: mean of price in the last 10"], expected, atol=1e-5)
+    np.testing.assert_allclose(columns["orders > item_id: mean of price in the last 10 rows"], expected, atol=1e-5)

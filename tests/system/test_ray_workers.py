@@ -11,6 +11,7 @@ import dist_dignn
 from tests.support.graphs import make_read_only, write_penn94
 from tests.support.processes import COMMAND, background, ray_workers, wait_until
 from tests.support.runs import LONG_RUN, epochs_done, options
+from tests.support.shop import schema_of, shop
 
 
 @pytest.mark.usefixtures("on_cluster")
@@ -31,6 +32,19 @@ def test_predict_on_two_workers_writes_what_one_would(demo_graph, ray_address):
     model = dist_dignn.load(dist_dignn.train(demo_graph, encoder="linkx", dtype="float64", hidden=8, epochs=3).out)
     two = model.predict(embeddings=True, workers=2, gpus=0, address=ray_address).to_pandas()
     pd.testing.assert_frame_equal(two, model.predict(embeddings=True).to_pandas(), atol=1e-6)
+
+
+@pytest.mark.parametrize("examples", ["tastes", "activity"])
+def test_a_schema_is_imported_and_tuned_on_the_cluster(examples, ray_address, tmp_path):
+    tables = shop(40)
+    for name, rows in tables.items():
+        rows.to_parquet(tmp_path / f"{name}.parquet")
+    schema = schema_of({name: tmp_path / f"{name}.parquet" for name in tables}, examples)
+    alone = dist_dignn.import_graph(schema=schema, out=tmp_path / "alone", quiet=True)
+    shared = dist_dignn.import_graph(schema=schema, out=tmp_path / "shared", workers=2, address=ray_address, quiet=True)
+    result = dist_dignn.tune(shared, trials=1, workers=2, gpus=0, epochs=2, hidden=8, address=ray_address, quiet=True)
+    model = dist_dignn.load(result.out)
+    assert model.predict(alone).equals(model.predict(shared))
 
 
 @pytest.mark.usefixtures("on_cluster")
