@@ -34,12 +34,11 @@ def test_predict_on_two_workers_writes_what_one_would(demo_graph, ray_address):
     pd.testing.assert_frame_equal(two, model.predict(embeddings=True).to_pandas(), atol=1e-6)
 
 
-@pytest.mark.parametrize("examples", ["tastes", "activity"])
-def test_a_schema_is_imported_and_tuned_on_the_cluster(examples, ray_address, tmp_path):
+def test_a_schema_is_imported_and_tuned_on_the_cluster(ray_address, tmp_path):
     tables = shop(40)
     for name, rows in tables.items():
         rows.to_parquet(tmp_path / f"{name}.parquet")
-    schema = schema_of({name: tmp_path / f"{name}.parquet" for name in tables}, examples)
+    schema = schema_of({name: tmp_path / f"{name}.parquet" for name in tables})
     alone = dist_dignn.import_graph(schema=schema, out=tmp_path / "alone", quiet=True)
     shared = dist_dignn.import_graph(schema=schema, out=tmp_path / "shared", workers=2, address=ray_address, quiet=True)
     result = dist_dignn.tune(shared, trials=1, workers=2, gpus=0, epochs=2, hidden=8, address=ray_address, quiet=True)

@@ -12,7 +12,7 @@ import requests
 import dist_dignn
 from tests.support.graphs import small_data
 from tests.support.network import free_port
-from tests.support.processes import COMMAND, background, wait_until
+from tests.support.processes import COMMAND, background, listens, wait_until
 
 
 def replicas_of(server):
@@ -58,4 +58,26 @@ def test_no_answer_is_wrong_while_the_model_is_replaced_and_a_replica_is_killed(
         assert 'dist_dignn_requests_total{route="/predict",status="200"}' in requests.get(f"{url}/metrics").text
         server.send_signal(signal.SIGINT)
         assert server.wait(100) == 0
+    assert "Traceback" not in log.read_text()
+
+
+def test_on_a_cluster_it_takes_an_mlflow_address_and_a_token_and_leaves_when_its_job_is_stopped(ray_address, tmp_path):
+    result = dist_dignn.train(small_data(), model="gcn", epochs=2, quiet=True)
+    url = f"http://127.0.0.1:{(port := free_port())}/predict"
+    token = "t" * 20
+    words = "serve", f"runs:/{result.mlflow_run_id}/model", "--port", port
+    log = tmp_path / "log"
+    env = {"RAY_ADDRESS": ray_address, "DIST_DIGNN_TOKEN": token, "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+    with background(*COMMAND, *words, log=log, env=env) as server:
+        wait_until(lambda: "Serving" in log.read_text() or server.poll() is not None, 300)
+        assert server.poll() is None, log.read_text()
+        body = {"nodes": [{"id": 3}]}
+        assert requests.post(url, json=body).status_code == 401
+        (row,) = requests.post(url, json=body, headers={"Authorization": f"Bearer {token}"}).json()["predictions"]
+        assert row["probability_0"] == pytest.approx(
+            dist_dignn.load(result.out).predict()["probability_0"][3].as_py(), abs=1e-5
+        )
+        server.terminate()
+        server.wait(100)
+    wait_until(lambda: not listens(port), 20)
     assert "Traceback" not in log.read_text()

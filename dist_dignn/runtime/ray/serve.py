@@ -16,6 +16,7 @@ from ray import serve
 
 from dist_dignn.errors import InputError, TrainingError, first_line
 from dist_dignn.runtime.ray.session import joined_ray, private_ray
+from dist_dignn.runtime.signals import exit_on_sigterm
 
 NAME = "dist-dignn"
 MAX_ONGOING = 4
@@ -103,6 +104,7 @@ def serving(
             _check_port(host, port)
             stack.enter_context(private_ray(max(cpus, os.cpu_count() or 1)))
         logging.getLogger("ray.serve").setLevel(logging.ERROR)
+        stack.enter_context(exit_on_sigterm())  # In place of the handler that Ray has just installed.
         stack.callback(_remove)
         try:
             serve.start(http_options={"host": host, "port": port}, logging_config=QUIET)
