@@ -4,7 +4,7 @@ python -m benchmarks.online gaps DIR DATA [GRAPH ...] [--nodes 200]    each new 
 python -m benchmarks.online speed DIR          a request beside that prediction, at Penn94's size and ten times it
 python -m benchmarks.online http DIR           the smaller of those over HTTP
 python -m benchmarks.online top-k RUN          one user's list, from a run of benchmarks.lists
-python -m benchmarks.online init DIR DATA [GRAPH ...]                  --init beside a fresh run
+python -m benchmarks.online init DIR DATA [GRAPH ...] [--draws 3]      --init beside a fresh run
 
 DATA is that of benchmarks.next_graph. The graphs and the runs are kept in DIR, and reused.
 """
@@ -60,8 +60,8 @@ GRAPHS = next_graph.GRAPHS | {"bank": generated_bank}
 class HeldOut:
     """A graph without some of its nodes. Each can be added alone, with its edges to the others and no label."""
 
-    def __init__(self, tables: Tables, count: int) -> None:
-        self.held = np.random.default_rng(0).permutation(len(tables.nodes))[:count]
+    def __init__(self, tables: Tables, count: int, draw: int = 0) -> None:
+        self.held = np.random.default_rng(draw).permutation(len(tables.nodes))[:count]
         is_held = np.isin(np.arange(len(tables.nodes)), self.held)
         nodes = tables.nodes.assign(label=tables.nodes["label"].mask(is_held)).rename_axis("id").reset_index()
         edges = pd.DataFrame(tables.edges, columns=["source", "target"])
@@ -192,24 +192,27 @@ def top_k(run: Path) -> None:
     print_row([f"{full:.1f} s", *milliseconds(taken), f"{full / np.median(taken):.0f}×", same])
 
 
-def init(folder: Path, data: Path, names: list[str]) -> None:
+def warm_and_fresh(tables: Tables, earlier: Path, draw: int, scratch: Path) -> list[float]:
     """The fresh run gets the split that --init has made, so both are validated on the same nodes."""
-    print_header("graph", "val, fresh", "val, --init", "test, fresh", "test, --init", "fresh", "--init", "ratio")
+    HeldOut(tables, round(NEW_SHARE * len(tables.nodes)), draw).model(earlier)
+    whole = HeldOut(tables, 0).imported(scratch / "whole")
+    warm, short = timed(partial(dist_dignn.train, whole, init=earlier / "run", out=scratch / "warm", **QUIET))
+    split = dist_dignn.load(warm.out).predict().to_pandas().set_index("id")["split"]
+    nodes = tables.nodes.assign(split=split.astype(object)).rename_axis("id").reset_index()
+    edges = pd.DataFrame(tables.edges, columns=["source", "target"])
+    dist_dignn.import_graph(edges, nodes, label="label", split="split", out=scratch / "split", quiet=True)
+    fresh, long = timed(partial(dist_dignn.train, scratch / "split", out=scratch / "fresh", **QUIET))
+    return [*(100 * score for score in (fresh.val, warm.val, fresh.test, warm.test)), long, short]
+
+
+def init(folder: Path, data: Path, names: list[str], draws: int) -> None:
+    print_header("graph", "val, fresh", "val, --init", "test, fresh", "test, --init", "fresh (s)", "--init (s)")
     for name in names:
-        tables = GRAPHS[name](data)
-        earlier = folder / f"{name}-init"
-        HeldOut(tables, round(NEW_SHARE * len(tables.nodes))).model(earlier)
-        with tempfile.TemporaryDirectory() as temporary:
-            scratch = Path(temporary)
-            whole = HeldOut(tables, 0).imported(scratch / "whole")
-            warm, short = timed(partial(dist_dignn.train, whole, init=earlier / "run", out=scratch / "warm", **QUIET))
-            split = dist_dignn.load(warm.out).predict().to_pandas().set_index("id")["split"]
-            nodes = tables.nodes.assign(split=split.astype(object)).rename_axis("id").reset_index()
-            edges = pd.DataFrame(tables.edges, columns=["source", "target"])
-            dist_dignn.import_graph(edges, nodes, label="label", split="split", out=scratch / "split", quiet=True)
-            fresh, long = timed(partial(dist_dignn.train, scratch / "split", out=scratch / "fresh", **QUIET))
-        scores = (f"{100 * score:.2f}" for score in (fresh.val, warm.val, fresh.test, warm.test))
-        print_row([name, *scores, f"{long:.0f} s", f"{short:.0f} s", f"{short / long:.2f}"])
+        rows = []
+        for draw in range(draws):
+            with tempfile.TemporaryDirectory() as scratch:
+                rows.append(warm_and_fresh(GRAPHS[name](data), folder / f"{name}-{draw}", draw, Path(scratch)))
+        print_row([name, *(f"{value:.2f}" for value in np.mean(rows, 0))])
 
 
 def main() -> None:
@@ -219,12 +222,13 @@ def main() -> None:
     parser.add_argument("data", type=Path, nargs="?", metavar="DATA")
     parser.add_argument("graphs", nargs="*", metavar="GRAPH")
     parser.add_argument("--nodes", type=int, default=REQUESTS)
+    parser.add_argument("--draws", type=int, default=3)
     options = parser.parse_args()
     print(hardware())
     if options.benchmark == "gaps":
         gaps(options.folder, options.data, options.graphs or list(GRAPHS), options.nodes)
     elif options.benchmark == "init":
-        init(options.folder, options.data, options.graphs or ["amherst41", "pasadena"])
+        init(options.folder, options.data, options.graphs or ["amherst41", "pasadena"], options.draws)
     else:
         {"speed": speed, "http": http, "top-k": top_k}[options.benchmark](options.folder)
 

@@ -17,16 +17,16 @@ from dist_dignn.prediction.predictor import Predictor
 from dist_dignn.storage import Location
 from dist_dignn.tasks.query import Query
 from dist_dignn.training.config import LoopConfig, OptimizerConfig
-from dist_dignn.training.warm_start import write_origins
+from dist_dignn.training.warm_start import shrinks, write_origins
 
 MAY_CHANGE = frozenset(
     {*PLACEMENT, *LoopConfig.model_fields, *OptimizerConfig.model_fields, "batch_size", "sampler", "fanout"}
     | {"table_fanout", "seed", "dropout", "metric", "class_weights", "tol", "train_tol", "negatives"}
 ) - {"splits"}
 """The settings that do not decide which weights a model has."""
-SHORTER = 10
+SHORTER = 5
 SLOWER = 3
-"""By default, it takes a tenth of the earlier model's epochs, at a third of its learning rate."""
+"""By default, it takes a fifth of the earlier epochs; and unless the weights shrink, a third of the learning rate."""
 
 
 @dataclass(frozen=True)
@@ -53,8 +53,9 @@ class EarlierModel:
                 )
         shorter: dict[str, Any] = {"preset": "none", "eval_every": 1}
         if plan.init is None:
-            shorter |= {"epochs": max(plan.epochs // SHORTER, 2), "patience": max(plan.patience // SHORTER, 2)}
-            shorter |= {"lr": plan.lr / SLOWER}
+            shorter["epochs"] = max(plan.epochs // SHORTER, 2)
+            if not shrinks(plan, request.typed.get("epochs", shorter["epochs"])):
+                shorter |= {"lr": plan.lr / SLOWER, "patience": max(plan.patience // SHORTER, 2)}
         typed = {**request.typed, "init": self.predictor.folder.uri}
         return replace(request, typed=typed).suggest(kept | shorter)
 

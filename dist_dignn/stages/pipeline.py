@@ -33,6 +33,8 @@ BUILT_IN: dict[str, type[Stage]] = {
 }
 """By the setting that turns each on."""
 SAME_SCORES = 1e-4
+WORTH_REFITTING = 0.25
+"""With less weight in the earlier model's blend, a costly stage is kept as it is."""
 BLENDS = [(scale * (1 - k / 10), scale * k / 10) for k in range(11) for scale in (0.25, 0.5, 0.7, 1, 1.4)]
 """The factors of the outputs so far and of a stage's scores, among which validation chooses."""
 
@@ -158,10 +160,11 @@ class Pipeline(nn.Module):
         """Fit every stage on the training graph, and return what ``stage_scores`` would."""
         if self.label_counts:
             self.label_counts.fit(view)
-        return tuple(self._fit_transform(each.stage, view) for each in self.blended)
+        return tuple(self._fit_transform(each, view) for each in self.blended)
 
-    def _fit_transform(self, stage: Stage, view: View) -> Tensor:
-        if self.is_warm and stage.outlasts_a_graph:
+    def _fit_transform(self, blended: Blended, view: View) -> Tensor:
+        stage = blended.stage
+        if self.is_warm and stage.outlasts_a_graph and blended.factors[1] < WORTH_REFITTING:
             return stage(view).to(view.dtype)
         if type(stage) in BUILT_IN.values():
             return stage.fit_transform(view).to(view.dtype)

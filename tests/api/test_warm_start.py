@@ -1,11 +1,16 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
+import torch
+from safetensors.torch import load_file
 
 import dist_dignn
 from dist_dignn.errors import InputError
 from tests.support.edges import purchases
 from tests.support.fraud import bank
+from tests.support.graphs import small_data
 from tests.support.shop import day, schema_of, shop
 
 STILL = {"lr": 1e-12, "epochs": 1, "quiet": True}
@@ -79,3 +84,16 @@ def test_a_typed_model_and_a_forecast_go_on_with_more_rows(examples):
     continued = dist_dignn.train(graphs[1], init=first.out, **STILL)
     assert continued.test > 0.75
     assert len(predictions(continued)) == len(tables[examples])
+
+
+@pytest.mark.parametrize(("epochs", "kept"), [(49, 1), (50, 0.2)])
+def test_a_model_with_embeddings_shrinks_towards_fresh_weights_in_a_run_that_can_recover(epochs, kept):
+    def weights_of(result):
+        stored = load_file(f"{result.out}/model/weights.safetensors")
+        return torch.cat([own.flatten() for name, own in stored.items() if re.fullmatch(r"network\..*weight", name)])
+
+    settings = {"model": "dignn", "encoder": "table", "hidden": 8, "quiet": True}
+    fresh = dist_dignn.train(small_data(), epochs=1, lr=1e-12, **settings)
+    earlier = dist_dignn.train(small_data(), epochs=3, lr=0.1, **settings)
+    warm = dist_dignn.train(small_data(), init=earlier.out, epochs=epochs, patience=1, lr=1e-12, quiet=True)
+    torch.testing.assert_close(weights_of(warm), weights_of(fresh).lerp(weights_of(earlier), kept), atol=1e-5, rtol=0)
