@@ -3,7 +3,7 @@
 python -m benchmarks.online gaps DIR DATA [GRAPH ...] [--nodes 200]    each new node beside `predict` on a new graph
 python -m benchmarks.online speed DIR          a request beside that prediction, at Penn94's size and ten times it
 python -m benchmarks.online http DIR           the smaller of those over HTTP
-python -m benchmarks.online top-k RUN          one user's list, from a run of benchmarks.lists
+python -m benchmarks.online top-k RUN          one user's list, from Gowalla's run of benchmarks.lists
 python -m benchmarks.online init DIR DATA [GRAPH ...] [--draws 3]      --init beside a fresh run
 
 DATA is that of benchmarks.next_graph. The graphs and the runs are kept in DIR, and reused.
@@ -37,6 +37,7 @@ from tests.support.fraud import bank
 
 QUIET = {"experiment": "benchmarks", "quiet": True, "threads": 1}
 REQUESTS = 200
+GOWALLA_USERS = 29_858
 Request = tuple[pd.DataFrame, pd.DataFrame]
 
 
@@ -184,8 +185,9 @@ def top_k(run: Path) -> None:
     model = dist_dignn.load(run)
     scorer = model.online(threads=1)
     scorer.top_k([0], 20)
-    calls = [timed(partial(model.predict, nodes=[user], top_k=20, threads=1)) for user in range(3)]
-    answers = [timed(partial(scorer.top_k, [user], 20)) for user in range(REQUESTS)]
+    users = np.random.default_rng(0).permutation(GOWALLA_USERS)[:REQUESTS].tolist()
+    calls = [timed(partial(model.predict, nodes=[user], top_k=20, threads=1)) for user in users[:3]]
+    answers = [timed(partial(scorer.top_k, [user], 20)) for user in users]
     same = all(a["target"].equals(b["target"]) for (a, _), (b, _) in zip(calls, answers, strict=False))
     full, taken = np.median([seconds for _, seconds in calls]), [seconds for _, seconds in answers]
     print_header("`predict`", "median request", "99th percentile", "ratio", "the same lists")
