@@ -197,6 +197,8 @@ def top_k(run: Path) -> None:
 def warm_and_fresh(tables: Tables, earlier: Path, draw: int, scratch: Path) -> list[float]:
     """The fresh run gets the split that --init has made, so both are validated on the same nodes."""
     HeldOut(tables, round(NEW_SHARE * len(tables.nodes)), draw).model(earlier)
+    if not draw:  # Neither of the timed runs should pay for this process's imports.
+        dist_dignn.train("demo", out=scratch / "first", epochs=1, **QUIET)
     whole = HeldOut(tables, 0).imported(scratch / "whole")
     warm, short = timed(partial(dist_dignn.train, whole, init=earlier / "run", out=scratch / "warm", **QUIET))
     split = dist_dignn.load(warm.out).predict().to_pandas().set_index("id")["split"]

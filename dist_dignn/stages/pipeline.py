@@ -33,6 +33,7 @@ BUILT_IN: dict[str, type[Stage]] = {
 }
 """By the setting that turns each on."""
 SAME_SCORES = 1e-4
+LEFT_OUT = [1.0, 0.0]
 WORTH_REFITTING = 0.25
 """With less weight in the earlier model's blend, a costly stage is kept as it is."""
 BLENDS = [(scale * (1 - k / 10), scale * k / 10) for k in range(11) for scale in (0.25, 0.5, 0.7, 1, 1.4)]
@@ -133,6 +134,13 @@ class Pipeline(nn.Module):
     def to_choose(self, *, late: bool) -> list[Blended]:
         """The stages whose factors validation chooses: after each epoch, or with the ``late`` ones at the end."""
         return [each for each in self.blended if each.stage.share is None and (late or not each.stage.joins_late)]
+
+    def set_factors(self, name: str, factors: list[float]) -> list[float]:
+        """Returns those that the stage had."""
+        own = self.stages[name].get_buffer("factors")
+        earlier = own.tolist()
+        own.copy_(own.new_tensor(factors))
+        return earlier
 
     def weights(self) -> dict[str, float]:
         """The factor of each scorer in the outputs: of the ``network``, and of each stage by its setting or address."""

@@ -50,7 +50,6 @@ MANY_EXAMPLES = 2**15
 class ForecastTask(NodeTask):
     examples = "examples"
     pyfunc = "forecasts"
-    labels_drift = True
 
     @property
     def database(self) -> GraphInfo:

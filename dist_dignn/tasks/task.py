@@ -91,7 +91,6 @@ class Task:
         settings: Those that only some tasks take.
         chooses_model: Whether a preset or the graph's shape chooses the model.
         keeps_test_curves: Only to give the papers' figures beside ours.
-        labels_drift: Whether the validation labels are from a later time than the training labels.
     """
 
     examples: ClassVar[str]
@@ -100,11 +99,12 @@ class Task:
     settings: ClassVar[frozenset[str]] = frozenset()
     chooses_model: ClassVar[bool] = True
     keeps_test_curves: ClassVar[bool] = False
-    labels_drift: ClassVar[bool] = False
 
     def __init__(self, graph: GraphInfo) -> None:
         self.graph = graph
         self.objective = self._objective()
+        self.trees_on_trial = bool(graph.node_types)
+        """Their columns mix the node types, and a forecast's base rate drifts, so a lower loss says less there."""
 
     def _objective(self) -> Objective:
         raise NotImplementedError

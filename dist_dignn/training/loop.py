@@ -15,7 +15,9 @@ from dist_dignn.job import Job, Listener, Step, WarningEvent
 from dist_dignn.loaders.steps import LabeledBatch
 from dist_dignn.loaders.worker_data import WorkerData
 from dist_dignn.prediction.model_store import save_model
+from dist_dignn.stages.pipeline import LEFT_OUT, Blended
 from dist_dignn.storage import Location
+from dist_dignn.tasks.config import LOWER_IS_BETTER
 from dist_dignn.tasks.registry import task_of
 from dist_dignn.training.checkpoint import Checkpoints
 from dist_dignn.training.optimizer import ShardedAdam
@@ -118,15 +120,19 @@ class SplitTrainer:
         return not stop
 
     def _blend_late_stages(self, best: Best) -> None:
-        """The blend is chosen by its loss. Where the labels drift, a lower loss may only be a luckier base rate."""
+        """The blend is chosen by its loss. Where the trees are on trial, they must raise the metric too."""
         metric = self.config.metric
-        blended = self._scores(late=True)
-        val = blended.get(f"val_{metric}")
-        if self.task.labels_drift and val != best.val and not self.progress.improves(val, metric):
-            self.pipeline.load_fitted(self.best_weights)
-            return
-        best.val = val
-        best.test = blended.get(f"test_{metric}")
+        scores = self._scores(self.pipeline.to_choose(late=True))
+        if self.task.trees_on_trial and self.config.boosting and f"val_{metric}" in scores:
+            with_trees = self.pipeline.set_factors("boosting", LEFT_OUT)
+            without = self._scores([])
+            gain = scores[f"val_{metric}"] - without[f"val_{metric}"]
+            if gain < 0 if metric in LOWER_IS_BETTER else gain > 0:
+                self.pipeline.set_factors("boosting", with_trees)
+            else:
+                scores = without
+        best.val = scores.get(f"val_{metric}")
+        best.test = scores.get(f"test_{metric}")
 
     def _finish(self) -> None:
         """Calibrate and store the best epoch's model. Record every test metric, of it and of its rivals."""
@@ -211,8 +217,7 @@ class SplitTrainer:
             self.checkpoints.save(self.progress, self._state(), self._sharded_names())
         self._saved_at = time.monotonic()
 
-    def _scores(self, *, late: bool) -> dict[str, float]:
-        chooses = self.pipeline.to_choose(late=late)
+    def _scores(self, chooses: list[Blended]) -> dict[str, float]:
         return evaluate(
             self.pipeline, self.objective, self.examples.evaluated, self._metrics, self.job, chooses=chooses
         )
@@ -220,7 +225,7 @@ class SplitTrainer:
     def _evaluate(self) -> dict[str, float]:
         with Stopwatch(self.data.device) as stopwatch:
             self._stepping.pull()
-            scores = self._scores(late=False)
+            scores = self._scores(self.pipeline.to_choose(late=False))
             if self.examples.other_scores:
                 scores |= self.examples.other_scores.after_epoch()
             self._stepping.push()

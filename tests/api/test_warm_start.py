@@ -50,8 +50,8 @@ def test_known_nodes_keep_their_split_and_new_ones_join_every_set(earlier):
 
 def test_it_is_shorter_and_resumes(earlier, tmp_path):
     first = dist_dignn.train(bank_of(300), init=earlier.out, out=tmp_path / "R", quiet=True)
-    longer = dist_dignn.train(bank_of(300), out=tmp_path / "R", resume=True, epochs=3, patience=0, quiet=True)
-    assert len(first.runs[0].loss) == 2 and longer.runs[0].loss[:2] == first.runs[0].loss
+    longer = dist_dignn.train(bank_of(300), out=tmp_path / "R", resume=True, epochs=5, quiet=True)
+    assert len(first.runs[0].loss) == 4 and longer.runs[0].loss[:4] == first.runs[0].loss
 
 
 def test_another_architecture_and_another_unit_are_refused(earlier):
