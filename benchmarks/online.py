@@ -170,7 +170,7 @@ def http(folder: Path) -> None:
         while server.poll() is None and not answered("health"):
             time.sleep(1)
         print_header("clients", "answered", "median", "99th percentile", "requests a second")
-        for clients in (1, 1, 2, 4):
+        for clients in (1, 1, 2, 4):  # The first round warms the replicas up.
             with ThreadPoolExecutor(clients) as pool:
                 calls = [partial(answered, "predict", body) for body in bodies * 2]
                 results, seconds = timed(lambda calls=calls, pool=pool: list(pool.map(timed, calls)))
