@@ -11,7 +11,7 @@ import xxhash
 
 from dist_dignn.errors import InputError
 from dist_dignn.graph.describe import import_summary
-from dist_dignn.ingest.importers import importer_for
+from dist_dignn.ingest.importers import importer_for, read_schema
 from dist_dignn.ingest.objects import ObjectFiles
 from dist_dignn.ingest.schema.spec import EXAMPLES, Schema
 from dist_dignn.report.messages import messages_shown
@@ -85,7 +85,7 @@ def _with_paths(schema: Any, files: ObjectFiles) -> Schema:
         return {**entry, **paths}
 
     if isinstance(schema, str | os.PathLike):
-        read = Schema.read(schema)
+        read = read_schema(schema)
         for file in read.files:
             files.path_of(file, "")
         return read

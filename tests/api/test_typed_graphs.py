@@ -9,7 +9,8 @@ import dist_dignn
 from dist_dignn.errors import InputError
 from dist_dignn.graph.sources import open_graph
 from dist_dignn.storage import Location
-from tests.support.shop import library, schema_of, shop
+from tests.support.graphs import library
+from tests.support.shop import schema_of, shop
 
 QUICK = {"quiet": True, "hidden": 16}
 PAIRS = {"epochs": 2, "signatures": 16, **QUICK}

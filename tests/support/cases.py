@@ -3,8 +3,7 @@
 from functools import partial
 
 from dist_dignn.spellings import MODELS
-from tests.support.graphs import molecules, shapes, small_data, tissue
-from tests.support.shop import library
+from tests.support.graphs import library, molecules, shapes, small_data, tissue
 
 GIND = {"model": "gind", "iterations": 5, "gradient_iterations": 2}
 IMPLICIT = {"gradient": "implicit", "fixed_point": "anderson", "iterations": 500, "tol": 1e-12}

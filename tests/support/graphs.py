@@ -4,7 +4,7 @@ import numpy as np
 import scipy.io
 import scipy.sparse
 import torch
-from torch_geometric.data import Data
+from torch_geometric.data import Data, HeteroData
 
 from dist_dignn.graph.block import NodeBlock
 from dist_dignn.graph.generate import Recipe, generate
@@ -104,3 +104,29 @@ def molecules(count=30, *, directed=False, weighted=False):
         weight = {"edge_weight": adjacency[*edges]} if weighted else {}
         graphs.append(Data(x=torch.eye(6)[kinds], edge_index=edges, y=torch.tensor([k % 2]), **weight))
     return graphs
+
+
+def library(papers=80, *, timed=False, labelled="paper"):
+    """Papers, authors and venues without features. A paper's class is mostly that of its venue."""
+    random = torch.Generator().manual_seed(0)
+
+    def draw(high, count):
+        return torch.randint(high, (count,), generator=random)
+
+    data, venue = HeteroData(), draw(6, papers)
+    data["paper"].x = torch.randn(papers, 5, generator=random)
+    data["author"].x = torch.randn(30, 3, generator=random)
+    data["venue"].num_nodes = 6
+    data["paper", "in", "venue"].edge_index = torch.stack([torch.arange(papers), venue])
+    data["paper", "cites", "paper"].edge_index = torch.stack([draw(papers, 2 * papers), draw(papers, 2 * papers)])
+    writes = data["author", "writes", "paper"]
+    writes.edge_index = torch.stack([draw(30, 3 * papers), draw(papers, 3 * papers)])
+    writes.edge_attr = torch.randn(3 * papers, 2, generator=random)
+    if labelled == "paper":
+        data["paper"].y = torch.where(draw(10, papers) > 0, venue % 3, draw(3, papers))
+    if labelled == "writes":
+        writes.edge_label = (writes.edge_attr[:, 0] > 0).long()
+    if timed:
+        data["paper"].time = draw(20, papers)
+        writes.time = draw(20, 3 * papers)
+    return data

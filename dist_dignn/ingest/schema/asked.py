@@ -17,7 +17,7 @@ from dist_dignn.ingest.converter import Converter
 from dist_dignn.ingest.encode.labels import Labels, read_labels
 from dist_dignn.ingest.encode.values import ValueReader
 from dist_dignn.ingest.options import ReadOptions
-from dist_dignn.ingest.schema.examples import named_nodes
+from dist_dignn.ingest.schema.keys import named_nodes
 from dist_dignn.ingest.schema.tables import Rows
 from dist_dignn.ingest.times import UNIT_RATIO, read_times
 from dist_dignn.storage import Location

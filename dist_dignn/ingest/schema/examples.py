@@ -1,11 +1,9 @@
 """The table of examples: whom each is about, as of when, and with which label."""
 
 import logging
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-import pyarrow as pa
 
 from dist_dignn.graph.block import TEST, TRAIN, UNUSED, is_labelled
 from dist_dignn.graph.examples import Examples
@@ -14,24 +12,10 @@ from dist_dignn.graph.splits import splits_by_time, stratified_splits, with_vali
 from dist_dignn.ingest.column import Column
 from dist_dignn.ingest.encode.labels import Labels, read_labels, without_minus_one
 from dist_dignn.ingest.encode.splits import read_splits
-from dist_dignn.ingest.schema.keys import NO_ROW, rows_named, unmatched_error
 from dist_dignn.ingest.schema.spec import ExamplesSpec
 from dist_dignn.ingest.schema.tables import Rows
 
 log = logging.getLogger(__name__)
-
-
-def named_nodes(keys: Sequence[Column], types: Sequence[str], ids: Sequence[pa.Array]) -> np.ndarray:
-    """(examples, keys), each one's node among those of its type."""
-    nodes = []
-    for column, name, known in zip(keys, types, ids, strict=True):
-        found, unmatched = rows_named(column, known)
-        if unmatched.any():
-            raise unmatched_error(column, unmatched, name, known, f"Add it to {name}, or remove the example.")
-        if (found == NO_ROW).any():
-            raise column.refusal(found == NO_ROW, "names no node", "Fill it in, or remove the example.")
-        nodes.append(found)
-    return np.stack(nodes, 1).astype(np.int64)
 
 
 def labelled_examples(

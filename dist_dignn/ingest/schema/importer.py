@@ -27,8 +27,8 @@ from dist_dignn.ingest.encode.leaks import GIVES_AWAY, LeakTest
 from dist_dignn.ingest.options import ReadOptions
 from dist_dignn.ingest.schema.clock import Clock
 from dist_dignn.ingest.schema.columns import TableFeatures, table_features
-from dist_dignn.ingest.schema.examples import check_each_once, labelled_examples, named_nodes, warn_of_overlap
-from dist_dignn.ingest.schema.keys import NO_ROW, follow_key
+from dist_dignn.ingest.schema.examples import check_each_once, labelled_examples, warn_of_overlap
+from dist_dignn.ingest.schema.keys import NO_ROW, follow_key, named_nodes
 from dist_dignn.ingest.schema.leaks import FROM_THE_FUTURE, PREDICTS_TOO_WELL, TELLS_THE_FUTURE, ForecastLeaks
 from dist_dignn.ingest.schema.node_tables import NodeRows, read_node_rows, read_tables
 from dist_dignn.ingest.schema.spec import EXAMPLES, Schema, TableSpec

@@ -1,6 +1,7 @@
 """From the values of a foreign key to the rows that they name."""
 
 import logging
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -104,3 +105,16 @@ def with_distinct_ids(rows: Rows, title: str, options: ReadOptions) -> tuple[Row
     if options.repeated_nodes == "last":
         kept = np.sort(len(ids) - 1 - np.unique(numbers[::-1], return_index=True)[1])
     return rows.take(kept), ids.take(kept)
+
+
+def named_nodes(keys: Sequence[Column], types: Sequence[str], ids: Sequence[pa.Array]) -> np.ndarray:
+    """(examples, keys), each one's node among those of its type."""
+    nodes = []
+    for column, name, known in zip(keys, types, ids, strict=True):
+        found, unmatched = rows_named(column, known)
+        if unmatched.any():
+            raise unmatched_error(column, unmatched, name, known, f"Add it to {name}, or remove the example.")
+        if (found == NO_ROW).any():
+            raise column.refusal(found == NO_ROW, "names no node", "Fill it in, or remove the example.")
+        nodes.append(found)
+    return np.stack(nodes, 1).astype(np.int64)

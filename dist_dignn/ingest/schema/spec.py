@@ -3,7 +3,6 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import Field
@@ -14,7 +13,6 @@ from dist_dignn.ingest import names
 from dist_dignn.ingest.options import OneOrSeveral
 from dist_dignn.settings import Settings
 from dist_dignn.storage import Location
-from dist_dignn.yaml_files import read_config
 
 EXAMPLES = "examples"
 S = TypeVar("S", bound=Settings)
@@ -54,11 +52,6 @@ class ExamplesSpec(SourceSpec):
 class Schema:
     tables: dict[str, TableSpec]
     examples: ExamplesSpec | None
-
-    @classmethod
-    def read(cls, file: str | os.PathLike[str]) -> "Schema":
-        """Its paths are relative to the file."""
-        return cls.of(read_config(Path(file), "schema"), Path(file).name, os.path.dirname(os.path.abspath(file)))
 
     @classmethod
     def of(cls, content: Mapping[str, Any], name: str, folder: str = "") -> "Schema":
