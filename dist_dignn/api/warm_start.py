@@ -17,7 +17,7 @@ from dist_dignn.prediction.predictor import Predictor
 from dist_dignn.storage import Location
 from dist_dignn.tasks.query import Query
 from dist_dignn.training.config import LoopConfig, OptimizerConfig
-from dist_dignn.training.warm_start import shrinks, write_origins
+from dist_dignn.training.warm_start import shrinks_weights, write_origins
 
 MAY_CHANGE = frozenset(
     {*PLACEMENT, *LoopConfig.model_fields, *OptimizerConfig.model_fields, "batch_size", "sampler", "fanout"}
@@ -54,7 +54,7 @@ class EarlierModel:
         shorter: dict[str, Any] = {"preset": "none", "eval_every": 1}
         if plan.init is None:
             shorter["epochs"] = max(plan.epochs // SHORTER, 2)
-            if not shrinks(plan, request.typed.get("epochs", shorter["epochs"])):
+            if not shrinks_weights(plan, request.typed.get("epochs", shorter["epochs"])):
                 shorter |= {"lr": plan.lr / SLOWER, "patience": max(plan.patience // SHORTER, 2)}
         typed = {**request.typed, "init": self.predictor.folder.uri}
         return replace(request, typed=typed).suggest(kept | shorter)

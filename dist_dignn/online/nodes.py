@@ -127,7 +127,7 @@ class OnlineNodes:
             batch = replace(batch, rows=batch.ids.clamp(max=len(self._keys)))
         rows = torch.arange(len(region.nodes)) if asked is None else torch.from_numpy(index_in(asked, region.nodes))
         view = self._task.view(batch, self._labels(region, batch), self._objective)
-        view = replace(view, read=None if asked is None else rows)
+        view = replace(view, requested=None if asked is None else rows)
         batch = replace(batch, labels=pipeline.label_inputs(view))
         scores = pipeline.stage_scores(view, all_stages=False)
         replay = tape_of(batch.graph)

@@ -28,6 +28,8 @@ FOR_RARE_CLASSES = "dignn-tabular"
 MAX_NODES = 2**19
 MAX_ENTRIES = 2**24
 """The deep model takes several times the memory, so on a larger graph it must be asked for."""
+FEW_EXAMPLES = 2**15
+"""With more, the network and the trees of a forecast need no help from a linear model."""
 MIN_BOOSTED_EXAMPLES = 500
 """With fewer, a tree has too few rows in its leaves."""
 MAX_BOOSTED_OUTPUTS = 50
@@ -97,7 +99,7 @@ def choose_model(request: Request, store: GraphStore) -> Request:
 def _with_boosting(request: Request, graph: GraphInfo) -> Request:
     split = graph.splits[0]
     if graph.graphs and task_of(graph).boosts_sets and split.val:
-        return request.suggest({"boosting": True})
+        return request.suggest({"boosting": True, "sparse_linear": split.train <= FEW_EXAMPLES})
     if "boosting" in request or graph.graphs or not split.val:
         return request
     if split.train < MIN_BOOSTED_EXAMPLES:

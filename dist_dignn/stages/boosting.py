@@ -4,14 +4,9 @@ Trees find the thresholds in numeric columns that a network learns slowly, and t
 no label when they predict, so they work on a graph that shares no node with the training graph.
 """
 
-import math
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
-from functools import partial
 
-import numpy as np
 import torch
-import xxhash
 from torch import Tensor
 
 from dist_dignn.config import Plan
@@ -20,18 +15,9 @@ from dist_dignn.kernels import Kernels, select_kernels
 from dist_dignn.nn.linear import multiply_with_gradients
 from dist_dignn.stages.forest import Forest, take_sizes
 from dist_dignn.stages.neighborhood import coarsened, neighborhood
-from dist_dignn.stages.projection import chunks_with, fit_projection, in_float64
+from dist_dignn.stages.projection import fit_projection, in_float64
+from dist_dignn.stages.sample import Columns, columns_of_examples, rounded, training_sample
 from dist_dignn.stages.stage import Stage, View
-
-MAX_NUMBERS = 2**24
-"""The trees are fitted on a sample of the training examples that has about so many."""
-MAX_ROWS = 2**17
-"""Or so many rows, where there is no neighborhood."""
-KEYS = 2**62
-GRID = math.pi * 2**-25
-"""The columns are rounded to its multiples. It is irrational, so that no mean of simple numbers lies between two."""
-
-Piece = tuple[slice | Tensor, Tensor]
 
 
 class Boosting(Stage):
@@ -44,7 +30,7 @@ class Boosting(Stage):
     needs = frozenset()
     reads_labels = False
     joins_late = True
-    outlasts_a_graph = True
+    warm_start = True
     projection: Tensor
 
     def __init__(self, features: int, outputs: int, settings: Plan) -> None:
@@ -68,7 +54,7 @@ class Boosting(Stage):
     def fit_transform(self, view: View) -> Tensor:
         self.projection = fit_projection(view, len(self.projection), self._kernels).float().to(self.projection)
         pieces = list(self._pieces(view))
-        x, targets = _sample(view, pieces)
+        x, targets = training_sample(view, pieces)
         if view.group.rank == 0:
             objective = view.objective
             x = x if view.batch is None else coarsened(x)
@@ -80,26 +66,20 @@ class Boosting(Stage):
     def forward(self, view: View) -> Tensor:
         return self._scores(view, self._pieces(view))
 
-    def _scores(self, view: View, pieces: Iterable[Piece]) -> Tensor:
+    def _scores(self, view: View, pieces: Iterable[Columns]) -> Tensor:
         scores = self.forest.intercept.repeat(len(view.features), 1)
         for rows, columns in pieces:
             scores[rows] = self.forest(columns)
         return scores
 
-    def _pieces(self, view: View) -> Iterator[Piece]:
-        """Without a neighborhood, a few rows at a time."""
-        if view.read is not None:
-            yield view.read, _rounded(torch.cat([block[view.read] for block in self._blocks(view)], 1))
-            return
-        if view.asked is None:
-            yield slice(None), self.columns(view)
-            return
-        for rows in chunks_with(view.asked):
-            yield rows, self.columns(replace(view, make_features=partial(view.features.__getitem__, rows)))
+    def _pieces(self, view: View) -> Iterable[Columns]:
+        if (rows := view.requested) is None:
+            return columns_of_examples(view, self.columns)
+        return [Columns(rows, rounded(torch.cat([block[rows] for block in self._blocks(view)], 1)))]
 
     def columns(self, view: View) -> Tensor:
         """(rows, columns), what the trees read."""
-        return torch.cat([_rounded(block) for block in self._blocks(view)], 1)
+        return torch.cat([rounded(block) for block in self._blocks(view)], 1)
 
     def _blocks(self, view: View) -> Iterator[Tensor]:
         x = multiply_with_gradients(in_float64(view.features), self.projection.double(), self._kernels)
@@ -111,31 +91,8 @@ class Boosting(Stage):
         """Each step of ``Forest.walk`` is credited to its column. The columns are linear along that way."""
         exact = torch.cat([block[row] for block in self._blocks(real)])
         start = self.columns(typical)[row].detach()
-        end = _rounded(exact.detach())
+        end = rounded(exact.detach())
         stepped, outputs = self.forest.walk(start, end)
         shares = torch.zeros_like(exact).index_add_(0, stepped, score_of(outputs).diff().double())
         slopes = shares / torch.where(end == start, 1, exact.detach() - start)
         return slopes @ exact, outputs[0]
-
-
-def _rounded(block: Tensor) -> Tensor:
-    return ((block / GRID).round() * GRID).float()
-
-
-def _sample(view: View, pieces: list[Piece]) -> tuple[np.ndarray, np.ndarray]:
-    """Send the training rows, or a sample, to the first worker. Returns their columns and targets, shuffled."""
-    assert view.labels is not None
-    group = view.group
-    width = pieces[0][1].shape[1]
-    rows = torch.cat([torch.cat([own, view.targets[some].float()], 1)[view.known[some]].cpu() for some, own in pieces])
-    # A node is known by its key, and any other example by its values.
-    keyed = view.batch is not None or view.asked is not None
-    names = view.labels.keys[view.known, None].cpu() if keyed else rows.nan_to_num(torch.inf).abs()
-    keys = torch.tensor([xxhash.xxh3_64_intdigest(name) % KEYS for name in names.numpy()], dtype=torch.int64)
-    numbers = int(group.sum(torch.tensor(rows.numel())))
-    most = MAX_NUMBERS if view.batch else max(MAX_NUMBERS, MAX_ROWS * rows.shape[1])
-    chosen = keys < KEYS * most // max(numbers, most)
-    counts = [int(chosen.sum())] + [0] * (group.size - 1)
-    rows, keys = (group.route(each[chosen], counts)[0] for each in (rows, keys))
-    x, targets = rows[keys.argsort()].split([width, view.targets.shape[1]], 1)
-    return x.numpy(), targets.numpy()

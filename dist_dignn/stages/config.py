@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field
 from dist_dignn.settings import Settings
 from dist_dignn.spellings import as_stages
 
-WITHOUT_LATE_STAGES = {"metapaths": False, "boosting": False}
+WITHOUT_LATE_STAGES = {"metapaths": False, "sparse_linear": False, "boosting": False}
 """For a run that keeps no model, and so would fit them for nothing."""
 
 
@@ -16,5 +16,6 @@ class StageConfig(Settings):
     linear_features: float = Field(1, ge=0, le=1e6)
     label_propagation: bool = False
     metapaths: bool = False
+    sparse_linear: bool = False
     boosting: bool = False
     stages: Annotated[tuple[str, ...], BeforeValidator(as_stages)] = ()

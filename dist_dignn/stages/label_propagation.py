@@ -79,7 +79,7 @@ class LabelPropagation(Stage):
         solution = propagate_labels(graph, targets, known)
         for fold in range(FOLDS):
             hidden = known & (folds == fold)
-            if view.read is not None and not hidden[view.read].any() and skip_solve(graph):
+            if view.requested is not None and not hidden[view.requested].any() and skip_solve(graph):
                 continue
             solution = torch.where(hidden[:, None], propagate_labels(graph, targets, known & ~hidden), solution)
         return F.pad(GAIN * solution, (0, 1), value=1)

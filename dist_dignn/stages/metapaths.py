@@ -9,7 +9,6 @@ from collections.abc import Callable
 
 import torch
 from torch import Tensor
-from torch.nn.functional import logsigmoid
 
 from dist_dignn.config import Plan
 from dist_dignn.distributed import Group, LocalGraph
@@ -21,7 +20,7 @@ from dist_dignn.nn.linear import multiply_with_gradients
 from dist_dignn.nn.relations import mean_along
 from dist_dignn.solvers.conjugate_gradient import conjugate_gradient
 from dist_dignn.stages.forest import take_sizes
-from dist_dignn.stages.stage import Stage, View, mean_slope
+from dist_dignn.stages.stage import Stage, View, mean_slope, one_vs_rest
 
 LENGTH = 4
 MAX_PATHS = 24
@@ -107,7 +106,7 @@ class Metapaths(Stage):
         self.offsets = centers_of(self._terms(view, self.weight))
 
     def forward(self, view: View) -> Tensor:
-        return _outputs(view, self._sums(view, self._scales(view)))
+        return one_vs_rest(view.objective, self._sums(view, self._scales(view)))
 
     def linearized(
         self, real: View, typical: View, row: int, score_of: Callable[[Tensor], Tensor]
@@ -115,8 +114,8 @@ class Metapaths(Stage):
         """With the lengths held as they are, a sum is linear in the features."""
         scales = self._scales(real).detach()
         end, start = (self._sums(view, scales)[row] for view in (real, typical))
-        slope = mean_slope(lambda some: score_of(_outputs(real, some)), start, end)
-        return end @ slope, _outputs(real, start.detach()[None])[0]
+        slope = mean_slope(lambda some: score_of(one_vs_rest(real.objective, some)), start, end)
+        return end @ slope, one_vs_rest(real.objective, start.detach()[None])[0]
 
     def _times(self, view: View, matrix: Tensor) -> Tensor:
         return multiply_with_gradients(view.features, matrix, select_kernels(self._backend, matrix.device))
@@ -151,14 +150,6 @@ def _scaled_sum(terms: Tensor, scales: Tensor) -> Tensor:
 
 def _estimates(view: View, sums: Tensor) -> Tensor:
     return sums if view.objective.regression else sums.sigmoid()
-
-
-def _outputs(view: View, sums: Tensor) -> Tensor:
-    """The logarithms of the classes' probabilities are logits, which a softmax makes add up to one."""
-    objective = view.objective
-    if objective.regression:
-        return objective.from_estimates(sums)
-    return (logsigmoid(sums) if objective.one_class_each else sums) + objective.weight_offsets(sums)
 
 
 def _along(graph: LocalGraph, path: list[int], x: Tensor) -> Tensor:

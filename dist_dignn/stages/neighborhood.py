@@ -22,8 +22,10 @@ TOL = 0.01
 MAX_SWEEPS = 128
 """Chebyshev's iteration needs fewer. On a directed graph, they limit the range."""
 BLOCKS = 4 + len(RANGES)
-STEPS_A_DEVIATION = 16
-MODE_SHARE = 20
+BINS_PER_STD = 16
+"""Of the grid that the trees are fitted on."""
+MODE_WINDOW = 0.05
+"""The mode is the middle of the narrowest range that holds this share of the values."""
 
 
 def neighborhood(graph: LocalGraph, x: Tensor) -> Iterator[Tensor]:
@@ -73,12 +75,12 @@ def coarsened(columns: np.ndarray) -> np.ndarray:
     first = columns.shape[1] // BLOCKS * (BLOCKS - len(RANGES))
     diffusions = columns[:, first:].astype(np.float64)
     ordered = np.sort(diffusions, 0)
-    span = max(len(ordered) // MODE_SHARE, 1)
+    span = max(int(MODE_WINDOW * len(ordered)), 1)
     if len(ordered) <= span:
         return columns
     densest = (ordered[span:] - ordered[:-span]).argmin(0) + span // 2
     mode = np.take_along_axis(ordered, densest[None], 0)
-    step = (diffusions.std(0) / STEPS_A_DEVIATION).clip(min=np.finfo(np.float32).tiny)
+    step = (diffusions.std(0) / BINS_PER_STD).clip(min=np.finfo(np.float32).tiny)
     return np.hstack([columns[:, :first], mode + step * ((diffusions - mode) / step).round()], dtype=np.float32)
 
 
@@ -86,11 +88,10 @@ def _largest(graph: LocalGraph, x: Tensor) -> Tensor:
     """One column at a time, so that no tensor has edges × columns. A node without neighbors gets zero."""
     sources = graph.csr.columns.long()
     targets = graph.csr.entry_rows()
-    sent = extended(graph.halo, x)
     if cut := graph.boundary:
         sources = torch.cat([sources, cut.csr.columns.long()])
         targets = torch.cat([targets, cut.csr.entry_rows()])
-        sent = cut.extend(x)
+    sent = cut.extend(x) if cut else extended(graph.halo, x)
     largest = [
         x.new_zeros(len(x)).scatter_reduce(0, targets, take_rows(column, sources), "amax", include_self=False)
         for column in sent.T.contiguous()

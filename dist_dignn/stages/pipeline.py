@@ -1,8 +1,9 @@
 """The network with the stages around it. Training, evaluation and prediction all go through this."""
 
 import copy
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -23,12 +24,14 @@ from dist_dignn.stages.label_counts import LabelCounts
 from dist_dignn.stages.label_propagation import LabelPropagation
 from dist_dignn.stages.metapaths import Metapaths
 from dist_dignn.stages.ridge import Ridge
+from dist_dignn.stages.sparse_linear import SparseLinear
 from dist_dignn.stages.stage import Outputs, Stage, View
 
 BUILT_IN: dict[str, type[Stage]] = {
     "linear_path": Ridge,
     "label_propagation": LabelPropagation,
     "metapaths": Metapaths,
+    "sparse_linear": SparseLinear,
     "boosting": Boosting,
 }
 """By the setting that turns each on."""
@@ -72,6 +75,16 @@ def _check_storable(fitted: Stage, unfitted: Stage, view: View) -> None:
         raise InputError(f"{problem}. {remedy}")
 
 
+class Validation(NamedTuple):
+    """One worker's share of the examples on which a blend is chosen."""
+
+    labels: Tensor
+    objective: Outputs
+    group: Group
+    improves: Callable[[Tensor, Tensor], bool] | None
+    """Where a late stage must also improve the metric: whether the second outputs do, against the first."""
+
+
 class Blended(nn.Module):
     """A stage, with the two factors by which its scores enter the outputs."""
 
@@ -87,13 +100,16 @@ class Blended(nn.Module):
     def forward(self, outputs: Tensor, scores: Tensor) -> Tensor:
         return self.factors[0] * outputs + self.factors[1] * scores
 
-    def choose(self, outputs: Tensor, scores: Tensor, labels: Tensor, objective: Outputs, group: Group) -> None:
-        """Take the blend with the least loss on these examples of all workers, if there are any."""
+    def choose(self, outputs: Tensor, scores: Tensor, validation: Validation) -> None:
+        """Take the blend with the least loss on the examples of all workers, if there are any."""
+        labels, objective, group, improves = validation
         losses = [objective.losses(a * outputs + b * scores, labels).sum() for a, b in BLENDS]
         totals = group.sum(torch.stack(losses))
         blends = upload(torch.tensor(BLENDS, dtype=outputs.dtype), outputs.device)
         best = blends.index_select(0, totals.argmin()[None])[0]
         self.factors.copy_(torch.where(totals.any(), best, self.factors))
+        if improves and self.stage.joins_late and not improves(outputs, self(outputs, scores)):
+            self.factors.copy_(self.factors.new_tensor(LEFT_OUT))
 
 
 class Pipeline(nn.Module):
@@ -135,13 +151,6 @@ class Pipeline(nn.Module):
         """The stages whose factors validation chooses: after each epoch, or with the ``late`` ones at the end."""
         return [each for each in self.blended if each.stage.share is None and (late or not each.stage.joins_late)]
 
-    def set_factors(self, name: str, factors: list[float]) -> list[float]:
-        """Returns those that the stage had."""
-        own = self.stages[name].get_buffer("factors")
-        earlier = own.tolist()
-        own.copy_(own.new_tensor(factors))
-        return earlier
-
     def weights(self) -> dict[str, float]:
         """The factor of each scorer in the outputs: of the ``network``, and of each stage by its setting or address."""
         weights = {"network": 1.0}
@@ -172,7 +181,7 @@ class Pipeline(nn.Module):
 
     def _fit_transform(self, blended: Blended, view: View) -> Tensor:
         stage = blended.stage
-        if self.is_warm and stage.outlasts_a_graph and blended.factors[1] < WORTH_REFITTING:
+        if self.is_warm and stage.warm_start and blended.factors[1] < WORTH_REFITTING:
             return stage(view).to(view.dtype)
         if type(stage) in BUILT_IN.values():
             return stage.fit_transform(view).to(view.dtype)
@@ -219,16 +228,10 @@ class Pipeline(nn.Module):
         return (piece._replace(outputs=self.blend(piece.outputs, stage_scores, piece.rows)) for piece in pieces)
 
     def choose_blend(
-        self,
-        chosen: Sequence[Blended],
-        outputs: Tensor,
-        stage_scores: Sequence[Tensor],
-        labels: Tensor,
-        objective: Outputs,
-        group: Group,
+        self, chosen: Sequence[Blended], outputs: Tensor, stage_scores: Sequence[Tensor], validation: Validation
     ) -> None:
         """The ``chosen`` stages, in turn. The tensors have a row for each of this worker's validation examples."""
         for blended, scores in zip(self.blended, stage_scores, strict=True):
             if blended in chosen:
-                blended.choose(outputs, scores, labels, objective, group)
+                blended.choose(outputs, scores, validation)
             outputs = blended(outputs, scores)

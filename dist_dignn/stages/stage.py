@@ -53,9 +53,9 @@ class View:
     objective: Outputs
     group: Group
     batch: Batch | None = None
-    asked: Tensor | None = None
+    examples: Tensor | None = None
     """(rows,), where only some rows are examples. The others' scores are never read."""
-    read: Tensor | None = None
+    requested: Tensor | None = None
     """On the region of a request, the indices of the few rows whose scores are read."""
 
     @cached_property
@@ -117,14 +117,14 @@ class Stage(nn.Module):
         reads_labels: Whether ``forward`` reads the view's labels. The model then keeps its training labels.
         joins_late: Whether it enters the blend only once the epoch is chosen. Beside a strong stage, an untrained
             network could validate as well as any.
-        outlasts_a_graph: Whether ``--init`` keeps what it has fitted, as it keeps the network's weights.
+        warm_start: Whether ``--init`` may keep what it has fitted, as it keeps the network's weights.
     """
 
     needs: ClassVar[frozenset[Need]] = frozenset({Need.LABELLED_NODES})
     share: float | None = None
     reads_labels: ClassVar[bool] = True
     joins_late: ClassVar[bool] = False
-    outlasts_a_graph: ClassVar[bool] = False
+    warm_start: ClassVar[bool] = False
 
     def __init__(self, features: int, outputs: int, settings: Plan) -> None:
         super().__init__()
@@ -168,3 +168,13 @@ def mean_slope(score_of: Callable[[Tensor], Tensor], start: Tensor, end: Tensor)
     ways = (torch.arange(SLOPE_POINTS, dtype=start.dtype)[:, None] + 0.5) / SLOPE_POINTS
     points = torch.lerp(start.detach(), end.detach(), ways).requires_grad_()
     return torch.autograd.grad(score_of(points).sum(), points)[0].mean(0)
+
+
+def one_vs_rest(objective: Outputs, sums: Tensor) -> Tensor:
+    """A stage's scores, from one logistic or linear regression for each output.
+
+    The logarithms of the classes' probabilities are logits, which a softmax makes add up to one.
+    """
+    if objective.regression:
+        return objective.from_estimates(sums)
+    return (nn.functional.logsigmoid(sums) if objective.one_class_each else sums) + objective.weight_offsets(sums)

@@ -39,3 +39,10 @@ class TaskConfig(Settings):
 
 def loss_needs(config: TaskConfig) -> Needs:
     return {} if config.class_weights == "none" else {"class_weights": frozenset({Need.CLASSES})}
+
+
+def is_better(score: float | None, other: float | None, metric: str) -> bool:
+    """Where the metric is undefined, nothing speaks against the first."""
+    if score is None or other is None:
+        return True
+    return score < other if metric in LOWER_IS_BETTER else score > other

@@ -116,8 +116,8 @@ class ForecastTask(NodeTask):
 
     def view(self, batch: Batch, labels: LabelInputs | None, objective: Objective) -> View:
         assert batch.first_rows is not None
-        asked = torch.zeros_like(batch.ids, dtype=torch.bool).index_fill_(0, batch.first_rows, True)
-        return replace(super().view(batch, labels, objective), asked=asked)
+        examples = torch.zeros_like(batch.ids, dtype=torch.bool).index_fill_(0, batch.first_rows, True)
+        return replace(super().view(batch, labels, objective), examples=examples)
 
     def identity(self, config: Plan, graph: GraphInfo | None = None) -> str:
         graph = graph or self.graph

@@ -103,8 +103,9 @@ class Task:
     def __init__(self, graph: GraphInfo) -> None:
         self.graph = graph
         self.objective = self._objective()
-        self.trees_on_trial = bool(graph.node_types)
-        """Their columns mix the node types, and a forecast's base rate drifts, so a lower loss says less there."""
+        self.blends_by_metric = bool(graph.node_types)
+        """Whether a late stage must improve the validation metric, and not only the loss, which a forecast's drifting
+        base rate can lower by itself."""
 
     def _objective(self) -> Objective:
         raise NotImplementedError

@@ -15,9 +15,8 @@ from dist_dignn.job import Job, Listener, Step, WarningEvent
 from dist_dignn.loaders.steps import LabeledBatch
 from dist_dignn.loaders.worker_data import WorkerData
 from dist_dignn.prediction.model_store import save_model
-from dist_dignn.stages.pipeline import LEFT_OUT, Blended
+from dist_dignn.stages.pipeline import Blended
 from dist_dignn.storage import Location
-from dist_dignn.tasks.config import LOWER_IS_BETTER
 from dist_dignn.tasks.registry import task_of
 from dist_dignn.training.checkpoint import Checkpoints
 from dist_dignn.training.optimizer import ShardedAdam
@@ -119,21 +118,6 @@ class SplitTrainer:
         upcoming.close()
         return not stop
 
-    def _blend_late_stages(self, best: Best) -> None:
-        """The blend is chosen by its loss. Where the trees are on trial, they must raise the metric too."""
-        metric = self.config.metric
-        scores = self._scores(self.pipeline.to_choose(late=True))
-        if self.task.trees_on_trial and self.config.boosting and f"val_{metric}" in scores:
-            with_trees = self.pipeline.set_factors("boosting", LEFT_OUT)
-            without = self._scores([])
-            gain = scores[f"val_{metric}"] - without[f"val_{metric}"]
-            if gain < 0 if metric in LOWER_IS_BETTER else gain > 0:
-                self.pipeline.set_factors("boosting", with_trees)
-            else:
-                scores = without
-        best.val = scores.get(f"val_{metric}")
-        best.test = scores.get(f"test_{metric}")
-
     def _finish(self) -> None:
         """Calibrate and store the best epoch's model. Record every test metric, of it and of its rivals."""
         assert self.progress.best is not None
@@ -144,7 +128,9 @@ class SplitTrainer:
         best = self.progress.best
         metric = self.config.metric
         if any(each.stage.joins_late for each in self.pipeline.blended):
-            self._blend_late_stages(best)
+            blended = self._scores(self.pipeline.to_choose(late=True))
+            best.val = blended.get(f"val_{metric}")
+            best.test = blended.get(f"test_{metric}")
         objective, scores = calibrate_and_test(self.pipeline, self.objective, self.examples.evaluated, self.job)
         stored = scores.get(metric)
         if best.test is not None and stored is not None and not math.isclose(stored, best.test, rel_tol=SAME_SCORE):

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from dist_dignn.distributed import Group
 from dist_dignn.distributed.meter import Meter
 from dist_dignn.job import Epoch
-from dist_dignn.tasks.config import LOWER_IS_BETTER
+from dist_dignn.tasks.config import LOWER_IS_BETTER, is_better
 from dist_dignn.training.result import ScorerResult, SplitResult, TestSelected
 
 
@@ -77,9 +77,7 @@ class Progress(BaseModel):
 
     def improves(self, val: float | None, metric: str) -> bool:
         """Without validation nodes, the latest epoch is the best."""
-        if self.best is None or val is None or self.best.val is None:
-            return True
-        return val < self.best.val if metric in LOWER_IS_BETTER else val > self.best.val
+        return self.best is None or is_better(val, self.best.val, metric)
 
     def finish_epoch(self, scores: dict[str, float]) -> Epoch:
         """An epoch has the mean loss of its nodes, the median and total cost of its steps, and their worst error."""

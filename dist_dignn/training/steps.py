@@ -5,14 +5,17 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 import torch
 from torch import Tensor
 
+from dist_dignn.distributed import Group
 from dist_dignn.graph.block import ROLE_NAMES, TEST, VAL
 from dist_dignn.job import Job
 from dist_dignn.loaders.steps import Evaluated, LabeledBatch
 from dist_dignn.models.layerwise import Piece, infer
 from dist_dignn.models.stack import Stack
 from dist_dignn.nn.labels import shown
-from dist_dignn.stages.pipeline import Blended, Pipeline
+from dist_dignn.stages.pipeline import Blended, Pipeline, Validation
+from dist_dignn.tasks.config import is_better
 from dist_dignn.tasks.objective import Objective
+from dist_dignn.tasks.registry import task_of
 from dist_dignn.tasks.task import TrainingSet
 from dist_dignn.training.optimizer import ShardedAdam
 from dist_dignn.training.result import ScorerResult
@@ -101,7 +104,7 @@ def evaluate(
     for each in evaluated:
         pieces = _inferred(pipeline.network, each, job)
         if chooses:
-            pieces = _after_choosing_blend(pipeline, chooses, objective, pieces, each)
+            pieces = _after_choosing_blend(pipeline, chooses, objective, pieces, each, job)
         for piece in pipeline.blend_pieces(pieces, each.stage_scores):
             tally.add(piece.outputs, each, piece.rows)
     return tally.finish()
@@ -133,7 +136,12 @@ def scorers_alone(
 
 
 def _after_choosing_blend(
-    pipeline: Pipeline, chosen: Sequence[Blended], objective: Objective, pieces: Iterator[Piece], examples: Evaluated
+    pipeline: Pipeline,
+    chosen: Sequence[Blended],
+    objective: Objective,
+    pieces: Iterator[Piece],
+    examples: Evaluated,
+    job: Job,
 ) -> Iterator[Piece]:
     """The same pieces. The choice needs the outputs of all of them first."""
     kept = [piece._replace(embedding=None) for piece in pieces]
@@ -143,8 +151,24 @@ def _after_choosing_blend(
     outputs = torch.cat([piece.outputs for piece in kept])[validating]
     rows = rows[validating]
     scores = [each[rows] for each in examples.stage_scores]
-    pipeline.choose_blend(chosen, outputs, scores, examples.labels[rows], objective, examples.batch.group)
+    validation = _validation(objective, examples.labels[rows], examples.batch.group, job)
+    pipeline.choose_blend(chosen, outputs, scores, validation)
     return iter(kept)
+
+
+def _validation(objective: Objective, labels: Tensor, group: Group, job: Job) -> Validation:
+    metric = job.config.metric
+
+    def score(outputs: Tensor) -> float | None:
+        scorer = objective.scorer([metric], labels.device)
+        scorer.add(objective.answers(outputs), labels)
+        return scorer.finish(group).get(metric)
+
+    def improves(before: Tensor, after: Tensor) -> bool:
+        return is_better(score(after), score(before), metric)
+
+    by_metric = task_of(job.partition.info.graph).blends_by_metric
+    return Validation(labels, objective, group, improves if by_metric else None)
 
 
 def _inferred(model: Stack, evaluated: Evaluated, job: Job) -> Iterator[Piece]:

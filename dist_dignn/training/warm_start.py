@@ -18,7 +18,7 @@ KEPT = 0.2
 MIN_EPOCHS_TO_RECOVER = 50
 
 
-def shrinks(config: Plan, epochs: int) -> bool:
+def shrinks_weights(config: Plan, epochs: int) -> bool:
     """Node embeddings have learned the earlier labels by heart, and would stay worse than fresh ones.
 
     So the weights go most of the way back to fresh ones, as in Ash and Adams (2020), if the run is long enough.
@@ -38,7 +38,7 @@ def start_from_earlier(pipeline: Pipeline, job: Job, data: WorkerData) -> None:
     weights = list(pipeline.network.parameters())
     fresh = [own.detach().clone() for own in weights]
     pipeline.load_fitted(load_tensors(folder, ModelInfo.read(folder).files, data.upload(origins), ModelInfo))
-    if shrinks(job.config, job.config.epochs):
+    if shrinks_weights(job.config, job.config.epochs):
         for own, start in zip(weights, fresh, strict=True):
             own.detach().lerp_(start, 1 - KEPT)
     pipeline.is_warm = True
