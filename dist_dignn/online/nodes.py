@@ -93,7 +93,7 @@ class OnlineNodes:
             answers = self._objective.expected(outputs)
             if replay is None or (earlier is not None and (answers - earlier).abs().max() <= self._tolerance):
                 break
-            if earlier is None and self._stored.info.symmetric and region.echo(asked) < self._tolerance:
+            if earlier is None and self._stored.info.symmetric and region.share_from_outside(asked) < self._tolerance:
                 break
             earlier = answers
             larger = region.grown(min(GROWTH * max(region.rows.nnz, FIRST_ENTRIES), MAX_ENTRIES))

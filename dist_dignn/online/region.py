@@ -129,7 +129,7 @@ class Region:
             largest = max(largest, float((np.abs(moved, out=moved).max(1, keepdims=True) / degrees).max()))
         return largest
 
-    def echo(self, asked: np.ndarray) -> float:
+    def share_from_outside(self, asked: np.ndarray) -> float:
         """About the share of the request's change that reaches the ``asked`` nodes by way of nodes outside.
 
         Two steps of a random walk from those meet two steps of the change. The graph must be symmetric.

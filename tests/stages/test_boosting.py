@@ -171,7 +171,7 @@ def test_workers_fit_the_same_trees_in_float32_on_many_features(sparse, make_job
 def test_many_examples_are_sampled(make_job, monkeypatch):
     sizes = []
     monkeypatch.setattr(forest.Forest, "fit", lambda self, x, targets, **_: sizes.append(x.size + targets.size))
-    monkeypatch.setattr("dist_dignn.stages.boosting.MAX_NUMBERS", 20_000)
+    monkeypatch.setattr("dist_dignn.stages.sample.MAX_NUMBERS", 20_000)
     training_set(make_job(small_data(NODES, 2000), boosting=True))
     assert sizes == [pytest.approx(20_000, rel=0.25)]
 
