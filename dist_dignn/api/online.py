@@ -29,6 +29,7 @@ class Scorer:
     """A model with its graph's stored values, as ``Model.online`` returns it.
 
     A request changes nothing that the next one sees. Several threads may share a scorer, and then take turns.
+    It reads neither the run's folder nor the graph's again, so those may be replaced while it answers.
     """
 
     def __init__(
@@ -55,6 +56,7 @@ class Scorer:
                 served = Served(predictor, opened, predictor.placed(settings), scratch)
                 of_pairs = info.task.nodes_an_example == 2
                 self._scorer = OnlinePairs(served) if of_pairs else OnlineNodes(served, tolerance)
+        _ = predictor.curves  # The folder may soon hold the next model.
         self._predictor = predictor
 
     def predict(

@@ -20,6 +20,7 @@ from dist_dignn.ingest.column import Column, shown
 from dist_dignn.ingest.encode.features import FeatureMatrix, dense_rows
 from dist_dignn.ingest.encode.labels import Labels, read_labels
 from dist_dignn.ingest.encode.stored import encode_as, model_reader
+from dist_dignn.ingest.encode.values import ValueReader
 from dist_dignn.ingest.units import check_units
 from dist_dignn.storage import Location
 
@@ -112,8 +113,12 @@ class Converter:
         if not indices:
             return Labels.none(store.info.nodes)
         reader = model_reader(columns, own.spelling, trained.encoding.spelling)
-        literally = any(name.lower() in ("na", "n/a", "null", "nan") for name in trained.classes)
-        return read_labels([columns[found[0]] for found in indices], reader, trained.task, literally)
+        return self.read_labels([columns[found[0]] for found in indices], reader)
+
+    def read_labels(self, columns: list[Column], reader: ValueReader) -> Labels:
+        """For the model's task. A word for a missing value is a class if the model has such a one."""
+        literally = any(name.lower() in ("na", "n/a", "null", "nan") for name in self.trained.classes)
+        return read_labels(columns, reader, self.trained.task, literally)
 
     def in_trained_classes(self, labels: Labels) -> Labels:
         """The model's classes come first, and then any that it has not seen."""

@@ -16,6 +16,10 @@ OneOrSeveral = Annotated[
 ]
 
 
+SCHEMA_KEYS = "id", "label", "split", "time", "features", "exclude", "include", "categorical"
+"""The options that a schema has as keys of a table, or of the examples."""
+
+
 class ReadOptions(Settings):
     """Those that also go with a schema."""
 
@@ -93,5 +97,6 @@ def options_for_schema(given: Mapping[str, Any]) -> ReadOptions:
     for name in sorted(given.keys() & ImportOptions.model_fields.keys() - ReadOptions.model_fields.keys()):
         if given[name] is not False:
             option = name.replace("_", "-")
-            raise InputError(f"With --schema, that file says what the tables and columns are. Leave --{option} out.")
+            remedy = f"Write `{name}` there, in place of --{option}" if name in SCHEMA_KEYS else f"Leave --{option} out"
+            raise InputError(f"With --schema, that file says what the tables and columns are. {remedy}.")
     return ReadOptions.checked({name: value for name, value in given.items() if name != "directed"})

@@ -1,12 +1,13 @@
 """The stack that ``dignn``, ``dignn-deep``, ``gcn`` and ``sage`` are on a graph with node types and relations."""
 
-from collections.abc import Mapping
-from functools import partial
+from collections.abc import Callable, Mapping
+from functools import cache, partial
 from typing import Any
 
 from torch import Tensor, nn
 
 from dist_dignn.config import Plan, Request
+from dist_dignn.distributed import Group
 from dist_dignn.errors import InputError
 from dist_dignn.graph.info import GraphInfo
 from dist_dignn.loaders.batch import Batch
@@ -27,6 +28,7 @@ SETTINGS = frozenset({"layers", "norm"})
 OF_DIFFUSION = frozenset({"ranges", "mu", "learn_mu", "laplacian", "solver", "tol", "max_sweeps"})
 FULL_GRAPH = {"epochs": 200, "patience": 50, "eval_every": 2}
 SOLVERS = "auto", "jacobi"
+Mus = Callable[[Group], Mapping[RelationDiffusion, list[float]]]
 
 
 class RelationalLayer(nn.Module):
@@ -51,18 +53,20 @@ class RelationalLayer(nn.Module):
             self.implicit = RelationDiffusion(relations, [_diffusion(each, mu, config) for mu in mus])
             self.mix = nn.Linear(each * len(mus), width, bias=False)
 
-    def received(self, h: Tensor, batch: Batch) -> Tensor:
+    def received(self, h: Tensor, batch: Batch, mus: Mus) -> Tensor:
         m = self.hop(batch.graph, h)
-        return m if self.implicit is None else m + self.mix(self.implicit(batch.graph, self.spread(h)))
+        if self.implicit is None:
+            return m
+        return m + self.mix(self.implicit(batch.graph, self.spread(h), mus(batch.group)[self.implicit]))
 
     def update(self, m: Tensor, h: Tensor, batch: Batch) -> Tensor:
         m = self.layer_norm(m + self.own(h))
         return (self.batch_norm(m, batch, then=self.dropout) if self.batch_norm else self.dropout(m, batch)).relu_()
 
-    def block(self) -> Block:
+    def block(self, mus: Mus) -> Block:
         steps = [layer.mean_steps() for layer in self.modules() if isinstance(layer, ImplicitDiffusion)]
         return Block(
-            mixer=lambda m, batch, tiling: partial(self.received, batch=batch),
+            mixer=lambda m, batch, tiling: partial(self.received, batch=batch, mus=mus),
             after=self.update,
             hops=max([1, *steps]),
             channelwise=False,
@@ -96,9 +100,16 @@ class RelationalStack(Stack):
         x = self.embed(self.input_dropout(batch.features, batch), batch).relu()
         return self.dropout(x if self.labels is None else x + self.labels(batch), batch)
 
+    def _mus(self, group: Group) -> dict[RelationDiffusion, list[float]]:
+        """One read from the device serves all the blocks."""
+        diffusions = [own for own in self.modules() if isinstance(own, RelationDiffusion)]
+        reads = [group.readback.later(own.mus()) for own in diffusions]
+        return {own: read() for own, read in zip(diffusions, reads, strict=True)}
+
     def blocks(self) -> list[Block]:
+        mus = cache(self._mus)
         layers = (layer for layer in self.layers if isinstance(layer, RelationalLayer))
-        return [Block(before=self._encode), *(layer.block() for layer in layers)]
+        return [Block(before=self._encode), *(layer.block(mus) for layer in layers)]
 
 
 def _defaults(own: Mapping[str, Any], request: Request, graph: GraphInfo) -> dict[str, Any]:

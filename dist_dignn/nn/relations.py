@@ -101,11 +101,16 @@ class RelationDiffusion(nn.Module):
         """(groups, 2 · relations)."""
         return (GAIN * self.log_weights).clamp(-10, 10).exp()
 
-    def forward(self, graph: LocalGraph, x: Tensor) -> Tensor:
-        parts = x.chunk(len(self.layers), 1)
-        return torch.cat([self._solver(k, graph, part)(part) for k, part in enumerate(parts)], 1)
+    def mus(self) -> Tensor:
+        """(groups,)."""
+        return torch.cat([layer.current_mu() for layer in self.layers if isinstance(layer, ImplicitDiffusion)])
 
-    def _solver(self, group: int, graph: LocalGraph, x: Tensor) -> Callable[[Tensor], Tensor]:
+    def forward(self, graph: LocalGraph, x: Tensor, mus: Sequence[float]) -> Tensor:
+        """``mus`` are those of ``self.mus``, once they have been read from the device."""
+        parts = x.chunk(len(self.layers), 1)
+        return torch.cat([self._solver(k, graph, part, mus[k])(part) for k, part in enumerate(parts)], 1)
+
+    def _solver(self, group: int, graph: LocalGraph, x: Tensor, mu: float) -> Callable[[Tensor], Tensor]:
         layer = self.layers[group]
         assert isinstance(layer, ImplicitDiffusion)
         factors = self.weights()[group]
@@ -113,10 +118,8 @@ class RelationDiffusion(nn.Module):
         cut = graph.boundary and _weighed(graph.boundary, factors)
         degree = inner.degree + cut.degree if cut else inner.degree
         weighed = replace(inner, degree=degree, symmetric=False, layout=None, boundary=cut)
-        mus = layer.current_mu().detach()
-        # With the random-walk Laplacian the gap is known, and need not be read from the device.
-        known = layer.laplacian == "random_walk" and layer.mu_shift is None
-        return layer.solver_for(x, weighed, gaps=(mus / (1 + mus)).tolist() if known else None)
+        # With the random-walk Laplacian, the gap follows from μ alone.
+        return layer.solver_for(x, weighed, gaps=[mu / (1 + mu)] if layer.laplacian == "random_walk" else None)
 
 
 def _weighed(graph: Graph, factors: Tensor) -> Graph:

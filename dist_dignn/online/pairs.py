@@ -32,7 +32,7 @@ from dist_dignn.tasks.query import Inference, OpenedGraph, Query
 
 class OnlinePairs:
     def __init__(self, served: Served) -> None:
-        self._served = served
+        self._served = served = replace(served, opened=_private_copy(served.opened, served.scratch))
         self._task = served.predictor.info.task
         self._inference = self._inference_on(served.opened, served.scratch)
 
@@ -80,6 +80,14 @@ class OnlinePairs:
         hashes = np.array(new_node_hashes(pa.array(changes.new_ids, TEXT), types), np.int64)
         origins = np.append(match.origins, np.full(len(hashes), NEW))
         return replace(match, origins=origins, keys=np.append(match.keys, training.nodes + hashes))
+
+
+def _private_copy(opened: OpenedGraph, scratch: Location) -> OpenedGraph:
+    """Requests read the stores and the training graph, whose folders may soon hold the next ones."""
+    training = opened.training
+    given = opened.given.copy_to(scratch / "given")
+    store = given if opened.store == opened.given else opened.store.copy_to(scratch / "store")
+    return replace(opened, given=given, store=store, read_training_graph=lambda: training)
 
 
 def _extended(opened: OpenedGraph, overlay: Overlay, place: Location) -> GraphStore:

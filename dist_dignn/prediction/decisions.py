@@ -49,7 +49,7 @@ class Decision:
             raise InputError(f"--{rule} is {value!r}, but it should be above 0 and at most 1, such as 0.8.")
         if rule == "threshold":
             return cls(objective, index, value)
-        curves = predictor.curves()
+        curves = predictor.curves
         name = model.graph.classes[index]
         if name not in curves:
             raise InputError(f"The model keeps no validation scores of {name!r}. {Thresholds.REMEDY}")

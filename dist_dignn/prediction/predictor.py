@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -58,6 +59,7 @@ class Predictor:
         kept = self.info.config.model_dump(exclude={*PLACEMENT, "batch_size", "sampler"} - {"data_root"})
         return Request.of(settings).suggest(kept).as_plan()
 
+    @cached_property
     def curves(self) -> dict[str, Curve]:
         """Precision and recall by the threshold on the validation set, for each class that has them."""
         return Thresholds.read(self.folder).curves if self.keeps_thresholds and Thresholds.is_in(self.folder) else {}

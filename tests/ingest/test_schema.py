@@ -181,3 +181,11 @@ def test_the_draft_marks_a_guess_and_keeps_a_users_name_from_becoming_yaml(cli, 
     _, draft, _ = cli("schema", tmp_path / "posts.csv")
     assert "# unsure: reply to" in draft
     assert list(yaml.safe_load(draft)["tables"]["posts"]["foreign_keys"].values()) == ["posts"]
+
+
+def test_a_label_of_minus_one_is_a_class_if_the_examples_call_it_categorical(tables):
+    tables["tastes"]["taste"] = tables["tastes"].taste.map({"x": -1, "y": 0, "z": 1})
+    assert imported(schema_of(tables, "tastes")).info.classes == ["0", "1"]
+    assert imported(schema_of(tables, "tastes", categorical="taste")).info.classes == ["-1", "0", "1"]
+    with pytest.raises(InputError, match="Write `categorical` there"):
+        imported(schema_of(tables, "tastes"), categorical="taste")

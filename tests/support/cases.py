@@ -185,7 +185,7 @@ TYPED = {
     "typed and timed links": (partial(library, timed=True, labelled=None), {**LINKS, "relation": "writes"}),
     "typed edge labels": (partial(library, labelled="writes"), EDGES),
 }
-SETS["typed and timed"] = partial(library, timed=True), {"batch_size": 20, "boosting": True}
+SETS["typed and timed"] = partial(library, timed=True), {"batch_size": 20, "boosting": True, "sparse_linear": True}
 OPTIONS = {name: (partial(small_data, **graph), settings) for name, (graph, settings) in CASES.items()} | SETS | TYPED
 RUNS = EVERY_MODEL | OPTIONS
 """What makes the graph, and the settings."""

@@ -37,10 +37,9 @@ ON_THE_STAND_IN = [name for name in RUNS if name not in ("batches of one", "pica
 MORE_WAITS = {
     "links, directed, sampled": 2,  # A fold's first step reads its degrees for the sampler.
     "links, ax, channels": 2,  # A fold's first step reads its A X back.
-    "deep, neural, directed": 2,  # Each block waits for its own rate, since its W follows from the block before.
     "parts, ignn, directed": 2,  # Parts differ in the iterations that they need, so some steps are repeated.
-    "typed, deep, in pieces": 6,  # Each diffusion with a learned μ waits for its own rate.
-    "typed, parts": 4,  # The same.
+    "deep, neural, directed": 2,  # Each block waits for its own rate, since its W follows from the block before.
+    "typed, deep, in pieces": 7,  # So does each diffusion here, since it has a neural Laplacian of its own.
 }
 NOT_COUNTED = {"loop:_evaluate", "loop:_save", "loop:_finish", "conjugate_gradient:conjugate_gradient"}
 

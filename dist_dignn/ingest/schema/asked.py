@@ -14,7 +14,7 @@ from dist_dignn.graph.typed import ExampleSet
 from dist_dignn.ingest import names
 from dist_dignn.ingest.column import TEXT, Column, listed
 from dist_dignn.ingest.converter import Converter
-from dist_dignn.ingest.encode.labels import Labels, read_labels
+from dist_dignn.ingest.encode.labels import Labels
 from dist_dignn.ingest.encode.values import ValueReader
 from dist_dignn.ingest.options import ReadOptions
 from dist_dignn.ingest.schema.keys import named_nodes
@@ -49,7 +49,7 @@ def read_examples(file: Location, ids: list[pa.Array], converter: Converter, usu
     found = [names.lookup(rows.header, title) for title in encoding.labels] if encoding else []
     if found and all(found):
         columns = [rows.columns[indices[0]] for indices in found]
-        labels = converter.in_trained_classes(read_labels(columns, rows.reader, trained.task, False))
+        labels = converter.in_trained_classes(converter.read_labels(columns, rows.reader))
     roles = np.full((len(rows), 1), UNUSED, np.int8)
     return ExampleSet(info, Examples(nodes, labels.values, roles, times), labels.task, labels.classes)
 

@@ -25,7 +25,9 @@ def labelled_examples(
     labels = Labels.none(len(rows))
     if spec.label:
         columns = [rows.column(title, "label") for title in spec.label]
-        labels = without_minus_one(read_labels(columns, rows.reader, spec.task, False))
+        categorical = columns[0].name in {rows.column(title, "categorical").name for title in spec.categorical}
+        labels = read_labels(columns, rows.reader, spec.task, categorical)
+        labels = labels if categorical else without_minus_one(labels)
     if spec.split:
         roles = read_splits(rows.column(spec.split, "split"))[:, None]
         values, classes = without_unused_classes(labels.values, labels.classes, roles[:, 0] != UNUSED)

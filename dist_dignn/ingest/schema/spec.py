@@ -25,6 +25,7 @@ class SourceSpec(Settings):
     table: str | None = None
     time: str | None = None
     foreign_keys: dict[str, str] = Field(default_factory=dict)
+    categorical: OneOrSeveral = ()
 
 
 class TableSpec(SourceSpec):
@@ -35,7 +36,6 @@ class TableSpec(SourceSpec):
     relation: str | None = None
     exclude: OneOrSeveral = ()
     include: OneOrSeveral = ()
-    categorical: OneOrSeveral = ()
 
     @property
     def is_relation(self) -> bool:
