@@ -153,6 +153,13 @@ class Location:
         with self.accessing() as (filesystem, path):
             filesystem.move(path, target.resolve()[1])
 
+    def copy_files_to(self, target: "Location") -> "Location":
+        """Copy the files of this folder, but none of its folders. Returns ``target``."""
+        for file in filter(Location.is_file, self.children()):
+            with file.accessing(), file.open() as source, (target / file.name).create() as copy:
+                shutil.copyfileobj(source, copy)
+        return target
+
     def open(self, *, mapped: bool = False) -> pa.NativeFile:
         """Open for reading. If ``mapped``, it is memory-mapped: a large object, from a copy in ``TMPDIR``."""
         with self.accessing() as (filesystem, path):

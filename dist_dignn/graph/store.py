@@ -2,7 +2,6 @@
 
 import itertools
 import re
-import shutil
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -86,15 +85,6 @@ class GraphStore:
     @classmethod
     def open(cls, location: Location) -> "GraphStore":
         return cls(location, GraphInfo.read(location))
-
-    def copy_to(self, location: Location) -> "GraphStore":
-        """Without its partitions."""
-        for file in self.location.children():
-            if file.name.startswith(_beside(self.info.file, "")):
-                with file.accessing(), file.open() as source, (location / file.name).create() as target:
-                    shutil.copyfileobj(source, target)
-        self.info.write(location)
-        return replace(self, location=location)
 
     def blocks(self) -> Iterator[tuple[int, NodeBlock]]:
         """Each block, with the id of its first node."""

@@ -32,7 +32,7 @@ from dist_dignn.tasks.query import Inference, OpenedGraph, Query
 
 class OnlinePairs:
     def __init__(self, served: Served) -> None:
-        self._served = served = replace(served, opened=_private_copy(served.opened, served.scratch))
+        self._served = served = _private_copy(served)
         self._task = served.predictor.info.task
         self._inference = self._inference_on(served.opened, served.scratch)
 
@@ -82,12 +82,19 @@ class OnlinePairs:
         return replace(match, origins=origins, keys=np.append(match.keys, training.nodes + hashes))
 
 
-def _private_copy(opened: OpenedGraph, scratch: Location) -> OpenedGraph:
-    """Requests read the stores and the training graph, whose folders may soon hold the next ones."""
+def _private_copy(served: Served) -> Served:
+    """Requests read the model's files and the graph's, whose folders may soon hold the next ones."""
+    opened = served.opened
     training = opened.training
-    given = opened.given.copy_to(scratch / "given")
-    store = given if opened.store == opened.given else opened.store.copy_to(scratch / "store")
-    return replace(opened, given=given, store=store, read_training_graph=lambda: training)
+
+    def copied(store: GraphStore, name: str) -> GraphStore:
+        return replace(store, location=store.location.copy_files_to(served.scratch / name))
+
+    given = copied(opened.given, "given")
+    store = given if opened.store == opened.given else copied(opened.store, "store")
+    opened = replace(opened, given=given, store=store, read_training_graph=lambda: training)
+    folder = served.predictor.folder.copy_files_to(served.scratch / "model")
+    return replace(served, opened=opened, predictor=replace(served.predictor, folder=folder))
 
 
 def _extended(opened: OpenedGraph, overlay: Overlay, place: Location) -> GraphStore:
