@@ -123,8 +123,9 @@ class Metapaths(Stage):
     def _along_paths(self, view: View, ends: list[Tensor]) -> Tensor:
         """(nodes, paths, channels), the mean of each of ``ends`` over the nodes that its path leads to."""
         assert view.batch is not None
-        graph = view.batch.graph
-        return torch.stack([_along(graph, path, x) for path, x in zip(self.paths.tolist(), ends, strict=True)], 1)
+        for kinds in reversed(self.paths.T.tolist()):
+            ends = _step_back(view.batch.graph, kinds, ends)
+        return torch.stack(ends, 1)
 
     def _probed(self, view: View) -> Tensor:
         signs = torch.randint(2, (len(self.weight), PROBES), generator=torch.Generator().manual_seed(0))
@@ -152,10 +153,14 @@ def _estimates(view: View, sums: Tensor) -> Tensor:
     return sums if view.objective.regression else sums.sigmoid()
 
 
-def _along(graph: LocalGraph, path: list[int], x: Tensor) -> Tensor:
-    for kind in reversed(path):
-        x = x if kind == END else mean_along(graph, kind, x.contiguous())
-    return x
+def _step_back(graph: LocalGraph, kinds: list[int], values: list[Tensor]) -> list[Tensor]:
+    """The mean of each of ``values`` along its kind of edge. Those of one kind share a halo exchange."""
+    means = dict(enumerate(values))
+    for kind in sorted(set(kinds) - {END}):
+        paths = [path for path, own in enumerate(kinds) if own == kind]
+        joined = mean_along(graph, kind, torch.cat([values[path] for path in paths], 1))
+        means.update(zip(paths, joined.chunk(len(paths), 1), strict=True))
+    return list(means.values())
 
 
 def _commonest_paths(view: View, most: int) -> Tensor:

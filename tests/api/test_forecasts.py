@@ -128,7 +128,7 @@ def test_explain_names_the_aggregates_and_the_latest_rows(trained):
     busiest = tables["orders"].user_id.mode()[0]
     causes = model.explain(busiest, at=CUT).to_pandas()
     assert causes.cause[causes.kind == "column"].str.contains("orders: ").any()
-    network = dist_dignn.load(dist_dignn.train(graph_of(tables), boosting=False, **QUICK).out)
+    network = dist_dignn.load(dist_dignn.train(graph_of(tables), boosting=False, sparse_linear=False, **QUICK).out)
     causes = network.explain(busiest, at=CUT).to_pandas()
     orders = tables["orders"].set_index("order_id").loc[causes.id[causes.type == "orders"].astype(int)]
     assert len(orders) and (orders.user_id == busiest).all() and (orders.placed <= CUT).all()

@@ -39,7 +39,7 @@ MORE_WAITS = {
     "links, ax, channels": 2,  # A fold's first step reads its A X back.
     "parts, ignn, directed": 2,  # Parts differ in the iterations that they need, so some steps are repeated.
     "deep, neural, directed": 2,  # Each block waits for its own rate, since its W follows from the block before.
-    "typed, deep, in pieces": 7,  # So does each diffusion here, since it has a neural Laplacian of its own.
+    "typed, deep, in pieces": 6,  # So does each diffusion here, since it has a neural Laplacian of its own.
 }
 NOT_COUNTED = {"loop:_evaluate", "loop:_save", "loop:_finish", "conjugate_gradient:conjugate_gradient"}
 
