@@ -1,5 +1,6 @@
 """The model that a server answers with, which follows what its address names."""
 
+import itertools
 import logging
 import threading
 import time
@@ -16,6 +17,8 @@ from dist_dignn.storage import Location
 
 log = logging.getLogger(__name__)
 POLL_S = 2
+RETRY_EVERY = 10
+"""In polls. A load that fails can take as long as one that succeeds."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,7 @@ class CurrentModel:
         self._graph = graph
         self._allow_drift = allow_drift
         self.failure: str | None = None
+        self._tried: str | None = None
         self.loaded = self._load(self._version())
 
     def _version(self) -> str:
@@ -60,9 +64,13 @@ class CurrentModel:
                 return Loaded(version, scorer)
             version = now
 
-    def refresh(self) -> None:
+    def refresh(self, *, retries: bool = True) -> None:
+        """Unless it ``retries``, a version that could not be loaded is not tried again."""
         try:
             if (version := self._version()) != self.loaded.version:
+                if version == self._tried and self.failure and not retries:
+                    return
+                self._tried = version
                 self.loaded = self._load(version)
             self.failure = None
         except Exception as error:  # Whatever is wrong with the next model, the present one goes on answering.
@@ -74,8 +82,8 @@ class CurrentModel:
         """Refresh in the background, for as long as this process lives."""
 
         def poll() -> None:
-            while True:
-                time.sleep(POLL_S * (10 if self.failure else 1))
-                self.refresh()
+            for polls in itertools.count(1):
+                time.sleep(POLL_S)
+                self.refresh(retries=polls % RETRY_EVERY == 0)
 
         threading.Thread(target=poll, name="model watcher", daemon=True).start()

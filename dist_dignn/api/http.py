@@ -1,6 +1,7 @@
 """The routes of ``dist-dignn serve``."""
 
 import hmac
+import re
 import time
 from collections.abc import Awaitable, Callable
 from typing import Any, Protocol
@@ -23,6 +24,10 @@ LOOPBACK_NAMES = "localhost", "127.0.0.1", "::1"
 SCORING = "/predict", "/pairs", "/top-k"
 OPEN = "/health", "/docs", "/openapi.json"
 """These need no token."""
+FIELDS = {f"--{name}": name for name in ("threshold", "precision", "recall", "at")}
+FIELDS |= {"--class": "class_name", "--top-k": "k", "--type": "node_type"}
+"""The field of a request that stands for each option in a message of ``predict``."""
+OPTION = re.compile(rf"(?<![\w'-])({'|'.join(FIELDS)})(?![\w-])")
 Records = list[dict[str, Any]]
 Tables = Records | dict[str, Records]
 Id = StrictInt | StrictStr
@@ -108,11 +113,11 @@ def make_app(current: CurrentModel, metrics: Metrics, token: str | None) -> Fast
 
     @app.exception_handler(InputError)
     async def refused(request: Request, error: InputError) -> Response:
-        return _error(400, str(error))
+        return _error(400, OPTION.sub(lambda found: FIELDS[found[0]], str(error)))
 
     @app.exception_handler(RequestValidationError)
     async def malformed(request: Request, error: RequestValidationError) -> Response:
-        first = error.errors()[0]
+        first = max(error.errors(), key=lambda own: len(own["loc"]))  # Of a field's forms, the one that fits best.
         where = next((part for part in first["loc"][1:2] if isinstance(part, str)), "The body")
         return _error(422, f"{where[:60]}: {first['msg']}. /docs describes the JSON that this route takes.")
 

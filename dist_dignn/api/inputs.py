@@ -64,7 +64,7 @@ class RunInputs:
         else:
             given, store = earlier(graph, request, cache)
             graph = given.location.uri
-        log.info("%s: %s nodes, %s edges", store.info.name, f"{store.info.nodes:,}", f"{store.info.edges:,}")
+        log.info("%s: %s nodes, %s edges", given.info.name, f"{given.info.nodes:,}", f"{given.info.edges:,}")
         partition_location(store, config.workers, cache, config.partitioner)  # Refuses more workers than nodes.
         store, request = with_task(store, request, cache)
         return cls(store, out, cache, _places(graph, given, out)), request

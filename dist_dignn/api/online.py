@@ -8,11 +8,11 @@ from typing import Any
 import pyarrow as pa
 
 from dist_dignn.errors import InputError
-from dist_dignn.online.changes import MAX_NODES, MAX_PAIRS, rows_in
 from dist_dignn.online.forecasts import OnlineForecasts
 from dist_dignn.online.nodes import OnlineNodes
 from dist_dignn.online.pairs import OnlinePairs
 from dist_dignn.online.served import Served
+from dist_dignn.online.tables import MAX_NODES, MAX_PAIRS, rows_in
 from dist_dignn.prediction.decisions import Decision
 from dist_dignn.prediction.predictions import with_types_last
 from dist_dignn.prediction.predictor import Predictor

@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -45,7 +46,8 @@ def _table(given: Any, columns_of: Callable[[Any], dict[str, Any]], name: str, f
         else:
             given = given if hasattr(given, "shape") or isinstance(given, tuple) else _values(list(given))
             if isinstance(given, list | tuple) and given and isinstance(given[0], Mapping):
-                table = pa.Table.from_struct_array(pa.array(given))
+                titles = dict.fromkeys(title for record in given for title in dict(record))
+                table = pa.table({str(title): as_array([record.get(title) for record in given]) for title in titles})
             else:
                 table = pa.table(columns_of(given))
         if not table.num_rows:
@@ -53,6 +55,15 @@ def _table(given: Any, columns_of: Callable[[Any], dict[str, Any]], name: str, f
     except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
         raise InputError(f"The {name} cannot be read ({first_line(error)}). Give a file, {forms}.") from error
     return table
+
+
+def as_array(values: list[Any]) -> pa.Array:
+    """One field of some records. What no Parquet column could hold becomes text, which is read as a file's is."""
+    with suppress(pa.ArrowException, TypeError, OverflowError):
+        array = pa.array(values, from_pandas=True)
+        if "struct<>" not in str(array.type):
+            return array
+    return pa.array([None if value is None else str(value) for value in values], pa.string())
 
 
 def _values(values: Any) -> Any:

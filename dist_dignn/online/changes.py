@@ -1,164 +1,29 @@
-"""What a request adds to the graph, read with the model's own encodings."""
+"""What a request asks about, and what it adds to the graph."""
 
-import os
-from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-import scipy.sparse
 
-from dist_dignn.errors import InputError, first_line
+from dist_dignn.errors import InputError
 from dist_dignn.graph.block import Matrix
 from dist_dignn.graph.edge_rows import EdgeRows
-from dist_dignn.graph.edges import WEIGHT_RULE, invalid_weights
-from dist_dignn.graph.encoding import ColumnEncoding, Spelling
-from dist_dignn.ingest import names
-from dist_dignn.ingest.column import TEXT, Column, listed
-from dist_dignn.ingest.encode.stored import encoded, model_reader
-from dist_dignn.ingest.encode.values import ValueReader, sparse_column
-from dist_dignn.ingest.read.parquet_table import plain_values
-from dist_dignn.ingest.schema.columns import feature_matrix
-
-MAX_NODES = 1000
-MAX_EDGES = 10_000
-MAX_PAIRS = 10_000
-MAX_COLUMNS = 50_000
-MAX_BYTES = 2**26
 
 
 @dataclass(frozen=True, eq=False)
-class RequestTable:
-    name: str
-    columns: list[Column]
-    rows: int
-
-    @classmethod
-    def of(cls, given: Any, name: str, most: int) -> "RequestTable":
-        """From a DataFrame, an Arrow table, a list of records, or a dict of columns."""
-        if isinstance(given, str | bytes | os.PathLike) or not hasattr(given, "__len__"):
-            raise InputError(f"{name} is {type(given).__name__}. Give a table, or a list of records.")
-        if len(given) > (MAX_COLUMNS if isinstance(given, Mapping) else most):
-            raise _too_many(name, len(given), most)
-        if isinstance(given, Mapping) and any(map(np.isscalar, given.values())):
-            raise InputError(f"{name} is a single record. Put it in a list.")
-        try:
-            table = _from_records(given, name) if isinstance(given, list | tuple) else pa.table(given)
-        except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
-            if isinstance(error, InputError):
-                raise
-            raise InputError(f"{name} cannot be read ({first_line(error)}). Give each column one type.") from error
-        if table.num_rows > most:
-            raise _too_many(name, table.num_rows, most)
-
-        def where(row: int) -> str:
-            return f"{name}, row {row + 1}"
-
-        arrays = (plain_values(column.combine_chunks()) for column in table.columns)
-        columns = [Column(title, values, where) for title, values in zip(table.column_names, arrays, strict=True)]
-        return cls(name, columns, len(given) if isinstance(given, list | tuple) else table.num_rows)
-
-    @property
-    def header(self) -> list[str]:
-        return [column.name for column in self.columns]
-
-    def find(self, *titles: str | None) -> Column | None:
-        """The first of these that it has."""
-        found = (index for title in titles if title for index in names.lookup(self.header, title))
-        return next((self.columns[index] for index in found), None)
-
-    def column(self, *titles: str | None) -> Column:
-        if (column := self.find(*titles)) is None:
-            wanted = next(filter(None, titles))
-            raise InputError(f"{self.name} lacks the column {wanted!r}. Give whole rows, as they were imported.")
-        return column
-
-    def reader(self, trained: Spelling) -> ValueReader:
-        return model_reader(self.columns, Spelling(date_format=trained.date_format), trained)
-
-    def features(self, encodings: list[ColumnEncoding], trained: Spelling, others: tuple[str, ...] = ()) -> Matrix:
-        """``others`` are more names for a matrix that was imported as ``--features``."""
-        reader = self.reader(trained)
-        features = []
-        for encoding in encodings:
-            column = self.column(encoding.name, *others * (encoding.name in ("--features", "x")))
-            features.append(encoded(encoding, _as_sparse(column, encoding), reader))
-        return feature_matrix(features, self.rows)
-
-    def weights(self) -> np.ndarray:
-        column = self.column("weight", "edge_weight", "weights")
-        weights = self.reader(Spelling()).numbers(column, WEIGHT_RULE)
-        if (invalid := invalid_weights(weights) | (weights == 0)).any():
-            raise column.refusal(invalid, "is no positive weight", "Correct it, or leave the edge out.")
-        return weights.astype(np.float32)
-
-
-def _too_many(name: str, rows: int, most: int) -> InputError:
-    return InputError(f"{name} has {rows:,} rows, over the limit of {most:,}. Send fewer, or use `predict --graph`.")
-
-
-def _from_records(records: list[Any] | tuple[Any, ...], name: str) -> pa.Table:
-    if not all(isinstance(record, Mapping) for record in records):
-        raise InputError(f"{name} should be a list of records, as in [{{'id': 7, 'age': 31}}].")
-    titles = dict.fromkeys(title for record in records for title in record)
-    if len(titles) > MAX_COLUMNS or len(titles) * len(records) > MAX_BYTES // 8:
-        raise InputError(f"{name} has {len(titles):,} columns, which is too many. Send only those of the model.")
-    return pa.table(
-        {str(title): pa.array([record.get(title) for record in records], from_pandas=True) for title in titles}
-    )
-
-
-def _as_sparse(column: Column, encoding: ColumnEncoding) -> Column:
-    """A request may give a row of a sparse matrix as a plain list of numbers."""
-    if encoding.kind != "sparse" or pa.types.is_struct(column.values.type):
-        return column
-    matrix = ValueReader([column], Spelling()).read(column, "vector", width=encoding.width).matrix
-    return column.with_values(sparse_column(scipy.sparse.csr_array(matrix)))
-
-
-def tables_by_name(given: Any, titles: list[str], usual: int | None, what: str, most: int) -> dict[int, RequestTable]:
-    """A dict with a table for some of ``titles``; or a single table, which is then for the ``usual`` one."""
-    if given is None:
-        return {}
-    is_nested = isinstance(given, Mapping) and all(map(_is_table, given.values()))
-    if not is_nested:
-        if usual is None:
-            raise InputError(f"Give {what} as a dict with a table for each of {listed(titles)} that has any.")
-        given = {titles[usual]: given}
-    tables = {}
-    for title, table in given.items():
-        if not (found := names.lookup(titles, str(title))):
-            raise InputError(
-                f"{what} has a table {title!r}, but takes {listed(titles) or 'none'}. A table with two keys and no id "
-                "goes under edges, and any other under nodes."
-            )
-        tables[found[0]] = RequestTable.of(table, titles[found[0]] if is_nested else what, most)
-    if (rows := sum(table.rows for table in tables.values())) > most:
-        raise _too_many(what, rows, most)
-    return {number: table for number, table in tables.items() if table.rows}
-
-
-def _is_table(value: Any) -> bool:
-    """And not a column of one."""
-    if isinstance(value, list | tuple):
-        return all(isinstance(row, Mapping) for row in value)
-    return isinstance(value, Mapping) or hasattr(value, "columns")
-
-
-@dataclass(frozen=True, eq=False)
-class NodeRows:
-    """The rows of one table of nodes. A new node is numbered after the graph's own.
-
-    Attributes:
-        features: Those of its type; nothing if the table has only ids.
-    """
+class ListedNodes:
+    """Those of one table of a request, in its order. A new node is numbered after the graph's own."""
 
     node_type: int
     nodes: np.ndarray
     ids: pa.Array
-    features: Matrix | None
+
+
+@dataclass(frozen=True, eq=False)
+class NodeRows(ListedNodes):
+    """New or changed nodes, with the features of their type."""
+
+    features: Matrix
     times: np.ndarray | None = None
 
 
@@ -167,12 +32,14 @@ class Changes:
     """``new_ids`` and ``new_types`` are those of the nodes from ``first_new`` on.
 
     Attributes:
+        tables: They describe every new node, and every changed one.
         edges: Those of each relation, with that relation's own features.
     """
 
     first_new: int
     new_ids: list[str] = field(default_factory=list)
     new_types: list[int] = field(default_factory=list)
+    listed: list[ListedNodes] = field(default_factory=list)
     tables: list[NodeRows] = field(default_factory=list)
     edges: list[tuple[int, EdgeRows]] = field(default_factory=list)
 
@@ -181,22 +48,17 @@ class Changes:
         """Of the graph with them."""
         return self.first_new + len(self.new_ids)
 
-    def asked(self, node_type: int | None) -> NodeRows:
-        """The table whose nodes get an answer: that of the type which the model labels, or the only one."""
-        found = [table for table in self.tables if node_type in (None, table.node_type)]
+    @property
+    def described(self) -> np.ndarray:
+        """The nodes of all ``tables``."""
+        return np.concatenate([np.empty(0, np.int64), *(table.nodes for table in self.tables)])
+
+    def asked(self, node_type: int | None) -> ListedNodes:
+        """The nodes that get an answer: those of the type which the model labels, or of the only table."""
+        found = [table for table in self.listed if node_type in (None, table.node_type)]
         if len(found) != 1:
             raise InputError("nodes should have one table, with at least one row, of the type that the model labels.")
         return found[0]
 
     def __bool__(self) -> bool:
-        return bool(self.new_ids or self.edges or any(table.features is not None for table in self.tables))
-
-
-def as_text(ids: pa.Array) -> list[str]:
-    return pc.cast(ids, TEXT).to_pylist()
-
-
-def rows_in(given: Any) -> int:
-    """Of a table, a list, a tuple of columns or an ``edge_index``."""
-    columns = given.values() if isinstance(given, dict) else given if isinstance(given, tuple) else ()
-    return max([*getattr(given, "shape", [len(given)]), *(len(own) for own in columns if hasattr(own, "__len__"))])
+        return bool(self.tables or self.edges)

@@ -20,11 +20,12 @@ from dist_dignn.graph.typed import ALWAYS, ExampleSet, NodeSet, TypedGraph
 from dist_dignn.ingest.converter import Converter
 from dist_dignn.ingest.schema.asked import read_time
 from dist_dignn.ingest.schema.keys import joined_ids
-from dist_dignn.online.changes import MAX_NODES, Changes, RequestTable
+from dist_dignn.online.changes import Changes
 from dist_dignn.online.overlay import Overlay, StoredGraph
 from dist_dignn.online.reader import RequestReader
 from dist_dignn.online.region import Region
 from dist_dignn.online.served import RESIDUAL, Served
+from dist_dignn.online.tables import MAX_NODES, RequestTable
 from dist_dignn.pairs.keys import among, index_in
 from dist_dignn.prediction.model_store import load_pipeline
 from dist_dignn.storage import temporary
@@ -175,7 +176,7 @@ class _Excerpt:
         times = [stored.times_of(old)]
         order = np.arange(len(nodes))
         for table in self._changes.tables:
-            if table.node_type == kind and table.features is not None:
+            if table.node_type == kind:
                 places = index_in(table.nodes, nodes)
                 order[places[places >= 0]] = len(old) + np.flatnonzero(places >= 0)
                 ids.append(table.ids)

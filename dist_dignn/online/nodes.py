@@ -103,8 +103,7 @@ class OnlineNodes:
         return outputs, z, 0 if replay is None else region.residual(replay)
 
     def _start(self, overlay: Overlay, asked: np.ndarray) -> Region:
-        described = [table.nodes for table in overlay.changes.tables]
-        needed = np.unique(np.concatenate([asked, *described, np.arange(overlay.changes.first_new, overlay.nodes)]))
+        needed = np.union1d(asked, overlay.changes.described)
         if (entries := overlay.stored_degrees(needed).sum()) > MAX_ASKED_ENTRIES:
             raise InputError(
                 f"The nodes of this request have {entries:,} edges, over the limit of {MAX_ASKED_ENTRIES:,}. Send "

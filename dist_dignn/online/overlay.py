@@ -1,5 +1,6 @@
 """The stored graph with a request's changes on top. It copies only the rows that are read."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -90,9 +91,7 @@ class Overlay:
     @property
     def touched(self) -> np.ndarray:
         """The nodes whose own features or edges have changed."""
-        changed = [table.nodes for table in self.changes.tables if table.features is not None]
-        new = np.arange(self.changes.first_new, self.nodes)
-        return np.unique(np.concatenate([new, *changed, self._rows, self._columns]))
+        return np.unique(np.concatenate([self.changes.described, self._rows, self._columns]))
 
     def stored_degrees(self, nodes: np.ndarray) -> np.ndarray:
         """Of a directed graph, the larger of the two."""
@@ -159,26 +158,19 @@ class Overlay:
         features.sum_duplicates()
         return features
 
-    def _given_features(self) -> list[tuple[np.ndarray, scipy.sparse.csr_array]]:
-        """In the store's columns. A new node of a type has at least that type's mark."""
+    def _given_features(self) -> Iterator[tuple[np.ndarray, scipy.sparse.csr_array]]:
+        """In the store's columns, where those of a node type follow its mark."""
         info = self.stored.trained
-        changes = self.changes
-        given = {table.node_type: table for table in changes.tables if table.features is not None}
-        if not info.node_types:
-            described = (table for table in given.values() if table.features is not None and table.features.shape[1])
-            return [(table.nodes, scipy.sparse.csr_array(table.features)) for table in described]
-        starts = offsets_of(np.array([1 + kind.features for kind in info.node_types]))
-        found = []
-        for kind in {*given, *changes.new_types}:
-            new = changes.first_new + np.flatnonzero(np.array(changes.new_types, np.int64) == kind)
-            listed = given[kind].nodes if kind in given else new[:0]
-            nodes = np.concatenate([listed, np.setdiff1d(new, listed)])
-            own = scipy.sparse.coo_array(given[kind].features if kind in given else (0, 0))
-            rows = np.concatenate([np.arange(len(nodes)), own.row])
-            columns = starts[kind] + np.concatenate([np.zeros(len(nodes), np.int64), 1 + own.col])
-            values = np.concatenate([np.ones(len(nodes)), own.data]).astype(np.float32)
-            found.append((nodes, scipy.sparse.csr_array((values, (rows, columns)), (len(nodes), info.features))))
-        return found
+        starts = offsets_of(np.array([1 + kind.features for kind in info.node_types], np.int64))
+        for table in self.changes.tables:
+            own = scipy.sparse.csr_array(table.features)
+            if info.node_types:
+                marks = scipy.sparse.csr_array(np.ones((len(table.nodes), 1), np.float32))
+                own = scipy.sparse.hstack([marks, own], "csr", np.float32)
+                parts = own.data, own.indices + starts[table.node_type], own.indptr
+                yield table.nodes, scipy.sparse.csr_array(parts, (len(table.nodes), info.features))
+            elif own.shape[1]:
+                yield table.nodes, own
 
     def edges_at(self, nodes: np.ndarray, rows: scipy.sparse.csr_array) -> ShardEdges | None:
         """The edge table's rows at ascending ``nodes``. Their entries are those of ``rows``, which are A's."""

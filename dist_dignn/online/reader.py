@@ -8,6 +8,7 @@ import pyarrow as pa
 import scipy.sparse
 
 from dist_dignn.errors import InputError
+from dist_dignn.graph.block import Matrix
 from dist_dignn.graph.edge_rows import EdgeRows
 from dist_dignn.graph.encoding import ColumnEncoding, Spelling
 from dist_dignn.graph.identities import identity_features, is_identity
@@ -24,7 +25,8 @@ from dist_dignn.ingest.node_lookup import same_name
 from dist_dignn.ingest.schema.asked import checked_times
 from dist_dignn.ingest.schema.keys import key_values
 from dist_dignn.ingest.times import read_times
-from dist_dignn.online.changes import MAX_EDGES, MAX_NODES, Changes, NodeRows, RequestTable, as_text, tables_by_name
+from dist_dignn.online.changes import Changes, ListedNodes, NodeRows
+from dist_dignn.online.tables import MAX_EDGES, MAX_NODES, RequestTable, as_text, tables_by_name
 
 MATRIX_NAMES = "features", "x"
 
@@ -71,10 +73,11 @@ class RequestReader:
         """With ``adds_sources``, an edge may start at a new node that ``nodes`` lacks."""
         changes = Changes(self._info.nodes)
         tables = self._node_tables(nodes)
-        for kind, table in tables.items():
-            changes.tables.append(self._node_rows(kind, table, changes))
-        for rows, table in zip(changes.tables, tables.values(), strict=True):
-            self._add_foreign_keys(rows, table, changes)
+        columns = [self._id_column(kind, table) for kind, table in tables.items()]
+        changes.listed = [self._listed(kind, ids, changes) for kind, ids in zip(tables, columns, strict=True)]
+        for listed, table, ids in zip(changes.listed, tables.values(), columns, strict=True):
+            if len(rows := self._described_rows(listed, table, ids)):
+                self._describe(listed, table, rows, changes)
         own = [number for number, relation in enumerate(self.relations) if not relation.foreign_key]
         titles = [self.relations[number].name for number in own]
         usual = own.index(self._trained.relation) if self._trained.relation in own else 0 if len(own) == 1 else None
@@ -82,6 +85,7 @@ class RequestReader:
             changes.edges.append(
                 (own[number], self._edge_rows(self.relations[own[number]], table, changes, adds_sources))
             )
+        self._describe_the_rest(changes)
         return changes
 
     def _node_tables(self, given: Any) -> dict[int, RequestTable]:
@@ -122,32 +126,64 @@ class RequestReader:
             nodes[row] = new.get(name, UNKNOWN)
         return nodes
 
-    def _node_rows(self, kind: int, table: RequestTable, changes: Changes) -> NodeRows:
+    def _id_column(self, kind: int, table: RequestTable) -> Column:
+        """A type without a table may have its ids under the name of a key that leads to it."""
         info = self.types[kind]
-        column = table.find(info.id_column, *names.IDS, info.name)
-        if column is None and self._trained.encoding and self._trained.node_types and not info.id_column:
-            numbers = np.arange(table.rows) + len(self._members[kind])
-            column = Column("row", pa.array(numbers), str)
-        column = column or table.column(info.id_column, "id")
+        titles = info.id_column, *names.IDS, info.name
+        if self._trained.encoding and self._trained.node_types and not info.id_column:
+            titles += tuple(own.keys[1] for own in self.relations if own.target == kind)
+            titles += tuple(own.keys[0] for own in self.relations if own.source == kind and not own.foreign_key)
+            if table.find(*titles) is None:
+                return Column("row", pa.array(np.arange(table.rows) + len(self._members[kind])), str)
+        return table.column(*titles)
+
+    def _listed(self, kind: int, column: Column, changes: Changes) -> ListedNodes:
         ids = read_ids(column)
         nodes = self._find(kind, ids, changes, adds=True)
         again = np.ones(len(nodes), bool)
         again[np.unique(nodes, return_index=True)[1]] = False
         if again.any():
             raise column.refusal(again, "is listed already", "Give each node one row.")
-        is_new = nodes >= changes.first_new
-        ids = as_integers(ids) if info.integer_ids else ids.cast(TEXT)
+        return ListedNodes(kind, nodes, as_integers(ids) if self.types[kind].integer_ids else ids.cast(TEXT))
+
+    def _described_rows(self, listed: ListedNodes, table: RequestTable, ids: Column) -> np.ndarray:
+        """Those that give a node's columns. Any other asks for a known node as it is."""
+        info = self.types[listed.node_type]
+        is_new = listed.nodes >= self._info.nodes
+        features = {names.key(own.name) for own in info.columns}
+        types = {title for title in table.header if title in TYPE_COLUMNS and names.key(title) not in features}
+        is_bare = table.gives_only({ids.name, *types}, ~is_new)
+        has_columns = bool(info.columns) and not is_identity(info.columns)
+        if (has_columns or info.time) and (is_bare & is_new).any():
+            remedy = "For a new node, give the columns that the graph was imported with."
+            raise ids.refusal(is_bare & is_new, f"is no node of {self._info.name}", remedy)
+        return np.flatnonzero(is_new | (~is_bare & (has_columns or bool(self._trained.node_types))))
+
+    def _describe(self, listed: ListedNodes, table: RequestTable, rows: np.ndarray, changes: Changes) -> None:
+        info = self.types[listed.node_type]
+        table = table.take(rows)
+        ids = listed.ids.take(rows)
+        features = self._features(info, table, ids)
+        changes.tables.append(
+            NodeRows(listed.node_type, listed.nodes[rows], ids, features, self._times(info.time, table))
+        )
+        self._add_foreign_keys(changes.tables[-1], table, changes)
+
+    def _describe_the_rest(self, changes: Changes) -> None:
+        """A new node that only an edge names has an empty cell in each column, as it would in an import."""
+        rest = np.setdiff1d(np.arange(changes.first_new, changes.nodes), changes.described)
+        kinds = np.array(changes.new_types, np.int64)[rest - changes.first_new]
+        for kind in np.unique(kinds).tolist():
+            info = self.types[kind]
+            nodes = rest[kinds == kind]
+            ids = pa.array(changes.new_ids, TEXT).take(nodes - changes.first_new)
+            features = self._features(info, RequestTable.empty(info.columns, len(nodes)), ids)
+            changes.tables.append(NodeRows(kind, nodes, ids, features))
+
+    def _features(self, info: NodeType, table: RequestTable, ids: pa.Array) -> Matrix:
         if is_identity(info.columns):
-            return NodeRows(kind, nodes, ids, identity_features(info.columns[0], ids))
-        if all(own is column or own.name in TYPE_COLUMNS for own in table.columns) and (info.columns or info.time):
-            if is_new.any():
-                remedy = "For a new node, give the columns that the graph was imported with."
-                raise column.refusal(is_new, f"is no node of {self._info.name}", remedy)
-            return NodeRows(kind, nodes, ids, None)
-        if not info.columns and not is_new.any() and not self._trained.node_types:
-            return NodeRows(kind, nodes, ids, None)
-        features = table.features(info.columns, info.spelling, MATRIX_NAMES)
-        return NodeRows(kind, nodes, ids, features, self._times(info.time, table))
+            return identity_features(info.columns[0], ids)
+        return table.features(info.columns, info.spelling, MATRIX_NAMES)
 
     def _times(self, title: str | None, table: RequestTable) -> np.ndarray | None:
         """A forecast needs them. Otherwise a row without one is taken for the latest."""
@@ -166,15 +202,13 @@ class RequestReader:
 
     def _add_foreign_keys(self, rows: NodeRows, table: RequestTable, changes: Changes) -> None:
         """A known node must keep its own, since a request removes no edge."""
-        if rows.features is None:
-            return
         is_new = rows.nodes >= changes.first_new
         for number, relation in enumerate(self.relations):
             if not relation.foreign_key or relation.source != rows.node_type:
                 continue
-            column = table.column(relation.keys[1]) if is_new.any() else table.find(relation.keys[1])
-            if column is None:
+            if not is_new.any() and table.find(relation.keys[1]) is None:
                 continue
+            column = table.column(relation.keys[1])
             present, keys = key_values(column)
             targets = np.full(table.rows, UNKNOWN)
             targets[present] = self._known(relation.target, column.take(present), keys, changes)

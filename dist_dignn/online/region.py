@@ -143,8 +143,7 @@ class Region:
         degrees = rows.sum(1).clip(min=1e-30)
         walking = np.isin(self.nodes, asked) / degrees
         walking += (walking @ rows)[:count] / degrees
-        described = [table.nodes for table in overlay.changes.tables if table.features is not None]
-        changed = np.maximum(np.isin(self.nodes, np.concatenate([asked[:0], *described])), self.added.sum(1) / degrees)
+        changed = np.maximum(np.isin(self.nodes, overlay.changes.described), self.added.sum(1) / degrees)
         changed += (changed @ rows)[:count] / degrees
         outside = overlay.stored.weighted_degrees.take(columns[count:], mode="clip").clip(min=1e-30)
         return float((walking @ rows)[count:] @ ((changed @ rows)[count:] / outside))

@@ -13,7 +13,7 @@ from mlflow.protos.databricks_pb2 import INVALID_PARAMETER_VALUE
 
 import dist_dignn
 from dist_dignn.errors import InputError
-from dist_dignn.online.changes import MAX_PAIRS, rows_in
+from dist_dignn.online.tables import MAX_PAIRS, rows_in
 
 
 class RequestError(MlflowException, InputError):

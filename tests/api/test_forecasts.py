@@ -204,3 +204,16 @@ def test_a_request_cannot_change_a_known_rows_key(trained):
     assert same == pytest.approx(scorer.predict(asked)["probability_1"][0].as_py(), abs=1e-6)
     with pytest.raises(InputError, match=r"'item_id' differs from the graph's.*cannot change a key"):
         scorer.predict(asked | {"orders": order.assign(item_id=(order.item_id + 1) % 30)})
+
+
+def test_a_request_may_bring_a_new_row_of_a_type_without_a_table(trained):
+    tables, _, model = trained
+    item = {"item_id": 99, "brand": "new", "price": 5.0}
+    order = tables["orders"][-1:].assign(order_id=10**6, item_id=99, user_id="u-1", placed=CUT)
+    rows = {"users": [{"user_id": "u-1"}], "orders": order, "items": [item], "brands": [{"brand": "new"}]}
+    more = {
+        name: pd.concat([tables[name], pd.DataFrame(rows[name])], ignore_index=True) for name in ("orders", "items")
+    }
+    expected = model.predict(graph_of(tables | more), examples={"user_id": ["u-1"], "as_of": [CUT]})
+    found = model.online().predict(rows, [], at=CUT)
+    np.testing.assert_allclose(found["probability_1"], expected["probability_1"], atol=1e-6)

@@ -58,6 +58,7 @@ def test_the_answer_is_the_scorers(client, runs):
         ("/predict", b'{"nodes": [{"account": "\\ud800"}]}', 400, "cannot be read"),
         ("/predict", b" " * (MAX_BODY_BYTES + 1), 413, ""),
         ("/predict", b"[" * 10**5, 400, ""),
+        ("/predict", b'{"nodes": [{"account": "a-1"}], "recall": 2}', 400, '"recall is 2'),
         ("/top-k", b'{"nodes": ["a-1"], "k": 3}', 400, "--task link"),
         ("/pairs", b'{"pairs": "/etc/hostname"}', 422, "pairs"),
     ],
@@ -112,9 +113,9 @@ def test_a_new_model_is_taken_over_and_a_damaged_one_is_not(runs, tmp_path):
     damaged = shutil.copytree(runs[1], tmp_path / "damaged")
     (damaged / "model" / "weights.safetensors").write_bytes(b"")
     answers = []
-    for target in (damaged, runs[1]):
+    for target in (damaged, runs[0], damaged, runs[1]):
         link.unlink()
         link.symlink_to(target)
-        current.refresh()
+        current.refresh(retries=target == runs[1])
         answers.append((client.get("/health").json()["status"], client.post("/predict", json=REQUEST).json() == first))
-    assert answers == [("stale", True), ("ok", False)]
+    assert answers == [("stale", True), ("ok", True), ("stale", True), ("ok", False)]

@@ -187,3 +187,27 @@ def test_a_large_regions_solvers_agree_with_the_dense_one(most, tables):
     expected = scorer.predict(*tables[1])["probability_fraud"][0].as_py()
     with patch.multiple(local_solve, MAX_DENSE=0, MAX_FACTORED_DEGREE=most):
         assert scorer.predict(*tables[1])["probability_fraud"][0].as_py() == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize("form", [list, pd.DataFrame])
+def test_a_row_with_only_an_id_keeps_its_columns_beside_a_whole_row(form, model):
+    scorer = model.online()
+    known = [{"account": f"a-{number}"} for number in range(20)]
+    new = {"account": "new", "age": 30, "balance": 10.5, "country": "DE"}
+    mixed = scorer.predict(form([*known[:10], new, *known[10:]])).to_pandas().set_index("id").filter(like="prob")
+    apart = pd.concat([scorer.predict(rows).to_pandas() for rows in (known, [new])]).set_index("id")
+    np.testing.assert_allclose(mixed, apart.loc[mixed.index, mixed.columns], atol=1e-3)
+
+
+def test_each_record_is_read_as_it_would_be_alone(model):
+    scorer = model.online()
+    new = {"account": "new", "age": 30, "balance": 10.5, "country": "DE"}
+    respelled = {"Account": "other", "AGE": "30", "balance": "10.5", "Country": "DE", "notes": [1, "a", {}]}
+    first, second = scorer.predict([new, respelled], []).drop_columns("id").to_pylist()
+    assert first == pytest.approx(second)
+    for other, message in (
+        ({"account": "a-l7"}, "row 2: 'a-l7' .* no node"),
+        ({"account": "a-1", "age": 3}, "row 2 lacks"),
+    ):
+        with pytest.raises(InputError, match=message):
+            scorer.predict([new, other])

@@ -101,3 +101,32 @@ def test_links_give_embeddings_that_tell_communities_apart_without_labels_or_fea
     z = np.array(rows["embedding"].to_pylist())
     assert rows.column_names == ["id", "embedding"]
     np.testing.assert_array_equal((z @ z.T - 2 * np.eye(100)).argmax(1) % 10, np.arange(100) % 10)
+
+
+@pytest.mark.parametrize("with_matrix", [False, True])
+def test_a_new_user_has_the_empty_cells_that_an_import_would_give_them(with_matrix):
+    bought = purchases(60, 40)[0][["user", "item"]]
+    items = pd.DataFrame({"item": bought.item.unique()})
+    items["price"] = np.random.default_rng(0).random(len(items))
+    items["taste"] = list(np.random.default_rng(0).random((len(items), 3))) if with_matrix else items.item % 2 > 0
+    new = pd.DataFrame({"user": [1000], "item": items.item[:1]})
+    before, after = (
+        dist_dignn.import_graph(edges, items, id="item", bipartite=True, quiet=True)
+        for edges in (bought, pd.concat([bought, new], ignore_index=True))
+    )
+    model = dist_dignn.load(dist_dignn.train(before, task="link", embeddings=True, **QUICK).out)
+    assert_same_rows(model.online().top_k([1000], 5, new), model.predict(after, top_k=5, nodes=[1000]), 1e-5)
+
+
+def test_a_field_that_the_model_does_not_read_may_hold_anything(shelf):
+    scorer = shelf[2].online()
+    pair = {"user": 1, "item": int(shelf[0].item[0])}
+    assert scorer.pairs([pair | {"meta": {}}, pair | {"meta": [1, "a"]}]).equals(scorer.pairs([pair, pair]))
+
+
+def test_an_edge_may_start_at_a_new_node_of_a_pyg_object():
+    data = cliques(100)
+    del data.y
+    scorer = dist_dignn.load(dist_dignn.train(data, task="link", **QUICK).out).online()
+    listed = scorer.top_k([100], 3, [{"source": 100, "target": 3}, {"source": 100, "target": 13}])
+    assert [target % 10 for target in listed["target"].to_pylist()] == [3] * 3

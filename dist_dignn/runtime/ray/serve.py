@@ -100,12 +100,13 @@ def serving(
     with ExitStack() as stack:
         if address or ray.is_initialized():
             stack.enter_context(joined_ray(address or "auto"))
+            stack.callback(_shut_down_if_idle)
         else:
             _check_port(host, port)
             stack.enter_context(private_ray(max(cpus, os.cpu_count() or 1)))
         logging.getLogger("ray.serve").setLevel(logging.ERROR)
         stack.enter_context(exit_on_sigterm())  # In place of the handler that Ray has just installed.
-        stack.callback(_remove)
+        stack.callback(serve.delete, NAME)
         try:
             serve.start(http_options={"host": host, "port": port}, logging_config=QUIET)
             _check_proxy(host, port)
@@ -122,8 +123,7 @@ def _wait() -> None:
         signal.pause()
 
 
-def _remove() -> None:
-    serve.delete(NAME)
+def _shut_down_if_idle() -> None:
     if not serve.status().applications:
         serve.shutdown()
 
