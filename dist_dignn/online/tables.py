@@ -148,10 +148,11 @@ def _from_records(records: list[dict[str, Any]], name: str) -> pa.Table:
 
 
 def _as_sparse(column: Column, encoding: ColumnEncoding) -> Column:
-    """A request may give a row of a sparse matrix as a plain list of numbers."""
+    """A request may give a row of a sparse matrix as a plain list of numbers. A missing row is zero."""
     if encoding.kind != "sparse" or pa.types.is_struct(column.values.type):
         return column
     matrix = ValueReader([column], Spelling()).read(column, "vector", width=encoding.width).matrix
+    matrix = np.where(as_mask(column.values.is_null())[:, None], 0, matrix)
     return column.with_values(sparse_column(scipy.sparse.csr_array(matrix)))
 
 

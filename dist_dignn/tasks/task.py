@@ -104,8 +104,8 @@ class Task:
         self.graph = graph
         self.objective = self._objective()
         self.blends_by_metric = bool(graph.node_types)
-        """Whether a late stage must improve the validation metric, and not only the loss, which a forecast's drifting
-        base rate can lower by itself."""
+        """Whether trees must improve the validation metric, and not only the loss. Here their columns mix the node
+        types, and a forecast's base rate drifts."""
 
     def _objective(self) -> Objective:
         raise NotImplementedError
