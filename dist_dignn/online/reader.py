@@ -129,10 +129,10 @@ class RequestReader:
     def _id_column(self, kind: int, table: RequestTable) -> Column:
         """A type without a table may have its ids under the name of a key that leads to it."""
         info = self.types[kind]
-        titles = info.id_column, *names.IDS, info.name
+        titles = [info.id_column, *names.IDS, info.name]
         if self._trained.encoding and self._trained.node_types and not info.id_column:
-            titles += tuple(own.keys[1] for own in self.relations if own.target == kind)
-            titles += tuple(own.keys[0] for own in self.relations if own.source == kind and not own.foreign_key)
+            titles += [own.keys[1] for own in self.relations if own.target == kind]
+            titles += [own.keys[0] for own in self.relations if own.source == kind and not own.foreign_key]
             if table.find(*titles) is None:
                 return Column("row", pa.array(np.arange(table.rows) + len(self._members[kind])), str)
         return table.column(*titles)

@@ -55,7 +55,7 @@ class Forest(nn.Module):
         self.register_load_state_dict_pre_hook(take_sizes)
 
     def fit(self, x: np.ndarray, targets: np.ndarray, *, regression: bool, one_class_each: bool) -> None:
-        """Fit on rows in a random order.
+        """Fit on rows in a random order. A forest that is fitted again keeps its numbers of rounds.
 
         Args:
             x: (rows, columns), in float32.
@@ -63,12 +63,15 @@ class Forest(nn.Module):
         """
         rounds = min(MAX_ROUNDS, -(-MAX_TREES // targets.shape[1]))
         intercept = _prior(targets, regression, one_class_each)
+        earlier_rounds = torch.bincount(self.links[self.roots.long(), 3].cpu(), minlength=targets.shape[1]).numpy()
         trees = []
         for outputs, labels in _problems(targets, one_class_each):
             known = ~np.isnan(labels)
             if len(np.unique(labels[known])) < 2:
                 continue
-            model = _boosted(x[known], labels[known], rounds, regression)
+            rows = x[known], labels[known]
+            own_rounds = int(earlier_rounds[outputs].max()) or _best_rounds(*rows, rounds, regression)
+            model = _boosted(*rows, own_rounds, regression)
             if len(outputs) == 2:  # One logit stands for the second class against the first.
                 intercept[outputs[0]] = 0
                 outputs = outputs[1:]
@@ -139,18 +142,25 @@ def _problems(targets: np.ndarray, one_class_each: bool) -> Iterator[tuple[np.nd
         yield from ((np.array([output]), labels) for output, labels in enumerate(targets.T))
 
 
-def _boosted(x: np.ndarray, labels: np.ndarray, rounds: int, regression: bool) -> Any:
-    """A fit without the held-out rows finds the number of rounds, and a second one then uses all rows."""
+def _estimator(regression: bool, **options: Any) -> Any:
     from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
-    kind = HistGradientBoostingRegressor if regression else HistGradientBoostingClassifier
+    return (HistGradientBoostingRegressor if regression else HistGradientBoostingClassifier)(**RECIPE, **options)
+
+
+def _boosted(x: np.ndarray, labels: np.ndarray, rounds: int, regression: bool) -> Any:
+    return _estimator(regression, max_iter=rounds, early_stopping=False).fit(x, labels)
+
+
+def _best_rounds(x: np.ndarray, labels: np.ndarray, most: int, regression: bool) -> int:
+    """By a fit without some held-out rows."""
     held = np.arange(len(x)) % HELD_OUT == 1
     held[np.unique(labels, return_index=True)[1][: 0 if regression else None]] = False  # No class may be missing.
-    if held.any():
-        trial = kind(**RECIPE, max_iter=rounds, early_stopping=True, n_iter_no_change=PATIENCE)
-        trial.fit(x[~held], labels[~held], X_val=x[held], y_val=labels[held])
-        rounds = max(int(trial.validation_score_.argmax()), 1)
-    return kind(**RECIPE, max_iter=rounds, early_stopping=False).fit(x, labels)
+    if not held.any():
+        return most
+    trial = _estimator(regression, max_iter=most, early_stopping=True, n_iter_no_change=PATIENCE)
+    trial.fit(x[~held], labels[~held], X_val=x[held], y_val=labels[held])
+    return max(int(trial.validation_score_.argmax()), 1)
 
 
 def _tensors(trees: list[_Tree]) -> dict[str, Tensor]:

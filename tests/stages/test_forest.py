@@ -68,3 +68,11 @@ def test_a_walk_goes_from_the_outputs_of_one_row_to_those_of_another(models):
     columns, outputs = forest.walk(start, end)
     assert set(columns.tolist()) == {0, 2}
     assert torch.equal(outputs[[0, -1]], forest(torch.stack([start, end])))
+
+
+def test_a_second_fit_learns_the_new_labels_in_as_many_rounds(models, monkeypatch):
+    forest = fitted(np.eye(2)[(SIGNAL > 0).astype(int)], one_class_each=True)
+    monkeypatch.delattr(module, "_best_rounds")
+    forest.fit(X, np.eye(2, dtype=np.float32)[(SIGNAL < 0).astype(int)], regression=False, one_class_each=True)
+    assert models[1].n_iter_ == models[0].n_iter_ > 1
+    assert (forest(torch.from_numpy(X)).argmax(1).numpy() == (SIGNAL < 0)).mean() > 0.8
