@@ -30,7 +30,7 @@ class Boosting(Stage):
     needs = frozenset()
     reads_labels = False
     joins_late = True
-    overfits = True
+    must_improve_metric = True
     warm_start = True
     projection: Tensor
 

@@ -82,7 +82,7 @@ class Validation(NamedTuple):
     objective: Outputs
     group: Group
     improves: Callable[[Tensor, Tensor], bool] | None
-    """Where a stage that ``overfits`` must also improve the metric: whether the second outputs do, against the first."""
+    """Whether the second outputs have a better metric than the first; or nothing, where only the loss counts."""
 
 
 class Blended(nn.Module):
@@ -108,7 +108,7 @@ class Blended(nn.Module):
         blends = upload(torch.tensor(BLENDS, dtype=outputs.dtype), outputs.device)
         best = blends.index_select(0, totals.argmin()[None])[0]
         self.factors.copy_(torch.where(totals.any(), best, self.factors))
-        if improves and self.stage.overfits and not improves(outputs, self(outputs, scores)):
+        if improves and self.stage.must_improve_metric and not improves(outputs, self(outputs, scores)):
             self.factors.copy_(self.factors.new_tensor(LEFT_OUT))
 
 

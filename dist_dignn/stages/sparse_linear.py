@@ -33,6 +33,7 @@ class SparseLinear(Stage):
     needs = frozenset()
     reads_labels = False
     joins_late = True
+    must_improve_metric = True
     weight: Tensor
     intercept: Tensor
 

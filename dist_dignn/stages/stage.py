@@ -117,8 +117,7 @@ class Stage(nn.Module):
         reads_labels: Whether ``forward`` reads the view's labels. The model then keeps its training labels.
         joins_late: Whether it enters the blend only once the epoch is chosen. Beside a strong stage, an untrained
             network could validate as well as any.
-        overfits: Whether it can lower a small validation set's loss by chance. On a typed graph, it then joins only
-            if it improves the metric too.
+        must_improve_metric: Whether, on a typed graph, a lower validation loss is not enough for it to join the blend.
         warm_start: Whether ``--init`` may keep what it has fitted, as it keeps the network's weights.
     """
 
@@ -126,7 +125,7 @@ class Stage(nn.Module):
     share: float | None = None
     reads_labels: ClassVar[bool] = True
     joins_late: ClassVar[bool] = False
-    overfits: ClassVar[bool] = False
+    must_improve_metric: ClassVar[bool] = False
     warm_start: ClassVar[bool] = False
 
     def __init__(self, features: int, outputs: int, settings: Plan) -> None:

@@ -104,8 +104,8 @@ class Task:
         self.graph = graph
         self.objective = self._objective()
         self.blends_by_metric = bool(graph.node_types)
-        """Whether trees must improve the validation metric, and not only the loss. Here their columns mix the node
-        types, and a forecast's base rate drifts."""
+        """Whether ``Stage.must_improve_metric`` applies. Here the columns mix the node types and a forecast's base rate
+        drifts, so a lower loss says less."""
 
     def _objective(self) -> Objective:
         raise NotImplementedError
