@@ -1,7 +1,9 @@
 """A column that knows where each of its values came from, so that an error can name the file, line and value."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -69,3 +71,12 @@ class Column:
         more = f" ({len(rows):,} such rows)" if len(rows) > 1 else ""
         what = "the empty cell" if value is None else shown(value)
         return InputError(f"{self.where(int(rows[0]))}: {what} in column {self.name!r} {problem}{more}. {remedy}")
+
+
+def as_array(values: list[Any]) -> pa.Array:
+    """A column of Python values. What no Parquet column could hold becomes text, which is read as a file's is."""
+    with suppress(pa.ArrowException, TypeError, OverflowError):
+        array = pa.array(values, from_pandas=True)
+        if "struct<>" not in str(array.type):
+            return array
+    return pa.array([None if value is None else str(value) for value in values], pa.string())

@@ -3,7 +3,6 @@
 import logging
 import os
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ import torch
 
 from dist_dignn.errors import InputError, first_line
 from dist_dignn.graph.node_types import ENDS
+from dist_dignn.ingest.column import as_array
 from dist_dignn.storage import Location
 
 log = logging.getLogger(__name__)
@@ -55,15 +55,6 @@ def _table(given: Any, columns_of: Callable[[Any], dict[str, Any]], name: str, f
     except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
         raise InputError(f"The {name} cannot be read ({first_line(error)}). Give a file, {forms}.") from error
     return table
-
-
-def as_array(values: list[Any]) -> pa.Array:
-    """One field of some records. What no Parquet column could hold becomes text, which is read as a file's is."""
-    with suppress(pa.ArrowException, TypeError, OverflowError):
-        array = pa.array(values, from_pandas=True)
-        if "struct<>" not in str(array.type):
-            return array
-    return pa.array([None if value is None else str(value) for value in values], pa.string())
 
 
 def _values(values: Any) -> Any:

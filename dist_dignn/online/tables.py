@@ -15,10 +15,9 @@ from dist_dignn.graph.block import Matrix
 from dist_dignn.graph.edges import WEIGHT_RULE, invalid_weights
 from dist_dignn.graph.encoding import ColumnEncoding, Spelling
 from dist_dignn.ingest import names
-from dist_dignn.ingest.column import TEXT, Column, as_mask, listed
+from dist_dignn.ingest.column import TEXT, Column, as_array, as_mask, listed
 from dist_dignn.ingest.encode.stored import encoded, model_reader
 from dist_dignn.ingest.encode.values import ValueReader, sparse_column
-from dist_dignn.ingest.query_tables import as_array
 from dist_dignn.ingest.read.parquet_table import plain_values
 from dist_dignn.ingest.schema.columns import feature_matrix
 
@@ -48,7 +47,7 @@ class RequestTable:
         if isinstance(given, Mapping) and any(map(np.isscalar, given.values())):
             raise InputError(f"{name} is a single record. Put it in a list.")
         try:
-            records = _alike(given, name) if isinstance(given, list | tuple) else None
+            records = _respelled(given, name) if isinstance(given, list | tuple) else None
             table = pa.table(given) if records is None else _from_records(records, name)
         except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
             if isinstance(error, InputError):
@@ -127,16 +126,17 @@ def _too_many(name: str, rows: int, most: int) -> InputError:
     return InputError(f"{name} has {rows:,} rows, over the limit of {most:,}. Send fewer, or use `predict --graph`.")
 
 
-def _alike(records: list[Any] | tuple[Any, ...], name: str) -> list[dict[str, Any]]:
+def _respelled(records: list[Any] | tuple[Any, ...], name: str) -> list[dict[str, Any]]:
     """The records, with each column spelled as in the first one that has it."""
     if not all(isinstance(record, Mapping) for record in records):
         raise InputError(f"{name} should be a list of records, as in [{{'id': 7, 'age': 31}}].")
     spellings: dict[str, str] = {}
     titles: dict[Any, str] = {}
     for record in records:
-        for title in record.keys() - titles.keys():
-            first = spellings.setdefault(names.key(str(title)), str(title))
-            titles[title] = str(title) if first in record else first
+        for title in record:
+            if title not in titles:
+                first = spellings.setdefault(names.key(str(title)), str(title))
+                titles[title] = str(title) if first in record else first
     return [{titles[title]: value for title, value in record.items()} for record in records]
 
 

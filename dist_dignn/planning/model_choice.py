@@ -29,7 +29,7 @@ MAX_NODES = 2**19
 MAX_ENTRIES = 2**24
 """The deep model takes several times the memory, so on a larger graph it must be asked for."""
 FEW_EXAMPLES = 2**15
-"""With more, the network and the trees of a forecast need no help from a linear model."""
+"""Up to so many training examples, a forecast also gets ``sparse_linear``, which one worker fits."""
 MIN_BOOSTED_EXAMPLES = 500
 """With fewer, a tree has too few rows in its leaves."""
 MAX_BOOSTED_OUTPUTS = 50

@@ -62,7 +62,7 @@ class Forest(nn.Module):
             targets: (rows, outputs), as ``View.targets`` has them.
         """
         rounds = min(MAX_ROUNDS, -(-MAX_TREES // targets.shape[1]))
-        intercept = _prior(targets, regression, one_class_each)
+        intercept = prior(targets, regression, one_class_each)
         earlier_rounds = torch.bincount(self.links[self.roots.long(), 3].cpu(), minlength=targets.shape[1]).numpy()
         trees = []
         for outputs, labels in _problems(targets, one_class_each):
@@ -123,8 +123,8 @@ def take_sizes(module: nn.Module, tensors: dict[str, Tensor], prefix: str, *_: A
         setattr(module, name, own.new_empty(tensors[prefix + name].shape))
 
 
-def _prior(targets: np.ndarray, regression: bool, one_class_each: bool) -> np.ndarray:
-    """The outputs for which no tree can be fitted, such as a class that no training example has."""
+def prior(targets: np.ndarray, regression: bool, one_class_each: bool) -> np.ndarray:
+    """The outputs for which no model can be fitted, such as a class that no training example has."""
     totals = np.nansum(targets, 0, dtype=np.float64)
     counts = np.sum(~np.isnan(targets), 0)
     if regression:

@@ -20,7 +20,7 @@ from dist_dignn.nn.linear import multiply_with_gradients
 from dist_dignn.nn.relations import mean_along
 from dist_dignn.solvers.conjugate_gradient import conjugate_gradient
 from dist_dignn.stages.forest import take_sizes
-from dist_dignn.stages.stage import Stage, View, mean_slope, one_vs_rest
+from dist_dignn.stages.stage import Stage, View, linearized_one_vs_rest, one_vs_rest
 
 LENGTH = 4
 MAX_PATHS = 24
@@ -114,8 +114,7 @@ class Metapaths(Stage):
         """With the lengths held as they are, a sum is linear in the features."""
         scales = self._scales(real).detach()
         end, start = (self._sums(view, scales)[row] for view in (real, typical))
-        slope = mean_slope(lambda some: score_of(one_vs_rest(real.objective, some)), start, end)
-        return end @ slope, one_vs_rest(real.objective, start.detach()[None])[0]
+        return linearized_one_vs_rest(real.objective, score_of, start, end)
 
     def _times(self, view: View, matrix: Tensor) -> Tensor:
         return multiply_with_gradients(view.features, matrix, select_kernels(self._backend, matrix.device))

@@ -16,9 +16,10 @@ from dist_dignn.config import Plan
 from dist_dignn.graph.info import GraphInfo
 from dist_dignn.kernels import Kernels, select_kernels
 from dist_dignn.nn.linear import multiply_with_gradients
+from dist_dignn.stages.forest import prior
 from dist_dignn.stages.projection import fit_projection, in_float64
 from dist_dignn.stages.sample import columns_of_examples, rounded, training_sample
-from dist_dignn.stages.stage import Stage, View, mean_slope, one_vs_rest
+from dist_dignn.stages.stage import Stage, View, linearized_one_vs_rest, one_vs_rest
 
 LEAST_DEVIATION = 1e-4
 """Of a column whose mean square is 1. Below it, the column counts as constant."""
@@ -72,8 +73,7 @@ class SparseLinear(Stage):
         self, real: View, typical: View, row: int, score_of: Callable[[Tensor], Tensor]
     ) -> tuple[Tensor, Tensor]:
         end, start = (self._sums(view)[row] for view in (real, typical))
-        slope = mean_slope(lambda some: score_of(one_vs_rest(real.objective, some)), start, end)
-        return end @ slope, one_vs_rest(real.objective, start.detach()[None])[0]
+        return linearized_one_vs_rest(real.objective, score_of, start, end)
 
     def _sums(self, view: View) -> Tensor:
         return multiply_with_gradients(view.features, self.weight, self._kernels) + self.intercept
@@ -92,10 +92,10 @@ def _fitted(x: np.ndarray, labels: np.ndarray, regression: bool) -> np.ndarray:
     labels = labels[known].astype(np.float64)
     rows, width = x.shape
     if not width or len(np.unique(labels)) < 2:
-        share = (labels.sum() + 0.5) / (rows + 1)
-        return np.append(np.zeros(width), labels.sum() / max(rows, 1) if regression else math.log(share / (1 - share)))
+        return np.append(np.zeros(width), prior(labels[:, None], regression, one_class_each=False))
     means = x.mean(0)
-    deviations = np.where(x.std(0) > LEAST_DEVIATION, x.std(0), np.inf)
+    deviations = x.std(0)
+    deviations[deviations <= LEAST_DEVIATION] = np.inf
     penalty = labels.std() * math.sqrt(2 * math.log(width + 1) / rows)
     if regression:
         model = Lasso(penalty, precompute=rows > width, tol=TOL, max_iter=10_000)

@@ -180,3 +180,11 @@ def one_vs_rest(objective: Outputs, sums: Tensor) -> Tensor:
     if objective.regression:
         return objective.from_estimates(sums)
     return (nn.functional.logsigmoid(sums) if objective.one_class_each else sums) + objective.weight_offsets(sums)
+
+
+def linearized_one_vs_rest(
+    objective: Outputs, score_of: Callable[[Tensor], Tensor], start: Tensor, end: Tensor
+) -> tuple[Tensor, Tensor]:
+    """``Stage.linearized`` for such scores, from a row's sums with typical inputs and with the real ones."""
+    slope = mean_slope(lambda some: score_of(one_vs_rest(objective, some)), start, end)
+    return end @ slope, one_vs_rest(objective, start.detach()[None])[0]

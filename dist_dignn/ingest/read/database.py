@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from dist_dignn.errors import InputError, first_line, suggest
 from dist_dignn.ingest import names
-from dist_dignn.ingest.column import TEXT, Column
+from dist_dignn.ingest.column import TEXT, Column, as_array
 from dist_dignn.storage import Location
 
 MAGIC = b"SQLite format 3\0"
@@ -85,11 +85,7 @@ def read_table(location: Location, table: str) -> list[Column]:
 
 def _as_array(values: tuple[Any, ...]) -> pa.Array:
     """SQLite lets a column hold numbers beside text, and its own import of a CSV file leaves empty cells as text."""
-    values = tuple(None if value == "" else value for value in values)
-    try:
-        array = pa.array(values)
-    except (pa.ArrowException, TypeError):
-        return pa.array([None if value is None else str(value) for value in values], TEXT)
+    array = as_array([None if value == "" else value for value in values])
     return array.cast(TEXT) if pa.types.is_string(array.type) else array
 
 
